@@ -1,0 +1,1 @@
+//! Carries documents from publishers to their subscribers.

@@ -1,0 +1,1 @@
+//! Publish, subscribe and search for XML by content, with no broker.

@@ -1,0 +1,1 @@
+//! Shards of signed records, held by the nodes closest to their key.

@@ -1,0 +1,1 @@
+//! Finds and fetches the documents stored across an overlay.

@@ -1,0 +1,1 @@
+//! Polynomial signatures of documents and filters, and their indexes.

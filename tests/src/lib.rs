@@ -1,0 +1,1 @@
+//! The simulator, multi-process tests and benchmarks.

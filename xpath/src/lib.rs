@@ -1,0 +1,1 @@
+//! Reads XML documents and evaluates XPath filters exactly.
