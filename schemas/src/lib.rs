@@ -1,1 +1,15 @@
-//! What crosses the wire and rests on disk.
+//! What crosses the wire and rests on disk: versioned serde types in postcard, signed with ed25519.
+
+mod codec;
+mod id;
+mod identity;
+mod signed;
+mod table;
+
+pub use codec::{
+    DecodeError, FOLDER_VERSION, MESSAGE_OVERHEAD_BYTES_MAX, WIRE_VERSION, decode, encode, pack, unpack,
+};
+pub use id::{DocumentId, NodeId, ParseIdError, Point};
+pub use identity::{Identity, PairKey, Tag};
+pub use signed::{Signable, Signed, Verifier};
+pub use table::Table;

@@ -1,0 +1,47 @@
+//! What the protocol needs of a network. The node provides it over libp2p, the simulator in memory.
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use netx_schemas::NodeId;
+
+/// Requests in one lane never wait behind those in the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    /// Small and urgent, both ways.
+    Control,
+    /// Documents and pages of records.
+    Bulk,
+}
+
+/// A request got no reply. The peer may have acted on it all the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the peer did not answer")]
+pub struct Unreachable;
+
+/// Authenticated requests between the members of one overlay.
+///
+/// The protocol sets its own deadlines, and drops the futures that it no longer wants.
+pub trait Network: Send + Sync + 'static {
+    /// Sends a request, connecting first if need be, and returns the reply of the peer's [`Handler`].
+    fn request(
+        &self,
+        to: NodeId,
+        lane: Lane,
+        message: Bytes,
+    ) -> BoxFuture<'static, Result<Bytes, Unreachable>>;
+
+    /// Asks Kademlia for the `count` other nodes closest to a key. The answer may be stale or short.
+    fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>>;
+
+    /// Members known from earlier runs or from a ticket, whether or not they are up.
+    fn remembered(&self) -> Vec<NodeId>;
+}
+
+/// The protocol, as the network sees it.
+pub trait Handler: Send + Sync + 'static {
+    /// Answers a request. Answers may take seconds, so the network runs many at once.
+    fn handle(&self, from: NodeId, message: Bytes) -> BoxFuture<'static, Bytes>;
+
+    /// A member has connected, or been connected to.
+    fn met(&self, peer: NodeId);
+}

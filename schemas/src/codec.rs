@@ -1,0 +1,107 @@
+//! Values to bytes and back, and the versions of those formats.
+
+use bytes::Bytes;
+use serde::{Serialize, de::DeserializeOwned};
+
+/// The version of everything that crosses the wire, signatures of documents and filters included.
+pub const WIRE_VERSION: u32 = 1;
+
+/// The version of a data folder.
+pub const FOLDER_VERSION: u32 = 1;
+
+/// What a message may carry besides one document of the largest size.
+pub const MESSAGE_OVERHEAD_BYTES_MAX: usize = 8 << 20;
+
+/// Shorter messages gain too little from compression.
+const COMPRESSED_BYTES_MIN: usize = 512;
+
+const PLAIN: u8 = 0;
+const COMPRESSED: u8 = 1;
+
+/// Bytes that are not what they should be.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// They do not spell a value of the expected type.
+    #[error("malformed data: {0}")]
+    Malformed(String),
+    /// They would unpack to more than is allowed.
+    #[error("a message of {bytes} bytes is past the limit of {bytes_max}")]
+    TooLarge {
+        /// The size that the message claims.
+        bytes: usize,
+        /// The limit.
+        bytes_max: usize,
+    },
+}
+
+fn malformed(cause: impl ToString) -> DecodeError {
+    DecodeError::Malformed(cause.to_string())
+}
+
+fn append<T: Serialize + ?Sized>(value: &T, buffer: Vec<u8>) -> Vec<u8> {
+    postcard::to_extend(value, buffer).expect("postcard writes any sized value to a Vec")
+}
+
+/// A value in postcard.
+pub fn encode<T: Serialize + ?Sized>(value: &T) -> Bytes {
+    append(value, Vec::with_capacity(128)).into()
+}
+
+/// The value that [`encode`] wrote, with nothing after it.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    match postcard::take_from_bytes(bytes).map_err(malformed)? {
+        (value, []) => Ok(value),
+        _ => Err(malformed("bytes left over")),
+    }
+}
+
+/// A value as it travels: in postcard, and compressed if that saves an eighth.
+pub fn pack<T: Serialize>(value: &T) -> Bytes {
+    let plain = append(value, vec![PLAIN]);
+    if plain.len() >= COMPRESSED_BYTES_MIN {
+        let compressed = lz4_flex::compress_prepend_size(&plain[1..]);
+        if compressed.len() < plain.len() - plain.len() / 8 {
+            return [&[COMPRESSED], &compressed[..]].concat().into();
+        }
+    }
+    plain.into()
+}
+
+/// The value that [`pack`] wrote, unless it would take more than `bytes_max`.
+pub fn unpack<T: DeserializeOwned>(message: &[u8], bytes_max: usize) -> Result<T, DecodeError> {
+    match message.split_first() {
+        Some((&PLAIN, plain)) => decode(plain),
+        Some((&COMPRESSED, compressed)) => {
+            let (bytes, block) = lz4_flex::block::uncompressed_size(compressed).map_err(malformed)?;
+            if bytes > bytes_max {
+                return Err(DecodeError::TooLarge { bytes, bytes_max });
+            }
+            decode(&lz4_flex::decompress(block, bytes).map_err(malformed)?)
+        }
+        _ => Err(malformed("unknown packing")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repetitive_messages_shrink_and_come_back() {
+        let text = "<a>flood</a>".repeat(1000);
+        let message = pack(&text);
+        assert!(message.len() < 200);
+        assert_eq!(unpack(&message, 20_000), Ok(text));
+        assert_eq!(
+            unpack::<String>(&message, 1000),
+            Err(DecodeError::TooLarge { bytes: 12_002, bytes_max: 1000 })
+        );
+    }
+
+    #[test]
+    fn damaged_messages_are_errors() {
+        for message in [&[][..], &[7], &[PLAIN, 1, b'a', b'b'], &[COMPRESSED, 9, 0, 0, 0, 0xff]] {
+            assert!(unpack::<String>(message, 1000).is_err(), "{message:?}");
+        }
+    }
+}

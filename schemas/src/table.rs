@@ -1,0 +1,54 @@
+//! The tables of a data folder.
+
+/// A table of the store. The numbers are part of the folder's format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub enum Table {
+    /// The node's own settings and address book, by name.
+    Node = 0,
+    /// Signed records, by shard, author and slot.
+    Records = 1,
+    /// Until when an author's records are kept, by shard and author.
+    Leases = 2,
+    /// The bytes of stored documents, by id.
+    Documents = 3,
+    /// Why a document is stored here, by id and publisher.
+    Holdings = 4,
+    /// When holdings and idempotency keys run out, by time.
+    Expiries = 5,
+    /// This node's publications, by number.
+    Log = 6,
+    /// The publication that an idempotency key stands for.
+    IdempotencyKeys = 7,
+    /// Which publications use an element or attribute name.
+    Names = 8,
+    /// The profiles that this node has read, by subscriber and term.
+    Mirror = 9,
+    /// What each subscriber is owed, by subscriber and position.
+    Outbox = 10,
+    /// How far each subscriber has acknowledged.
+    Links = 11,
+    /// The subscriptions that were sent a document, by its id.
+    Audiences = 12,
+    /// This node's subscriptions, by id.
+    Subscriptions = 13,
+    /// Their events, by subscription and sequence number.
+    Events = 14,
+    /// The publications and bytes that events refer to, by arrival.
+    Received = 15,
+    /// The publications that a subscription has had, by document id.
+    Seen = 16,
+    /// How far each publisher's deliveries have been taken in.
+    Positions = 17,
+    /// The latest publication that a subscription has had from each publisher.
+    Heard = 18,
+    /// Single numbers, by name.
+    Counters = 19,
+}
+
+impl Table {
+    /// Whether values are whole documents, which a store may want to keep apart from small rows.
+    pub fn is_bulky(self) -> bool {
+        matches!(self, Self::Documents | Self::Received)
+    }
+}
