@@ -3,6 +3,7 @@
 mod codec;
 mod id;
 mod identity;
+mod membership;
 mod signed;
 mod table;
 
@@ -11,5 +12,6 @@ pub use codec::{
 };
 pub use id::{DocumentId, NodeId, ParseIdError, Point};
 pub use identity::{Identity, PairKey, Tag};
+pub use membership::{Chain, ChainError, Contact, Hello, Ticket, TicketError};
 pub use signed::{Signable, Signed, Verifier};
 pub use table::Table;

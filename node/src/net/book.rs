@@ -1,0 +1,86 @@
+//! The address book: the members met most recently, kept across restarts.
+
+use std::sync::Arc;
+
+use netx_rendezvous::{Store, StoreError};
+use netx_schemas::{Contact, NodeId, Ticket};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{
+    Shared,
+    address::{self, ADDRESSES_MAX},
+    credentials::Credentials,
+};
+
+const CONTACTS_MAX: usize = 256;
+const ROW: &str = "address book";
+
+pub(super) struct Book {
+    /// The most recently met comes first.
+    contacts: Mutex<Vec<Contact>>,
+    changed: Notify,
+}
+
+impl Book {
+    /// The stored book, with a ticket's addresses added.
+    pub(super) fn load(
+        store: &dyn Store,
+        own: &Credentials,
+        ticket: Option<&Ticket>,
+    ) -> Result<Self, StoreError> {
+        let stored: Option<Vec<Contact>> = super::load(store, ROW)?;
+        let sponsors = if stored.is_none() { own.sponsors() } else { &[] };
+        let book = Self { contacts: Mutex::new(stored.unwrap_or_default()), changed: Notify::new() };
+        let told = ticket.map_or(&[][..], Ticket::contacts).iter().chain(sponsors);
+        for contact in told.rev().filter(|contact| contact.id != own.identity.id()) {
+            let mut addresses = book.addresses(contact.id);
+            addresses.retain(|known| !contact.addresses.contains(known));
+            addresses.splice(..0, contact.addresses.iter().filter(|text| address::is_valid(text)).cloned());
+            addresses.truncate(ADDRESSES_MAX);
+            book.note(Contact { id: contact.id, addresses });
+        }
+        Ok(book)
+    }
+
+    /// Puts a member first, in place of what was known of it.
+    pub(super) fn note(&self, contact: Contact) {
+        let mut contacts = self.contacts.lock();
+        if !contacts.contains(&contact) {
+            self.changed.notify_one();
+        }
+        contacts.retain(|known| known.id != contact.id);
+        contacts.insert(0, contact);
+        contacts.truncate(CONTACTS_MAX);
+    }
+
+    pub(super) fn contacts(&self) -> Vec<Contact> {
+        self.contacts.lock().clone()
+    }
+
+    pub(super) fn addresses(&self, id: NodeId) -> Vec<String> {
+        let contacts = self.contacts.lock();
+        contacts.iter().find(|known| known.id == id).map(|known| known.addresses.clone()).unwrap_or_default()
+    }
+
+    /// Whether there are members, and none is on loopback.
+    pub(super) fn all_are_elsewhere(&self) -> bool {
+        let contacts = self.contacts.lock();
+        let mut addresses = contacts.iter().flat_map(|contact| &contact.addresses);
+        !contacts.is_empty() && !addresses.any(|text| address::is_loopback(text))
+    }
+}
+
+/// Writes the book whenever it has news, until the transport stops.
+pub(super) async fn keep_saved(shared: Arc<Shared>, store: Arc<dyn Store>) {
+    loop {
+        tokio::select! {
+            biased;
+            () = shared.book.changed.notified() => {}
+            () = shared.stopping.cancelled() => return,
+        }
+        if let Err(error) = super::save(&*store, ROW, shared.book.contacts()).await {
+            tracing::warn!("cannot save the address book: {error}");
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! Requests and replies with one peer, many at a time, on one stream for each lane.
+//!
+//! Both kinds share a stream, so a reader that paused while its handlers were busy would also hold up the
+//! replies that those handlers may be waiting for. Readers therefore never pause. Instead the asker keeps
+//! within a [`Window`], and a peer that does not is cut off.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    io,
+    panic::AssertUnwindSafe,
+    sync::Arc,
+};
+
+use bytes::{Buf, BufMut, Bytes};
+use futures::{
+    AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt,
+    io::{BufReader, BufWriter},
+};
+use netx_rendezvous::{Handler, Lane, Unreachable};
+use netx_schemas::NodeId;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, oneshot},
+    task::coop,
+};
+
+use super::{Shared, muxer::Stream};
+
+/// Unanswered requests in one lane and direction: several times the long polls that a peer parks.
+pub(super) const WINDOW_REQUESTS_MAX: usize = 2048;
+/// Their bytes together, in largest messages.
+const WINDOW_MESSAGES_MAX: u64 = 2;
+/// Requests that wait for the window or for a connection. Any more fail at once.
+const UNSENT_MAX: usize = 16_384;
+const BUFFER_BYTES: usize = 16 << 10;
+
+/// A frame is its kind, the request's number, the length of the payload, and the payload.
+const HEADER_BYTES: usize = 1 + 8 + 4;
+const REQUEST: u8 = 0;
+const REPLY: u8 = 1;
+/// In place of a reply that could not be made or sent.
+const NO_REPLY: u8 = 2;
+
+struct Frame {
+    kind: u8,
+    number: u64,
+    payload: Bytes,
+}
+
+/// The requests that one end has been sent and has not answered.
+#[derive(Default)]
+struct Window {
+    requests: usize,
+    bytes: u64,
+}
+
+impl Window {
+    fn try_enter(&mut self, bytes: usize, message_bytes_max: u32) -> bool {
+        let fits = self.requests < WINDOW_REQUESTS_MAX
+            && self.bytes + bytes as u64 <= WINDOW_MESSAGES_MAX * u64::from(message_bytes_max);
+        if fits {
+            self.requests += 1;
+            self.bytes += bytes as u64;
+        }
+        fits
+    }
+
+    fn leave(&mut self, bytes: usize) {
+        self.requests -= 1;
+        self.bytes -= bytes as u64;
+    }
+}
+
+#[derive(Default)]
+struct Queues {
+    next_number: u64,
+    unsent: BTreeMap<u64, (Bytes, oneshot::Sender<Bytes>)>,
+    /// With their sizes. One that was given up stays until its reply, since it still fills the window.
+    sent: HashMap<u64, (usize, oneshot::Sender<Bytes>)>,
+    /// With the sizes of their requests.
+    replies: VecDeque<(usize, Frame)>,
+    asked: Window,
+    answering: Window,
+}
+
+impl Queues {
+    fn next_reply(&mut self) -> Option<Frame> {
+        let (request_bytes, frame) = self.replies.pop_front()?;
+        self.answering.leave(request_bytes);
+        Some(frame)
+    }
+
+    fn next_request(&mut self, peer: &Remote) -> Option<Frame> {
+        loop {
+            let first = self.unsent.first_entry()?;
+            let bytes = first.get().0.len();
+            if !peer.takes(bytes) {
+                first.remove();
+                continue;
+            }
+            if !self.asked.try_enter(bytes, peer.message_bytes_max) {
+                return None;
+            }
+            let (number, (payload, reply)) = first.remove_entry();
+            self.sent.insert(number, (bytes, reply));
+            return Some(Frame { kind: REQUEST, number, payload });
+        }
+    }
+}
+
+/// The far end of a link.
+#[derive(Clone, Copy)]
+pub(super) struct Remote {
+    pub(super) id: NodeId,
+    pub(super) message_bytes_max: u32,
+}
+
+impl Remote {
+    fn takes(&self, bytes: usize) -> bool {
+        let Self { id, message_bytes_max } = *self;
+        let fits = bytes <= message_bytes_max as usize;
+        if !fits {
+            tracing::warn!("a message of {bytes} bytes is past {id:.8}'s limit of {message_bytes_max}");
+        }
+        fits
+    }
+}
+
+/// One lane of a link.
+pub(super) struct Channel {
+    /// None once it has closed.
+    queues: Mutex<Option<Queues>>,
+    writable: Notify,
+}
+
+/// Takes requests from before there is a connection until that connection ends.
+#[derive(Clone)]
+pub(super) struct Link(pub(super) [Arc<Channel>; 2]);
+
+impl Link {
+    pub(super) fn new() -> Self {
+        let channel = || Channel { queues: Mutex::new(Some(Queues::default())), writable: Notify::new() };
+        Self([channel().into(), channel().into()])
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0[0], &other.0[0])
+    }
+
+    /// Queues a request now. Dropping the future withdraws it, unless it has been sent.
+    pub(super) fn request(
+        &self,
+        lane: Lane,
+        message: Bytes,
+    ) -> impl Future<Output = Result<Bytes, Unreachable>> + use<> {
+        let channel = self.0[usize::from(lane == Lane::Bulk)].clone();
+        let (sender, reply) = oneshot::channel();
+        let queued = channel.update(|queues| {
+            queues.next_number += 1;
+            if queues.unsent.len() < UNSENT_MAX {
+                queues.unsent.insert(queues.next_number, (message, sender));
+            }
+            queues.next_number
+        });
+        let withdrawal = queued.map(|number| Withdrawal { channel, number });
+        async move {
+            let _withdrawal = withdrawal;
+            reply.await.map_err(|_| Unreachable)
+        }
+    }
+
+    /// Fails every request, now and from now on.
+    pub(super) fn close(&self) {
+        for channel in &self.0 {
+            channel.queues.lock().take();
+        }
+    }
+}
+
+struct Withdrawal {
+    channel: Arc<Channel>,
+    number: u64,
+}
+
+impl Drop for Withdrawal {
+    fn drop(&mut self) {
+        if self.channel.with(|queues| queues.unsent.remove(&self.number)).flatten().is_some() {
+            self.channel.writable.notify_one();
+        }
+    }
+}
+
+impl Channel {
+    fn with<T>(&self, action: impl FnOnce(&mut Queues) -> T) -> Option<T> {
+        self.queues.lock().as_mut().map(action)
+    }
+
+    /// Makes a change that may give the writer something to do.
+    fn update<T>(&self, action: impl FnOnce(&mut Queues) -> T) -> Option<T> {
+        let outcome = self.with(action);
+        self.writable.notify_one();
+        outcome
+    }
+
+    /// Moves frames both ways until the stream fails.
+    pub(super) async fn carry(
+        self: &Arc<Self>,
+        stream: Stream,
+        peer: Remote,
+        shared: &Shared,
+        handler: &dyn Handler,
+    ) -> io::Result<()> {
+        let (reader, writer) = stream.split();
+        tokio::select! {
+            biased;
+            ended = self.read(BufReader::with_capacity(BUFFER_BYTES, reader), peer, shared, handler) => ended,
+            ended = self.write(BufWriter::with_capacity(BUFFER_BYTES, writer), peer) => ended,
+        }
+    }
+
+    async fn write(&self, mut writer: impl AsyncWrite + Unpin, peer: Remote) -> io::Result<()> {
+        loop {
+            // One of each, so that neither kind starves the other.
+            let frames =
+                self.with(|queues| [queues.next_reply(), queues.next_request(&peer)]).unwrap_or_default();
+            if frames.iter().all(Option::is_none) {
+                writer.flush().await?;
+                self.writable.notified().await;
+            }
+            for Frame { kind, number, payload } in frames.into_iter().flatten() {
+                let mut header = [0; HEADER_BYTES];
+                let mut fields = &mut header[..];
+                fields.put_u8(kind);
+                fields.put_u64(number);
+                fields.put_u32(payload.len() as u32);
+                writer.write_all(&header).await?;
+                writer.write_all(&payload).await?;
+            }
+        }
+    }
+
+    async fn read(
+        self: &Arc<Self>,
+        mut reader: impl AsyncRead + Unpin,
+        peer: Remote,
+        shared: &Shared,
+        handler: &dyn Handler,
+    ) -> io::Result<()> {
+        let breach = |what| Err(io::Error::new(io::ErrorKind::InvalidData, what));
+        loop {
+            coop::consume_budget().await;
+            let mut header = [0; HEADER_BYTES];
+            reader.read_exact(&mut header).await?;
+            let mut fields = &header[..];
+            let (kind, number, bytes) = (fields.get_u8(), fields.get_u64(), fields.get_u32());
+            if kind > NO_REPLY || bytes > shared.message_bytes_max {
+                return breach("a frame is too long or of an unknown kind");
+            }
+            let mut payload = vec![0; bytes as usize];
+            reader.read_exact(&mut payload).await?;
+            if kind != REQUEST {
+                self.settle(number, (kind == REPLY).then(|| payload.into()));
+                continue;
+            }
+            match self.with(|queues| queues.answering.try_enter(payload.len(), shared.message_bytes_max)) {
+                Some(true) => self.answer(number, payload.into(), peer, shared, handler),
+                Some(false) => return breach("too many requests are unanswered"),
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn settle(&self, number: u64, reply: Option<Bytes>) {
+        let asker = self.update(|queues| {
+            let (bytes, asker) = queues.sent.remove(&number)?;
+            queues.asked.leave(bytes);
+            Some(asker)
+        });
+        if let Some((asker, reply)) = asker.flatten().zip(reply) {
+            asker.send(reply).ok();
+        }
+    }
+
+    fn answer(
+        self: &Arc<Self>,
+        number: u64,
+        request: Bytes,
+        peer: Remote,
+        shared: &Shared,
+        handler: &dyn Handler,
+    ) {
+        let (channel, request_bytes) = (self.clone(), request.len());
+        let mut answering =
+            AssertUnwindSafe(handler.handle(peer.id, request)).catch_unwind().map(move |reply| {
+                let frame = match reply {
+                    Ok(payload) if peer.takes(payload.len()) => Frame { kind: REPLY, number, payload },
+                    _ => Frame { kind: NO_REPLY, number, payload: Bytes::new() },
+                };
+                channel.update(|queues| queues.replies.push_back((request_bytes, frame)));
+            });
+        // The first poll is made here, so that handlers start in order and quick ones cost no task. One
+        // that has started runs to its end even if the connection does not.
+        if coop::unconstrained(&mut answering).now_or_never().is_none() {
+            shared.spawn(answering);
+        }
+    }
+}

@@ -1,0 +1,352 @@
+//! The network: libp2p's Kademlia and two lanes of requests, over QUIC, among the members of one overlay.
+//!
+//! A connection passes [`admission`] before libp2p's swarm sees it, so Kademlia only ever talks to members.
+//! Admission keeps two of its streams for a [`link`], which carries requests without passing through the
+//! swarm. The swarm and QUIC run on a thread of their own, where a busy node cannot make peers time out.
+
+mod address;
+mod admission;
+mod book;
+mod credentials;
+mod link;
+mod muxer;
+mod peers;
+mod reach;
+mod swarm;
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+};
+
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+use netx_rendezvous::{Batch, Handler, Lane, Network, Store, StoreError, Unreachable};
+use netx_schemas::{ChainError, Contact, Identity, NodeId, Table, Ticket, Verifier, WIRE_VERSION, decode};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc, watch},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+pub use self::admission::Refusal;
+use self::{book::Book, credentials::Credentials, muxer::Traffic, peers::Peers, swarm::Command};
+use crate::folder::{Folder, FolderError};
+
+const LABEL_BYTES_MAX: usize = 128;
+/// The members in a ticket besides the inviter.
+const TICKET_PEERS_MAX: usize = 3;
+const SETTINGS_ROW: &str = "network settings";
+
+/// How to start. What is left out stays as it was at the last start.
+#[derive(Clone, Debug)]
+pub(crate) struct NetConfig {
+    /// At first, a free port on loopback.
+    pub(crate) listen: Option<SocketAddr>,
+    /// The `HOST:PORT` that others should dial. An empty one clears it.
+    pub(crate) advertise: Option<String>,
+    /// An empty one clears it.
+    pub(crate) label: Option<String>,
+    pub(crate) join: Option<Ticket>,
+    pub(crate) message_bytes_max: usize,
+}
+
+/// The network could not start, or the overlay would not have this node.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum NetError {
+    /// The socket could not be opened.
+    #[error("cannot listen on {address}: {cause}")]
+    Listen {
+        /// The address that was tried.
+        address: SocketAddr,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The address to advertise is none.
+    #[error(
+        "cannot advertise {0:?}: it must be HOST:PORT, such as node.example.org:4470 or [2001:db8::1]:4470"
+    )]
+    Advertise(String),
+    /// The label is too long, or would not print.
+    #[error("a label is at most {LABEL_BYTES_MAX} bytes, with no control characters")]
+    Label,
+    /// The data folder already belongs to an overlay, and the ticket to a different one.
+    #[error("the ticket is for another overlay ({ticket:.8}) than this data folder's ({folder:.8})")]
+    OtherOverlay {
+        /// The overlay that the ticket invites to.
+        ticket: NodeId,
+        /// The overlay that the node is a member of.
+        folder: NodeId,
+    },
+    /// The ticket cannot make a member.
+    #[error("cannot join with this ticket: {0}")]
+    Ticket(ChainError),
+    /// The node's keys are gone or unreadable.
+    #[error("{} is missing or damaged: restore it, or start anew in an empty folder", .0.display())]
+    Identity(PathBuf),
+    /// A member was reached, and no connection came of it.
+    #[error("cannot join through {peer:.8}: {refusal}")]
+    Refused {
+        /// The member.
+        peer: NodeId,
+        /// The reason.
+        refusal: Refusal,
+    },
+    /// The node was stopped first.
+    #[error("the node has stopped")]
+    Stopped,
+    /// A file in the data folder failed.
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// A member that is connected now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PeerInfo {
+    /// Its public key.
+    pub id: NodeId,
+    /// The name that it gives itself.
+    pub label: Option<String>,
+    /// The far end of the connection.
+    pub address: SocketAddr,
+}
+
+/// What a start leaves to the next.
+#[derive(Serialize, Deserialize)]
+struct Settings {
+    listen: SocketAddr,
+    advertise: Option<String>,
+    label: Option<String>,
+}
+
+impl Settings {
+    fn merge(last: Option<Self>, config: &NetConfig) -> Result<Self, NetError> {
+        let last =
+            last.unwrap_or(Self { listen: (Ipv4Addr::LOCALHOST, 0).into(), advertise: None, label: None });
+        let either = |given: &Option<String>, last| given.clone().or(last).filter(|text| !text.is_empty());
+        let (advertise, label) =
+            (either(&config.advertise, last.advertise), either(&config.label, last.label));
+        if let Some(advertise) = advertise.as_ref().filter(|text| !address::is_valid(text)) {
+            return Err(NetError::Advertise(advertise.clone()));
+        }
+        if !label.as_deref().is_none_or(is_label) {
+            return Err(NetError::Label);
+        }
+        Ok(Self { listen: config.listen.unwrap_or(last.listen), advertise, label })
+    }
+}
+
+fn is_label(text: &str) -> bool {
+    text.len() <= LABEL_BYTES_MAX && !text.contains(char::is_control)
+}
+
+fn load<T: DeserializeOwned>(store: &dyn Store, row: &str) -> Result<Option<T>, StoreError> {
+    Ok(store.get(Table::Node, row.as_bytes())?.map(|bytes| decode(&bytes)).transpose()?)
+}
+
+async fn save(store: &dyn Store, row: &str, value: impl Serialize) -> Result<(), StoreError> {
+    let mut batch = Batch::default();
+    batch.put(Table::Node, row, &value);
+    store.write(batch)?;
+    store.sync().await
+}
+
+/// What the transport's tasks have in common.
+struct Shared {
+    credentials: Credentials,
+    advertise: Option<String>,
+    label: Option<String>,
+    boot: u64,
+    wire_version: u32,
+    message_bytes_max: u32,
+    /// One address for each interface that the socket is bound to.
+    listening: Mutex<Vec<SocketAddr>>,
+    verifier: Verifier,
+    traffic: Arc<Traffic>,
+    book: Book,
+    peers: Peers,
+    handler: watch::Sender<Option<Arc<dyn Handler>>>,
+    /// The last member that was dialled in vain for a reason worth telling.
+    refusal: Mutex<Option<(NodeId, Refusal)>>,
+    joined: watch::Sender<Option<Result<(), (NodeId, Refusal)>>>,
+    /// Unbounded, but a caller waits for the outcome of each command.
+    commands: mpsc::UnboundedSender<Command>,
+    /// The node's runtime, as opposed to the swarm's.
+    runtime: Handle,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Shared {
+    /// Runs a task until the transport stops.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), &self.runtime);
+    }
+
+    /// Where others should dial this node.
+    fn addresses(&self) -> Vec<String> {
+        match &self.advertise {
+            Some(advertised) => vec![advertised.clone()],
+            None => address::worth_telling(&self.listening.lock()),
+        }
+    }
+}
+
+/// A node's place in its overlay. Dropping it closes the connections too, but does not wait.
+pub(crate) struct Transport {
+    shared: Arc<Shared>,
+    address: SocketAddr,
+}
+
+impl Transport {
+    /// Listens, and begins to join the overlay of the folder or the ticket, or else founds one.
+    pub(crate) async fn start(folder: &Folder, config: NetConfig) -> Result<Arc<Self>, NetError> {
+        Self::start_speaking(WIRE_VERSION, folder, config).await
+    }
+
+    async fn start_speaking(version: u32, folder: &Folder, config: NetConfig) -> Result<Arc<Self>, NetError> {
+        let store = folder.store();
+        let last: Option<Settings> = load(&*store, SETTINGS_ROW)?;
+        let credentials = Credentials::obtain(folder, config.join.as_ref(), last.is_some())?;
+        let settings = Settings::merge(last, &config)?;
+        let book = Book::load(&*store, &credentials, config.join.as_ref())?;
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let shared = Arc::new(Shared {
+            credentials,
+            advertise: settings.advertise.clone(),
+            label: settings.label.clone(),
+            boot: rand::random(),
+            wire_version: version,
+            message_bytes_max: config.message_bytes_max.try_into().unwrap_or(u32::MAX),
+            listening: Mutex::default(),
+            verifier: Verifier::default(),
+            traffic: Arc::default(),
+            book,
+            peers: Peers::default(),
+            handler: watch::Sender::new(None),
+            refusal: Mutex::default(),
+            joined: watch::Sender::new(None),
+            commands,
+            runtime: Handle::current(),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        });
+        let mut transport = Self { shared: shared.clone(), address: settings.listen };
+        let listening = swarm::start(shared.clone(), settings.listen, inbox).await;
+        transport.address =
+            listening.map_err(|cause| NetError::Listen { address: settings.listen, cause })?;
+
+        // Only now, so that a start that could not listen ties the folder to no overlay.
+        shared.credentials.save(folder)?;
+        save(&*store, SETTINGS_ROW, Settings { listen: transport.address, ..settings }).await?;
+        if transport.loopback_only() && shared.book.all_are_elsewhere() {
+            tracing::warn!("this node listens on loopback only, from where it cannot reach other machines");
+        }
+        shared.tasks.spawn(book::keep_saved(shared.clone(), store));
+        shared.spawn(reach::stay_joined(shared.clone()));
+        Ok(Arc::new(transport))
+    }
+
+    /// Names who answers requests. Until then they wait, in both directions.
+    pub(crate) fn serve(&self, handler: Arc<dyn Handler>) {
+        self.shared.handler.send_replace(Some(handler));
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.shared.credentials.identity.clone()
+    }
+
+    /// The overlay's public key.
+    pub(crate) fn overlay_id(&self) -> NodeId {
+        self.shared.credentials.chain().overlay()
+    }
+
+    /// The address that the socket is bound to.
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub(crate) fn loopback_only(&self) -> bool {
+        self.address.ip().is_loopback()
+    }
+
+    pub(crate) fn label(&self) -> Option<String> {
+        self.shared.label.clone()
+    }
+
+    /// The members connected now, in order of id.
+    pub(crate) fn peers(&self) -> Vec<PeerInfo> {
+        self.shared.peers.connected()
+    }
+
+    /// Bytes written to any stream, Kademlia's included. QUIC's own packets and headers are not counted.
+    pub(crate) fn bytes_sent(&self) -> u64 {
+        self.shared.traffic.sent.load(Ordering::Relaxed)
+    }
+
+    /// Bytes read from any stream.
+    pub(crate) fn bytes_received(&self) -> u64 {
+        self.shared.traffic.received.load(Ordering::Relaxed)
+    }
+
+    /// A ticket that names this node and a few of its peers, so that it outlives this node's absence.
+    pub(crate) fn invite(&self) -> Ticket {
+        let Shared { credentials, book, peers, .. } = &*self.shared;
+        let own = Contact { id: credentials.identity.id(), addresses: self.shared.addresses() };
+        let others = book.contacts().into_iter().filter(|contact| peers.is_connected(contact.id));
+        let contacts = [own].into_iter().chain(others.take(TICKET_PEERS_MAX)).collect();
+        Ticket::issue(&credentials.identity, credentials.chain(), rand::random(), contacts)
+    }
+
+    /// Ends once a member has admitted this node and it has looked up its neighbours, or at once if it
+    /// knows of no member. While they are all away it waits; if those that answer refuse, it says why.
+    pub(crate) async fn joined(&self) -> Result<(), NetError> {
+        let mut joined = self.shared.joined.subscribe();
+        let outcome = self.shared.stopping.run_until_cancelled(joined.wait_for(Option::is_some)).await;
+        let outcome = outcome.and_then(|outcome| *outcome.ok()?).ok_or(NetError::Stopped)?;
+        outcome.map_err(|(peer, refusal)| NetError::Refused { peer, refusal })
+    }
+
+    /// Tells the peers, frees the port, and lets go of the handler and the store.
+    pub(crate) async fn stop(&self) {
+        self.shared.stopping.cancel();
+        self.shared.tasks.close();
+        self.shared.tasks.wait().await;
+        self.shared.handler.send_replace(None);
+    }
+}
+
+impl Drop for Transport {
+    fn drop(&mut self) {
+        self.shared.stopping.cancel();
+    }
+}
+
+impl Network for Transport {
+    /// The request takes its place in the lane at this call, not when the future is first polled.
+    fn request(
+        &self,
+        to: NodeId,
+        lane: Lane,
+        message: Bytes,
+    ) -> BoxFuture<'static, Result<Bytes, Unreachable>> {
+        reach::link_to(&self.shared, to).request(lane, message).boxed()
+    }
+
+    fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>> {
+        let shared = self.shared.clone();
+        async move { swarm::look_up(&shared, routing_key, count).await }.boxed()
+    }
+
+    fn remembered(&self) -> Vec<NodeId> {
+        self.shared.book.contacts().into_iter().map(|contact| contact.id).collect()
+    }
+}

@@ -1,0 +1,155 @@
+//! Which link leads to each peer, and the life of a connection once it is admitted.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use netx_schemas::NodeId;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    PeerInfo, Shared,
+    admission::{self, Admitted},
+    link::{Link, Remote},
+    swarm,
+};
+
+/// Connections that begin this close together come of both ends dialling at once. Both are kept, since
+/// either may carry requests already. A later one means that the peer has lost those before it.
+const SIMULTANEOUS: Duration = swarm::HANDSHAKE_TIMEOUT.saturating_add(admission::TIMEOUT);
+const CONNECTIONS_PER_PEER_MAX: usize = 4;
+
+struct Connection {
+    info: PeerInfo,
+    boot: u64,
+    since: Instant,
+    link: Link,
+    closed: CancellationToken,
+}
+
+#[derive(Default)]
+struct Table {
+    /// Never empty. Requests take the first, which keeps them in order.
+    connected: BTreeMap<NodeId, Vec<Connection>>,
+    /// Links that wait for a connection.
+    awaited: HashMap<NodeId, Link>,
+}
+
+#[derive(Default)]
+pub(super) struct Peers(Mutex<Table>);
+
+impl Peers {
+    pub(super) fn connected(&self) -> Vec<PeerInfo> {
+        self.0.lock().connected.values().map(|connections| connections[0].info.clone()).collect()
+    }
+
+    pub(super) fn is_connected(&self, id: NodeId) -> bool {
+        self.0.lock().connected.contains_key(&id)
+    }
+
+    /// The link to a peer, and whether it is new, so that the caller must find it a connection.
+    pub(super) fn link(&self, id: NodeId) -> (Link, bool) {
+        let mut table = self.0.lock();
+        if let Some(connections) = table.connected.get(&id) {
+            return (connections[0].link.clone(), false);
+        }
+        let is_new = !table.awaited.contains_key(&id);
+        (table.awaited.entry(id).or_insert_with(Link::new).clone(), is_new)
+    }
+
+    /// Fails a link's requests, unless it has got its connection.
+    pub(super) fn give_up(&self, id: NodeId, link: &Link) {
+        let mut table = self.0.lock();
+        if table.awaited.get(&id).is_some_and(|awaited| awaited.is(link)) {
+            table.awaited.remove(&id);
+            link.close();
+        }
+    }
+
+    fn insert(&self, admitted: &Admitted) -> Link {
+        let Admitted { info, hello, closed, .. } = admitted;
+        let mut table = self.0.lock();
+        let link = table.awaited.remove(&info.id).unwrap_or_else(Link::new);
+        let connections = table.connected.entry(info.id).or_default();
+        let crowded = connections.len() == CONNECTIONS_PER_PEER_MAX;
+        let is_stale =
+            |old: &mut Connection| crowded || old.boot != hello.boot || old.since.elapsed() > SIMULTANEOUS;
+        for old in connections.extract_if(.., is_stale) {
+            old.link.close();
+            old.closed.cancel();
+        }
+        let (info, since, closed) = (info.clone(), Instant::now(), closed.clone());
+        connections.push(Connection { info, boot: hello.boot, since, link: link.clone(), closed });
+        link
+    }
+
+    fn remove(&self, id: NodeId, link: &Link) {
+        let connected = &mut self.0.lock().connected;
+        if let Some(connections) = connected.get_mut(&id) {
+            connections.retain(|connection| !connection.link.is(link));
+            if connections.is_empty() {
+                connected.remove(&id);
+            }
+        }
+        link.close();
+    }
+}
+
+/// Ends a connection with whichever of its tasks ends first, however that comes about.
+#[derive(Clone)]
+struct Lifeline {
+    shared: Arc<Shared>,
+    id: NodeId,
+    link: Link,
+    closed: CancellationToken,
+}
+
+impl Drop for Lifeline {
+    fn drop(&mut self) {
+        self.shared.peers.remove(self.id, &self.link);
+        self.closed.cancel();
+    }
+}
+
+/// Puts a connection to work, with a task for each lane so that neither waits for the other's handlers.
+pub(super) fn adopt(shared: &Arc<Shared>, admitted: Admitted) {
+    let link = shared.peers.insert(&admitted);
+    let Admitted { info, hello, streams: [control, mut bulk], dialled, closed } = admitted;
+    tracing::debug!("connected to {:.8} at {}", info.id, info.address);
+    let peer = Remote { id: info.id, message_bytes_max: hello.message_bytes_max };
+    let lifeline = Lifeline { shared: shared.clone(), id: info.id, link, closed };
+    let mut served = shared.handler.subscribe();
+    lifeline.clone().spawn(async move {
+        if dialled {
+            admission::confirm(&mut bulk).await?;
+        }
+        let handler = served.wait_for(Option::is_some).await.ok().and_then(|handler| handler.clone());
+        let Some(handler) = handler else { return Ok(()) };
+        handler.met(peer.id);
+        let carry = |lane: usize, stream| {
+            let (channel, shared) = (lifeline.link.0[lane].clone(), lifeline.shared.clone());
+            let handler = handler.clone();
+            async move { channel.carry(stream, peer, &shared, &*handler).await }
+        };
+        lifeline.clone().spawn(carry(1, bulk));
+        carry(0, control).await
+    });
+}
+
+impl Lifeline {
+    fn spawn(self, task: impl Future<Output = io::Result<()>> + Send + 'static) {
+        self.shared.clone().spawn(async move {
+            match self.closed.run_until_cancelled(task).await {
+                Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    tracing::warn!("closing the connection to {:.8}: {error}", self.id);
+                }
+                Some(Err(error)) => tracing::debug!("lost the connection to {:.8}: {error}", self.id),
+                _ => {}
+            }
+        });
+    }
+}
