@@ -27,6 +27,9 @@ pub enum FolderError {
     /// Another node holds its lock.
     #[error("another node is running on the data folder {}", .0.display())]
     InUse(PathBuf),
+    /// It is somebody's folder for other things.
+    #[error("{} holds other files and is open to other users: name an empty folder, or `chmod 700` it", .0.display())]
+    Shared(PathBuf),
     /// Another version of netx wrote it.
     #[error(
         "the data folder {} has format version {found:?}, and this netx reads version {FOLDER_VERSION}",
@@ -76,7 +79,7 @@ impl Folder {
     pub(crate) fn open_with_reserve(path: &Path, reserve_bytes: u64) -> Result<Self, FolderError> {
         fs::create_dir_all(path).map_err(at(path))?;
         #[cfg(unix)]
-        fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700)).map_err(at(path))?;
+        make_private(path)?;
         let lock = lock(path)?;
         check_version(path)?;
 
@@ -111,6 +114,22 @@ impl Folder {
     pub(crate) fn write(&self, name: &str, contents: &[u8]) -> Result<(), FolderError> {
         write(&self.path, name, contents)
     }
+}
+
+/// A folder such as `/tmp`, named by mistake, must not be closed to everyone else who uses it.
+#[cfg(unix)]
+fn make_private(folder: &Path) -> Result<(), FolderError> {
+    use std::os::unix::fs::PermissionsExt;
+    if folder.metadata().map_err(at(folder))?.permissions().mode() & 0o077 == 0 {
+        return Ok(());
+    }
+    let is_ours = folder.join(VERSION).exists() || folder.join(LOCK).exists();
+    let mut entries = fs::read_dir(folder).map_err(at(folder))?.flatten();
+    // A fresh volume has that one.
+    if !is_ours && entries.any(|entry| entry.file_name() != "lost+found") {
+        return Err(FolderError::Shared(folder.into()));
+    }
+    fs::set_permissions(folder, PermissionsExt::from_mode(0o700)).map_err(at(folder))
 }
 
 fn lock(folder: &Path) -> Result<File, FolderError> {
@@ -204,5 +223,24 @@ mod tests {
         folder.write("secret", b"key").unwrap();
         let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
         assert_eq!((mode(folder.path()), mode(&folder.path().join("secret"))), (0o700, 0o600));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_shared_folder_of_other_files_is_left_as_it_is() {
+        use std::os::unix::fs::PermissionsExt;
+        let dir = tempfile::tempdir().unwrap();
+        let set_mode = |mode| fs::set_permissions(dir.path(), PermissionsExt::from_mode(mode)).unwrap();
+        let mode = || dir.path().metadata().unwrap().permissions().mode() & 0o777;
+        fs::write(dir.path().join("notes.txt"), "").unwrap();
+        set_mode(0o755);
+        assert!(matches!(Folder::open(dir.path()), Err(FolderError::Shared(_))));
+        assert_eq!((mode(), fs::read_dir(dir.path()).unwrap().count()), (0o755, 1));
+        set_mode(0o700);
+        Folder::open(dir.path()).unwrap();
+        // As after a restore from a backup that kept no modes.
+        set_mode(0o755);
+        Folder::open(dir.path()).unwrap();
+        assert_eq!(mode(), 0o700);
     }
 }

@@ -21,34 +21,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    PeerInfo, Shared, address,
+    PeerInfo, Refusal, Shared, address,
     muxer::{Muxer, Stream},
+    settings::is_label,
     swarm::Command,
 };
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 /// Twice what the longest chain takes.
 const HELLO_BYTES_MAX: u32 = 72 << 10;
-
-/// Why two nodes that reached each other did not connect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Refusal {
-    /// They would not understand each other.
-    #[error("it speaks wire version {theirs}, and this node speaks version {ours}")]
-    Version {
-        /// The peer's version.
-        theirs: u32,
-        /// This node's.
-        ours: u32,
-    },
-    /// The peer did not accept this node's chain.
-    #[error("it refused this node: {0}")]
-    NotAdmitted(ChainError),
-    /// This node did not accept the peer's.
-    #[error("it is not a member: {0}")]
-    Stranger(ChainError),
-}
 
 /// A connection to a member.
 pub(super) struct Admitted {
@@ -91,14 +72,19 @@ pub(super) async fn admit(
         Ok(admitted) => admitted,
         Err(Failure::Io(error)) => return Err(error),
         Err(Failure::Refused(refusal)) => {
+            let last = if dialled {
+                shared.refusal.lock().replace((id, refusal)).map(|(_, last)| last)
+            } else {
+                shared.turned_away.lock().replace(refusal)
+            };
             // Nodes keep trying, and the log need not repeat it.
-            if shared.refusal.lock().replace((id, refusal)).is_none_or(|(_, last)| last != refusal) {
+            if last != Some(refusal) {
                 tracing::warn!("no connection with {id:.8} at {address}: {refusal}");
             }
             return Err(io::Error::other(refusal));
         }
     };
-    let info = PeerInfo { id, label: hello.label.clone().filter(|label| super::is_label(label)), address };
+    let info = PeerInfo { id, label: hello.label.clone().filter(|label| is_label(label)), address };
     let admitted = Box::new(Admitted { info, hello, streams, dialled, closed });
     muxer.once_established(move || drop(shared.commands.send(Command::Adopt(admitted))));
     Ok((peer, StreamMuxerBox::new(muxer)))

@@ -8,23 +8,26 @@ mod address;
 mod admission;
 mod book;
 mod credentials;
+mod error;
 mod link;
+mod lookups;
 mod muxer;
 mod peers;
 mod reach;
+mod settings;
 mod swarm;
+#[cfg(test)]
+mod tests;
 
 use std::{
-    io,
-    net::{Ipv4Addr, SocketAddr},
-    path::PathBuf,
+    net::SocketAddr,
     sync::{Arc, atomic::Ordering},
 };
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use netx_rendezvous::{Batch, Handler, Lane, Network, Store, StoreError, Unreachable};
-use netx_schemas::{ChainError, Contact, Identity, NodeId, Table, Ticket, Verifier, WIRE_VERSION, decode};
+use netx_schemas::{Contact, Identity, NodeId, Table, Ticket, Verifier, WIRE_VERSION, decode};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
@@ -33,80 +36,16 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::admission::Refusal;
-use self::{book::Book, credentials::Credentials, muxer::Traffic, peers::Peers, swarm::Command};
-use crate::folder::{Folder, FolderError};
+pub use self::error::{NetError, Refusal};
+pub(crate) use self::settings::NetConfig;
+use self::{
+    book::Book, credentials::Credentials, muxer::Traffic, peers::Peers, settings::Settings, swarm::Command,
+};
+use crate::folder::Folder;
 
-const LABEL_BYTES_MAX: usize = 128;
 /// The members in a ticket besides the inviter.
 const TICKET_PEERS_MAX: usize = 3;
 const SETTINGS_ROW: &str = "network settings";
-
-/// How to start. What is left out stays as it was at the last start.
-#[derive(Clone, Debug)]
-pub(crate) struct NetConfig {
-    /// At first, a free port on loopback.
-    pub(crate) listen: Option<SocketAddr>,
-    /// The `HOST:PORT` that others should dial. An empty one clears it.
-    pub(crate) advertise: Option<String>,
-    /// An empty one clears it.
-    pub(crate) label: Option<String>,
-    pub(crate) join: Option<Ticket>,
-    pub(crate) message_bytes_max: usize,
-}
-
-/// The network could not start, or the overlay would not have this node.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum NetError {
-    /// The socket could not be opened.
-    #[error("cannot listen on {address}: {cause}")]
-    Listen {
-        /// The address that was tried.
-        address: SocketAddr,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// The address to advertise is none.
-    #[error(
-        "cannot advertise {0:?}: it must be HOST:PORT, such as node.example.org:4470 or [2001:db8::1]:4470"
-    )]
-    Advertise(String),
-    /// The label is too long, or would not print.
-    #[error("a label is at most {LABEL_BYTES_MAX} bytes, with no control characters")]
-    Label,
-    /// The data folder already belongs to an overlay, and the ticket to a different one.
-    #[error("the ticket is for another overlay ({ticket:.8}) than this data folder's ({folder:.8})")]
-    OtherOverlay {
-        /// The overlay that the ticket invites to.
-        ticket: NodeId,
-        /// The overlay that the node is a member of.
-        folder: NodeId,
-    },
-    /// The ticket cannot make a member.
-    #[error("cannot join with this ticket: {0}")]
-    Ticket(ChainError),
-    /// The node's keys are gone or unreadable.
-    #[error("{} is missing or damaged: restore it, or start anew in an empty folder", .0.display())]
-    Identity(PathBuf),
-    /// A member was reached, and no connection came of it.
-    #[error("cannot join through {peer:.8}: {refusal}")]
-    Refused {
-        /// The member.
-        peer: NodeId,
-        /// The reason.
-        refusal: Refusal,
-    },
-    /// The node was stopped first.
-    #[error("the node has stopped")]
-    Stopped,
-    /// A file in the data folder failed.
-    #[error(transparent)]
-    Folder(#[from] FolderError),
-    /// The store failed.
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
 
 /// A member that is connected now.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,35 +56,6 @@ pub struct PeerInfo {
     pub label: Option<String>,
     /// The far end of the connection.
     pub address: SocketAddr,
-}
-
-/// What a start leaves to the next.
-#[derive(Serialize, Deserialize)]
-struct Settings {
-    listen: SocketAddr,
-    advertise: Option<String>,
-    label: Option<String>,
-}
-
-impl Settings {
-    fn merge(last: Option<Self>, config: &NetConfig) -> Result<Self, NetError> {
-        let last =
-            last.unwrap_or(Self { listen: (Ipv4Addr::LOCALHOST, 0).into(), advertise: None, label: None });
-        let either = |given: &Option<String>, last| given.clone().or(last).filter(|text| !text.is_empty());
-        let (advertise, label) =
-            (either(&config.advertise, last.advertise), either(&config.label, last.label));
-        if let Some(advertise) = advertise.as_ref().filter(|text| !address::is_valid(text)) {
-            return Err(NetError::Advertise(advertise.clone()));
-        }
-        if !label.as_deref().is_none_or(is_label) {
-            return Err(NetError::Label);
-        }
-        Ok(Self { listen: config.listen.unwrap_or(last.listen), advertise, label })
-    }
-}
-
-fn is_label(text: &str) -> bool {
-    text.len() <= LABEL_BYTES_MAX && !text.contains(char::is_control)
 }
 
 fn load<T: DeserializeOwned>(store: &dyn Store, row: &str) -> Result<Option<T>, StoreError> {
@@ -176,6 +86,8 @@ struct Shared {
     handler: watch::Sender<Option<Arc<dyn Handler>>>,
     /// The last member that was dialled in vain for a reason worth telling.
     refusal: Mutex<Option<(NodeId, Refusal)>>,
+    /// Why the last node that dialled in vain was turned away.
+    turned_away: Mutex<Option<Refusal>>,
     joined: watch::Sender<Option<Result<(), (NodeId, Refusal)>>>,
     /// Unbounded, but a caller waits for the outcome of each command.
     commands: mpsc::UnboundedSender<Command>,
@@ -233,6 +145,7 @@ impl Transport {
             peers: Peers::default(),
             handler: watch::Sender::new(None),
             refusal: Mutex::default(),
+            turned_away: Mutex::default(),
             joined: watch::Sender::new(None),
             commands,
             runtime: Handle::current(),

@@ -3,23 +3,14 @@
 //! The routing table holds connected members only. One leaves it with its last connection, so that lookups
 //! do not wait for the dead, and returns with its next.
 
-use std::{
-    collections::HashMap,
-    io,
-    net::SocketAddr,
-    num::NonZeroUsize,
-    sync::Arc,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, io, net::SocketAddr, num::NonZeroUsize, sync::Arc, thread, time::Duration};
 
 use futures::StreamExt;
 use libp2p::{
-    PeerId, StreamProtocol, Swarm, Transport,
+    PeerId, Swarm, Transport,
     core::{muxing::StreamMuxerBox, transport::ListenerId},
     identity::Keypair,
-    kad::{self, store::MemoryStore},
-    quic,
+    kad, quic,
     swarm::{
         self, DialError, SwarmEvent,
         dial_opts::{DialOpts, PeerCondition},
@@ -34,6 +25,7 @@ use tokio::{
 use super::{
     Shared, address,
     admission::{self, Admitted},
+    lookups::{self, Kademlia, Lookups},
     peers,
 };
 
@@ -44,14 +36,6 @@ const IDLE_TIMEOUT_MS: u32 = 4000;
 const KEEP_ALIVE: Duration = Duration::from_millis(1500);
 /// Well below the 10 MB that quinn buffers for a whole connection, so that bulk leaves room for control.
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
-
-const KADEMLIA: StreamProtocol = StreamProtocol::new("/netx/kad");
-/// Twice Kademlia's usual, since a frozen node keeps its slot for the whole lookup.
-const LOOKUP_PARALLELISM: NonZeroUsize = NonZeroUsize::new(6).unwrap();
-/// A lookup ends with what it has once nobody has answered for this long.
-const LOOKUP_PATIENCE: Duration = Duration::from_millis(900);
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
-const LOOKUP_TICK: Duration = Duration::from_millis(50);
 
 /// For the interfaces behind an unspecified address to be listed.
 const INTERFACES_WAIT: Duration = Duration::from_millis(100);
@@ -66,7 +50,7 @@ pub(super) enum Command {
     Route(NodeId, Vec<SocketAddr>),
     /// Stops the thread, as SIGSTOP would, until the sender is dropped.
     #[cfg(test)]
-    Freeze(std::sync::mpsc::Receiver<()>),
+    Freeze(oneshot::Sender<()>, std::sync::mpsc::Receiver<()>),
 }
 
 /// Whether the peer is connected, or becomes so by this dial or by one under way.
@@ -112,18 +96,12 @@ pub(super) async fn start(
     listening.await.map_err(io::Error::other)?
 }
 
-struct Lookup {
-    found: oneshot::Sender<Vec<NodeId>>,
-    answers: u32,
-    last_answer: Instant,
-}
-
 struct Driver {
     shared: Arc<Shared>,
-    swarm: Swarm<kad::Behaviour<MemoryStore>>,
+    swarm: Swarm<Kademlia>,
     /// Who waits for each dial. Dropping them says that it failed.
     dials: HashMap<PeerId, Vec<oneshot::Sender<()>>>,
-    lookups: HashMap<kad::QueryId, Lookup>,
+    lookups: Lookups,
     /// The addresses of connected members, including those that a full bucket has no room for.
     routes: HashMap<PeerId, Vec<SocketAddr>>,
 }
@@ -144,20 +122,10 @@ impl Driver {
             admission::admit(gate, peer, StreamMuxerBox::new(connection), point)
         });
 
-        let mut config = kad::Config::new(KADEMLIA);
-        config
-            .set_parallelism(LOOKUP_PARALLELISM)
-            .set_query_timeout(LOOKUP_TIMEOUT)
-            .set_kbucket_inserts(kad::BucketInserts::Manual)
-            // Kademlia only finds nodes here, and stores nothing.
-            .set_record_filtering(kad::StoreInserts::FilterBoth);
-        let mut kademlia = kad::Behaviour::with_config(own, MemoryStore::new(own), config);
-        kademlia.set_mode(Some(kad::Mode::Server));
-
         // The swarm does not see the lanes, and would take a busy connection for an idle one.
         let config = swarm::Config::with_tokio_executor().with_idle_connection_timeout(Duration::MAX);
-        let swarm = Swarm::new(transport.boxed(), kademlia, own, config);
-        Self { shared, swarm, dials: HashMap::new(), lookups: HashMap::new(), routes: HashMap::new() }
+        let swarm = Swarm::new(transport.boxed(), lookups::kademlia(own), own, config);
+        Self { shared, swarm, dials: HashMap::new(), lookups: Lookups::default(), routes: HashMap::new() }
     }
 
     async fn listen(&mut self, mut address: SocketAddr) -> io::Result<(ListenerId, SocketAddr)> {
@@ -183,13 +151,13 @@ impl Driver {
 
     async fn run(mut self, listener: ListenerId, mut commands: mpsc::UnboundedReceiver<Command>) {
         let stopping = self.shared.stopping.clone();
-        let mut ticks = tokio::time::interval(LOOKUP_TICK);
+        let mut ticks = tokio::time::interval(lookups::TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 event = self.swarm.select_next_some() => self.observe(event),
                 Some(command) = commands.recv() => self.obey(command),
-                _ = ticks.tick(), if !self.lookups.is_empty() => self.end_stalled_lookups(),
+                _ = ticks.tick(), if !self.lookups.is_empty() => self.lookups.end_stalled(self.swarm.behaviour_mut()),
                 () = stopping.cancelled() => break,
             }
         }
@@ -211,13 +179,15 @@ impl Driver {
                 }
             }
             Command::LookUp(key, count, found) => {
-                let query = self.swarm.behaviour_mut().get_n_closest_peers(key, count);
-                self.lookups.insert(query, Lookup { found, answers: 0, last_answer: Instant::now() });
+                self.lookups.begin(self.swarm.behaviour_mut(), key, count, found)
             }
             Command::Adopt(admitted) => self.adopt(*admitted),
             Command::Route(id, addresses) => self.route(address::peer_id(id), addresses),
             #[cfg(test)]
-            Command::Freeze(thaw) => drop(thaw.recv()),
+            Command::Freeze(frozen, thaw) => {
+                frozen.send(()).ok();
+                thaw.recv().ok();
+            }
         }
     }
 
@@ -240,9 +210,13 @@ impl Driver {
     }
 
     /// Replaces what the routing table says of a member, unless it has gone again.
-    fn route(&mut self, peer: PeerId, addresses: Vec<SocketAddr>) {
+    fn route(&mut self, peer: PeerId, mut addresses: Vec<SocketAddr>) {
         if !self.swarm.is_connected(&peer) {
             return;
+        }
+        // Kademlia passes these on to other machines, where loopback would lead to somebody else.
+        if addresses.iter().any(|address| !address.ip().is_loopback()) {
+            addresses.retain(|address| !address.ip().is_loopback());
         }
         let kademlia = self.swarm.behaviour_mut();
         if self.routes.get(&peer) != Some(&addresses) {
@@ -284,28 +258,8 @@ impl Driver {
                 id,
                 result: kad::QueryResult::GetClosestPeers(result),
                 ..
-            }) => {
-                let (Ok(kad::GetClosestPeersOk { peers, .. })
-                | Err(kad::GetClosestPeersError::Timeout { peers, .. })) = result;
-                if let Some(Lookup { found, .. }) = self.lookups.remove(&id) {
-                    found.send(peers.iter().filter_map(|peer| address::node_id(peer.peer_id)).collect()).ok();
-                }
-            }
+            }) => self.lookups.end(id, result),
             _ => {}
-        }
-    }
-
-    /// Kademlia would wait ten seconds for each silent node, and sets no timer of its own.
-    fn end_stalled_lookups(&mut self) {
-        for mut query in self.swarm.behaviour_mut().iter_queries_mut() {
-            let Some(lookup) = self.lookups.get_mut(&query.id()) else { continue };
-            let answers = query.stats().num_successes();
-            if answers > lookup.answers {
-                (lookup.answers, lookup.last_answer) = (answers, Instant::now());
-            }
-            if lookup.last_answer.elapsed() > LOOKUP_PATIENCE || lookup.found.is_closed() {
-                query.finish();
-            }
         }
     }
 }

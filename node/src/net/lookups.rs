@@ -1,0 +1,90 @@
+//! Kademlia, set up to find the closest nodes quickly though some never answer.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroUsize,
+    time::{Duration, Instant},
+};
+
+use libp2p::{
+    PeerId, StreamProtocol,
+    kad::{
+        self, GetClosestPeersError, GetClosestPeersOk, GetClosestPeersResult, QueryId, store::MemoryStore,
+    },
+};
+use netx_schemas::NodeId;
+use tokio::sync::oneshot;
+
+use super::address;
+
+const PROTOCOL: StreamProtocol = StreamProtocol::new("/netx/kad");
+/// Twice Kademlia's usual, since a frozen node keeps its slot for the whole lookup.
+const PARALLELISM: NonZeroUsize = NonZeroUsize::new(6).unwrap();
+/// A lookup ends with what it has once nobody has answered for this long.
+const PATIENCE: Duration = Duration::from_millis(900);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// How often to call [`Lookups::end_stalled`].
+pub(super) const TICK: Duration = Duration::from_millis(50);
+
+pub(super) type Kademlia = kad::Behaviour<MemoryStore>;
+
+pub(super) fn kademlia(own: PeerId) -> Kademlia {
+    let mut config = kad::Config::new(PROTOCOL);
+    config
+        .set_parallelism(PARALLELISM)
+        .set_query_timeout(TIMEOUT)
+        .set_kbucket_inserts(kad::BucketInserts::Manual)
+        // Kademlia only finds nodes here, and stores nothing.
+        .set_record_filtering(kad::StoreInserts::FilterBoth);
+    let mut kademlia = Kademlia::with_config(own, MemoryStore::new(own), config);
+    kademlia.set_mode(Some(kad::Mode::Server));
+    kademlia
+}
+
+struct Lookup {
+    found: oneshot::Sender<Vec<NodeId>>,
+    answers: u32,
+    last_answer: Instant,
+}
+
+/// The lookups under way.
+#[derive(Default)]
+pub(super) struct Lookups(HashMap<QueryId, Lookup>);
+
+impl Lookups {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn begin(
+        &mut self,
+        kademlia: &mut Kademlia,
+        key: Vec<u8>,
+        count: NonZeroUsize,
+        found: oneshot::Sender<Vec<NodeId>>,
+    ) {
+        let query = kademlia.get_n_closest_peers(key, count);
+        self.0.insert(query, Lookup { found, answers: 0, last_answer: Instant::now() });
+    }
+
+    pub(super) fn end(&mut self, query: QueryId, result: GetClosestPeersResult) {
+        let (Ok(GetClosestPeersOk { peers, .. }) | Err(GetClosestPeersError::Timeout { peers, .. })) = result;
+        if let Some(Lookup { found, .. }) = self.0.remove(&query) {
+            found.send(peers.iter().filter_map(|peer| address::node_id(peer.peer_id)).collect()).ok();
+        }
+    }
+
+    /// Kademlia would wait ten seconds for each silent node, and sets no timer of its own.
+    pub(super) fn end_stalled(&mut self, kademlia: &mut Kademlia) {
+        for mut query in kademlia.iter_queries_mut() {
+            let Some(lookup) = self.0.get_mut(&query.id()) else { continue };
+            let answers = query.stats().num_successes();
+            if answers > lookup.answers {
+                (lookup.answers, lookup.last_answer) = (answers, Instant::now());
+            }
+            if lookup.last_answer.elapsed() > PATIENCE || lookup.found.is_closed() {
+                query.finish();
+            }
+        }
+    }
+}

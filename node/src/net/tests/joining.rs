@@ -1,0 +1,120 @@
+use netx_schemas::{Chain, ChainError, Identity, WIRE_VERSION};
+
+use super::*;
+use crate::net::{NetError, PeerInfo, Refusal};
+
+#[tokio::test]
+async fn any_member_can_invite() {
+    let founder = Home::new().join(NetConfig { label: Some("Zürich".into()), ..config(None) }).await;
+    assert!(founder.net.loopback_only());
+    let child = founder.invitee().await;
+    let seen = PeerInfo { id: founder.id, label: Some("Zürich".into()), address: founder.net.address() };
+    assert_eq!(child.net.peers(), [seen]);
+
+    let grandchild = child.invitee().await;
+    assert_eq!(grandchild.net.overlay_id(), founder.net.overlay_id());
+    assert_ne!(founder.net.overlay_id(), founder.id);
+    until(|| founder.echo.met.lock().contains(&grandchild.id)).await;
+    until(|| grandchild.echo.met.lock().contains(&founder.id)).await;
+}
+
+#[tokio::test]
+async fn a_ticket_outlives_its_inviter() {
+    let inviter = Member::founder().await;
+    let other = inviter.invitee().await;
+    let ticket = inviter.net.invite();
+    let _away = inviter.stop().await;
+    let newcomer = Home::new().join(config(Some(ticket))).await;
+    assert_eq!(newcomer.ask(&other, "hello").await.unwrap(), "hello");
+}
+
+#[tokio::test]
+async fn a_newcomer_waits_for_an_absent_inviter() {
+    let inviter = Member::founder().await;
+    let ticket = inviter.net.invite();
+    let away = inviter.stop().await;
+    let newcomer = Home::new().start(config(Some(ticket))).await;
+    assert!(newcomer.net.joined().now_or_never().is_none());
+    let inviter = away.start(config(None)).await;
+    soon(newcomer.net.joined()).await.unwrap();
+    assert!(newcomer.is_connected_to(&inviter));
+}
+
+/// A node of another overlay, which has been given a member's address.
+async fn stranger_at(member: &Member) -> Member {
+    let [overlay, inviter] = [1, 2].map(|n| Identity::from_secret([n; 32]));
+    let contacts = member.net.invite().contacts()[..1].to_vec();
+    let ticket = Ticket::issue(&inviter, &Chain::found(&overlay, inviter.id()), [3; 32], contacts);
+    Home::new().start(config(Some(ticket))).await
+}
+
+#[tokio::test]
+async fn a_stranger_is_refused_and_learns_nothing() {
+    let members = overlay(2).await;
+    let stranger = stranger_at(&members[0]).await;
+    let Err(NetError::Refused { peer, refusal }) = soon(stranger.net.joined()).await else { panic!() };
+    assert_eq!((peer, refusal), (members[0].id, Refusal::NotAdmitted(ChainError::OtherOverlay)));
+    assert_eq!(stranger.ask(&members[0], "hello").await, Err(Unreachable));
+    assert_eq!(soon(stranger.net.look_up(members[1].id.routing_key(), 5)).await, []);
+    assert_eq!(members[0].net.remembered(), [members[1].id]);
+    assert!(members[0].echo.requests.lock().is_empty());
+    assert!(!members[0].echo.met.lock().contains(&stranger.id));
+}
+
+#[tokio::test]
+async fn a_stranger_at_the_door_does_not_fail_a_join() {
+    let inviter = Member::founder().await;
+    let ticket = inviter.net.invite();
+    let frozen = inviter.freeze().await;
+    let newcomer = Home::new().start(config(Some(ticket))).await;
+    assert!(soon(stranger_at(&newcomer).await.net.joined()).await.is_err());
+    assert_eq!(newcomer.ask(&inviter, "hello").await, Err(Unreachable));
+    drop(frozen);
+    soon(newcomer.net.joined()).await.unwrap();
+}
+
+#[tokio::test]
+async fn another_wire_version_is_refused_by_name() {
+    let (founder, home) = (Member::founder().await, Home::new());
+    let next = WIRE_VERSION + 1;
+    let net =
+        Transport::start_speaking(next, &home.folder, config(Some(founder.net.invite()))).await.unwrap();
+    let refusal = soon(net.joined()).await.unwrap_err().to_string();
+    let due = format!("it speaks wire version {WIRE_VERSION}, and this node speaks version {next}");
+    assert!(refusal.ends_with(&due), "{refusal}");
+    assert_eq!(founder.net.peers(), []);
+}
+
+#[tokio::test]
+async fn a_later_ticket_must_be_for_the_same_overlay() {
+    let (ours, theirs) = (Member::founder().await, Member::founder().await);
+    let member = ours.invitee().await;
+    let (id, home) = (member.id, member.stop().await);
+    assert!(home.refusal(config(Some(theirs.net.invite()))).await.contains("another overlay"));
+    assert_eq!(home.join(config(Some(ours.net.invite()))).await.id, id);
+}
+
+#[tokio::test]
+async fn a_failed_start_names_its_cause_and_ties_the_folder_to_nothing() {
+    let (founder, home) = (Member::founder().await, Home::new());
+    let taken = founder.net.address();
+    let refusal = home.refusal(NetConfig { listen: Some(taken), ..config(None) }).await;
+    assert!(
+        refusal.starts_with(&format!("cannot listen on {taken}: ")) && refusal.contains("in use"),
+        "{refusal}"
+    );
+    let refusal = home.refusal(NetConfig { advertise: Some("localhost".into()), ..config(None) }).await;
+    assert!(refusal.contains("HOST:PORT"));
+    assert!(home.refusal(NetConfig { label: Some("a\nb".into()), ..config(None) }).await.contains("label"));
+    home.join(config(Some(founder.net.invite()))).await;
+}
+
+#[tokio::test]
+async fn an_advertised_name_is_dialled() {
+    let founder = Member::founder().await;
+    let name = format!("localhost:{}", founder.net.address().port());
+    let founder =
+        founder.stop().await.join(NetConfig { advertise: Some(name.clone()), ..config(None) }).await;
+    assert_eq!(founder.net.invite().contacts()[0].addresses, [name]);
+    assert_eq!(founder.invitee().await.ask(&founder, "hello").await.unwrap(), "hello");
+}

@@ -1,0 +1,55 @@
+use futures::future::join_all;
+use netx_schemas::Point;
+
+use super::*;
+
+const WIDTH: usize = 6;
+
+fn closest(members: &[Member], asker: &Member, key: &[u8]) -> Vec<NodeId> {
+    let mut others: Vec<_> = members.iter().map(|member| member.id).filter(|id| *id != asker.id).collect();
+    others.sort_by_key(|id| id.point().distance(Point::of(key)));
+    others.truncate(WIDTH);
+    others
+}
+
+/// Waits until one lookup finds the truly closest. Kademlia may miss one that is slow to answer.
+async fn agree(members: &[Member], asker: &Member, key: &[u8]) {
+    let due = closest(members, asker, key);
+    soon(async { while asker.net.look_up(key.to_vec(), WIDTH).await != due {} }).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lookups_find_the_closest_among_more_than_a_node_greets() {
+    let members = overlay(28).await;
+    for (n, asker) in members.iter().enumerate() {
+        agree(&members, asker, n.to_string().as_bytes()).await;
+    }
+    let newest = members.last().unwrap();
+    for member in &members[..members.len() - 1] {
+        newest.reach(member).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_burst_of_lookups_loses_none() {
+    let members = overlay(4).await;
+    let asker = &members[0];
+    until(|| asker.net.peers().len() == 3).await;
+    let keys: Vec<_> = (0..300u32).map(|n| n.to_be_bytes().to_vec()).collect();
+    let found = soon(join_all(keys.iter().map(|key| asker.net.look_up(key.clone(), WIDTH)))).await;
+    let wrong = keys.iter().zip(found).filter(|(key, found)| *found != closest(&members, asker, key));
+    assert_eq!(wrong.count(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lookup_does_not_wait_for_the_frozen_to_be_given_up() {
+    let members = overlay(7).await;
+    let (awake, asleep) = members.split_at(5);
+    let (asker, key) = (&awake[0], asleep[0].id.routing_key());
+    agree(&members, asker, &key).await;
+    let frozen = join_all(asleep.iter().map(Member::freeze)).await;
+    assert_eq!(soon(asker.net.look_up(key.clone(), WIDTH)).await, closest(awake, asker, &key));
+    assert!(asker.is_connected_to(&asleep[0]));
+    drop(frozen);
+    agree(&members, asker, &key).await;
+}
