@@ -1,0 +1,148 @@
+//! From bytes to a tree.
+
+use std::fmt;
+
+use roxmltree::{Error, ParsingOptions};
+
+use crate::error::line_and_column;
+use crate::scalar::is_space;
+use crate::{DocumentError, Limits, entities};
+
+type Tree<'a> = roxmltree::Document<'a>;
+
+self_cell::self_cell!(
+    struct Parsed {
+        owner: String,
+        #[covariant]
+        dependent: Tree,
+    }
+);
+
+/// A well-formed XML document within the limits, which owns its text.
+pub struct Document(Parsed);
+
+impl Document {
+    /// Reads `bytes` in their declared encoding. Nothing outside them is ever opened or fetched.
+    pub fn parse(bytes: &[u8], limits: &Limits) -> Result<Self, DocumentError> {
+        if bytes.len() > limits.document_bytes_max {
+            return Err(DocumentError::limit(format_args!(
+                "the document has {} bytes, over the limit of {} (document_bytes_max)",
+                bytes.len(),
+                limits.document_bytes_max
+            )));
+        }
+        Parsed::try_new(decode(bytes)?, |text| build(text, limits)).map(Self)
+    }
+
+    /// The parsed tree.
+    pub fn tree(&self) -> &roxmltree::Document<'_> {
+        self.0.borrow_dependent()
+    }
+
+    /// The decoded text without its XML declaration, as [`text`] gives it.
+    pub fn text(&self) -> &str {
+        self.tree().input_text()
+    }
+}
+
+impl fmt::Debug for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let root = self.tree().root_element().tag_name();
+        f.debug_struct("Document").field("root", &root).field("bytes", &self.text().len()).finish()
+    }
+}
+
+/// The decoded text of a document, without its XML declaration and the white space around that.
+pub fn text(bytes: &[u8]) -> Result<String, DocumentError> {
+    let mut text = decode(bytes)?;
+    text.drain(..body_start(&text));
+    Ok(text)
+}
+
+fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
+    // The decoder looks for the declaration at the very start. The white space is put back for the line numbers.
+    let (space, rest) = bytes.split_at(bytes.iter().take_while(|&&byte| is_space(byte.into())).count());
+    let mut text = xmloxide::encoding::decode_to_utf8(rest).map_err(DocumentError::malformed)?;
+    if !space.is_empty() {
+        text.insert_str(0, &String::from_utf8_lossy(space));
+    }
+    Ok(text)
+}
+
+fn body_start(text: &str) -> usize {
+    let trimmed = text.trim_start_matches(is_space);
+    let declaration = trimmed.strip_prefix("<?xml").filter(|rest| rest.starts_with(is_space));
+    let body = match declaration.and_then(|rest| rest.split_once('>')) {
+        Some((attributes, body)) if attributes.ends_with('?') && !attributes.contains('<') => body,
+        _ => trimmed,
+    };
+    text.len() - body.trim_start_matches(is_space).len()
+}
+
+fn build<'a>(text: &'a str, limits: &Limits) -> Result<Tree<'a>, DocumentError> {
+    let (head, body) = text.split_at(body_start(text));
+    let parse =
+        |allow_dtd| Tree::parse_with_options(body, ParsingOptions { allow_dtd, ..Default::default() });
+    // Most documents have no DTD, and so pay nothing for the scan of entities.
+    let tree = match parse(false) {
+        Err(Error::DtdDetected) => {
+            entities::bound(text, limits)?;
+            parse(true)
+        }
+        other => other,
+    };
+    let tree = tree.map_err(|error| describe(&error, head, text))?;
+    match too_deep(&tree, limits.depth_max) {
+        None => Ok(tree),
+        Some(offset) => Err(DocumentError::limit(format_args!(
+            "elements are nested deeper than the limit of {} (depth_max)",
+            limits.depth_max
+        ))
+        .after(&text[..head.len() + offset])),
+    }
+}
+
+/// Where the first element below `depth_max` levels starts.
+fn too_deep(tree: &Tree, depth_max: usize) -> Option<usize> {
+    if tree.descendants().len() <= depth_max {
+        return None;
+    }
+    let mut open = Vec::new();
+    for element in tree.descendants().filter(|node| node.is_element()) {
+        let parent = element.parent().map(|parent| parent.id());
+        while open.pop_if(|last| Some(*last) != parent).is_some() {}
+        open.push(element.id());
+        if open.len() > depth_max {
+            return Some(element.range().start);
+        }
+    }
+    None
+}
+
+/// Words the parser's error, with its place in the whole `text`, of which the parser did not see `head`.
+fn describe(error: &Error, head: &str, text: &str) -> DocumentError {
+    let body = &text[head.len()..];
+    let cause = match error {
+        _ if body.is_empty() => return DocumentError::malformed("the document is empty"),
+        Error::NodesLimitReached | Error::AttributesLimitReached | Error::NamespacesLimitReached => {
+            return DocumentError::limit(error);
+        }
+        Error::NoRootNode => return DocumentError::malformed("the document has no element").after(text),
+        Error::UnclosedRootNode | Error::UnexpectedEndOfStream => {
+            return DocumentError::malformed("the document ends too soon, with markup still open")
+                .after(text);
+        }
+        Error::UnknownToken(_) if !body.starts_with('<') => {
+            format!("not XML: it starts with {:?}, not '<'", body.chars().take(16).collect::<String>())
+        }
+        Error::UnknownToken(_) => "unexpected text or markup (a document has one root element)".into(),
+        Error::UnknownEntityReference(name, _) => {
+            format!("the entity &{name}; is not defined in the document (external ones are never read)")
+        }
+        Error::MalformedEntityReference(_) => "'&' starts no entity reference; write it as &amp;".into(),
+        _ => error.to_string().replace(&format!(" at {}", error.pos()), ""),
+    };
+    let (line, column) = line_and_column(head);
+    let (row, col) = (error.pos().row as usize, error.pos().col as usize);
+    DocumentError::malformed(cause).at(line + row - 1, if row == 1 { column + col - 1 } else { col })
+}

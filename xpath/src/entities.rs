@@ -1,0 +1,101 @@
+//! Bounds what a document's entities expand to, before the parser expands them.
+//!
+//! The scan knows nothing of comments or CDATA, so it may count too much but never too little.
+
+use std::collections::HashMap;
+
+use memchr::{memchr_iter, memmem};
+
+use crate::scalar::is_space;
+use crate::{DocumentError, Limits};
+
+/// The parser follows references this deep, and calls anything deeper a loop.
+const NESTING_MAX: usize = 10;
+/// The parser scans the declarations for each reference. It may pass this many for each byte allowed.
+const LOOKUPS_PER_BYTE: usize = 16;
+
+/// What expanding an entity costs.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Cost {
+    bytes: usize,
+    references: usize,
+}
+
+type Costs<'a> = HashMap<&'a str, Cost>;
+
+pub(crate) fn bound(text: &str, limits: &Limits) -> Result<(), DocumentError> {
+    let declared: Vec<_> = memmem::find_iter(text.as_bytes(), "<!ENTITY")
+        .filter_map(|start| declaration(&text[start + "<!ENTITY".len()..]))
+        .collect();
+    if declared.is_empty() {
+        return Ok(());
+    }
+    let costs = costs(&declared);
+    let mut total = Cost { bytes: text.len(), references: 0 };
+    for (offset, name) in references(text) {
+        let Some(cost) = costs.get(name) else { continue };
+        total.add(*cost, name);
+        let cause = if total.bytes > limits.document_bytes_max {
+            "entities expand the document past the limit"
+        } else if total.references.saturating_mul(declared.len()) / LOOKUPS_PER_BYTE
+            > limits.document_bytes_max
+        {
+            "too many entities are declared and used for the limit"
+        } else {
+            continue;
+        };
+        let message = format!("{cause} of {} bytes (document_bytes_max)", limits.document_bytes_max);
+        return Err(DocumentError::limit(message).after(&text[..offset]));
+    }
+    Ok(())
+}
+
+impl Cost {
+    /// Replaces a reference to `name` by its expansion.
+    fn add(&mut self, expansion: Cost, name: &str) {
+        self.bytes = self.bytes.saturating_add(expansion.bytes.saturating_sub(name.len() + "&;".len()));
+        self.references = self.references.saturating_add(expansion.references).saturating_add(1);
+    }
+}
+
+/// Each round accounts for one more level of references.
+fn costs<'a>(declared: &[(&'a str, &str)]) -> Costs<'a> {
+    let mut known = Costs::new();
+    for _ in 0..NESTING_MAX {
+        let mut next = Costs::with_capacity(declared.len());
+        for &(name, value) in declared {
+            let mut cost = Cost { bytes: value.len(), references: 0 };
+            for (_, inner) in references(value) {
+                if let Some(expansion) = known.get(inner) {
+                    cost.add(*expansion, inner);
+                }
+            }
+            let worst = next.entry(name).or_default();
+            worst.bytes = worst.bytes.max(cost.bytes);
+            worst.references = worst.references.max(cost.references);
+        }
+        if next == known {
+            break;
+        }
+        known = next;
+    }
+    known
+}
+
+/// The name and value of an internal general entity, from the text after `<!ENTITY`.
+fn declaration(text: &str) -> Option<(&str, &str)> {
+    let text = text.trim_start_matches(is_space);
+    let (name, rest) = text.split_at(text.find(|c| is_space(c) || c == '<')?);
+    let rest = rest.trim_start_matches(is_space);
+    let quote = rest.chars().next().filter(|c| matches!(c, '"' | '\''))?;
+    Some((name, rest[1..].split_once(quote)?.0))
+}
+
+/// Each `&name;` with its offset.
+fn references(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    memchr_iter(b'&', text.as_bytes()).filter_map(|start| {
+        let rest = &text[start + 1..];
+        let end = memchr::memchr2(b';', b'&', rest.as_bytes())?;
+        rest[end..].starts_with(';').then(|| (start, &rest[..end]))
+    })
+}

@@ -1,0 +1,129 @@
+//! Splits an XPath into tokens. The parser decides whether `*` or `div` is a name or an operator.
+
+use crate::FilterError;
+use crate::scalar::is_space;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Token<'a> {
+    /// A name or `*`, either of which may also be the prefix.
+    Name {
+        prefix: Option<&'a str>,
+        local: &'a str,
+    },
+    Literal(&'a str),
+    Number(&'a str),
+    Symbol(&'a str),
+    End,
+}
+
+pub(crate) struct Lexer<'a> {
+    pub(crate) xpath: &'a str,
+    pub(crate) token: Token<'a>,
+    /// The byte at which `token` starts.
+    pub(crate) start: usize,
+    end: usize,
+}
+
+impl<'a> Lexer<'a> {
+    pub(crate) fn new(xpath: &'a str) -> Result<Self, FilterError> {
+        let mut lexer = Self { xpath, token: Token::End, start: 0, end: 0 };
+        lexer.advance()?;
+        Ok(lexer)
+    }
+
+    /// The current token as it was written.
+    pub(crate) fn text(&self) -> &'a str {
+        &self.xpath[self.start..self.end]
+    }
+
+    /// The text from the next token on.
+    pub(crate) fn rest(&self) -> &'a str {
+        self.xpath[self.end..].trim_start_matches(is_space)
+    }
+
+    pub(crate) fn advance(&mut self) -> Result<(), FilterError> {
+        let rest = self.rest();
+        self.start = self.xpath.len() - rest.len();
+        let (token, length) =
+            token(rest).map_err(|cause| FilterError::invalid(cause).at(self.xpath, self.start))?;
+        (self.token, self.end) = (token, self.start + length);
+        Ok(())
+    }
+}
+
+/// The token that `text` starts with, and its length.
+fn token(text: &str) -> Result<(Token<'_>, usize), String> {
+    let symbol = |length| (Token::Symbol(&text[..length]), length);
+    Ok(match text.as_bytes() {
+        [] => (Token::End, 0),
+        [quote @ (b'"' | b'\''), rest @ ..] => {
+            let length = memchr::memchr(*quote, rest).ok_or("this quote is never closed")?;
+            (Token::Literal(&text[1..=length]), length + 2)
+        }
+        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
+            let length = number_length(text.as_bytes());
+            (Token::Number(&text[..length]), length)
+        }
+        [b'=', b'=', ..] => return Err("XPath writes == as =".into()),
+        [b'&', b'&', ..] => return Err("XPath writes && as and".into()),
+        [b'|', b'|', ..] => return Err("XPath writes || as or".into()),
+        [b'/', b'/', ..] | [b'.', b'.', ..] | [b':', b':', ..] | [b'!' | b'<' | b'>', b'=', ..] => symbol(2),
+        [
+            b'/' | b'.' | b'(' | b')' | b'[' | b']' | b'@' | b',' | b'|' | b'+' | b'-' | b'=' | b'<' | b'>',
+            ..,
+        ] => symbol(1),
+        _ => {
+            let first = name(text).ok_or_else(|| stray(text))?;
+            match text[first.len()..].strip_prefix(':').and_then(name) {
+                Some(local) => (Token::Name { prefix: Some(first), local }, first.len() + 1 + local.len()),
+                None => (Token::Name { prefix: None, local: first }, first.len()),
+            }
+        }
+    })
+}
+
+fn stray(text: &str) -> String {
+    match text.chars().next().unwrap_or_default() {
+        '$' => "a filter has no variables; write the value itself".into(),
+        '‘' | '’' | '“' | '”' => "this is a curly quote; write ' or \" instead".into(),
+        '&' => "unexpected '&'; write < and > themselves, not &lt; and &gt;".into(),
+        other => format!("unexpected character {other:?}"),
+    }
+}
+
+fn number_length(bytes: &[u8]) -> usize {
+    let digits_end =
+        |from: usize| from + bytes[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let mut end = digits_end(0);
+    if bytes.get(end) == Some(&b'.') {
+        end = digits_end(end + 1);
+    }
+    match bytes[end..] {
+        [b'e' | b'E', b'0'..=b'9', ..] => digits_end(end + 1),
+        [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] => digits_end(end + 2),
+        _ => end,
+    }
+}
+
+/// The `*` or the name without a colon that `text` starts with.
+fn name(text: &str) -> Option<&str> {
+    match text.chars().next()? {
+        '*' => Some("*"),
+        first if starts_name(first) => Some(&text[..text.find(|c| !continues_name(c)).unwrap_or(text.len())]),
+        _ => None,
+    }
+}
+
+/// `NameStartChar` of XML 1.0, fifth edition, without the colon.
+fn starts_name(c: char) -> bool {
+    matches!(c,
+        'a'..='z' | 'A'..='Z' | '_' | '\u{C0}'..='\u{D6}' | '\u{D8}'..='\u{F6}' | '\u{F8}'..='\u{2FF}'
+        | '\u{370}'..='\u{37D}' | '\u{37F}'..='\u{1FFF}' | '\u{200C}'..='\u{200D}' | '\u{2070}'..='\u{218F}'
+        | '\u{2C00}'..='\u{2FEF}' | '\u{3001}'..='\u{D7FF}' | '\u{F900}'..='\u{FDCF}' | '\u{FDF0}'..='\u{FFFD}'
+        | '\u{10000}'..='\u{EFFFF}')
+}
+
+fn continues_name(c: char) -> bool {
+    starts_name(c)
+        || matches!(c, '0'..='9' | '-' | '.' | '\u{B7}' | '\u{300}'..='\u{36F}' | '\u{203F}' | '\u{2040}')
+}

@@ -1,0 +1,70 @@
+//! Function calls.
+
+use super::{Mark, Parser, Result, Uses};
+use crate::FilterError;
+use crate::pattern::Pattern;
+use crate::program::Operation;
+use crate::syntax::Function;
+
+impl Parser<'_> {
+    pub(super) fn call(&mut self) -> Result<Uses> {
+        let (start, name) = (self.mark(), self.lexer.text());
+        let function = Function::named(name)
+            .ok_or_else(|| self.error(start.byte, format_args!("unknown function {name}()")))?;
+        self.lexer.advance()?;
+        self.expect("(")?;
+        let (mut arguments, mut uses) = (Vec::new(), Uses::default());
+        while !self.eat(")")? {
+            if !arguments.is_empty() && !self.eat(",")? {
+                return Err(self.expected("',' or ')'"));
+            }
+            arguments.push(self.mark());
+            uses |= self.nested()?;
+        }
+        let operation = self.check_call(function, start, &arguments)?;
+        uses |= Uses {
+            node: function == Function::Lang || (arguments.is_empty() && *function.arity().end() > 0),
+            position: matches!(function, Function::Position | Function::Last),
+        };
+        self.wrap(start, operation, uses);
+        Ok(uses)
+    }
+
+    fn check_call(&mut self, function: Function, start: Mark, arguments: &[Mark]) -> Result<Operation> {
+        let name = function.name();
+        if !function.arity().contains(&arguments.len()) {
+            let wanted = match function.arity().into_inner() {
+                (1, 1) => "1 argument".into(),
+                (min, usize::MAX) => format!("at least {min} arguments"),
+                (min, max) if min == max => format!("{min} arguments"),
+                (min, max) => format!("{min} or {max} arguments"),
+            };
+            return Err(
+                self.error(start.byte, format_args!("{name}() takes {wanted}, not {}", arguments.len()))
+            );
+        }
+        match arguments {
+            &[nodes] if function.takes_nodes() => self.require_nodes(nodes, format_args!("{name}()"))?,
+            [_, pattern, flags @ ..] if function == Function::Matches => {
+                return self.pattern(*pattern, flags.first().copied()).map(Operation::Matches);
+            }
+            _ => {}
+        }
+        Ok(Operation::Call(function))
+    }
+
+    /// Compiles a regular expression, and returns its index.
+    fn pattern(&mut self, pattern: Mark, flags: Option<Mark>) -> Result<u8> {
+        let quoted = |argument: Mark| {
+            let cause = "matches() needs its pattern and flags as strings in quotes";
+            self.literal(argument).ok_or_else(|| self.error(argument.byte, cause))
+        };
+        let (text, flags) = (quoted(pattern)?, flags.map(quoted).transpose()?.unwrap_or_default());
+        let place = |error: FilterError| error.at(self.lexer.xpath, pattern.byte);
+        let index = u8::try_from(self.out.patterns.len())
+            .map_err(|_| place(FilterError::limit("the filter has more than the limit of 256 patterns")))?;
+        let compiled = Pattern::new(text, flags).map_err(place)?;
+        self.out.patterns.push(compiled);
+        Ok(index)
+    }
+}

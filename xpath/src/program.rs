@@ -1,0 +1,108 @@
+//! How a compiled filter is stored: its tree in prefix order, twelve bytes a node, beside one string.
+//!
+//! `a[b = 'x']/c` is `Branch Path Step(a) Compare Path Step(b) Literal(x) Step(c)`. A node with operands is
+//! followed by them and knows its `size`, itself included. A step's predicates follow it within its path.
+
+use crate::pattern::Pattern;
+use crate::syntax::{Axis, Comparison, Function, Operator};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Program {
+    pub(crate) nodes: Box<[Node]>,
+    pub(crate) strings: Box<str>,
+    pub(crate) patterns: Box<[Pattern]>,
+}
+
+/// A part of [`Program::strings`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Span {
+    pub(crate) start: u32,
+    pub(crate) end: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Node {
+    /// One alternative of the filter. Its expression follows.
+    Branch {
+        strict: bool,
+    },
+    /// `invariant` marks an expression in a predicate that has the same value for every node tested.
+    Parent {
+        operation: Operation,
+        invariant: bool,
+        size: u32,
+    },
+    Literal(Span),
+    /// The bytes of an `f64`, which itself would double the alignment.
+    Number([u8; 8]),
+    /// The bytes of a `u64`: a literal that `band` needs exactly.
+    Integer([u8; 8]),
+    /// Stands between the operands of [`Operation::Arithmetic`].
+    Operator(Operator),
+    /// `plain` counts the predicates before the first that depends on position, or is [`ALL_PLAIN`].
+    Step {
+        axis: Axis,
+        test: Test,
+        plain: u8,
+        name: Span,
+    },
+    /// Follows a step whose test has a prefix.
+    Uri(Span),
+}
+
+pub(crate) const ALL_PLAIN: u8 = u8::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operation {
+    Or,
+    And,
+    Union,
+    Compare(Comparison),
+    Arithmetic,
+    Negate,
+    Call(Function),
+    /// `matches()` with its index in [`Program::patterns`].
+    Matches(u8),
+    AbsolutePath,
+    RelativePath,
+    /// An expression, its predicates and then any steps.
+    FilterPath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Test {
+    Node,
+    Text,
+    Comment,
+    AnyInstruction,
+    Instruction,
+    /// `*`
+    Wildcard,
+    /// `prefix:*`
+    WildcardInUri,
+    NameAnywhere,
+    NameInNoNamespace,
+    NameInUri,
+}
+
+impl Node {
+    /// How many nodes this one and its operands take.
+    pub(crate) fn size(self) -> u32 {
+        match self {
+            Self::Parent { size, .. } => size,
+            _ => 1,
+        }
+    }
+}
+
+impl Program {
+    #[inline]
+    pub(crate) fn node(&self, index: u32) -> Node {
+        self.nodes[index as usize]
+    }
+
+    #[inline]
+    pub(crate) fn string(&self, span: Span) -> &str {
+        &self.strings[span.start as usize..span.end as usize]
+    }
+}

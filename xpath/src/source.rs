@@ -1,0 +1,119 @@
+//! Filters as users write them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::FilterError;
+
+/// One XPath, with what is needed to read it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Expression {
+    /// The XPath.
+    pub xpath: String,
+    /// The namespace URI of each prefix.
+    pub namespaces: BTreeMap<String, String>,
+    /// Whether to read it exactly as XPath 1.0 says.
+    pub strict: bool,
+}
+
+/// A filter before it is compiled. It matches a document if any of its expressions does.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FilterSource {
+    /// The alternatives.
+    pub any: Vec<Expression>,
+}
+
+impl From<&str> for Expression {
+    fn from(xpath: &str) -> Self {
+        Self { xpath: xpath.to_owned(), ..Self::default() }
+    }
+}
+
+impl From<Expression> for FilterSource {
+    fn from(expression: Expression) -> Self {
+        Self { any: vec![expression] }
+    }
+}
+
+impl From<&str> for FilterSource {
+    fn from(xpath: &str) -> Self {
+        Expression::from(xpath).into()
+    }
+}
+
+impl FilterSource {
+    /// Reads `{"xpath": ..., "namespaces": ..., "strict": ...}` or `{"any": [filter, ...]}`.
+    pub fn from_json(json: &Value) -> Result<Self, FilterError> {
+        let mut any = Vec::new();
+        let mut pending = vec![json];
+        while let Some(json) = pending.pop() {
+            let Value::Object(fields) = json else {
+                return Err(FilterError::invalid(
+                    r#"a filter must be a JSON object, such as {"xpath": "//a"}"#,
+                ));
+            };
+            let Some(list) = fields.get("any") else {
+                any.push(Expression::from_json(fields)?);
+                continue;
+            };
+            if let Some(other) = fields.keys().find(|key| *key != "any") {
+                return Err(FilterError::invalid(format_args!(r#"unknown field {other:?} beside "any""#)));
+            }
+            let list = list.as_array().filter(|list| !list.is_empty());
+            pending.extend(list.ok_or_else(|| must_be("any", "a list of at least one filter"))?.iter().rev());
+        }
+        Ok(Self { any })
+    }
+
+    /// The shortest JSON that [`from_json`](Self::from_json) reads as this filter.
+    pub fn to_json(&self) -> Value {
+        match &self.any[..] {
+            [only] => only.to_json(),
+            all => json!({ "any": all.iter().map(Expression::to_json).collect::<Vec<_>>() }),
+        }
+    }
+}
+
+impl Expression {
+    fn from_json(fields: &Map<String, Value>) -> Result<Self, FilterError> {
+        let mut expression = Self::default();
+        for (key, value) in fields {
+            match key.as_str() {
+                "xpath" => expression.xpath = value.as_str().ok_or_else(|| must_be(key, "a string"))?.into(),
+                "strict" => {
+                    expression.strict = value.as_bool().ok_or_else(|| must_be(key, "true or false"))?
+                }
+                "namespaces" => {
+                    expression.namespaces = BTreeMap::deserialize(value)
+                        .map_err(|_| must_be(key, "an object that gives each prefix its URI"))?;
+                }
+                _ => {
+                    return Err(FilterError::invalid(format_args!(
+                        r#"unknown field {key:?}; a filter has "xpath", "namespaces" and "strict", or "any""#
+                    )));
+                }
+            }
+        }
+        if !fields.contains_key("xpath") {
+            return Err(FilterError::invalid(r#"a filter needs the field "xpath" or "any""#));
+        }
+        Ok(expression)
+    }
+
+    fn to_json(&self) -> Value {
+        let mut json = json!({ "xpath": self.xpath });
+        if !self.namespaces.is_empty() {
+            json["namespaces"] = json!(self.namespaces);
+        }
+        if self.strict {
+            json["strict"] = true.into();
+        }
+        json
+    }
+}
+
+fn must_be(field: &str, what: &str) -> FilterError {
+    FilterError::invalid(format_args!("the field {field:?} must be {what}"))
+}

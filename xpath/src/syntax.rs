@@ -1,0 +1,360 @@
+//! A read-only view of a compiled filter, starting from [`Filter::branches`](crate::Filter::branches).
+//!
+//! Abbreviations are written out, prefixes are resolved and parentheses are gone. `//a` appears as
+//! `descendant::a` unless a predicate of `a` depends on position. The mode shows in the name tests, so
+//! [`Branch::strict`] matters only to [`number`].
+
+pub use crate::function::Function;
+use crate::program::{ALL_PLAIN, Node, Operation, Program, Test};
+pub use crate::scalar::{is_space, number, string_value};
+
+/// One alternative of a filter.
+#[derive(Clone, Copy, Debug)]
+pub struct Branch<'a> {
+    /// Whether it was compiled in strict mode.
+    pub strict: bool,
+    /// What must convert to true at the document node.
+    pub expr: Expr<'a>,
+}
+
+/// An expression.
+#[derive(Clone, Copy, Debug)]
+pub struct Expr<'a> {
+    pub(crate) program: &'a Program,
+    pub(crate) index: u32,
+}
+
+/// What an expression is made of.
+#[derive(Clone, Debug)]
+pub enum Kind<'a> {
+    /// `a or b or ...`
+    Or(Exprs<'a>),
+    /// `a and b and ...`
+    And(Exprs<'a>),
+    /// `a | b | ...`
+    Union(Exprs<'a>),
+    /// `a = b`, `a < b` and the like.
+    Compare(Comparison, Expr<'a>, Expr<'a>),
+    /// A first operand, and the operations applied to it from left to right.
+    Arithmetic(Expr<'a>, Terms<'a>),
+    /// `-a`. A negative number is the negation of a positive one.
+    Negate(Expr<'a>),
+    /// A string in quotes.
+    Literal(&'a str),
+    /// A number.
+    Number(f64),
+    /// A function and its arguments, as many as were written.
+    Call(Function, Exprs<'a>),
+    /// A location path, or an expression followed by predicates or steps.
+    Path(Path<'a>),
+}
+
+/// The type of an expression, which XPath 1.0 fixes before evaluation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    /// A node-set.
+    Nodes,
+    /// True or false.
+    Boolean,
+    /// A double.
+    Number,
+    /// Text.
+    String,
+}
+
+/// A path: where it starts, and its steps.
+#[derive(Clone, Debug)]
+pub struct Path<'a> {
+    /// The nodes to which the first step applies.
+    pub start: Start<'a>,
+    /// The steps, of which `/` and `(a)[1]` have none.
+    pub steps: Steps<'a>,
+}
+
+/// Where a path starts.
+#[derive(Clone, Debug)]
+pub enum Start<'a> {
+    /// At the document node.
+    Root,
+    /// At the context node.
+    Context,
+    /// At the nodes of an expression that pass the predicates, as in `(a | b)[1]/c`.
+    Expr(Expr<'a>, Exprs<'a>),
+}
+
+/// One step of a path.
+#[derive(Clone, Debug)]
+pub struct Step<'a> {
+    /// The direction.
+    pub axis: Axis,
+    /// The nodes wanted on that axis.
+    pub test: NodeTest<'a>,
+    /// The predicates. One of type [`Type::Number`] is a position.
+    pub predicates: Exprs<'a>,
+    /// How many predicates come before the first that depends on position, if one does.
+    #[expect(dead_code)]
+    pub(crate) positional: Option<u8>,
+}
+
+/// Which nodes of an axis a step keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeTest<'a> {
+    /// Attributes on the attribute axis, namespaces on theirs, and elements on any other.
+    Name {
+        /// The local name, or `None` for `*`.
+        local: Option<&'a str>,
+        /// The namespace.
+        namespace: Namespace<'a>,
+    },
+    /// `node()`
+    Node,
+    /// `text()`
+    Text,
+    /// `comment()`
+    Comment,
+    /// `processing-instruction()`, with its target if one is given.
+    ProcessingInstruction(Option<&'a str>),
+}
+
+/// The namespace that a name test asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Namespace<'a> {
+    /// Any, or none.
+    Any,
+    /// None.
+    None,
+    /// Exactly this one.
+    Uri(&'a str),
+}
+
+macro_rules! spelled {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $name {
+            $(#[doc = concat!("`", $text, "`")] $variant,)*
+        }
+
+        impl $name {
+            /// How XPath spells it.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+
+            pub(crate) fn spelled(text: &str) -> Option<Self> {
+                match text {
+                    $($text => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+spelled! {
+    /// The direction of a step.
+    Axis {
+        Ancestor "ancestor",
+        AncestorOrSelf "ancestor-or-self",
+        Attribute "attribute",
+        Child "child",
+        Descendant "descendant",
+        DescendantOrSelf "descendant-or-self",
+        Following "following",
+        FollowingSibling "following-sibling",
+        Namespace "namespace",
+        Parent "parent",
+        Preceding "preceding",
+        PrecedingSibling "preceding-sibling",
+        SelfNode "self",
+    }
+}
+
+spelled! {
+    /// A comparison.
+    Comparison { Equal "=", NotEqual "!=", Less "<", LessOrEqual "<=", Greater ">", GreaterOrEqual ">=", }
+}
+
+spelled! {
+    /// An arithmetic operator.
+    Operator { Add "+", Subtract "-", Multiply "*", Divide "div", Modulo "mod", }
+}
+
+impl Comparison {
+    /// The comparison that says the same with its operands swapped.
+    pub fn flipped(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+            symmetric => symmetric,
+        }
+    }
+
+    /// Whether it is `=` or `!=`. The others always compare numbers.
+    pub fn is_equality(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual)
+    }
+}
+
+impl<'a> Expr<'a> {
+    /// What it is made of.
+    #[inline(always)]
+    pub fn kind(self) -> Kind<'a> {
+        let Self { program, index } = self;
+        let (operation, end) = match self.node() {
+            Node::Parent { operation, size, .. } => (operation, index + size),
+            Node::Literal(span) => return Kind::Literal(program.string(span)),
+            Node::Number(bytes) => return Kind::Number(f64::from_ne_bytes(bytes)),
+            Node::Integer(bytes) => return Kind::Number(u64::from_ne_bytes(bytes) as f64),
+            other => unreachable!("{other:?} is no expression"),
+        };
+        let operands = Exprs { program, index: index + 1, end };
+        let first = Self { program, index: index + 1 };
+        let rest = || Exprs { program, index: first.index + first.node().size(), end };
+        match operation {
+            Operation::Or => Kind::Or(operands),
+            Operation::And => Kind::And(operands),
+            Operation::Union => Kind::Union(operands),
+            Operation::Compare(how) => Kind::Compare(how, first, Self { program, index: rest().index }),
+            Operation::Arithmetic => Kind::Arithmetic(first, Terms(rest())),
+            Operation::Negate => Kind::Negate(first),
+            Operation::Call(function) => Kind::Call(function, operands),
+            Operation::Matches(_) => Kind::Call(Function::Matches, operands),
+            Operation::AbsolutePath => Kind::Path(Path { start: Start::Root, steps: Steps(operands) }),
+            Operation::RelativePath => Kind::Path(Path { start: Start::Context, steps: Steps(operands) }),
+            Operation::FilterPath => {
+                let mut steps = Steps(rest());
+                Kind::Path(Path { start: Start::Expr(first, steps.take_predicates()), steps })
+            }
+        }
+    }
+
+    /// The type of its value.
+    #[inline]
+    pub fn value_type(self) -> Type {
+        self.node().value_type()
+    }
+
+    #[inline]
+    pub(crate) fn node(self) -> Node {
+        self.program.node(self.index)
+    }
+}
+
+impl Node {
+    /// The type of the expression that this node heads.
+    #[inline]
+    pub(crate) fn value_type(self) -> Type {
+        use Operation::*;
+        match self {
+            Self::Parent { operation: Or | And | Compare(_) | Matches(_), .. } => Type::Boolean,
+            Self::Parent { operation: Union | AbsolutePath | RelativePath | FilterPath, .. } => Type::Nodes,
+            Self::Parent { operation: Call(function), .. } => function.returns(),
+            Self::Literal(_) => Type::String,
+            _ => Type::Number,
+        }
+    }
+}
+
+/// Expressions in the order written.
+#[derive(Clone, Debug)]
+pub struct Exprs<'a> {
+    program: &'a Program,
+    index: u32,
+    end: u32,
+}
+
+impl Exprs<'_> {
+    /// Whether none is left.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.index == self.end
+    }
+
+    #[inline]
+    fn next_node(&mut self) -> Option<Node> {
+        self.next().map(Expr::node)
+    }
+}
+
+impl<'a> Iterator for Exprs<'a> {
+    type Item = Expr<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Expr<'a>> {
+        if self.is_empty() {
+            return None;
+        }
+        let expr = Expr { program: self.program, index: self.index };
+        self.index += expr.node().size();
+        Some(expr)
+    }
+}
+
+/// Arithmetic operators, each with its right operand.
+#[derive(Clone, Debug)]
+pub struct Terms<'a>(Exprs<'a>);
+
+impl<'a> Iterator for Terms<'a> {
+    type Item = (Operator, Expr<'a>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let Node::Operator(operator) = self.0.next_node()? else { unreachable!("operands alternate") };
+        Some((operator, self.0.next()?))
+    }
+}
+
+/// The steps of a path.
+#[derive(Clone, Debug)]
+pub struct Steps<'a>(Exprs<'a>);
+
+impl<'a> Steps<'a> {
+    /// Whether none is left.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    fn take_predicates(&mut self) -> Exprs<'a> {
+        let rest = &mut self.0;
+        let index = rest.index;
+        while !rest.is_empty() && !matches!(rest.program.node(rest.index), Node::Step { .. }) {
+            rest.next();
+        }
+        Exprs { program: rest.program, index, end: rest.index }
+    }
+}
+
+impl<'a> Iterator for Steps<'a> {
+    type Item = Step<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Step<'a>> {
+        let program = self.0.program;
+        let Node::Step { axis, test, plain, name } = self.0.next_node()? else {
+            unreachable!("predicates are taken with their step")
+        };
+        let local = Some(program.string(name));
+        let mut uri = || match self.0.next_node() {
+            Some(Node::Uri(uri)) => Namespace::Uri(program.string(uri)),
+            _ => unreachable!("a prefixed step is followed by its URI"),
+        };
+        let test = match test {
+            Test::Node => NodeTest::Node,
+            Test::Text => NodeTest::Text,
+            Test::Comment => NodeTest::Comment,
+            Test::AnyInstruction => NodeTest::ProcessingInstruction(None),
+            Test::Instruction => NodeTest::ProcessingInstruction(local),
+            Test::Wildcard => NodeTest::Name { local: None, namespace: Namespace::Any },
+            Test::WildcardInUri => NodeTest::Name { local: None, namespace: uri() },
+            Test::NameAnywhere => NodeTest::Name { local, namespace: Namespace::Any },
+            Test::NameInNoNamespace => NodeTest::Name { local, namespace: Namespace::None },
+            Test::NameInUri => NodeTest::Name { local, namespace: uri() },
+        };
+        let positional = (plain != ALL_PLAIN).then_some(plain);
+        Some(Step { axis, test, predicates: self.take_predicates(), positional })
+    }
+}
