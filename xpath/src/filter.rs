@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::eval::{Evaluator, Focus};
 use crate::program::{Node, Program};
 use crate::syntax::{Branch, Expr};
-use crate::{FilterError, FilterSource, Limits, parser};
+use crate::{Document, FilterError, FilterSource, Limits, Overrun, parser};
 
 /// A compiled filter. Clones share it. Filters that differ only in spacing or prefixes are equal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +24,18 @@ impl Filter {
     /// Checks and compiles a filter. Every error but an overrun is found here, not while matching.
     pub fn compile(source: &FilterSource, limits: &Limits) -> Result<Self, FilterError> {
         parser::compile(source, limits).map(|program| Self(Arc::new(program)))
+    }
+
+    /// Whether the filter is true of `document`. The same inputs always take the same work.
+    pub fn matches(&self, document: &Document, context: &Context) -> Result<bool, Overrun> {
+        let mut evaluator = Evaluator::new(document, context);
+        for branch in self.branches() {
+            evaluator.strict = branch.strict;
+            if evaluator.boolean(branch.expr, Focus::ROOT)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Its alternatives, one for each expression of its source.

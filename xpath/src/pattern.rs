@@ -1,19 +1,102 @@
 //! The regular expressions of `matches()`.
+//!
+//! A lazy DFA reads a byte in constant time, except when it must build a state. It is driven by hand so that
+//! both costs are counted as work, and from an empty cache so that the count is the same on every node.
 
 use std::hash::{Hash, Hasher};
 
-use regex_automata::meta::Regex;
+use regex_automata::Input;
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::nfa::thompson::pikevm::PikeVM;
+use regex_automata::nfa::thompson::{self, NFA, WhichCaptures};
 
-use crate::FilterError;
+use crate::eval::Work;
+use crate::{FilterError, Overrun};
+
+/// The memory for all the patterns of one filter. A Unicode `\w` takes about 20 KB.
+pub(crate) const PATTERN_BYTES_MAX: usize = 8 << 20;
+const CACHE_BYTES_MAX: usize = 256 << 10;
 
 #[derive(Debug)]
-#[expect(dead_code)]
-pub(crate) struct Pattern(Regex);
+pub(crate) struct Pattern(DFA);
 
 impl Pattern {
-    pub(crate) fn new(text: &str, flags: &str) -> Result<Self, FilterError> {
-        let text = if flags.is_empty() { text.to_owned() } else { format!("(?{flags}){text}") };
-        Regex::new(&text).map(Self).map_err(FilterError::invalid)
+    /// Compiles a pattern, taking its size from `bytes_left`.
+    pub(crate) fn new(text: &str, flags: &str, bytes_left: &mut usize) -> Result<Self, FilterError> {
+        if let Some(flag) = flags.chars().find(|flag| !"imsx".contains(*flag)) {
+            return Err(FilterError::invalid(format_args!("the flag {flag:?} is not one of i, m, s and x")));
+        }
+        let syntax = regex_syntax::ParserBuilder::new()
+            .case_insensitive(flags.contains('i'))
+            .multi_line(flags.contains('m'))
+            .dot_matches_new_line(flags.contains('s'))
+            .ignore_whitespace(flags.contains('x'))
+            .nest_limit(32)
+            .build()
+            .parse(text)
+            .map_err(|error| match error {
+                regex_syntax::Error::Parse(error) => error.kind().to_string(),
+                regex_syntax::Error::Translate(error) => error.kind().to_string(),
+                other => other.to_string(),
+            })
+            .map_err(|cause| FilterError::invalid(format_args!("bad regular expression: {cause}")))?;
+        let too_large = || {
+            FilterError::limit(format_args!(
+                "the filter's patterns need more than the limit of {PATTERN_BYTES_MAX} bytes"
+            ))
+        };
+        let config = NFA::config().nfa_size_limit(Some(*bytes_left)).which_captures(WhichCaptures::Implicit);
+        let nfa =
+            thompson::Compiler::new().configure(config).build_from_hir(&syntax).map_err(|_| too_large())?;
+        *bytes_left = bytes_left.checked_sub(nfa.memory_usage()).ok_or_else(too_large)?;
+        let config = DFA::config()
+            .unicode_word_boundary(true)
+            .cache_capacity(CACHE_BYTES_MAX)
+            .skip_cache_capacity_check(true);
+        DFA::builder().configure(config).build_from_nfa(nfa).map(Self).map_err(FilterError::invalid)
+    }
+
+    pub(crate) fn cache(&self) -> Cache {
+        self.0.create_cache()
+    }
+
+    pub(crate) fn is_match(&self, text: &str, cache: &mut Cache, work: &Work) -> Result<bool, Overrun> {
+        if let Some(found) = self.run_dfa(text, cache, work)? {
+            return Ok(found);
+        }
+        // A DFA cannot find word boundaries in text that is not ASCII.
+        work.spend(self.states().saturating_mul(text.len() + 1))?;
+        let simulation = PikeVM::new_from_nfa(self.0.get_nfa().clone()).map_err(|_| Overrun)?;
+        Ok(simulation.is_match(&mut simulation.create_cache(), text))
+    }
+
+    /// `None` if the DFA cannot tell.
+    fn run_dfa(&self, text: &str, cache: &mut Cache, work: &Work) -> Result<Option<bool>, Overrun> {
+        let dfa = &self.0;
+        work.spend(4 + text.len() / 2)?;
+        let Ok(mut state) = dfa.start_state_forward(cache, &Input::new(text)) else { return Ok(None) };
+        for byte in text.bytes() {
+            if state.is_tagged() {
+                break;
+            }
+            let known = dfa.next_state_untagged(cache, state, byte);
+            state = if known.is_unknown() {
+                work.spend(32 + 2 * self.states())?;
+                let Ok(built) = dfa.next_state(cache, state, byte) else { return Ok(None) };
+                built
+            } else {
+                known
+            };
+        }
+        Ok(match state {
+            _ if state.is_quit() => None,
+            _ if state.is_tagged() => Some(state.is_match()),
+            _ => dfa.next_eoi_state(cache, state).ok().map(|last| last.is_match()),
+        })
+    }
+
+    fn states(&self) -> usize {
+        self.0.get_nfa().states().len()
     }
 }
 

@@ -62,7 +62,7 @@ pub(crate) enum Operation {
     Negate,
     Call(Function),
     /// `matches()` with its index in [`Program::patterns`].
-    Matches(u8),
+    Matches(u16),
     AbsolutePath,
     RelativePath,
     /// An expression, its predicates and then any steps.

@@ -2,6 +2,10 @@
 
 use std::borrow::Cow;
 
+use jiff::SignedDuration;
+use jiff::civil::date;
+use jiff::fmt::rfc2822;
+use jiff::fmt::temporal::Pieces;
 use roxmltree::Node;
 
 /// Whether `c` is white space to XML and XPath.
@@ -18,13 +22,10 @@ pub fn string_value<'a>(node: Node<'a, '_>) -> Cow<'a, str> {
         return node.text().unwrap_or_default().into();
     }
     let mut value = Cow::Borrowed("");
-    texts(node).for_each(|text| value += text);
+    for text in node.descendants().filter(Node::is_text) {
+        value += text.text().unwrap_or_default();
+    }
     value
-}
-
-/// The text nodes at or below `node`.
-pub(crate) fn texts<'a>(node: Node<'a, '_>) -> impl Iterator<Item = &'a str> {
-    node.descendants().filter(Node::is_text).filter_map(|text| text.text())
 }
 
 /// The number that `text` spells, or NaN. A leading `+` is read only when not `strict`.
@@ -40,4 +41,41 @@ pub fn number(text: &str, strict: bool) -> f64 {
         Some(b'0'..=b'9' | b'.') => text.parse().unwrap_or(f64::NAN),
         _ => f64::NAN,
     }
+}
+
+/// A number as XPath writes it, which is never with an exponent.
+pub(crate) fn number_text(number: f64) -> Cow<'static, str> {
+    match number {
+        0.0 => "0".into(),
+        f64::INFINITY => "Infinity".into(),
+        f64::NEG_INFINITY => "-Infinity".into(),
+        _ => number.to_string().into(),
+    }
+}
+
+/// XPath rounds a half upwards, and keeps the sign of a zero.
+pub(crate) fn round(number: f64) -> f64 {
+    let floor = number.floor();
+    (if number - floor >= 0.5 { floor + 1.0 } else { floor }).copysign(number)
+}
+
+/// The 64 bits of an integer written in decimal or as `0x...`.
+pub(crate) fn bits(text: &str) -> Option<u64> {
+    let text = text.trim_matches(is_space);
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok().or_else(|| text.parse().ok().map(i64::cast_unsigned)),
+    }
+}
+
+/// The time since 1970 of an ISO 8601 date or time, in UTC if it has no zone, or of an RFC 2822 one.
+pub(crate) fn time(text: &str) -> Option<SignedDuration> {
+    let text = text.trim_matches(is_space);
+    let Ok(pieces) = Pieces::parse(text.strip_suffix("UTC").map_or(text, str::trim_end)) else {
+        let parser = rfc2822::DateTimeParser::new().relaxed_weekday(true);
+        return parser.parse_timestamp(text).ok().map(|time| time.as_duration());
+    };
+    let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    let offset = pieces.to_numeric_offset().map_or(0, |offset| offset.seconds());
+    Some(civil.duration_since(date(1970, 1, 1).into()) - SignedDuration::from_secs(offset.into()))
 }

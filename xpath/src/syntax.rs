@@ -92,7 +92,6 @@ pub struct Step<'a> {
     /// The predicates. One of type [`Type::Number`] is a position.
     pub predicates: Exprs<'a>,
     /// How many predicates come before the first that depends on position, if one does.
-    #[expect(dead_code)]
     pub(crate) positional: Option<u8>,
 }
 
@@ -180,6 +179,14 @@ spelled! {
     Operator { Add "+", Subtract "-", Multiply "*", Divide "div", Modulo "mod", }
 }
 
+impl Step<'_> {
+    /// Whether it is `axis::node()` with no predicate.
+    #[inline]
+    pub(crate) fn is_bare(&self, axis: Axis) -> bool {
+        self.axis == axis && self.test == NodeTest::Node && self.predicates.is_empty()
+    }
+}
+
 impl Comparison {
     /// The comparison that says the same with its operands swapped.
     pub fn flipped(self) -> Self {
@@ -237,6 +244,26 @@ impl<'a> Expr<'a> {
         self.node().value_type()
     }
 
+    /// The exact value of a literal that is a whole number.
+    #[inline]
+    pub(crate) fn integer(self) -> Option<u64> {
+        match self.node() {
+            Node::Integer(bytes) => Some(u64::from_ne_bytes(bytes)),
+            _ => None,
+        }
+    }
+
+    /// Whether it is inside a predicate, yet has the same value for every node tested.
+    #[inline]
+    pub(crate) fn is_invariant(self) -> bool {
+        matches!(self.node(), Node::Parent { invariant: true, .. })
+    }
+
+    /// Its nodes. Strings are stored once, so equal expressions of one branch have equal nodes.
+    pub(crate) fn nodes(self) -> &'a [Node] {
+        &self.program.nodes[self.index as usize..][..self.node().size() as usize]
+    }
+
     #[inline]
     pub(crate) fn node(self) -> Node {
         self.program.node(self.index)
@@ -266,11 +293,17 @@ pub struct Exprs<'a> {
     end: u32,
 }
 
-impl Exprs<'_> {
+impl<'a> Exprs<'a> {
     /// Whether none is left.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.index == self.end
+    }
+
+    /// The next argument of a call, which its function requires.
+    #[inline]
+    pub(crate) fn argument(&mut self) -> Expr<'a> {
+        self.next().expect("the parser counts arguments")
     }
 
     #[inline]
@@ -315,6 +348,20 @@ impl<'a> Steps<'a> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// An upper bound on the steps and predicates that are left.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        (self.0.end - self.0.index) as usize
+    }
+
+    #[inline]
+    pub(crate) fn axes(&self) -> impl Iterator<Item = Axis> {
+        self.0.clone().filter_map(|part| match part.node() {
+            Node::Step { axis, .. } => Some(axis),
+            _ => None,
+        })
     }
 
     #[inline]

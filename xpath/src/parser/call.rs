@@ -4,6 +4,7 @@ use super::{Mark, Parser, Result, Uses};
 use crate::FilterError;
 use crate::pattern::Pattern;
 use crate::program::Operation;
+use crate::scalar::time;
 use crate::syntax::Function;
 
 impl Parser<'_> {
@@ -48,22 +49,30 @@ impl Parser<'_> {
             [_, pattern, flags @ ..] if function == Function::Matches => {
                 return self.pattern(*pattern, flags.first().copied()).map(Operation::Matches);
             }
+            _ if matches!(function, Function::Seconds | Function::Timediff) => {
+                let is_bad =
+                    |argument: &&Mark| self.literal(**argument).is_some_and(|text| time(text).is_none());
+                if let Some(bad) = arguments.iter().find(is_bad) {
+                    return Err(self.error(bad.byte, "this is not a time such as '2016-01-31T12:00:00Z'"));
+                }
+            }
             _ => {}
         }
         Ok(Operation::Call(function))
     }
 
     /// Compiles a regular expression, and returns its index.
-    fn pattern(&mut self, pattern: Mark, flags: Option<Mark>) -> Result<u8> {
+    fn pattern(&mut self, pattern: Mark, flags: Option<Mark>) -> Result<u16> {
         let quoted = |argument: Mark| {
             let cause = "matches() needs its pattern and flags as strings in quotes";
-            self.literal(argument).ok_or_else(|| self.error(argument.byte, cause))
+            self.literal(argument).map(str::to_owned).ok_or_else(|| self.error(argument.byte, cause))
         };
         let (text, flags) = (quoted(pattern)?, flags.map(quoted).transpose()?.unwrap_or_default());
         let place = |error: FilterError| error.at(self.lexer.xpath, pattern.byte);
-        let index = u8::try_from(self.out.patterns.len())
-            .map_err(|_| place(FilterError::limit("the filter has more than the limit of 256 patterns")))?;
-        let compiled = Pattern::new(text, flags).map_err(place)?;
+        let index = u16::try_from(self.out.patterns.len()).map_err(|_| {
+            place(FilterError::limit("the filter has more than the limit of 65,536 patterns"))
+        })?;
+        let compiled = Pattern::new(&text, &flags, &mut self.out.pattern_bytes_left).map_err(place)?;
         self.out.patterns.push(compiled);
         Ok(index)
     }

@@ -6,12 +6,12 @@
 mod call;
 mod path;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::BitOrAssign;
 
 use crate::lexer::{Lexer, Token};
-use crate::pattern::Pattern;
+use crate::pattern::{PATTERN_BYTES_MAX, Pattern};
 use crate::program::{Node, Operation, Program, Span};
 use crate::syntax::{Comparison, Operator, Type, number};
 use crate::{Expression, FilterError, FilterSource, Limits};
@@ -22,8 +22,12 @@ pub(crate) fn compile(source: &FilterSource, limits: &Limits) -> Result<Program>
     if source.any.is_empty() {
         return Err(FilterError::invalid("a filter needs at least one XPath"));
     }
-    let mut out =
-        Output { nodes: Vec::with_capacity(32), strings: String::with_capacity(128), patterns: Vec::new() };
+    let mut out = Output {
+        nodes: Vec::with_capacity(32),
+        strings: String::with_capacity(128),
+        patterns: Vec::new(),
+        pattern_bytes_left: PATTERN_BYTES_MAX,
+    };
     for expression in &source.any {
         let xpath = &expression.xpath;
         if xpath.len() > limits.xpath_bytes_max {
@@ -34,8 +38,8 @@ pub(crate) fn compile(source: &FilterSource, limits: &Limits) -> Result<Program>
             )));
         }
         let lexer = Lexer::new(xpath)?;
-        let uris = HashMap::new();
-        Parser { lexer, expression, limits, out: &mut out, uris, depth: 0, peak: 0, predicates: 0 }
+        let stored = BTreeMap::new();
+        Parser { lexer, expression, limits, out: &mut out, stored, depth: 0, peak: 0, predicates: 0 }
             .branch()?;
         if u32::try_from(out.nodes.len().max(out.strings.len())).is_err() {
             return Err(FilterError::limit("the filter is larger than 4 GiB"));
@@ -53,6 +57,7 @@ struct Output {
     nodes: Vec<Node>,
     strings: String,
     patterns: Vec<Pattern>,
+    pattern_bytes_left: usize,
 }
 
 struct Parser<'a> {
@@ -60,8 +65,8 @@ struct Parser<'a> {
     expression: &'a Expression,
     limits: &'a Limits,
     out: &'a mut Output,
-    /// Where the URI of each prefix used so far is stored.
-    uris: HashMap<&'a str, Span>,
+    /// Where each string seen so far is stored.
+    stored: BTreeMap<&'a str, Span>,
     depth: usize,
     /// The greatest depth within the comparison being read.
     peak: usize,
@@ -90,7 +95,7 @@ struct Mark {
     byte: usize,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     fn branch(&mut self) -> Result<()> {
         if self.lexer.token == Token::End {
             return Err(FilterError::invalid("the XPath is empty"));
@@ -274,10 +279,12 @@ impl Parser<'_> {
         self.out.nodes.insert(start.node, Node::Parent { operation, invariant, size });
     }
 
-    fn store(&mut self, text: &str) -> Span {
-        let start = self.out.strings.len() as u32;
-        self.out.strings.push_str(text);
-        Span { start, end: self.out.strings.len() as u32 }
+    fn store(&mut self, text: &'a str) -> Span {
+        *self.stored.entry(text).or_insert_with(|| {
+            let start = self.out.strings.len() as u32;
+            self.out.strings.push_str(text);
+            Span { start, end: self.out.strings.len() as u32 }
+        })
     }
 
     #[inline]

@@ -131,20 +131,14 @@ impl<'a> Parser<'a> {
     }
 
     fn uri(&mut self, prefix: &'a str) -> Result<Span> {
-        if let Some(&span) = self.uris.get(prefix) {
-            return Ok(span);
+        match self.expression.namespaces.get(prefix) {
+            _ if prefix == "xml" => Ok(self.store(roxmltree::NS_XML_URI)),
+            Some(uri) => Ok(self.store(uri)),
+            None => Err(self.error(
+                self.lexer.start,
+                format_args!("the prefix '{prefix}' is not bound; give its namespace, or write *: for any"),
+            )),
         }
-        let span = match self.expression.namespaces.get(prefix) {
-            _ if prefix == "xml" => self.store(roxmltree::NS_XML_URI),
-            Some(uri) => self.store(uri),
-            None => {
-                let cause =
-                    format!("the prefix '{prefix}' is not bound; give its namespace, or write *: for any");
-                return Err(self.error(self.lexer.start, cause));
-            }
-        };
-        self.uris.insert(prefix, span);
-        Ok(span)
     }
 
     /// Reads any predicates. Returns how many precede the first that depends on position, or `ALL_PLAIN`.

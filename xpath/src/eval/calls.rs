@@ -1,0 +1,125 @@
+//! The functions that return a boolean or a number.
+
+use jiff::SignedDuration;
+use roxmltree::NS_XML_URI;
+
+use super::{Evaluator, Focus, Result};
+use crate::program::{Node, Operation};
+use crate::scalar::{bits, round, time};
+use crate::syntax::{Expr, Exprs, Function, Kind, Type};
+
+impl<'a> Evaluator<'a> {
+    pub(super) fn boolean_call(
+        &self,
+        call: Expr<'a>,
+        function: Function,
+        mut arguments: Exprs<'a>,
+        focus: Focus,
+    ) -> Result<bool> {
+        match function {
+            Function::True => Ok(true),
+            Function::False => Ok(false),
+            Function::Boolean => self.boolean(arguments.argument(), focus),
+            Function::Not => self.boolean(arguments.argument(), focus).map(|holds| !holds),
+            Function::Band => {
+                Ok(self.bits(arguments.argument(), focus)? & self.bits(arguments.argument(), focus)? != 0)
+            }
+            Function::Lang => self.is_in_language(&self.string(arguments.argument(), focus)?, focus),
+            Function::Matches => self.matches(call, &self.string(arguments.argument(), focus)?),
+            _ => self.search(function, arguments, focus),
+        }
+    }
+
+    fn search(&self, function: Function, mut arguments: Exprs<'a>, focus: Focus) -> Result<bool> {
+        let (text, part) =
+            (self.string(arguments.argument(), focus)?, self.string(arguments.argument(), focus)?);
+        Ok(match function {
+            Function::StartsWith => text.starts_with(&*part),
+            Function::EndsWith => text.ends_with(&*part),
+            _ => text.contains(&*part),
+        })
+    }
+
+    fn matches(&self, call: Expr<'a>, text: &str) -> Result<bool> {
+        let Node::Parent { operation: Operation::Matches(index), .. } = call.node() else {
+            unreachable!("the parser compiles every pattern")
+        };
+        let pattern = &call.program.patterns[usize::from(index)];
+        let mut caches = self.memo().patterns.borrow_mut();
+        pattern.is_match(text, caches.entry(index).or_insert_with(|| pattern.cache().into()), &self.work)
+    }
+
+    fn is_in_language(&self, wanted: &str, focus: Focus) -> Result<bool> {
+        for node in self.node(focus.item).ancestors() {
+            self.work.spend(1 + node.attributes().len())?;
+            if let Some(language) = node.attribute((NS_XML_URI, "lang")) {
+                return Ok(language.split_at_checked(wanted.len()).is_some_and(|(start, rest)| {
+                    start.eq_ignore_ascii_case(wanted) && (rest.is_empty() || rest.starts_with('-'))
+                }));
+            }
+        }
+        Ok(false)
+    }
+
+    /// An argument of `band`, which has no bits if it is not a 64-bit integer.
+    fn bits(&self, expr: Expr<'a>, focus: Focus) -> Result<u64> {
+        match (expr.integer(), expr.kind()) {
+            (Some(exact), _) => Ok(exact),
+            (_, Kind::Negate(operand)) => self.bits(operand, focus).map(u64::wrapping_neg),
+            _ if matches!(expr.value_type(), Type::Nodes | Type::String) => {
+                let text = self.string(expr, focus)?;
+                self.work.spend(text.len() / 2).map(|()| bits(&text).unwrap_or(0))
+            }
+            _ => {
+                let number = self.number(expr, focus)?;
+                let fits = number.fract() == 0.0 && (i64::MIN as f64..u64::MAX as f64).contains(&number);
+                Ok(if fits { number as i128 as u64 } else { 0 })
+            }
+        }
+    }
+
+    pub(super) fn number_call(
+        &self,
+        function: Function,
+        mut arguments: Exprs<'a>,
+        focus: Focus,
+    ) -> Result<f64> {
+        match function {
+            Function::Last => Ok(focus.size.into()),
+            Function::Position => Ok(focus.position.into()),
+            Function::Count => self.nodes(arguments.argument(), focus).map(|items| items.len() as f64),
+            Function::Sum => self.sum(arguments.argument(), focus),
+            Function::StringLength => {
+                self.string_or_context(arguments, focus).map(|text| text.chars().count() as f64)
+            }
+            Function::Number if arguments.is_empty() => self.read_number(&self.string_value(focus.item)?),
+            Function::Number => self.number(arguments.argument(), focus),
+            Function::Floor => self.number(arguments.argument(), focus).map(f64::floor),
+            Function::Ceiling => self.number(arguments.argument(), focus).map(f64::ceil),
+            Function::Round => self.number(arguments.argument(), focus).map(round),
+            Function::Seconds => {
+                Ok(self.time(arguments.argument(), focus)?.map_or(f64::NAN, |time| time.as_secs_f64()))
+            }
+            _ => self.timediff(arguments, focus),
+        }
+    }
+
+    fn sum(&self, nodes: Expr<'a>, focus: Focus) -> Result<f64> {
+        let items = self.nodes(nodes, focus)?;
+        items.iter().try_fold(0.0, |sum, &item| Ok(sum + self.read_number(&self.string_value(item)?)?))
+    }
+
+    fn timediff(&self, mut arguments: Exprs<'a>, focus: Focus) -> Result<f64> {
+        let from = self.time(arguments.argument(), focus)?;
+        let until = match arguments.next() {
+            Some(until) => self.time(until, focus)?,
+            None => Some(SignedDuration::from_millis(self.published_ms)),
+        };
+        Ok(from.zip(until).map_or(f64::NAN, |(from, until)| (until - from).as_millis_f64()))
+    }
+
+    fn time(&self, expr: Expr<'a>, focus: Focus) -> Result<Option<SignedDuration>> {
+        let text = self.string(expr, focus)?;
+        self.work.spend(32 + text.len() / 2).map(|()| time(&text))
+    }
+}

@@ -1,0 +1,100 @@
+//! `or`. A long list such as `id = 'a' or id = 'b' or ...` reads `id` once and looks its values up.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use super::compare::LOOKUP;
+use super::stream::TryAny;
+use super::{Evaluator, Focus, Result, once};
+use crate::syntax::{Comparison, Expr, Exprs, Kind, Type};
+
+/// Expressions with fewer nodes than this, about eight terms, are always read term by term.
+const LONG: u32 = 32;
+/// The work of grouping a list, for each of its nodes. It is done only once as much has been spent anyway.
+const GROUPING: usize = 16;
+
+/// The terms of an `or`.
+#[derive(Default)]
+pub(super) struct List<'a> {
+    equalities: Vec<Equalities<'a>>,
+    others: Vec<Expr<'a>>,
+}
+
+/// The constants with which one node-set is compared.
+struct Equalities<'a> {
+    nodes: Expr<'a>,
+    texts: HashSet<&'a str>,
+    numbers: HashSet<u64>,
+}
+
+impl<'a> List<'a> {
+    fn new(terms: Exprs<'a>) -> Self {
+        let (mut list, mut places) = (Self::default(), HashMap::new());
+        for term in terms {
+            let Some((nodes, constant)) = equality(term) else {
+                list.others.push(term);
+                continue;
+            };
+            let place = *places.entry(nodes.nodes()).or_insert_with(|| {
+                list.equalities.push(Equalities { nodes, texts: HashSet::new(), numbers: HashSet::new() });
+                list.equalities.len() - 1
+            });
+            let group = &mut list.equalities[place];
+            match constant {
+                Constant::Text(text) => group.texts.insert(text),
+                Constant::Number(number) => group.numbers.insert(key(number)),
+            };
+        }
+        list
+    }
+}
+
+enum Constant<'a> {
+    Text(&'a str),
+    Number(f64),
+}
+
+/// The two sides of `nodes = constant`, in either order.
+fn equality(term: Expr<'_>) -> Option<(Expr<'_>, Constant<'_>)> {
+    let Kind::Compare(Comparison::Equal, left, right) = term.kind() else { return None };
+    [(left, right), (right, left)].into_iter().find_map(|(nodes, other)| match other.kind() {
+        _ if nodes.value_type() != Type::Nodes || nodes.is_invariant() => None,
+        Kind::Literal(text) => Some((nodes, Constant::Text(text))),
+        Kind::Number(number) => Some((nodes, Constant::Number(number))),
+        _ => None,
+    })
+}
+
+/// Adding zero turns -0 into 0. No constant is NaN.
+fn key(number: f64) -> u64 {
+    (number + 0.0).to_bits()
+}
+
+impl<'a> Evaluator<'a> {
+    pub(super) fn or(&self, whole: Expr<'a>, terms: Exprs<'a>, focus: Focus) -> Result<bool> {
+        let size = whole.node().size();
+        let grouping = GROUPING * size as usize;
+        for term in terms.clone() {
+            if size >= LONG && self.work.spent() > grouping as u64 {
+                let group = || self.work.spend(grouping).map(|()| Rc::new(List::new(terms)));
+                return self.any_of(&*once(&self.memo().lists, whole, group)?, focus);
+            }
+            if self.boolean(term, focus)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn any_of(&self, list: &List<'a>, focus: Focus) -> Result<bool> {
+        let found = list.equalities.iter().try_any(|Equalities { nodes, texts, numbers }| {
+            self.any(*nodes, focus, &mut |item| {
+                let text = self.string_value(item)?;
+                self.work.spend(LOOKUP + text.len() / 8)?;
+                Ok(texts.contains(&*text)
+                    || (!numbers.is_empty() && numbers.contains(&key(self.read_number(&text)?))))
+            })
+        })?;
+        Ok(found || list.others.iter().try_any(|term| self.boolean(*term, focus))?)
+    }
+}

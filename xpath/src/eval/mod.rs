@@ -1,0 +1,219 @@
+//! Evaluates a compiled filter on one document.
+//!
+//! Types are known from the parser, so there is no boxed value: an expression is asked for its boolean, number,
+//! string or nodes, and does no more than that answer needs.
+
+mod axis;
+mod calls;
+mod compare;
+mod ids;
+mod item;
+mod lists;
+mod sets;
+mod stream;
+mod strings;
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use regex_automata::hybrid::dfa::Cache;
+
+pub(crate) use self::item::Item;
+use self::stream::TryAny;
+use crate::scalar::{self, number_text};
+use crate::syntax::{Expr, Kind, Operator, Type};
+use crate::{Context, Document, Overrun};
+
+type Result<T> = std::result::Result<T, Overrun>;
+
+/// The work that an evaluation has done, and may do.
+pub(crate) struct Work {
+    left: Cell<u64>,
+    max: u64,
+}
+
+impl Work {
+    #[inline]
+    pub(crate) fn spend(&self, units: usize) -> Result<()> {
+        self.left.set(self.left.get().checked_sub(units as u64).ok_or(Overrun)?);
+        Ok(())
+    }
+
+    #[inline]
+    fn spent(&self) -> u64 {
+        self.max - self.left.get()
+    }
+}
+
+/// XPath's context: a node, and its place among the nodes being filtered.
+#[derive(Clone, Copy)]
+pub(crate) struct Focus {
+    item: Item,
+    position: u32,
+    size: u32,
+}
+
+impl Focus {
+    pub(crate) const ROOT: Self = Self::on(Item::ROOT);
+
+    pub(crate) const fn on(item: Item) -> Self {
+        Self { item, position: 1, size: 1 }
+    }
+}
+
+/// Results by the index of their expression.
+type Table<T> = RefCell<BTreeMap<u32, T>>;
+
+/// What is worked out once in an evaluation. It keeps `//a[. = //b]` and its like from taking quadratic time.
+#[derive(Default)]
+struct Memo<'a> {
+    booleans: Table<bool>,
+    numbers: Table<f64>,
+    strings: Table<Cow<'a, str>>,
+    nodes: Table<Rc<Vec<Item>>>,
+    values: Table<Rc<compare::Values<'a>>>,
+    lists: Table<Rc<lists::List<'a>>>,
+    patterns: RefCell<BTreeMap<u16, Box<Cache>>>,
+    ids: OnceCell<HashMap<&'a str, Item>>,
+}
+
+pub(crate) struct Evaluator<'a> {
+    /// The mode of the branch being evaluated.
+    pub(crate) strict: bool,
+    tree: &'a roxmltree::Document<'a>,
+    published_ms: i64,
+    work: Work,
+    open_steps: Cell<u32>,
+    memo: OnceCell<Box<Memo<'a>>>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub(crate) fn new(document: &'a Document, context: &Context) -> Self {
+        Self {
+            strict: false,
+            tree: document.tree(),
+            published_ms: context.published_ms,
+            work: Work { left: Cell::new(context.work_max), max: context.work_max },
+            open_steps: Cell::new(0),
+            memo: OnceCell::new(),
+        }
+    }
+
+    /// `boolean(expr)`
+    pub(crate) fn boolean(&self, expr: Expr<'a>, focus: Focus) -> Result<bool> {
+        match expr.value_type() {
+            Type::Nodes => self.any(expr, focus, &mut |_| Ok(true)),
+            Type::Number => self.number(expr, focus).map(|number| number != 0.0 && !number.is_nan()),
+            Type::String => self.string(expr, focus).map(|text| !text.is_empty()),
+            Type::Boolean => self.remember(
+                |memo| &memo.booleans,
+                expr,
+                || match expr.kind() {
+                    Kind::Compare(how, left, right) => self.compare(how, left, right, focus),
+                    Kind::And(operands) => self.every(operands, focus),
+                    Kind::Or(operands) => self.or(expr, operands, focus),
+                    Kind::Call(function, arguments) => self.boolean_call(expr, function, arguments, focus),
+                    _ => unreachable!("no other expression is a boolean"),
+                },
+            ),
+        }
+    }
+
+    #[inline]
+    fn every(&self, mut exprs: impl Iterator<Item = Expr<'a>>, focus: Focus) -> Result<bool> {
+        Ok(!exprs.try_any(|expr| Ok(!self.boolean(expr, focus)?))?)
+    }
+
+    /// `number(expr)`
+    fn number(&self, expr: Expr<'a>, focus: Focus) -> Result<f64> {
+        match expr.value_type() {
+            Type::Nodes | Type::String => self.read_number(&self.string(expr, focus)?),
+            Type::Boolean => self.boolean(expr, focus).map(f64::from),
+            Type::Number => self.remember(
+                |memo| &memo.numbers,
+                expr,
+                || match expr.kind() {
+                    Kind::Number(number) => Ok(number),
+                    Kind::Negate(operand) => Ok(-self.number(operand, focus)?),
+                    Kind::Arithmetic(first, mut terms) => terms
+                        .try_fold(self.number(first, focus)?, |left, (operator, right)| {
+                            self.apply(operator, left, self.number(right, focus)?)
+                        }),
+                    Kind::Call(function, arguments) => self.number_call(function, arguments, focus),
+                    _ => unreachable!("no other expression is a number"),
+                },
+            ),
+        }
+    }
+
+    fn apply(&self, operator: Operator, left: f64, right: f64) -> Result<f64> {
+        Ok(match operator {
+            Operator::Add => left + right,
+            Operator::Subtract => left - right,
+            Operator::Multiply => left * right,
+            Operator::Divide => left / right,
+            Operator::Modulo => self.work.spend(8).map(|()| left % right)?,
+        })
+    }
+
+    /// `string(expr)`
+    pub(crate) fn string(&self, expr: Expr<'a>, focus: Focus) -> Result<Cow<'a, str>> {
+        let text = self.remember(
+            |memo| &memo.strings,
+            expr,
+            || match (expr.value_type(), expr.kind()) {
+                (_, Kind::Literal(text)) => Ok(text.into()),
+                (Type::String, Kind::Call(function, arguments)) => {
+                    self.string_call(function, arguments, focus)
+                }
+                (Type::Number, _) => self.work.spend(32).and(self.number(expr, focus).map(number_text)),
+                (Type::Boolean, _) => Ok(if self.boolean(expr, focus)? { "true" } else { "false" }.into()),
+                _ => self.first(expr, focus)?.map_or(Ok("".into()), |item| self.string_value(item)),
+            },
+        )?;
+        // This pays for one quick pass by the caller, such as a comparison or a copy.
+        self.work.spend(text.len() / 8).map(|()| text)
+    }
+
+    pub(crate) fn string_value(&self, item: Item) -> Result<Cow<'a, str>> {
+        let mut value = Cow::Borrowed("");
+        self.pieces(item, |piece| {
+            self.work.spend(piece.len() / 8)?;
+            value += piece;
+            Ok(false)
+        })?;
+        Ok(value)
+    }
+
+    fn read_number(&self, text: &str) -> Result<f64> {
+        self.work.spend(3 + text.len() / 4).map(|()| scalar::number(text, self.strict))
+    }
+
+    fn memo(&self) -> &Memo<'a> {
+        self.memo.get_or_init(Box::default)
+    }
+
+    /// Computes the value of `expr`, only once if it is invariant.
+    #[inline]
+    fn remember<T: Clone>(
+        &self,
+        table: for<'m> fn(&'m Memo<'a>) -> &'m Table<T>,
+        expr: Expr,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.work.spend(1)?;
+        if expr.is_invariant() { once(table(self.memo()), expr, compute) } else { compute() }
+    }
+}
+
+#[inline(never)]
+fn once<T: Clone>(table: &Table<T>, expr: Expr, compute: impl FnOnce() -> Result<T>) -> Result<T> {
+    if let Some(known) = table.borrow().get(&expr.index) {
+        return Ok(known.clone());
+    }
+    let value = compute()?;
+    table.borrow_mut().insert(expr.index, value.clone());
+    Ok(value)
+}
