@@ -1,0 +1,103 @@
+//! The signature of a document.
+
+mod walk;
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use netx_xpath::Document;
+use serde::{Deserialize, Serialize};
+pub(crate) use walk::gather;
+
+use crate::{
+    FilterSignature, Structure,
+    dividend::Dividend,
+    factors::{Factors, is_zero},
+    feature::{Feature, Kind, Name, every_place},
+    wants::Shareable,
+};
+
+/// Past this, the names with the most values give ANY(name) in their place.
+const FACTORS_WANTED: usize = 1024;
+/// A document with so many names that even then it has more than this gets the signature zero.
+const FACTORS_MAX: usize = 4096;
+
+/// The distinct names of a document's elements and attributes, in order.
+pub fn names(document: &Document) -> Vec<Name> {
+    let mut names = foldhash::HashSet::default();
+    for element in document.tree().descendants().filter(|node| node.is_element()) {
+        names.insert(Name::element(element.tag_name().name()));
+        names.extend(element.attributes().map(|attribute| Name::attribute(attribute.name())));
+    }
+    let mut names = Vec::from_iter(names);
+    names.sort_unstable();
+    names
+}
+
+/// The product of a document's features. The signature of every filter that matches the document divides it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DocumentSignature {
+    root: Name,
+    factors: Factors<FACTORS_MAX>,
+}
+
+impl DocumentSignature {
+    /// Takes one pass over the document.
+    pub fn of(document: &Document) -> Self {
+        let (mut features, _) = gather(document, &Shareable);
+        if features.len() > FACTORS_WANTED {
+            generalise(&mut features);
+        }
+        let root = Name::element(document.tree().root_element().tag_name().name());
+        Self { root, factors: Factors::multiple_of(features) }
+    }
+
+    /// The root element's name.
+    pub fn root(&self) -> Name {
+        self.root
+    }
+
+    /// Its names and edges.
+    pub fn structure(&self) -> Structure {
+        Structure::of(&self.factors)
+    }
+
+    /// In order, the [places](crate::FilterSignature::places) of all anchors under this name that it could have.
+    pub fn places(&self, name: Name) -> Vec<u64> {
+        let start = self.factors.partition_point(|feature| feature.tag() < name.tag());
+        let own = self.factors[start..].iter().take_while(|feature| feature.tag() == name.tag());
+        if is_zero(&self.factors) || own.clone().any(|feature| feature.kind() == Kind::Any) {
+            return every_place();
+        }
+        own.map(|feature| feature.place()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Whether one of the filter's alternatives divides it. If none does, the filter does not match.
+    pub fn is_divisible_by(&self, filter: &FilterSignature) -> bool {
+        let dividend = self.dividend();
+        filter.divisors().any(|divisor| dividend.is_divisible_by(divisor))
+    }
+
+    pub(crate) fn features(&self) -> &[Feature] {
+        &self.factors
+    }
+
+    pub(crate) fn dividend(&self) -> Dividend<'_> {
+        Dividend::new(&self.factors)
+    }
+}
+
+/// Replaces the values of one name after another by ANY(name), until few enough features are left.
+fn generalise(features: &mut Vec<Feature>) {
+    let mut excess = features.len() - FACTORS_WANTED;
+    let runs = features.chunk_by_mut(|a, b| (a.tag(), a.kind()) == (b.tag(), b.kind()));
+    let mut values: Vec<_> = runs.filter(|run| run[0].kind() == Kind::Value && run.len() > 1).collect();
+    values.sort_by_key(|run| Reverse(run.len()));
+    for run in values {
+        if excess == 0 {
+            break;
+        }
+        excess = excess.saturating_sub(run.len() - 1);
+        run.fill(Feature::any(run[0].tag()));
+    }
+    features.dedup();
+}

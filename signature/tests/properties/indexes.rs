@@ -1,0 +1,127 @@
+//! Each index against a scan, while entries come and go.
+
+use std::collections::BTreeMap;
+
+use netx_signature::{
+    DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex, Structure, Verdict,
+};
+use netx_xpath::Context;
+use rand::RngExt;
+
+use crate::{
+    CONTEXT, matches,
+    random::{Random, compile, parse},
+};
+
+/// Grows, shrinks to nearly nothing and grows again. `step` gets a key and whether to insert under it.
+fn churn(random: &mut Random, mut step: impl FnMut(&mut Random, u32, bool, bool)) {
+    for round in 0..3600 {
+        let inserting = random.0.random_bool(if round / 1200 == 1 { 0.02 } else { 0.8 });
+        let key = random.0.random_range(0..300);
+        step(random, key, inserting, round % 90 == 0);
+    }
+}
+
+fn keys_where<V>(model: &BTreeMap<u32, V>, test: impl Fn(&V) -> bool) -> Vec<u32> {
+    model.iter().filter(|(_, value)| test(value)).map(|(&key, _)| key).collect()
+}
+
+#[test]
+fn the_profile_index_and_the_matcher_equal_a_scan() {
+    let mut random = Random::new(7);
+    let pool: Vec<_> = (0..400).map(|_| random.filter().1).collect();
+    let (mut index, mut matcher, mut model) = (ProfileIndex::default(), Matcher::default(), BTreeMap::new());
+    churn(&mut random, |random, key, inserting, checking| {
+        if inserting {
+            let filter = &pool[random.0.random_range(0..pool.len())];
+            index.insert(key, &FilterSignature::of(filter));
+            matcher.insert(key, filter.clone());
+            model.insert(key, filter);
+        } else {
+            let held = model.remove(&key).is_some();
+            assert_eq!((index.remove(&key), matcher.remove(&key)), (held, held));
+        }
+        assert_eq!((index.len(), matcher.len()), (model.len(), model.len()));
+        if checking {
+            let document = random.document();
+            let signature = DocumentSignature::of(&document);
+            let dividing =
+                keys_where(&model, |filter| signature.is_divisible_by(&FilterSignature::of(filter)));
+            assert_eq!(index.candidates(&signature), dividing);
+            let matched: Vec<_> = matcher.matches(&document, &CONTEXT).iter().map(|&(key, _)| key).collect();
+            assert_eq!(matched, keys_where(&model, |filter| matches(filter, &document)));
+        }
+    });
+}
+
+#[test]
+fn the_document_index_equals_a_scan() {
+    let mut random = Random::new(8);
+    let pool: Vec<_> = (0..400).map(|_| DocumentSignature::of(&random.document())).collect();
+    let (mut index, mut model) = (DocumentIndex::default(), BTreeMap::new());
+    churn(&mut random, |random, key, inserting, checking| {
+        if inserting {
+            let signature = &pool[random.0.random_range(0..pool.len())];
+            index.insert(key, signature);
+            model.insert(key, signature);
+        } else {
+            assert_eq!(index.remove(&key), model.remove(&key).is_some());
+        }
+        assert_eq!(index.len(), model.len());
+        for _ in 0..if checking { 8 } else { 0 } {
+            let (source, filter) = random.filter();
+            let filter = FilterSignature::of(&filter);
+            assert_eq!(
+                index.candidates(&filter),
+                keys_where(&model, |one| one.is_divisible_by(&filter)),
+                "{source}"
+            );
+        }
+    });
+}
+
+#[test]
+fn thousands_of_ranges_and_values_equal_a_scan() {
+    let mut random = Random::new(9);
+    let mut number = |limit: i32| random.0.random_range(-limit..limit);
+    let shape = |n: usize| match (n % 4, number(90), number(90), 1 << (number(4) + 4)) {
+        (0, x, y, width) => format!("//p[x > {x} and x <= {} and y >= {y} and y < {}]", x + width, y + width),
+        (1, x, y, _) => format!("//p[x < {x} and y > {y}]"),
+        _ => format!("//p[z = {n}]"),
+    };
+    let filters: Vec<_> = (0..8000).map(shape).map(|xpath| compile(&xpath)).collect();
+    let mut matcher = Matcher::default();
+    filters.iter().enumerate().for_each(|(key, filter)| matcher.insert(key, filter.clone()));
+    (0..filters.len()).step_by(5).for_each(|key| assert!(matcher.remove(&key)));
+    for n in 0..12 {
+        let second = if n % 2 == 0 { format!("<x>{}</x>", number(90)) } else { String::new() };
+        let document =
+            parse(&format!("<p><x>{}</x>{second}<y>{}</y><z>{}</z></p>", number(90), number(90), n * 601));
+        let due = (0..filters.len()).filter(|&key| key % 5 != 0 && matches(&filters[key], &document));
+        assert_eq!(
+            matcher.matches(&document, &CONTEXT),
+            Vec::from_iter(due.map(|key| (key, Verdict::Match)))
+        );
+    }
+}
+
+#[test]
+fn an_overrun_is_reported_and_harms_no_other_filter() {
+    let mut matcher = Matcher::default();
+    matcher.insert(1, compile("//a[count(following::a[count(preceding::a) = -1]) = 1]"));
+    matcher.insert(2, compile("/r"));
+    let document = parse(&format!("<r>{}</r>", "<a/>".repeat(100)));
+    let verdicts = matcher.matches(&document, &Context { work_max: 1000, ..CONTEXT });
+    assert_eq!(verdicts, [(1, Verdict::Overrun), (2, Verdict::Match)]);
+}
+
+#[test]
+fn a_structure_grows_to_admit_each_of_its_documents() {
+    let structure = |xml| DocumentSignature::of(&parse(xml)).structure();
+    let admits = |structure: &Structure, xpath| structure.admits(&FilterSignature::of(&compile(xpath)));
+    let mut all = Structure::default();
+    assert!(!admits(&all, "/r") && all.absorb(&structure("<r><a>1</a></r>")));
+    assert!(!all.absorb(&structure("<r><a>2</a><a/></r>")));
+    assert!(admits(&all, "/r[a = 3]") && !admits(&all, "//b = 3") && !admits(&all, "/a"));
+    assert!(all.absorb(&structure("<r><b/></r>")) && admits(&all, "//b = 3"));
+}

@@ -1,0 +1,74 @@
+//! Signatures lose no match, prune what they should, and their indexes agree with a scan.
+
+mod indexes;
+mod limits;
+mod pruning;
+mod random;
+
+use netx_signature::{
+    DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex, Verdict, names,
+};
+use netx_xpath::{Context, Document, Filter};
+use random::Random;
+
+const CONTEXT: Context = Context { published_ms: 0, work_max: u64::MAX };
+
+fn matches(filter: &Filter, document: &Document) -> bool {
+    filter.matches(document, &CONTEXT).unwrap()
+}
+
+/// Follows a match along every road that the overlay may take to it.
+fn assert_found(filter: &FilterSignature, document: &Document, signature: &DocumentSignature, what: &str) {
+    assert!(signature.structure().admits(filter), "the structure refuses {what}");
+    let reached = |(name, part): &(_, FilterSignature)| {
+        let in_a_shard_asked = match *name {
+            Some(name) => {
+                let places = signature.places(name);
+                names(document).contains(&name) && part.places().iter().any(|place| places.contains(place))
+            }
+            None => true,
+        };
+        in_a_shard_asked && signature.is_divisible_by(part)
+    };
+    assert!(filter.by_anchor_name().iter().any(reached), "no shard has {what}");
+}
+
+/// `NETX_SEEDS=1000` searches for longer.
+#[test]
+fn no_match_is_lost() {
+    let seeds = std::env::var("NETX_SEEDS").map_or(3, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let mut random = Random::new(seed);
+        let filters: Vec<_> = (0..400).map(|_| random.filter()).collect();
+        let signatures: Vec<_> = filters.iter().map(|(_, filter)| FilterSignature::of(filter)).collect();
+        let (mut matcher, mut profiles) = (Matcher::default(), ProfileIndex::default());
+        for (key, (_, filter)) in filters.iter().enumerate() {
+            matcher.insert(key, filter.clone());
+            profiles.insert(key, &signatures[key]);
+        }
+        let mut due = 0;
+        for _ in 0..30 {
+            let document = random.document();
+            let signature = DocumentSignature::of(&document);
+            let mut documents = DocumentIndex::default();
+            documents.insert((), &signature);
+            let (candidates, verdicts) =
+                (profiles.candidates(&signature), matcher.matches(&document, &CONTEXT));
+            for (key, (source, filter)) in filters.iter().enumerate() {
+                let what = format!("{source} on {:.2000} (seed {seed})", document.text());
+                assert_eq!(verdicts.contains(&(key, Verdict::Match)), matches(filter, &document), "{what}");
+                if verdicts.contains(&(key, Verdict::Match)) {
+                    due += 1;
+                    assert_found(&signatures[key], &document, &signature, &what);
+                    assert!(candidates.contains(&key), "push lost {what}");
+                    assert!(!documents.candidates(&signatures[key]).is_empty(), "pull lost {what}");
+                    // Alone, a filter cannot lean on what others have the document read for.
+                    let mut alone = Matcher::default();
+                    alone.insert((), filter.clone());
+                    assert_eq!(alone.matches(&document, &CONTEXT).len(), 1, "alone, {what}");
+                }
+            }
+        }
+        assert!(due > 1000, "only {due} pairs matched, which tests little");
+    }
+}

@@ -1,0 +1,51 @@
+//! What signatures rule out, since one that ruled out nothing would lose no match either.
+
+use netx_signature::{DocumentSignature, FilterSignature, describe, describe_polynomials};
+
+use crate::random::{compile, parse};
+
+const ALERT: &str =
+    "<alert id='7'><info><event>Flood</event><zone k='x'>05</zone></info><zone>9</zone></alert>";
+
+#[test]
+fn signatures_tell_these_filters_from_a_match() {
+    let document = DocumentSignature::of(&parse(ALERT));
+    for xpath in [
+        "/info",
+        "//storm",
+        "/alert/event",
+        "//event = 'Fire'",
+        "//info[zone = 9]",
+        "//zone[@k = 'y']",
+        "//event/@k",
+        "//event[text() = 'Fire' or . = 'Storm']",
+        "(//event | //zone) = 'Fire'",
+        "//*[local-name() = 'storm']",
+        "//event[lower-case(normalize-space()) = 'fire']",
+        "count(//storm) > 0",
+        "//storm + 1 > 0",
+        "contains(//storm, 'x')",
+        "//event/parent::alert",
+    ] {
+        assert!(!document.is_divisible_by(&FilterSignature::of(&compile(xpath))), "{xpath}");
+    }
+}
+
+#[test]
+fn needs_are_put_in_words() {
+    assert_eq!(
+        describe(&compile("/alert/info[event = 'Flood' and zone > 3 and not(x)]")),
+        "A matching document has:\n  the root element <alert>\n  an element <info> in <alert>\n  \
+         an element <event> in <info> with the value \"Flood\"\n  \
+         an element <zone> in <info> with a number of at least 3"
+    );
+    assert!(describe(&compile("not(//a)")).contains("needs nothing"));
+}
+
+#[test]
+fn the_remainder_is_shown_with_the_factor_to_blame() {
+    let shown = |xpath| describe_polynomials(&compile(xpath), Some(&parse(ALERT)));
+    assert!(shown("//event = 'Flood'").ends_with("remainder  0x0, so the document is a candidate"));
+    let refused = shown("//event = 'Fire'");
+    assert!(refused.contains("\"Fire\" (missing)") && refused.ends_with("no candidate"), "{refused}");
+}
