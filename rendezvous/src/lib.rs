@@ -1,7 +1,37 @@
-//! Shards of signed records, held by the nodes closest to their key.
+//! Who holds which shard of the index, and how its copies agree.
+//!
+//! A shard is a set of signed records, held by the three nodes closest to its key. A node writes its own
+//! records in a [`Transaction`], searches others' with [`Rendezvous::find`], and reads them as they come
+//! with [`Rendezvous::follow`]. Everything runs against the [`Network`] and [`Store`] traits, tokio's
+//! clock and a seeded generator, so that a simulator can replay it.
 
+mod author;
+mod clock;
+mod find;
+mod follow;
+mod holder;
+mod index;
+mod members;
 mod network;
+mod overlay;
+mod placement;
+mod reconcile;
+mod rendezvous;
+mod rows;
+mod shard;
+mod shelf;
 mod store;
+mod tasks;
+mod upkeep;
 
+pub use author::{Announced, Standing, Transaction};
+pub use clock::{Clock, Moment, micros};
+pub use find::Findings;
+pub use follow::{Arrival, Following};
+pub use holder::SIEVE_MAX;
 pub use network::{Handler, Lane, Network, Unreachable};
+pub use overlay::{CallError, Overlay};
+pub use placement::HOLDERS;
+pub use rendezvous::{Host, Rendezvous, Settings, Status};
 pub use store::{Batch, KeyRange, Store, StoreError};
+pub use tasks::{Signal, Tasks, either};

@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use netx_schemas::{DecodeError, Table, encode};
+use netx_schemas::{DecodeError, Table, call::Refusal, encode};
 use serde::Serialize;
 
 /// The store could not do what was asked.
@@ -24,6 +24,12 @@ pub enum StoreError {
     /// A row is not what was written.
     #[error("the store is damaged: {0}")]
     Damaged(#[from] DecodeError),
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::Unable(error.to_string())
+    }
 }
 
 /// Changes that take effect together or not at all.

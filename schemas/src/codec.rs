@@ -55,13 +55,13 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     }
 }
 
-/// A value as it travels: in postcard, and compressed if that saves an eighth.
-pub fn pack<T: Serialize>(value: &T) -> Bytes {
-    let plain = append(value, vec![PLAIN]);
+/// A value as it travels: a byte for its kind, then postcard, compressed if that saves an eighth.
+pub fn pack<T: Serialize>(kind: u8, value: &T) -> Bytes {
+    let plain = append(value, vec![kind, PLAIN]);
     if plain.len() >= COMPRESSED_BYTES_MIN {
-        let compressed = lz4_flex::compress_prepend_size(&plain[1..]);
+        let compressed = lz4_flex::compress_prepend_size(&plain[2..]);
         if compressed.len() < plain.len() - plain.len() / 8 {
-            return [&[COMPRESSED], &compressed[..]].concat().into();
+            return [&[kind, COMPRESSED], &compressed[..]].concat().into();
         }
     }
     plain.into()
@@ -69,9 +69,9 @@ pub fn pack<T: Serialize>(value: &T) -> Bytes {
 
 /// The value that [`pack`] wrote, unless it would take more than `bytes_max`.
 pub fn unpack<T: DeserializeOwned>(message: &[u8], bytes_max: usize) -> Result<T, DecodeError> {
-    match message.split_first() {
-        Some((&PLAIN, plain)) => decode(plain),
-        Some((&COMPRESSED, compressed)) => {
+    match message {
+        [_, PLAIN, plain @ ..] => decode(plain),
+        [_, COMPRESSED, compressed @ ..] => {
             let (bytes, block) = lz4_flex::block::uncompressed_size(compressed).map_err(malformed)?;
             if bytes > bytes_max {
                 return Err(DecodeError::TooLarge { bytes, bytes_max });
@@ -89,7 +89,7 @@ mod tests {
     #[test]
     fn repetitive_messages_shrink_and_come_back() {
         let text = "<a>flood</a>".repeat(1000);
-        let message = pack(&text);
+        let message = pack(0, &text);
         assert!(message.len() < 200);
         assert_eq!(unpack(&message, 20_000), Ok(text));
         assert_eq!(
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn damaged_messages_are_errors() {
-        for message in [&[][..], &[7], &[PLAIN, 1, b'a', b'b'], &[COMPRESSED, 9, 0, 0, 0, 0xff]] {
+        for message in [&[][..], &[0, 7], &[0, PLAIN, 1, b'a', b'b'], &[0, COMPRESSED, 9, 0, 0, 0, 0xff]] {
             assert!(unpack::<String>(message, 1000).is_err(), "{message:?}");
         }
     }

@@ -1,9 +1,13 @@
 //! What crosses the wire and rests on disk: versioned serde types in postcard, signed with ed25519.
 
+pub mod call;
 mod codec;
+pub mod delivery;
 mod id;
 mod identity;
 mod membership;
+pub mod pull;
+pub mod shard;
 mod signed;
 mod table;
 

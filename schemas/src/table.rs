@@ -12,15 +12,15 @@ pub enum Table {
     Leases = 2,
     /// The bytes of stored documents, by id.
     Documents = 3,
-    /// Why a document is stored here, by id and publisher.
+    /// Why a document is stored here, by id.
     Holdings = 4,
-    /// When holdings and idempotency keys run out, by time.
+    /// What runs out, by time.
     Expiries = 5,
     /// This node's publications, by number.
     Log = 6,
     /// The publication that an idempotency key stands for.
     IdempotencyKeys = 7,
-    /// Which publications use an element or attribute name.
+    /// The first publication to use each element or attribute name.
     Names = 8,
     /// The profiles that this node has read, by subscriber and term.
     Mirror = 9,
@@ -44,6 +44,12 @@ pub enum Table {
     Heard = 18,
     /// Single numbers, by name.
     Counters = 19,
+    /// The numbers of this node's publications, by document id.
+    Publications = 20,
+    /// How far each subscription's events have been stored and handled.
+    Progress = 21,
+    /// Removed subscriptions whose rows are still to be deleted.
+    Removed = 22,
 }
 
 impl Table {

@@ -1,0 +1,78 @@
+//! The wall clock, and moments that are known only from another node's word.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use netx_schemas::shard::Age;
+use serde::{Deserialize, Serialize};
+
+/// A node's wall clock. It need not agree with any other node's, only run at the same rate.
+#[derive(Clone)]
+pub struct Clock(Arc<dyn Fn() -> u64 + Send + Sync>);
+
+impl Clock {
+    /// The operating system's clock.
+    pub fn system() -> Self {
+        Self::new(|| micros(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()))
+    }
+
+    /// A clock that reads microseconds since 1970 from a function.
+    pub fn new(read: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
+        Self(Arc::new(read))
+    }
+
+    /// Microseconds since 1970.
+    pub fn now_us(&self) -> u64 {
+        self.0()
+    }
+}
+
+/// A duration in microseconds, or the most that fit.
+pub fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
+}
+
+/// When something happened, on this node's clock, as far as can be known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moment {
+    /// It was not before this.
+    pub earliest_us: u64,
+    /// It was not after this.
+    pub latest_us: u64,
+}
+
+impl Moment {
+    pub(crate) fn at(time_us: u64) -> Self {
+        Self { earliest_us: time_us, latest_us: time_us }
+    }
+
+    /// The birth of something that had this age at this moment.
+    pub(crate) fn less(self, age: Age) -> Self {
+        Self {
+            earliest_us: self.earliest_us.saturating_sub(age.at_most_us),
+            latest_us: self.latest_us.saturating_sub(age.at_least_us),
+        }
+    }
+
+    pub(crate) fn age(self, now_us: u64) -> Age {
+        Age {
+            at_least_us: now_us.saturating_sub(self.latest_us),
+            at_most_us: now_us.saturating_sub(self.earliest_us),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_moment_crosses_skewed_clocks_and_widens_by_the_round_trip() {
+        // The holder's clock is 1,000 ahead. It answers at its 1,530, between the reader's 500 and 540.
+        let age = Moment::at(1_200).age(1_530);
+        let born = Moment { earliest_us: 500, latest_us: 540 }.less(age);
+        assert_eq!(born, Moment { earliest_us: 170, latest_us: 210 });
+    }
+}

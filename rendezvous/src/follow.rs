@@ -1,0 +1,199 @@
+//! Reading a shard's arrivals as they come, with a cursor for each holder.
+//!
+//! No view of who holds a shard is agreed, so a reader never concludes that it has seen everything. It
+//! reads every holder that it comes to know from the start, and so finds whatever it missed while cut off.
+
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+
+use netx_schemas::{
+    NodeId,
+    call::Refusal,
+    shard::{Cursor, Read, Record, ShardKey, Topic, Travelling, Watch},
+};
+use netx_signature::DocumentSignature;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{CallError, Moment, Rendezvous, Signal, StoreError, either, holder::WATCH_WAIT, upkeep::RETRY};
+
+/// A genuine record, as a follower gets it. The same one comes from each holder.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    /// Who wrote it.
+    pub author: NodeId,
+    /// The record.
+    pub record: Record,
+    /// When it was written.
+    pub born: Moment,
+    /// When it lapses unless its author renews it.
+    pub kept_until_us: u64,
+}
+
+type Take = Box<dyn Fn(Vec<Arrival>) -> Result<(), StoreError> + Send + Sync>;
+
+#[derive(Default)]
+struct State {
+    /// None to read every record.
+    sieve: Option<Vec<DocumentSignature>>,
+    /// Counts the sieves. Cursors are good for one only.
+    generation: u64,
+    cursors: BTreeMap<NodeId, Cursor>,
+    read_through: Vec<NodeId>,
+    is_caught_up: bool,
+}
+
+impl State {
+    fn start_over(&mut self, sieve: Option<Vec<DocumentSignature>>) {
+        *self = Self { sieve, generation: self.generation + 1, ..Self::default() };
+    }
+}
+
+struct Follower {
+    rendezvous: Arc<Rendezvous>,
+    shard: ShardKey,
+    take: Take,
+    state: Mutex<State>,
+    changed: Signal,
+}
+
+/// Follows a shard until it is dropped.
+pub struct Following {
+    follower: Arc<Follower>,
+    _stop: DropGuard,
+}
+
+impl Rendezvous {
+    /// Passes a topic's records to `take`, those there now and those to come. With a sieve, only tombstones
+    /// and the profiles that may match those documents. What `take` fails on comes again.
+    pub fn follow(
+        self: &Arc<Self>,
+        topic: Topic,
+        sieve: Option<Vec<DocumentSignature>>,
+        take: impl Fn(Vec<Arrival>) -> Result<(), StoreError> + Send + Sync + 'static,
+    ) -> Following {
+        let follower = Arc::new(Follower {
+            rendezvous: self.clone(),
+            shard: topic.into(),
+            take: Box::new(take),
+            state: Mutex::new(State { sieve, ..State::default() }),
+            changed: Signal::default(),
+        });
+        let stop = CancellationToken::new();
+        let (running, stopped) = (follower.clone(), stop.clone().cancelled_owned());
+        self.overlay.tasks.spawn(async move {
+            let overlay = &running.rendezvous.overlay;
+            either(stopped, overlay.with_each_holder(running.shard, |holder| running.follow(holder))).await;
+        });
+        Following { follower, _stop: stop.drop_guard() }
+    }
+}
+
+impl Following {
+    /// Reads again from the start, through another sieve.
+    pub fn resift(&self, sieve: Option<Vec<DocumentSignature>>) {
+        self.follower.state.lock().start_over(sieve);
+        self.follower.changed.raise();
+    }
+
+    /// Ends once a majority of the holders have been read through with the present sieve, and so every
+    /// record that was confirmed before it was set. From then on it ends at once.
+    pub fn caught_up(&self) -> impl Future<Output = ()> + Send + use<> {
+        let follower = self.follower.clone();
+        async move {
+            let caught_up = || follower.is_caught_up();
+            either(
+                follower.changed.until(caught_up),
+                follower.rendezvous.overlay.membership.until(caught_up),
+            )
+            .await;
+        }
+    }
+}
+
+impl Follower {
+    fn is_caught_up(&self) -> bool {
+        let mut state = self.state.lock();
+        if !state.is_caught_up {
+            let holders = self.rendezvous.overlay.holders(self.shard);
+            let read = holders.iter().filter(|holder| state.read_through.contains(holder)).count();
+            state.is_caught_up = read > holders.len() / 2;
+        }
+        state.is_caught_up
+    }
+
+    async fn follow(&self, holder: NodeId) {
+        let mut leases_read = Instant::now();
+        loop {
+            let generation = self.state.lock().generation;
+            let resifted = self.changed.until(|| self.state.lock().generation != generation);
+            let read = async {
+                let Err(error) = self.read_on(holder, generation, &mut leases_read).await;
+                tracing::debug!(%error, ?holder, shard = ?self.shard, "cannot follow a holder");
+                sleep(if error == CallError::Unanswered { RETRY } else { 4 * RETRY }).await;
+            };
+            either(resifted, read).await;
+        }
+    }
+
+    async fn read_on(
+        &self,
+        holder: NodeId,
+        generation: u64,
+        leases_read: &mut Instant,
+    ) -> Result<Infallible, CallError> {
+        let overlay = &self.rendezvous.overlay;
+        let mut cursor = self.state.lock().cursors.get(&holder).copied().unwrap_or_default();
+        loop {
+            let read = Read { shard: self.shard, after: cursor, sieve: self.state.lock().sieve.clone() };
+            let earliest_us = overlay.clock.now_us();
+            let page = overlay.call(holder, &read).await?;
+            let answered = Moment { earliest_us, latest_us: overlay.clock.now_us() };
+            (self.take)(self.genuine(page.records, answered)).map_err(Refusal::from)?;
+            cursor = page.cursor;
+            self.note_read(holder, generation, cursor, !page.more);
+            if page.more {
+                continue;
+            }
+            if !overlay.settings.repair {
+                std::future::pending::<()>().await;
+            }
+            loop {
+                // A renewed lease is no arrival, so everything is read again before the leases seen run out.
+                if leases_read.elapsed() > overlay.settings.retention / 4 {
+                    (cursor, *leases_read) = (Cursor::default(), Instant::now());
+                    break;
+                }
+                let watch = Watch { shard: self.shard, after: cursor };
+                let watched = overlay.call_patiently(holder, &watch, WATCH_WAIT).await?;
+                overlay.hear_of(&watched.holders);
+                if watched.news {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn genuine(&self, records: Vec<Travelling>, answered: Moment) -> Vec<Arrival> {
+        let genuine =
+            records.into_iter().filter(|it| self.rendezvous.check_record(self.shard, &it.record).is_ok());
+        let arrival = |Travelling { record, age, lease_us }| Arrival {
+            author: record.author,
+            record: record.content,
+            born: answered.less(age),
+            kept_until_us: answered.latest_us.saturating_add(lease_us),
+        };
+        genuine.map(arrival).collect()
+    }
+
+    fn note_read(&self, holder: NodeId, generation: u64, cursor: Cursor, is_through: bool) {
+        let mut state = self.state.lock();
+        if state.generation == generation {
+            state.cursors.insert(holder, cursor);
+            if is_through && !state.read_through.contains(&holder) {
+                state.read_through.push(holder);
+                self.changed.raise();
+            }
+        }
+    }
+}

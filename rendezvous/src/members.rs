@@ -1,0 +1,130 @@
+//! This node's view of who is in the overlay and who is up. No two nodes need agree on it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use netx_schemas::{NodeId, Point};
+use tokio::time::Instant;
+
+/// Bounds what peers can make this node remember by naming others.
+const MEMBERS_MAX: usize = 10_000;
+
+struct Member {
+    point: Point,
+    /// Only a reply counts: a request shows that one direction works.
+    replied: Option<Instant>,
+    pinged: Option<Instant>,
+    absent_since: Option<Instant>,
+    returns: u64,
+}
+
+pub(crate) struct Members {
+    own: (NodeId, Point),
+    others: BTreeMap<NodeId, Member>,
+    /// Counts the changes to who is present.
+    pub(crate) epoch: u64,
+    /// Counts the times that an absent member came back.
+    pub(crate) returns: u64,
+}
+
+fn within(instant: Option<Instant>, span: Duration) -> bool {
+    instant.is_some_and(|instant| instant.elapsed() < span)
+}
+
+impl Members {
+    pub(crate) fn new(own: NodeId) -> Self {
+        Self { own: (own, own.point()), others: BTreeMap::new(), epoch: 0, returns: 0 }
+    }
+
+    /// Takes a stranger to be present. Hearsay never brings back a member that was found absent.
+    pub(crate) fn learn(&mut self, id: NodeId) {
+        if id != self.own.0 && !self.others.contains_key(&id) && self.others.len() < MEMBERS_MAX {
+            let member =
+                Member { point: id.point(), replied: None, pinged: None, absent_since: None, returns: 0 };
+            self.others.insert(id, member);
+            self.epoch += 1;
+        }
+    }
+
+    pub(crate) fn replied(&mut self, id: NodeId) {
+        self.learn(id);
+        let Some(member) = self.others.get_mut(&id) else { return };
+        member.replied = Some(Instant::now());
+        if member.absent_since.take().is_some() {
+            member.returns += 1;
+            self.returns += 1;
+            self.epoch += 1;
+        }
+    }
+
+    /// Marks a member absent, unless it has replied to anything since `asked`.
+    pub(crate) fn unanswered(&mut self, id: NodeId, asked: Instant) {
+        self.learn(id);
+        if let Some(member) = self.others.get_mut(&id)
+            && member.absent_since.is_none()
+            && member.replied.is_none_or(|replied| replied <= asked)
+        {
+            member.absent_since = Some(Instant::now());
+            self.epoch += 1;
+        }
+    }
+
+    pub(crate) fn replied_within(&self, id: NodeId, span: Duration) -> bool {
+        self.others.get(&id).is_some_and(|member| within(member.replied, span))
+    }
+
+    /// Whether the caller should ping: true unless a ping begun within `span` is still unanswered.
+    pub(crate) fn claim_ping(&mut self, id: NodeId, span: Duration) -> bool {
+        self.learn(id);
+        let Some(member) = self.others.get_mut(&id) else { return false };
+        let free = !within(member.pinged, span) || member.replied > member.pinged;
+        if free {
+            member.pinged = Some(Instant::now());
+        }
+        free
+    }
+
+    pub(crate) fn is_absent(&self, id: NodeId) -> bool {
+        self.others.get(&id).is_some_and(|member| member.absent_since.is_some())
+    }
+
+    pub(crate) fn returns_of(&self, id: NodeId) -> u64 {
+        self.others.get(&id).map_or(0, |member| member.returns)
+    }
+
+    pub(crate) fn is_cut_off(&self) -> bool {
+        !self.others.is_empty() && self.others.values().all(|member| member.absent_since.is_some())
+    }
+
+    /// The absent members that have gone longest without a ping, if that is at least `span`.
+    pub(crate) fn due_for_ping(&self, span: Duration, count: usize) -> Vec<NodeId> {
+        let mut due: Vec<_> = (self.others.iter())
+            .filter(|(_, member)| member.absent_since.is_some() && !within(member.pinged, span))
+            .map(|(&id, member)| (member.pinged, id))
+            .collect();
+        due.sort_unstable();
+        due.into_iter().take(count).map(|(_, id)| id).collect()
+    }
+
+    /// Forgets those absent for longer than `span`, unless it is this node that is cut off.
+    pub(crate) fn forget_departed(&mut self, span: Duration) {
+        if !self.is_cut_off() {
+            self.others
+                .retain(|_, member| member.absent_since.is_none() || within(member.absent_since, span));
+        }
+    }
+
+    /// The present nodes closest to a point, this one included, closest first.
+    pub(crate) fn closest(&self, point: Point, count: usize, except: Option<NodeId>) -> Vec<NodeId> {
+        let present = self.others.iter().filter(|(_, member)| member.absent_since.is_none());
+        let mut ranked: Vec<_> = (present.map(|(&id, member)| (id, member.point)).chain([self.own]))
+            .filter(|&(id, _)| Some(id) != except)
+            .map(|(id, other)| (point.distance(other), id))
+            .collect();
+        if count < ranked.len() {
+            ranked.select_nth_unstable(count);
+            ranked.truncate(count);
+        }
+        ranked.sort_unstable();
+        ranked.into_iter().map(|(_, id)| id).collect()
+    }
+}

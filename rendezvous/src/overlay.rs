@@ -1,0 +1,286 @@
+//! Typed requests between nodes, and telling a slow peer from an absent one.
+//!
+//! A request has no deadline that fits every size and link. Instead a silent peer is pinged, and the
+//! request is given up when the ping is.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+use netx_schemas::{
+    Identity, NodeId, PairKey, Verifier,
+    call::{Call, Ping, Refusal},
+    pack, unpack,
+};
+use parking_lot::{Mutex, RwLock};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{
+    Clock, Handler, Host, Lane, Network, Settings, Signal, Store, Tasks, members::Members, placement::Lookups,
+};
+
+/// A peer that has been silent this long while it owes a reply is pinged.
+const SILENCE: Duration = Duration::from_secs(1);
+
+/// With [`SILENCE`], this finds a dead peer in 3 s, which leaves time to fill its mailbox within 10.
+const PING_DEADLINE: Duration = Duration::from_secs(2);
+
+const PING_RETRY: Duration = Duration::from_millis(250);
+
+/// Ends a request to a peer that answers pings and nothing else.
+const CALL_DEADLINE: Duration = Duration::from_secs(120);
+
+/// Absent members are pinged this often, but no more than [`PROBES_PER_SECOND`] in all.
+const PROBE_INTERVAL: Duration = Duration::from_secs(3);
+const PROBES_PER_SECOND: usize = 8;
+
+const PAIR_KEYS_MAX: usize = 16_384;
+
+/// A request came to nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CallError {
+    /// No reply came.
+    #[error("the peer did not answer")]
+    Unanswered,
+    /// The peer said no.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+type Service = Arc<dyn Fn(NodeId, Bytes) -> BoxFuture<'static, Bytes> + Send + Sync>;
+
+/// A node's place among its peers, and the means that every protocol layer shares.
+pub struct Overlay {
+    /// This node's key.
+    pub identity: Identity,
+    /// This node.
+    pub id: NodeId,
+    /// Names this run of the node. Later runs have higher ones, if the clock can be trusted.
+    pub incarnation: u64,
+    /// The wall clock.
+    pub clock: Clock,
+    /// The disk.
+    pub store: Arc<dyn Store>,
+    /// The settings.
+    pub settings: Settings,
+    /// The background tasks.
+    pub tasks: Tasks,
+    /// Checks what others signed.
+    pub verifier: Verifier,
+    /// Raised when a member is found, lost or back.
+    pub membership: Signal,
+    pub(crate) network: Arc<dyn Network>,
+    pub(crate) members: Mutex<Members>,
+    pub(crate) lookups: Lookups,
+    services: RwLock<BTreeMap<u8, Service>>,
+    pair_keys: Mutex<BTreeMap<NodeId, PairKey>>,
+    random: Mutex<StdRng>,
+}
+
+impl Overlay {
+    pub(crate) fn new(host: Host, settings: Settings) -> Arc<Self> {
+        let Host { identity, network, store, clock, seed } = host;
+        let mut random = StdRng::from_seed(seed);
+        let mut members = Members::new(identity.id());
+        network.remembered().into_iter().for_each(|peer| members.learn(peer));
+        Arc::new(Self {
+            id: identity.id(),
+            incarnation: clock.now_us() << 12 | random.random_range(0..1 << 12),
+            identity,
+            clock,
+            store,
+            settings,
+            tasks: Tasks::default(),
+            verifier: Verifier::default(),
+            membership: Signal::default(),
+            network,
+            members: Mutex::new(members),
+            lookups: Lookups::default(),
+            services: RwLock::default(),
+            pair_keys: Mutex::default(),
+            random: Mutex::new(random),
+        })
+    }
+
+    pub(crate) fn start(self: &Arc<Self>) {
+        self.serve(self, |overlay, _, Ping| async move { Ok(overlay.clock.now_us()) });
+        self.tasks.spawn(self.clone().probe_the_absent());
+        self.tasks.spawn(self.clone().greet_neighbours());
+    }
+
+    pub(crate) async fn stop(&self) {
+        self.tasks.stop().await;
+        // Services hold the layers above, which hold this.
+        self.services.write().clear();
+    }
+
+    /// Answers every request of one type.
+    pub fn serve<S, C, F>(&self, state: &Arc<S>, answer: fn(Arc<S>, NodeId, C) -> F)
+    where
+        S: Send + Sync + 'static,
+        C: Call,
+        F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
+    {
+        let (state, bytes_max) = (state.clone(), self.settings.message_bytes_max);
+        let service = move |from, message: Bytes| {
+            let state = state.clone();
+            async move {
+                let reply = match unpack(&message, bytes_max) {
+                    Ok(call) => answer(state, from, call).await,
+                    Err(error) => Err(Refusal::Invalid(error.to_string())),
+                };
+                pack(C::KIND, &reply)
+            }
+            .boxed()
+        };
+        self.services.write().insert(C::KIND, Arc::new(service));
+    }
+
+    fn dispatch(&self, from: NodeId, message: Bytes) -> BoxFuture<'static, Bytes> {
+        let kind = message.first().copied().unwrap_or_default();
+        let refuse = move |refusal| pack(kind, &Err::<(), Refusal>(refusal));
+        let service = self.services.read().get(&kind).cloned();
+        let answer = self.tasks.until_stopped(async move {
+            match service {
+                Some(service) => service(from, message).await,
+                None => refuse(Refusal::UnknownKind(kind)),
+            }
+        });
+        answer.map(move |reply| reply.unwrap_or_else(|| refuse(Refusal::Unable("stopping".into())))).boxed()
+    }
+
+    /// Makes a request of a peer, or of this node itself.
+    pub async fn call<C: Call>(&self, peer: NodeId, call: &C) -> Result<C::Reply, CallError> {
+        self.call_patiently(peer, call, Duration::ZERO).await
+    }
+
+    /// Makes a request that the peer may rightly sit on for `patience`.
+    pub(crate) async fn call_patiently<C: Call>(
+        &self,
+        peer: NodeId,
+        call: &C,
+        patience: Duration,
+    ) -> Result<C::Reply, CallError> {
+        let message = pack(C::KIND, call);
+        let reply = if peer == self.id {
+            self.dispatch(peer, message).await
+        } else {
+            let lane = if C::BULK { Lane::Bulk } else { Lane::Control };
+            let outcome = tokio::select! {
+                biased;
+                outcome = self.network.request(peer, lane, message) => outcome,
+                _ = timeout(CALL_DEADLINE, self.until_absent(peer, patience)) => return Err(CallError::Unanswered),
+            };
+            let Ok(reply) = outcome else {
+                // One lost connection does not make a peer absent.
+                self.check_on(peer).await;
+                return Err(CallError::Unanswered);
+            };
+            self.update_members(|members| members.replied(peer));
+            reply
+        };
+        let reply: Result<C::Reply, Refusal> = unpack(&reply, self.settings.message_bytes_max)
+            .map_err(|error| Refusal::Unable(format!("its reply is unreadable: {error}")))?;
+        Ok(reply?)
+    }
+
+    async fn until_absent(&self, peer: NodeId, patience: Duration) {
+        sleep(patience + SILENCE).await;
+        loop {
+            if !self.members.lock().replied_within(peer, SILENCE) {
+                self.check_on(peer).await;
+                if self.is_absent(peer) {
+                    return;
+                }
+            }
+            sleep(SILENCE / 2).await;
+        }
+    }
+
+    /// Pings a peer and notes the outcome, unless that is already under way.
+    pub(crate) async fn check_on(&self, peer: NodeId) {
+        if !self.members.lock().claim_ping(peer, PING_DEADLINE) {
+            return;
+        }
+        let asked = Instant::now();
+        let answered = timeout(PING_DEADLINE, async {
+            let mut pause = PING_RETRY;
+            while self.network.request(peer, Lane::Control, pack(Ping::KIND, &Ping)).await.is_err() {
+                sleep(pause).await;
+                pause *= 2;
+            }
+        });
+        match answered.await {
+            Ok(()) => self.update_members(|members| members.replied(peer)),
+            Err(_) => self.update_members(|members| members.unanswered(peer, asked)),
+        }
+    }
+
+    async fn probe_the_absent(self: Arc<Self>) {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            self.members.lock().forget_departed(self.settings.retention);
+            let due = self.members.lock().due_for_ping(PROBE_INTERVAL, PROBES_PER_SECOND);
+            for peer in due {
+                let overlay = self.clone();
+                self.tasks.spawn(async move { overlay.check_on(peer).await });
+            }
+        }
+    }
+
+    pub(crate) fn update_members(&self, update: impl FnOnce(&mut Members)) {
+        let mut members = self.members.lock();
+        let epoch = members.epoch;
+        update(&mut members);
+        if members.epoch != epoch {
+            drop(members);
+            self.membership.raise();
+        }
+    }
+
+    /// Whether a member has failed to answer, and has not answered since.
+    pub fn is_absent(&self, peer: NodeId) -> bool {
+        self.members.lock().is_absent(peer)
+    }
+
+    /// Whether this node knows of other members and can reach none.
+    pub fn is_cut_off(&self) -> bool {
+        self.members.lock().is_cut_off()
+    }
+
+    /// The secret shared with a peer. None if its id is no usable key.
+    pub fn pair_key(&self, peer: NodeId) -> Option<PairKey> {
+        let mut keys = self.pair_keys.lock();
+        if let Some(&key) = keys.get(&peer) {
+            return Some(key);
+        }
+        if keys.len() == PAIR_KEYS_MAX {
+            keys.pop_first();
+        }
+        Some(*keys.entry(peer).or_insert(self.identity.pair_with(peer)?))
+    }
+
+    /// Unpredictable bytes, from the node's seeded generator.
+    pub fn random<const N: usize>(&self) -> [u8; N] {
+        self.random.lock().random()
+    }
+}
+
+/// The overlay as the network calls it.
+pub(crate) struct Door(pub(crate) Arc<Overlay>);
+
+impl Handler for Door {
+    fn handle(&self, from: NodeId, message: Bytes) -> BoxFuture<'static, Bytes> {
+        self.met(from);
+        self.0.dispatch(from, message)
+    }
+
+    fn met(&self, peer: NodeId) {
+        self.0.update_members(|members| members.learn(peer));
+        if self.0.is_absent(peer) {
+            let overlay = self.0.clone();
+            self.0.tasks.spawn(async move { overlay.check_on(peer).await });
+        }
+    }
+}

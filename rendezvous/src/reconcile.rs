@@ -1,0 +1,139 @@
+//! Giving another node the records of a shard that it lacks.
+//!
+//! It only ever pushes. Both ends of a pair run it, and a node that wants to pull asks to be pushed to.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use netx_schemas::{
+    NodeId,
+    call::{Ping, Refusal},
+    shard::{Compare, HandOver, Inventory, Put, Topic},
+};
+
+use crate::{
+    CallError,
+    shard::{Shard, combined},
+    shelf::{Entry, Shelf},
+};
+
+/// Records up to this size go first, so that a full mailbox still gets its tombstones and its note.
+const SMALL_BODY_BYTES: u32 = 16 << 10;
+
+/// How a reconciliation ended.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reconciled {
+    /// The peer turned some records down.
+    pub(crate) refused: bool,
+    /// Some authors were left for later.
+    pub(crate) deferred: bool,
+    /// The peer has records by this node that this node does not.
+    strays: bool,
+}
+
+impl Shard {
+    /// Puts to `peer` what it lacks of one author's records, or of everyone's. An author whose records
+    /// changed within `settling` is left for later, since it is probably still sending them itself.
+    pub(crate) async fn reconcile(
+        &self,
+        peer: NodeId,
+        only: Option<NodeId>,
+        settling: Duration,
+    ) -> Result<Reconciled, CallError> {
+        let ours = self.contents.lock().digests(only);
+        let lease_us = self.overlay.settings.retention_us();
+        let compare = Compare { shard: self.key, author: only, digest: combined(&ours), lease_us };
+        let compared = self.overlay.call(peer, &compare).await?;
+        self.overlay.hear_of(&compared.holders);
+        let mut outcome = Reconciled::default();
+        let Some(theirs) = compared.digests else { return Ok(outcome) };
+        let theirs: BTreeMap<NodeId, u64> = theirs.into_iter().collect();
+        let mut missing = Vec::new();
+        for (author, digest) in ours {
+            if theirs.get(&author) == Some(&digest) {
+                continue;
+            }
+            if self.on_shelf(author, |shelf| shelf.changed.elapsed() < settling) {
+                outcome.deferred = true;
+            } else if theirs.contains_key(&author) {
+                let (lacking, has_more) = self.differences(peer, author).await?;
+                missing.extend(lacking);
+                outcome.strays |= has_more && author == self.overlay.id;
+            } else {
+                missing.extend(
+                    self.on_shelf(author, |shelf| shelf.entries.values().copied().collect::<Vec<_>>()),
+                );
+            }
+        }
+        missing.sort_by_key(|entry| (entry.body_bytes > SMALL_BODY_BYTES, entry.arrival));
+        outcome.refused = !self.put(peer, missing.iter().map(|entry| entry.arrival).collect()).await?;
+        Ok(outcome)
+    }
+
+    /// Reconciles, and then fetches any records of its own that this node has lost to a restored backup.
+    pub(crate) async fn reconcile_and_recall(
+        &self,
+        peer: NodeId,
+        only: Option<NodeId>,
+        settling: Duration,
+    ) -> Result<Reconciled, CallError> {
+        let outcome = self.reconcile(peer, only, settling).await?;
+        if outcome.strays {
+            self.overlay.call(peer, &HandOver { shard: self.key, author: Some(self.overlay.id) }).await?;
+        }
+        Ok(outcome)
+    }
+
+    fn on_shelf<T>(&self, author: NodeId, read: impl FnOnce(&Shelf) -> T) -> T {
+        match self.contents.lock().shelves.get(&author) {
+            Some(shelf) => read(shelf),
+            None => read(&Shelf::default()),
+        }
+    }
+
+    /// An author's entries that the peer lacks, and whether it has any that this node lacks.
+    async fn differences(&self, peer: NodeId, author: NodeId) -> Result<(Vec<Entry>, bool), CallError> {
+        let buckets = self.on_shelf(author, Shelf::buckets);
+        let mut inventory = Inventory { shard: self.key, author, buckets, after: None };
+        let (mut lacking, mut has_more) = (Vec::new(), false);
+        loop {
+            let page = self.overlay.call(peer, &inventory).await?;
+            let through = page.versions.last().filter(|_| page.more).map(|&(slot, _)| slot);
+            if page.differing.len() != inventory.buckets.len() || page.more && through <= inventory.after {
+                return Err(Refusal::Unable("its inventory does not fit the question".into()).into());
+            }
+            let theirs: BTreeMap<_, _> = page.versions.into_iter().collect();
+            self.on_shelf(author, |shelf| {
+                let listed = shelf.within(&page.differing, inventory.after);
+                let listed = listed.take_while(|&(slot, _)| through.is_none_or(|last| slot <= last));
+                let newer = listed.filter(|(slot, entry)| theirs.get(slot) < Some(&entry.version));
+                lacking.extend(newer.map(|(_, entry)| entry));
+                has_more |= theirs.iter().any(|(slot, &version)| {
+                    shelf.entries.get(slot).is_none_or(|entry| entry.version < version)
+                });
+            });
+            if through.is_none() {
+                return Ok((lacking, has_more));
+            }
+            inventory.after = through;
+        }
+    }
+
+    /// Puts arrivals to a peer. False if it turned some down, after which the rest are not tried.
+    pub(crate) async fn put(&self, peer: NodeId, arrivals: Vec<u64>) -> Result<bool, CallError> {
+        let mut arrivals = arrivals.into_iter();
+        while arrivals.len() > 0 {
+            // A profile that seemed younger than it is would miss documents, however long this takes to arrive.
+            let left_after_us = match self.key.topic {
+                Topic::Profiles(_) => Some(self.overlay.call(peer, &Ping).await?),
+                _ => None,
+            };
+            let (records, _) = self.page(&self.contents.lock(), &mut arrivals).map_err(Refusal::from)?;
+            let stored = self.overlay.call(peer, &Put { shard: self.key, left_after_us, records }).await?;
+            self.overlay.hear_of(&stored.holders);
+            if !stored.all {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

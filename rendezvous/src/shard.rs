@@ -1,0 +1,256 @@
+//! This node's copy of a shard: what it holds for others, and what it wrote itself.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+    sync::Arc,
+};
+
+use netx_schemas::{
+    NodeId, Signed, Table,
+    shard::{Prefix, Record, ShardKey, Slot, Travelling},
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::{
+    Batch, Moment, Overlay, Signal, StoreError,
+    index::Index,
+    shelf::{Entry, Shelf},
+};
+
+/// A message stops taking records once it has this many bytes.
+const PAGE_BYTES: usize = 1 << 20;
+
+/// What a record takes besides its body.
+const RECORD_OVERHEAD_BYTES: usize = 400;
+
+/// How many records are indexed before others get a turn.
+const INDEX_STEP: usize = 256;
+
+/// A row of [`Table::Records`].
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub(crate) prefix: Prefix,
+    pub(crate) record: Signed<Record>,
+    pub(crate) born: Moment,
+}
+
+impl Row {
+    pub(crate) fn fades_us(&self) -> Option<u64> {
+        self.record.content.lifetime_us.map(|lifetime| self.born.latest_us.saturating_add(lifetime))
+    }
+}
+
+/// A row of [`Table::Leases`].
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Lease {
+    pub(crate) shard: ShardKey,
+    pub(crate) author: NodeId,
+    pub(crate) kept_until_us: u64,
+}
+
+/// How much of this copy another holder is known to have, by arrival.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    pub(crate) own: u64,
+    pub(crate) everyones: u64,
+    /// It turned down this node's own records up to here.
+    pub(crate) refused: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) shelves: BTreeMap<NodeId, Shelf>,
+    /// Arrival numbers are this node's own, and last for one run.
+    pub(crate) arrivals: BTreeMap<u64, (NodeId, Slot)>,
+    pub(crate) own_head: u64,
+    pub(crate) foreign_head: u64,
+    /// Records with a lifetime, by its end and their arrival.
+    fading: BTreeSet<(u64, u64)>,
+    pub(crate) index: Option<Index>,
+    indexed: u64,
+    pub(crate) progress: BTreeMap<NodeId, Progress>,
+    /// Those who follow this copy: how far they have read, and when they last said so.
+    pub(crate) watchers: BTreeMap<NodeId, (u64, Instant)>,
+    /// The neighbours that have handed over, each with how often it had returned by then.
+    pub(crate) caught_up_with: BTreeMap<NodeId, u64>,
+    pub(crate) catching_up: bool,
+}
+
+pub(crate) struct Shard {
+    pub(crate) key: ShardKey,
+    pub(crate) overlay: Arc<Overlay>,
+    pub(crate) contents: Mutex<Contents>,
+    /// Raised on every arrival.
+    pub(crate) arrived: Signal,
+    /// Raised when a holder or a watcher gets further.
+    pub(crate) progressed: Signal,
+    row_prefix: [u8; 16],
+}
+
+impl Contents {
+    pub(crate) fn head(&self) -> u64 {
+        self.own_head.max(self.foreign_head)
+    }
+
+    pub(crate) fn entry(&self, author: NodeId, slot: Slot) -> Option<Entry> {
+        self.shelves.get(&author)?.entries.get(&slot).copied()
+    }
+
+    pub(crate) fn arrivals_after(&self, arrival: u64) -> impl Iterator<Item = (u64, NodeId)> {
+        let later = self.arrivals.range((Bound::Excluded(arrival), Bound::Unbounded));
+        later.map(|(&arrival, &(author, _))| (arrival, author))
+    }
+
+    /// The digest of each author's records, or of one's.
+    pub(crate) fn digests(&self, only: Option<NodeId>) -> Vec<(NodeId, u64)> {
+        let shelves = self.shelves.range(only.map_or((Bound::Unbounded, Bound::Unbounded), |author| {
+            (Bound::Included(author), Bound::Included(author))
+        }));
+        shelves.map(|(&author, shelf)| (author, shelf.digest)).collect()
+    }
+
+    fn replace(&mut self, author: NodeId, slot: Slot, entry: Option<Entry>) {
+        let shelf = self.shelves.entry(author).or_default();
+        if let Some(old) = shelf.replace(slot, entry) {
+            self.arrivals.remove(&old.arrival);
+            self.index.iter_mut().for_each(|index| index.remove(old.arrival));
+        }
+        self.arrivals.extend(entry.map(|entry| (entry.arrival, (author, slot))));
+    }
+}
+
+/// One digest for several authors' shelves.
+pub(crate) fn combined(digests: &[(NodeId, u64)]) -> u64 {
+    // Two authors can have the same slot and version, which must not cancel out.
+    let weighted = |&(author, digest): &(NodeId, u64)| digest.wrapping_mul(Slot(author.0).pair().0 | 1);
+    digests.iter().map(weighted).fold(0, u64::wrapping_add)
+}
+
+impl Shard {
+    pub(crate) fn new(key: ShardKey, overlay: Arc<Overlay>) -> Self {
+        let hash = blake3::hash(&key.routing_key());
+        Self {
+            key,
+            overlay,
+            contents: Mutex::new(Contents { index: Index::for_topic(key.topic), ..Contents::default() }),
+            arrived: Signal::default(),
+            progressed: Signal::default(),
+            row_prefix: std::array::from_fn(|i| hash.as_bytes()[i]),
+        }
+    }
+
+    pub(crate) fn is_held_here(&self) -> bool {
+        self.overlay.holders(self.key).contains(&self.overlay.id)
+    }
+
+    fn lease_key(&self, author: NodeId) -> Vec<u8> {
+        [&self.row_prefix[..], &author.0].concat()
+    }
+
+    fn row_key(&self, author: NodeId, slot: Slot) -> Vec<u8> {
+        [&self.row_prefix[..], &author.0, &slot.0].concat()
+    }
+
+    pub(crate) fn save(&self, row: &Row, batch: &mut Batch) {
+        batch.put(Table::Records, self.row_key(row.record.author, row.record.content.slot), row);
+    }
+
+    pub(crate) fn load(&self, author: NodeId, slot: Slot) -> Result<Option<Row>, StoreError> {
+        self.overlay.store.load(Table::Records, &self.row_key(author, slot))
+    }
+
+    /// Notes a row that is in the store, under an arrival number higher than any before.
+    pub(crate) fn admit(&self, contents: &mut Contents, row: &Row, arrival: u64) {
+        let (author, record) = (row.record.author, &row.record.content);
+        let body_bytes = record.body.as_ref().map_or(0, |body| body.len().try_into().unwrap_or(u32::MAX));
+        let entry = Entry { version: record.version, arrival, body_bytes, is_live: record.body.is_some() };
+        contents.replace(author, record.slot, Some(entry));
+        contents.fading.extend(row.fades_us().map(|end| (end, arrival)));
+        *if author == self.overlay.id { &mut contents.own_head } else { &mut contents.foreign_head } =
+            arrival;
+    }
+
+    /// Keeps an author's records for `lease_us` more. The lease is rounded up, so that it is seldom written.
+    pub(crate) fn renew(&self, contents: &mut Contents, author: NodeId, lease_us: u64, batch: &mut Batch) {
+        let Some(shelf) = contents.shelves.get_mut(&author) else { return };
+        let wanted_until_us = self.overlay.clock.now_us().saturating_add(lease_us);
+        if wanted_until_us > shelf.kept_until_us {
+            shelf.kept_until_us = wanted_until_us.saturating_add(lease_us / 64);
+            let lease = Lease { shard: self.key, author, kept_until_us: shelf.kept_until_us };
+            batch.put(Table::Leases, self.lease_key(author), &lease);
+        }
+    }
+
+    /// Loads arrivals for sending until a message is full. Those that have been replaced are passed over.
+    pub(crate) fn page(
+        &self,
+        contents: &Contents,
+        arrivals: &mut impl Iterator<Item = u64>,
+    ) -> Result<(Vec<Travelling>, Option<u64>), StoreError> {
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        let now_us = self.overlay.clock.now_us();
+        for arrival in arrivals {
+            let Some(&(author, slot)) = contents.arrivals.get(&arrival) else { continue };
+            let Some(Row { record, born, .. }) = self.load(author, slot)? else { continue };
+            let lease_us = match contents.shelves.get(&author) {
+                Some(shelf) if author != self.overlay.id => shelf.kept_until_us.saturating_sub(now_us),
+                _ => self.overlay.settings.retention_us(),
+            };
+            bytes += RECORD_OVERHEAD_BYTES + record.content.body.as_ref().map_or(0, |body| body.len());
+            records.push(Travelling { record, age: born.age(now_us), lease_us });
+            if bytes >= PAGE_BYTES {
+                return Ok((records, Some(arrival)));
+            }
+        }
+        Ok((records, None))
+    }
+
+    /// Brings the index up to the arrivals so far. It follows them only where the shard is held or asked,
+    /// so that an author does not pay to index its own records.
+    pub(crate) async fn update_index(&self) -> Result<(), StoreError> {
+        let head = self.contents.lock().head();
+        while self.index_some(head)? {
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    fn index_some(&self, head: u64) -> Result<bool, StoreError> {
+        let Contents { index: Some(index), indexed, arrivals, .. } = &mut *self.contents.lock() else {
+            return Ok(false);
+        };
+        for (&arrival, &(author, slot)) in arrivals.range(*indexed + 1..).take(INDEX_STEP) {
+            if let Some(row) = self.load(author, slot)? {
+                index.insert(arrival, row.record.content.body.as_deref());
+            }
+            *indexed = arrival;
+        }
+        Ok(*indexed < head && arrivals.range(*indexed + 1..).next().is_some())
+    }
+
+    /// Drops the records past their lifetime or their author's lease, and with `handed_over` all that
+    /// others wrote.
+    pub(crate) fn sweep(&self, contents: &mut Contents, handed_over: bool) -> Result<(), StoreError> {
+        let now_us = self.overlay.clock.now_us();
+        let faded = contents.fading.extract_if(..(now_us, 0), |_| true);
+        let mut doomed: Vec<_> =
+            faded.filter_map(|(_, arrival)| contents.arrivals.get(&arrival).copied()).collect();
+        for (&author, shelf) in &contents.shelves {
+            if author != self.overlay.id && (handed_over || shelf.kept_until_us <= now_us) {
+                doomed.extend(shelf.entries.keys().map(|&slot| (author, slot)));
+            }
+        }
+        let mut batch = Batch::default();
+        for (author, slot) in doomed {
+            contents.replace(author, slot, None);
+            batch.delete(Table::Records, self.row_key(author, slot));
+        }
+        for (author, _) in contents.shelves.extract_if(.., |_, shelf| shelf.entries.is_empty()) {
+            batch.delete(Table::Leases, self.lease_key(author));
+        }
+        self.overlay.store.commit(batch)
+    }
+}

@@ -1,0 +1,184 @@
+//! The task that keeps one shard's holders supplied from this node's copy.
+//!
+//! Announcing, re-announcing, reconciling and handing over are all this one loop: whoever has records of
+//! a shard sees to it that its present holders have them too.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use netx_schemas::{NodeId, call::Refusal, shard::Topic};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use crate::{
+    CallError, Rendezvous, either,
+    shard::{Contents, Progress, Shard},
+};
+
+/// Copies that nothing has disturbed are compared this often.
+const RECONCILE_INTERVAL: Duration = Duration::from_secs(30);
+
+/// After others' records arrive, copies are compared this soon, in case their author missed a holder.
+const SETTLING: Duration = Duration::from_secs(3);
+
+/// A busy publisher's document records wait this long for company.
+const GATHERING: Duration = Duration::from_millis(100);
+
+pub(crate) const RETRY: Duration = Duration::from_millis(500);
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A node that is no longer a holder keeps its copy this long, in case the change is short-lived.
+const LINGERING: Duration = Duration::from_secs(30);
+
+impl Rendezvous {
+    /// Runs until the shard is empty and out of use.
+    pub(crate) async fn keep_up(self: Arc<Self>, shard: Arc<Shard>) {
+        let supply = async {
+            shard.arrived.until(|| shard.contents.lock().head() > 0).await;
+            self.overlay.with_each_holder(shard.key, |holder| shard.supply(holder)).await;
+        };
+        either(self.tidy(&shard), supply).await;
+    }
+
+    async fn tidy(&self, shard: &Arc<Shard>) {
+        let mut last_held = Instant::now();
+        loop {
+            sleep(SWEEP_INTERVAL).await;
+            let holders = self.overlay.holders(shard.key);
+            let is_held = holders.contains(&self.overlay.id);
+            let mut shards = self.shards.lock();
+            let mut contents = shard.contents.lock();
+            contents.watchers.retain(|_, (_, seen)| seen.elapsed() < LINGERING);
+            // The map and this task hold the only references, and the map's lock keeps it so.
+            if contents.shelves.is_empty() && contents.watchers.is_empty() && Arc::strong_count(shard) == 2 {
+                shards.remove(&shard.key);
+                return;
+            }
+            drop(shards);
+            contents.progress.retain(|holder, _| holders.contains(holder));
+            if is_held {
+                last_held = Instant::now();
+            }
+            let has_all = |holder| {
+                contents.progress.get(holder).is_some_and(|it| it.everyones >= contents.foreign_head)
+            };
+            let handed_over =
+                last_held.elapsed() >= LINGERING && !holders.is_empty() && holders.iter().all(has_all);
+            if handed_over {
+                contents.caught_up_with.clear();
+            }
+            if let Err(error) = shard.sweep(&mut contents, handed_over) {
+                tracing::error!(%error, "cannot drop old records");
+            }
+        }
+    }
+}
+
+impl Shard {
+    async fn supply(&self, holder: NodeId) {
+        let mut pause = RETRY;
+        loop {
+            let began = Instant::now();
+            let outcome = if holder == self.overlay.id {
+                self.supply_own_index().await
+            } else {
+                self.supply_peer(holder).await
+            };
+            let Err(error) = outcome;
+            tracing::debug!(%error, ?holder, shard = ?self.key, "cannot supply a holder");
+            if began.elapsed() > RECONCILE_INTERVAL {
+                pause = RETRY;
+            }
+            if let CallError::Refused(_) = error {
+                self.note_progress(holder, |progress, own_head| progress.refused = own_head);
+                pause = RECONCILE_INTERVAL.min(pause * 2);
+            }
+            let own_head = self.contents.lock().own_head;
+            sleep(RETRY).await;
+            either(sleep(pause - RETRY), self.arrived.until(|| self.contents.lock().own_head > own_head))
+                .await;
+        }
+    }
+
+    async fn supply_own_index(&self) -> Result<Infallible, CallError> {
+        loop {
+            let head = self.contents.lock().head();
+            self.update_index().await.map_err(Refusal::from)?;
+            sleep(GATHERING).await;
+            self.arrived.until(|| self.contents.lock().head() > head).await;
+        }
+    }
+
+    async fn supply_peer(&self, holder: NodeId) -> Result<Infallible, CallError> {
+        let settings = &self.overlay.settings;
+        // Comparing renews this node's lease, so it must come well within it.
+        let interval = RECONCILE_INTERVAL.min(settings.retention / 4).max(RETRY);
+        let (mut settling, mut sent) = (Duration::ZERO, 0);
+        loop {
+            let (head, has_foreign) = {
+                let contents = self.contents.lock();
+                (contents.head(), contents.shelves.keys().any(|&author| author != self.overlay.id))
+            };
+            let only = (!has_foreign || !settings.repair).then_some(self.overlay.id);
+            let outcome = self.reconcile_and_recall(holder, only, settling).await?;
+            if !outcome.deferred {
+                sent = head;
+                self.note_progress(holder, |progress, _| match outcome.refused {
+                    true => progress.refused = head,
+                    false => *progress = Progress { own: head, everyones: head, refused: 0 },
+                });
+            }
+            settling = SETTLING;
+            let mut due = Instant::now() + if outcome.deferred { SETTLING } else { interval };
+            let mut foreign_seen = head;
+            while Instant::now() < due {
+                let news = || {
+                    let contents = self.contents.lock();
+                    contents.own_head > sent || contents.foreign_head > foreign_seen
+                };
+                if timeout_at(due, self.arrived.until(news)).await.is_err() {
+                    break;
+                }
+                if self.contents.lock().foreign_head > foreign_seen {
+                    (due, foreign_seen) = (due.min(Instant::now() + 2 * SETTLING), u64::MAX);
+                }
+                sent = self.announce_to(holder, sent).await?;
+            }
+        }
+    }
+
+    /// Puts this node's own records that came after `sent`, and returns how far that went.
+    async fn announce_to(&self, holder: NodeId, sent: u64) -> Result<u64, CallError> {
+        let (began, own) = (Instant::now(), self.overlay.id);
+        let later = |contents: &Contents| -> Vec<u64> {
+            contents
+                .arrivals_after(sent)
+                .filter(|&(_, author)| author == own)
+                .map(|(arrival, _)| arrival)
+                .collect()
+        };
+        let (head, arrivals) = {
+            let contents = self.contents.lock();
+            (contents.head(), later(&contents))
+        };
+        if arrivals.is_empty() {
+            return Ok(head);
+        }
+        // A record that a crash could take back must not be out there with no author to remove it.
+        self.overlay.store.sync().await.map_err(Refusal::from)?;
+        let all = self.put(holder, arrivals).await?;
+        self.note_progress(holder, |progress, _| match all && progress.own >= progress.refused {
+            true => progress.own = head,
+            false => progress.refused = head,
+        });
+        if matches!(self.key.topic, Topic::Documents(_) | Topic::Locations) {
+            sleep_until(began + GATHERING).await;
+        }
+        Ok(head)
+    }
+
+    fn note_progress(&self, holder: NodeId, update: impl FnOnce(&mut Progress, u64)) {
+        let contents = &mut *self.contents.lock();
+        update(contents.progress.entry(holder).or_default(), contents.own_head);
+        self.progressed.raise();
+    }
+}

@@ -1,0 +1,226 @@
+//! Publications, the terms of subscriptions, and how the one reaches the other.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use netx_xpath::FilterSource;
+use serde::{Deserialize, Serialize};
+
+use crate::{DocumentId, NodeId, PairKey, Signable, Signed, Tag};
+
+/// Tells a node's subscriptions apart. It is random, so a name used again is a new subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SubscriptionId(#[serde(with = "postcard::fixint::le")] pub u64);
+
+/// One filter of a subscription, and the span of time that it answers for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Terms {
+    /// What is wanted.
+    pub filter: FilterSource,
+    /// How long before its record was made the span begins.
+    pub reach_back_us: u64,
+    /// Whether the span ended when its record was made, because another filter took over.
+    pub ended: bool,
+    /// How many others the subscriber will forward a document to.
+    pub fanout: u16,
+}
+
+/// One entry of a publisher's log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Publication {
+    /// The publisher's clock in microseconds, or one more than the previous number if that is higher.
+    pub number: u64,
+    /// The document.
+    pub id: DocumentId,
+    /// Whether this withdraws the document rather than publishing it.
+    pub withdraws: bool,
+    /// The publisher's labels.
+    pub meta: BTreeMap<String, String>,
+    /// The name of the file that it came from.
+    pub source: Option<String>,
+    /// When it ends, on the publisher's clock.
+    pub expires_us: Option<u64>,
+    /// The publisher's documents that it corrects.
+    pub replaces: Vec<DocumentId>,
+}
+
+impl Signable for Publication {
+    const DOMAIN: &'static str = "publication";
+}
+
+/// A place in what one publisher sends one subscribing node.
+///
+/// Like Raft's index and term: two histories that agree on a position agree on all before it. So a
+/// backup restored at either end shows as a position that the other does not expect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    /// Counts from 1.
+    pub count: u64,
+    /// The publisher's run that filled this place.
+    pub incarnation: u64,
+}
+
+/// Why some events may be missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GapReason {
+    /// They were kept for the retention period, and not collected.
+    Retention,
+    /// The mailbox lacks them. They still come if the publisher is reached in time.
+    MailboxFull,
+    /// This node was out of touch for longer than others keep its subscriptions.
+    Absence,
+}
+
+/// Which of a node's subscriptions a delivery is for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Addressees {
+    /// Their filter matched, or they had what this corrects or withdraws.
+    pub matched: Vec<SubscriptionId>,
+    /// Their filter ran out of work on this document.
+    pub overrun: Vec<SubscriptionId>,
+}
+
+impl Addressees {
+    /// Every subscription named.
+    pub fn all(&self) -> impl Iterator<Item = SubscriptionId> {
+        self.matched.iter().chain(&self.overrun).copied()
+    }
+}
+
+/// The delivery header for one node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slip {
+    /// Its place in what the publisher sends this node.
+    pub position: Position,
+    /// The incarnation of the place before.
+    pub follows: u64,
+    /// Whom it is for.
+    pub addressees: Addressees,
+}
+
+impl Slip {
+    /// The position that must be reached before this one.
+    pub fn previous(&self) -> Position {
+        Position { count: self.position.count.saturating_sub(1), incarnation: self.follows }
+    }
+
+    /// Roughly how many bytes it takes.
+    pub fn bytes(&self) -> usize {
+        80 + 8 * (self.addressees.matched.len() + self.addressees.overrun.len())
+    }
+}
+
+/// What is delivered. With neither part, it only fills its position.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Load {
+    /// The publisher's statement.
+    pub publication: Option<Signed<Publication>>,
+    /// The document's bytes, unless it is only a notice.
+    pub body: Option<Bytes>,
+}
+
+impl Load {
+    /// Binds a slip to this load, so that a forwarder can neither swap nor strip it.
+    pub fn tag(&self, key: &PairKey, publisher: NodeId, slip: &Slip) -> Tag {
+        let publication = self.publication.as_ref().map(|signed| (signed.content.number, signed.content.id));
+        key.tag(&("slip", publisher, slip, publication, self.body.is_some()))
+    }
+
+    /// Roughly how many bytes it takes.
+    pub fn bytes(&self) -> usize {
+        let described = |publication: &Publication| {
+            let labels = publication.meta.iter().map(|(key, value)| key.len() + value.len());
+            let source = publication.source.as_ref().map_or(0, String::len);
+            labels.sum::<usize>() + source + 32 * publication.replaces.len()
+        };
+        let publication = self.publication.as_ref().map_or(0, |signed| described(&signed.content));
+        400 + publication + self.body.as_ref().map_or(0, Bytes::len)
+    }
+}
+
+/// One node of a tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stop {
+    /// The node.
+    pub node: NodeId,
+    /// How many of the stops that follow are below it.
+    pub descendants: usize,
+    /// Its header.
+    pub slip: Slip,
+    /// [`Load::tag`], under the key that it shares with the publisher.
+    pub tag: Tag,
+}
+
+/// A load and the trees that it has still to go down.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cargo {
+    /// What is delivered.
+    pub load: Load,
+    /// Trees in preorder. In a [`Carry`] there is one, and its root is the receiver.
+    pub stops: Vec<Stop>,
+}
+
+/// Tells a subscriber that the publisher does not know its position, and where it will go on from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reset {
+    /// What the subscriber last said.
+    pub from: Position,
+    /// What it should take instead.
+    pub to: Position,
+    /// The subscriptions that lose deliveries by it, because those were kept no longer.
+    pub lapsed: Vec<SubscriptionId>,
+}
+
+/// Asks a node to take in and forward deliveries. With none, it is the publisher's heartbeat.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Carry {
+    /// Whose they are.
+    pub publisher: NodeId,
+    /// The publisher's clock when they left it.
+    pub sent_us: u64,
+    /// Heeded only if it comes from the publisher directly.
+    pub reset: Option<Reset>,
+    /// The deliveries.
+    pub cargo: Vec<Cargo>,
+}
+
+/// A node has all deliveries up to a position on its disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ack {
+    /// The node.
+    pub node: NodeId,
+    /// How far.
+    pub position: Position,
+    tag: Tag,
+}
+
+impl Ack {
+    /// An acknowledgement under the key that `node` shares with the publisher.
+    pub fn new(key: &PairKey, node: NodeId, position: Position) -> Self {
+        Self { node, position, tag: key.tag(&("ack", node, position)) }
+    }
+
+    /// Whether the node made it, and not a forwarder.
+    pub fn is_genuine(&self, key: &PairKey) -> bool {
+        self.tag == Self::new(key, self.node, self.position).tag
+    }
+}
+
+/// What a publisher seals and leaves in a mailbox.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Parcel {
+    /// Consecutive deliveries.
+    Deliveries {
+        /// The publisher's clock when it sealed them.
+        sealed_us: u64,
+        /// The deliveries.
+        deliveries: Vec<(Slip, Load)>,
+    },
+    /// All that is owed, so that the subscriber can tell if the mailbox lacks some of it.
+    Note {
+        /// The last count owed.
+        through: u64,
+        /// The subscriptions concerned, or none if there are too many to list.
+        subscriptions: Vec<SubscriptionId>,
+    },
+}

@@ -1,0 +1,45 @@
+//! Requests to the nodes that store documents.
+
+use std::collections::BTreeMap;
+
+use netx_xpath::FilterSource;
+use serde::{Deserialize, Serialize};
+
+use crate::{DocumentId, NodeId};
+
+/// A stored document that matches.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hit {
+    /// The document.
+    pub id: DocumentId,
+    /// Who published these bytes.
+    pub publishers: Vec<NodeId>,
+    /// The name of the file that it came from.
+    pub source: Option<String>,
+    /// Its labels.
+    pub meta: BTreeMap<String, String>,
+}
+
+/// Asks a node to evaluate a filter on some of its documents.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evaluate {
+    /// The filter.
+    pub filter: FilterSource,
+    /// The candidates.
+    pub ids: Vec<DocumentId>,
+}
+
+/// The outcome for the first candidates. A node stops early rather than work or reply without bound.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Evaluated {
+    /// How many candidates were looked at.
+    pub count: usize,
+    /// Those that match.
+    pub hits: Vec<Hit>,
+    /// Whether the filter could not be decided on some of them within the node's limits.
+    pub undecided: bool,
+}
+
+/// Asks for a document's bytes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Fetch(pub DocumentId);

@@ -1,0 +1,332 @@
+//! Shards of signed records, and the requests that their holders answer.
+
+use bytes::Bytes;
+use netx_signature::{DocumentSignature, FilterSignature, Name};
+use serde::{Deserialize, Serialize};
+
+use crate::{NodeId, Signable, Signed, encode};
+
+/// What the records of a shard are about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Topic {
+    /// The names that anchor any profile, as slots. Bodies are empty.
+    ProfileDirectory,
+    /// The profiles anchored under one name, or under none. A body is a [`Profile`].
+    Profiles(Option<Name>),
+    /// The root names in use, as slots. A body is the `Structure` of its author's documents with that root.
+    DocumentDirectory,
+    /// The documents with one root name, by id. A body is a `DocumentSignature`.
+    Documents(Name),
+    /// Who holds a document's bytes, by id. Bodies are empty.
+    Locations,
+    /// What waits for a node. A body is a sealed [`crate::delivery::Parcel`].
+    Mailbox(NodeId),
+}
+
+/// The leading bits of a 64-bit place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Prefix {
+    length: u8,
+    #[serde(with = "postcard::fixint::le")]
+    bits: u64,
+}
+
+impl Prefix {
+    /// The longest prefix that all these places share.
+    pub fn common(places: &[u64]) -> Self {
+        let Some(&first) = places.first() else { return Self::default() };
+        let length = places.iter().fold(0, |differing, place| differing | (place ^ first)).leading_zeros();
+        Self { length: length as u8, bits: first & Self::mask(length as u8) }
+    }
+
+    /// Whether `other` begins with this prefix.
+    pub fn covers(self, other: Self) -> bool {
+        self.length <= other.length && other.bits & Self::mask(self.length) == self.bits
+    }
+
+    fn mask(length: u8) -> u64 {
+        !u64::MAX.checked_shr(length.into()).unwrap_or(0)
+    }
+}
+
+/// The name of a shard: the records of one topic whose places begin with a prefix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ShardKey {
+    /// What its records are about.
+    pub topic: Topic,
+    /// Empty for a topic's first shard.
+    pub prefix: Prefix,
+}
+
+impl From<Topic> for ShardKey {
+    fn from(topic: Topic) -> Self {
+        Self { topic, prefix: Prefix::default() }
+    }
+}
+
+impl ShardKey {
+    /// The bytes that Kademlia knows this shard by.
+    pub fn routing_key(&self) -> Vec<u8> {
+        encode(&("netx shard", self)).into()
+    }
+}
+
+/// Tells one author's records in a shard apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Slot(#[serde(with = "serde_bytes")] pub [u8; 32]);
+
+impl Slot {
+    /// The one slot of a mailbox that is taken in even past the quota, if it is small.
+    pub const MAILBOX_NOTE: Self = Self([0xff; 32]);
+
+    /// A slot that sorts by two numbers.
+    pub fn from_pair(first: u64, second: u64) -> Self {
+        let mut bytes = [0; 32];
+        bytes[..8].copy_from_slice(&first.to_be_bytes());
+        bytes[8..16].copy_from_slice(&second.to_be_bytes());
+        Self(bytes)
+    }
+
+    /// The slot of a name in a directory.
+    pub fn of_name(name: Option<Name>) -> Self {
+        Self::from_pair(name.map_or(0, |name| name.0), name.is_some().into())
+    }
+
+    /// The name that [`Slot::of_name`] was given.
+    pub fn name(self) -> Option<Name> {
+        let (name, is_named) = self.pair();
+        (is_named != 0).then_some(Name(name))
+    }
+
+    /// The two numbers that the slot begins with.
+    pub fn pair(self) -> (u64, u64) {
+        let (words, _) = self.0.as_chunks();
+        (u64::from_be_bytes(words[0]), u64::from_be_bytes(words[1]))
+    }
+}
+
+/// One author's statement in a shard. Of two in one slot, the higher version wins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// Where it belongs.
+    pub topic: Topic,
+    /// It may be held by any shard of its topic whose prefix covers this.
+    pub place: Prefix,
+    /// Which of the author's records it is.
+    pub slot: Slot,
+    /// Grows with every change.
+    pub version: u64,
+    /// The age at which it is forgotten. Without one, it lasts as long as its author's lease.
+    pub lifetime_us: Option<u64>,
+    /// What [`Topic`] says it is. A tombstone has none.
+    pub body: Option<Bytes>,
+}
+
+impl Signable for Record {
+    const DOMAIN: &'static str = "record";
+}
+
+/// The body of a record in a profile shard.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Profile {
+    /// The filter's alternatives that are anchored under this shard's name.
+    pub signature: FilterSignature,
+    /// [`crate::delivery::Terms`], which mean nothing to a holder.
+    pub terms: Bytes,
+}
+
+/// How long ago a record was made. Clocks need not agree, so this is what travels; every hop widens it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Age {
+    /// The lower bound.
+    pub at_least_us: u64,
+    /// The upper bound.
+    pub at_most_us: u64,
+}
+
+/// A record on its way between nodes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Travelling {
+    /// The record.
+    pub record: Signed<Record>,
+    /// Its age when it left.
+    pub age: Age,
+    /// How much longer its author's records are to be kept without word from the author.
+    pub lease_us: u64,
+}
+
+/// How far a reader has got in one holder's arrivals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    /// The holder's run. A cursor from another run stands for the start.
+    pub incarnation: u64,
+    /// The last arrival read.
+    pub arrival: u64,
+}
+
+/// Asks a holder to store records.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Put {
+    /// Where.
+    pub shard: ShardKey,
+    /// A reading of the receiver's clock from before this left, which bounds the time in transit.
+    /// Left out where ages do not matter.
+    pub left_after_us: Option<u64>,
+    /// What.
+    pub records: Vec<Travelling>,
+}
+
+/// The records are on disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stored {
+    /// False if some did not fit a quota.
+    pub all: bool,
+    /// The shard's holders, as this one sees them.
+    pub holders: Vec<NodeId>,
+}
+
+/// Asks for a shard's arrivals after a cursor.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Read {
+    /// Where.
+    pub shard: ShardKey,
+    /// From when.
+    pub after: Cursor,
+    /// If given, only tombstones and the profiles that divide one of these.
+    pub sieve: Option<Vec<DocumentSignature>>,
+}
+
+/// Some arrivals, in order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Page {
+    /// The arrivals.
+    pub records: Vec<Travelling>,
+    /// Where to read on.
+    pub cursor: Cursor,
+    /// Whether there is more already.
+    pub more: bool,
+}
+
+/// Waits a few seconds for an arrival after a cursor.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    /// Where.
+    pub shard: ShardKey,
+    /// All up to here has been taken in.
+    pub after: Cursor,
+}
+
+/// The end of a wait.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watched {
+    /// Whether there is something to read.
+    pub news: bool,
+    /// The shard's holders, as this one sees them.
+    pub holders: Vec<NodeId>,
+}
+
+/// Which records are looked for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Wanted {
+    /// Those in one slot.
+    Slot(Slot),
+    /// The documents, or directory entries, that this signature divides.
+    DividedBy(FilterSignature),
+}
+
+/// Asks for the slots and authors of live records.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Find {
+    /// Where.
+    pub shard: ShardKey,
+    /// Which.
+    pub wanted: Wanted,
+    /// Only slots after this.
+    pub after: Option<Slot>,
+    /// At most this many slots.
+    pub limit: usize,
+}
+
+/// What a holder found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Found {
+    /// Slots in order, each with its authors.
+    pub slots: Vec<(Slot, Vec<NodeId>)>,
+    /// Whether more follow.
+    pub more: bool,
+    /// False while the holder may still lack what its neighbours have.
+    pub ready: bool,
+    /// The shard's holders, as this one sees them.
+    pub holders: Vec<NodeId>,
+}
+
+/// Opens a reconciliation, and renews the sender's lease.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compare {
+    /// Where.
+    pub shard: ShardKey,
+    /// Whose records to compare, if not everyone's.
+    pub author: Option<NodeId>,
+    /// The sender's digest of them.
+    pub digest: u64,
+    /// How long to keep the sender's own records without further word.
+    pub lease_us: u64,
+}
+
+/// The receiver's side of a comparison.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compared {
+    /// Its digest for each author, unless the two sides agree.
+    pub digests: Option<Vec<(NodeId, u64)>>,
+    /// The shard's holders, as this one sees them.
+    pub holders: Vec<NodeId>,
+}
+
+/// Narrows a difference in one author's records down to slots.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inventory {
+    /// Where.
+    pub shard: ShardKey,
+    /// Whose.
+    pub author: NodeId,
+    /// The sender's digest for each bucket of slots.
+    pub buckets: Vec<u64>,
+    /// Only slots after this.
+    pub after: Option<Slot>,
+}
+
+/// What the receiver has in the buckets that differ.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Versions {
+    /// For each bucket, whether it differs.
+    pub differing: Vec<bool>,
+    /// Slots in order, each with its version.
+    pub versions: Vec<(Slot, u64)>,
+    /// Whether more follow.
+    pub more: bool,
+}
+
+/// Asks a node to put whatever the sender lacks, and to reply when it has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HandOver {
+    /// Where.
+    pub shard: ShardKey,
+    /// Whose records, if not everyone's.
+    pub author: Option<NodeId>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_common_prefix_covers_its_places_and_no_stranger() {
+        let exact = |place| Prefix::common(&[place]);
+        let (a, b) = (0xab00 << 48, 0xab80 << 48);
+        let both = Prefix::common(&[a, b]);
+        assert!(both.covers(exact(a)) && both.covers(exact(b)) && !both.covers(exact(0xaa << 56)));
+        assert!(!exact(a).covers(both) && exact(a).covers(exact(a)));
+        assert_eq!(Prefix::common(&[0, u64::MAX]), Prefix::default());
+        assert!(Prefix::default().covers(exact(u64::MAX)));
+    }
+}
