@@ -1,1 +1,22 @@
-//! Carries documents from publishers to their subscribers.
+//! How a document reaches its subscribers.
+//!
+//! The `publisher` side logs a document, matches it against the profiles that it has read, and owes it
+//! to each matching node until that node acknowledges. It goes down a `tree` first; whatever that misses
+//! is sent again directly, or left sealed in a mailbox. The `subscriber` side takes each publisher's
+//! deliveries in order and turns them into events. Both keep documents in the [`Library`].
+
+mod dissemination;
+mod draft;
+mod expiry;
+mod keys;
+mod library;
+mod publisher;
+mod relay;
+mod subscriber;
+mod tree;
+
+pub use dissemination::{Dissemination, Settings, Status};
+pub use draft::{Draft, PublishError, PublishOptions, Receipt};
+pub use library::Library;
+pub use netx_schemas::delivery::GapReason;
+pub use subscriber::{Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo};

@@ -1,0 +1,91 @@
+//! A document made ready to publish, and what becomes of it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bytes::Bytes;
+use netx_rendezvous::StoreError;
+use netx_schemas::{DocumentId, NodeId};
+use netx_signature::{Name, names};
+use netx_xpath::{Document, DocumentError, Limits};
+
+use crate::library::Listing;
+
+/// Options travel with every copy of a document.
+const OPTIONS_BYTES_MAX: usize = 64 << 10;
+
+/// What a publisher may say about a document.
+#[derive(Clone, Debug, Default)]
+pub struct PublishOptions {
+    /// Labels, which subscribers and queries see.
+    pub meta: BTreeMap<String, String>,
+    /// The name of the file that it came from.
+    pub source: Option<String>,
+    /// How long it is stored and delivered, if not for the node's default.
+    pub ttl: Option<Duration>,
+    /// This node's documents that it corrects.
+    pub replaces: Vec<DocumentId>,
+    /// Publishing the same bytes under the same key again, within the retention period, does nothing.
+    pub idempotency_key: Option<String>,
+}
+
+impl PublishOptions {
+    fn bytes(&self) -> usize {
+        let labels = self.meta.iter().flat_map(|(key, value)| [key, value]);
+        let texts = labels.chain(&self.source).chain(&self.idempotency_key);
+        texts.map(|text| text.len() + 1).sum::<usize>() + size_of_val(&self.replaces[..])
+    }
+}
+
+/// Why a document was not published or withdrawn.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum PublishError {
+    /// It is no readable XML, or is past a limit.
+    #[error(transparent)]
+    Document(#[from] DocumentError),
+    /// Only a document's publisher can withdraw it.
+    #[error("this node has no publication of {0}")]
+    NotPublisher(DocumentId),
+    /// Its options are past their limit.
+    #[error("a document's labels and options are past the limit of {OPTIONS_BYTES_MAX} bytes")]
+    OptionsTooLarge,
+    /// The disk is full or failing.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The node stopped first. The document may have been published all the same.
+    #[error("the node has stopped")]
+    Stopped,
+}
+
+/// A document is on disk, and owed to its subscribers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    /// The document.
+    pub id: DocumentId,
+    /// How many subscriptions have been found for it so far.
+    pub matched: usize,
+    /// The edges, parent first, of the tree that it was sent down.
+    pub tree: Vec<(NodeId, NodeId)>,
+}
+
+/// A document that has been read and given its signature. That is most of the work of publishing, and
+/// can be done on any thread.
+pub struct Draft {
+    pub(crate) id: DocumentId,
+    pub(crate) bytes: Bytes,
+    pub(crate) options: PublishOptions,
+    pub(crate) document: Document,
+    pub(crate) listing: Listing,
+    pub(crate) names: Vec<Name>,
+}
+
+impl Draft {
+    /// Reads a document.
+    pub fn new(bytes: Bytes, options: PublishOptions, limits: &Limits) -> Result<Self, PublishError> {
+        if options.bytes() > OPTIONS_BYTES_MAX {
+            return Err(PublishError::OptionsTooLarge);
+        }
+        let document = Document::parse(&bytes, limits)?;
+        let (listing, names) = (Listing::of(&document), names(&document));
+        Ok(Self { id: DocumentId::of(&bytes), bytes, options, document, listing, names })
+    }
+}

@@ -1,0 +1,63 @@
+//! Rows that are due to go at a set time.
+
+use netx_rendezvous::StoreError;
+use netx_schemas::{DocumentId, Table, encode};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Library,
+    keys::{SWEPT_ROWS_MAX, delete_prefix, key, leading_number},
+    library::Change,
+};
+
+/// A row of [`Table::Expiries`], whose key begins with the time.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Expiry {
+    Holding(DocumentId),
+    LogEntry(DocumentId, u64),
+    Audience(DocumentId),
+    IdempotencyKey([u8; 32]),
+}
+
+impl Change<'_, '_> {
+    pub(crate) fn schedule(&mut self, due_us: u64, expiry: &Expiry) {
+        self.rows.put(Table::Expiries, key(due_us).and(&encode(expiry)[..]), expiry);
+    }
+
+    pub(crate) fn schedule_after_retention(&mut self, expiry: &Expiry) {
+        let overlay = &self.rendezvous.overlay;
+        self.schedule(overlay.clock.now_us().saturating_add(overlay.settings.retention_us()), expiry);
+    }
+}
+
+impl Library {
+    /// Removes some of what is due. True if that was all.
+    pub(crate) fn expire(&self) -> Result<bool, StoreError> {
+        let overlay = &self.rendezvous.overlay;
+        let now_us = overlay.clock.now_us();
+        self.change(|change| {
+            let mut scheduled = overlay.store.rows(Table::Expiries, &[], &[]);
+            for _ in 0..SWEPT_ROWS_MAX {
+                let next = scheduled.next().transpose()?;
+                let Some((row, expiry)) = next.filter(|(row, _)| leading_number(row) <= now_us) else {
+                    return Ok(true);
+                };
+                match expiry {
+                    Expiry::Holding(id) => change.drop_expired(id)?,
+                    Expiry::LogEntry(id, number) => {
+                        change.rows.delete(Table::Log, key(number));
+                        change.rows.delete(Table::Publications, key(id).and(number));
+                    }
+                    Expiry::Audience(id) => {
+                        if !self.is_own(id)? && !delete_prefix(&*overlay.store, Table::Audiences, &id.0)? {
+                            break;
+                        }
+                    }
+                    Expiry::IdempotencyKey(hash) => change.rows.delete(Table::IdempotencyKeys, hash),
+                }
+                change.rows.delete(Table::Expiries, row);
+            }
+            Ok(false)
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! Which shards of profiles a publisher follows: those of the directory's names that its documents use.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use netx_rendezvous::{Arrival, Following, Rendezvous, SIEVE_MAX, Signal, StoreError};
+use netx_schemas::shard::Topic;
+use netx_signature::{DocumentSignature, Name, names};
+use parking_lot::Mutex;
+
+use super::log::Log;
+
+/// The records that followers have read and the router has not.
+#[derive(Default)]
+pub(super) struct News {
+    arrivals: Mutex<Vec<Arrival>>,
+    arrived: Signal,
+}
+
+impl News {
+    pub(super) async fn wait(&self) {
+        self.arrived.until(|| !self.arrivals.lock().is_empty()).await;
+    }
+}
+
+pub(super) struct Interests {
+    pub(super) news: Arc<News>,
+    rendezvous: Arc<Rendezvous>,
+    listed: BTreeSet<Option<Name>>,
+    following: BTreeMap<Topic, Following>,
+    /// Followed anew since the last document, which should wait a moment for them.
+    unread: BTreeSet<Topic>,
+    /// While this node has few documents, holders send only the profiles that may match one of them.
+    /// After that it mirrors whole shards.
+    sieve: Option<Vec<(Vec<Name>, DocumentSignature)>>,
+}
+
+impl Interests {
+    pub(super) fn resume(rendezvous: &Arc<Rendezvous>, log: &Log) -> Result<Self, StoreError> {
+        let mut interests = Self {
+            news: Arc::default(),
+            rendezvous: rendezvous.clone(),
+            listed: BTreeSet::new(),
+            following: BTreeMap::new(),
+            unread: BTreeSet::new(),
+            sieve: Some(Vec::new()),
+        };
+        for entry in log.read(0) {
+            if let Some((_, document)) = entry?.document {
+                interests.widen(&names(&document), &DocumentSignature::of(&document));
+            }
+            if interests.sieve.is_none() {
+                break;
+            }
+        }
+        // Even with no document left, the mirror must hear of subscriptions that end.
+        if log.last > 0 && interests.following.is_empty() {
+            interests.follow(Topic::ProfileDirectory);
+        }
+        Ok(interests)
+    }
+
+    /// Follows whatever may match one more document.
+    pub(super) fn widen(&mut self, names: &[Name], signature: &DocumentSignature) {
+        let mut resifted = Vec::new();
+        if let Some(sieve) = &mut self.sieve {
+            sieve.push((names.to_vec(), signature.clone()));
+            let is_full = sieve.len() > SIEVE_MAX;
+            let is_touched = |name: Option<Name>| is_full || name.is_none_or(|name| names.contains(&name));
+            let followed = self.following.keys();
+            resifted
+                .extend(followed.filter(|topic| matches!(topic, Topic::Profiles(name) if is_touched(*name))));
+            self.sieve.take_if(|_| is_full);
+        }
+        for topic in resifted {
+            self.following[&topic].resift(self.sieve_for(topic));
+            self.unread.insert(topic);
+        }
+        self.follow(Topic::ProfileDirectory);
+        for &name in names {
+            if self.listed.contains(&Some(name)) {
+                self.follow(Topic::Profiles(Some(name)));
+            }
+        }
+    }
+
+    /// Acts on the directory's news, and returns the profiles' news.
+    pub(super) fn take_news(&mut self, log: &Log) -> Vec<Arrival> {
+        let mut arrivals = std::mem::take(&mut *self.news.arrivals.lock());
+        for entry in arrivals.extract_if(.., |arrival| arrival.record.topic == Topic::ProfileDirectory) {
+            // A tombstone counts too: the shard may have tombstones that the mirror lacks.
+            let name = entry.record.slot.name();
+            if self.listed.insert(name) && name.is_none_or(|name| log.first_use.contains_key(&name)) {
+                self.follow(Topic::Profiles(name));
+            }
+        }
+        arrivals
+    }
+
+    /// For each shard followed anew since the last call, a future that ends when it has been read.
+    pub(super) fn take_unread(&mut self) -> Vec<BoxFuture<'static, ()>> {
+        std::mem::take(&mut self.unread)
+            .iter()
+            .map(|topic| self.following[topic].caught_up().boxed())
+            .collect()
+    }
+
+    fn sieve_for(&self, topic: Topic) -> Option<Vec<DocumentSignature>> {
+        let Topic::Profiles(name) = topic else { return None };
+        let using =
+            self.sieve.as_ref()?.iter().filter(|(names, _)| name.is_none_or(|name| names.contains(&name)));
+        Some(using.map(|(_, signature)| signature.clone()).collect())
+    }
+
+    fn follow(&mut self, topic: Topic) {
+        if self.following.contains_key(&topic) {
+            return;
+        }
+        let news = self.news.clone();
+        let take = move |arrivals| {
+            news.arrivals.lock().extend(arrivals);
+            news.arrived.raise();
+            Ok(())
+        };
+        self.following.insert(topic, self.rendezvous.follow(topic, self.sieve_for(topic), take));
+        self.unread.insert(topic);
+    }
+}

@@ -1,0 +1,183 @@
+//! This node's publications, in order, for as long as their documents last.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bytes::Bytes;
+use netx_rendezvous::{Overlay, StoreError, micros};
+use netx_schemas::{
+    DocumentId, Signed, Table,
+    delivery::{Load, Publication},
+};
+use netx_signature::Name;
+use netx_xpath::{Document, Limits};
+
+use crate::{
+    Draft, Library, Settings,
+    expiry::Expiry,
+    keys::{all_rows, counter, key},
+    library::Change,
+};
+
+/// A publication, ready to be matched. A withdrawal has no document.
+pub(super) struct Entry {
+    pub(super) publication: Signed<Publication>,
+    pub(super) document: Option<(Bytes, Document)>,
+}
+
+impl Entry {
+    pub(super) fn number(&self) -> u64 {
+        self.publication.content.number
+    }
+}
+
+/// What became of a draft.
+pub(super) enum Logged {
+    New(Box<Signed<Publication>>),
+    /// Its idempotency key stands for the publication with this number.
+    Repeat(u64),
+}
+
+pub(super) struct Log {
+    library: Arc<Library>,
+    overlay: Arc<Overlay>,
+    settings: Settings,
+    /// The number of the last publication.
+    pub(super) last: u64,
+    /// The first publication to use each name.
+    pub(super) first_use: BTreeMap<Name, u64>,
+}
+
+impl Log {
+    pub(super) fn open(library: &Arc<Library>, settings: Settings) -> Result<Self, StoreError> {
+        let overlay = library.rendezvous.overlay.clone();
+        let last = overlay.store.load(Table::Counters, counter::PUBLISHED)?.unwrap_or(0);
+        let first_use = all_rows(&*overlay.store, Table::Names).collect::<Result<_, _>>()?;
+        Ok(Self { library: library.clone(), overlay, settings, last, first_use })
+    }
+
+    /// Numbers come from the clock, so that a node restored from a backup repeats none.
+    fn next_number(&mut self) -> u64 {
+        self.last = self.overlay.clock.now_us().max(self.last + 1);
+        self.last
+    }
+
+    /// Stores drafts and logs their publications, all or none.
+    pub(super) fn publish(&mut self, drafts: &[Box<Draft>]) -> Result<Vec<Logged>, StoreError> {
+        self.library.clone().change(|change| {
+            let (mut repeats, mut publications) = (Vec::new(), Vec::new());
+            for draft in drafts {
+                let number = self.next_number();
+                let repeat = claim_idempotency_key(change, draft, number)?;
+                if repeat.is_none() {
+                    publications.push(self.store(change, draft, number)?);
+                }
+                repeats.push(repeat);
+            }
+            let mut signed = self.append(change, publications).into_iter().map(Box::new).map(Logged::New);
+            Ok(repeats
+                .into_iter()
+                .filter_map(|repeat| repeat.map(Logged::Repeat).or_else(|| signed.next()))
+                .collect())
+        })
+    }
+
+    fn store(
+        &mut self,
+        change: &mut Change<'_, '_>,
+        draft: &Draft,
+        number: u64,
+    ) -> Result<Publication, StoreError> {
+        let (own, id, options) = (self.overlay.id, draft.id, draft.options.clone());
+        let expires_us =
+            options.ttl.or(self.settings.default_ttl).map(|ttl| number.saturating_add(micros(ttl)));
+        let (meta, source, replaces) = (options.meta, options.source, options.replaces);
+        let publication = Publication { number, id, withdraws: false, meta, source, expires_us, replaces };
+        change.add((own, &publication), (&draft.bytes, &draft.listing), expires_us)?;
+        change.heed(own, &publication)?;
+        change.rows.put(Table::Publications, key(id).and(number), &number);
+        if let Some(expires_us) = expires_us {
+            change.schedule(expires_us, &Expiry::LogEntry(id, number));
+        }
+        for &name in &draft.names {
+            self.first_use.entry(name).or_insert_with(|| {
+                change.rows.put(Table::Names, key(name.0), &(name, number));
+                number
+            });
+        }
+        Ok(publication)
+    }
+
+    /// Removes a document's publications, and logs a notice of that.
+    pub(super) fn withdraw(&mut self, id: DocumentId) -> Result<Vec<Entry>, StoreError> {
+        let number = self.next_number();
+        let (meta, replaces) = Default::default();
+        let notice =
+            Publication { number, id, withdraws: true, meta, source: None, expires_us: None, replaces };
+        let signed = self.library.change(|change| {
+            change.heed(self.overlay.id, &notice)?;
+            change.schedule_after_retention(&Expiry::LogEntry(id, number));
+            Ok(self.append(change, vec![notice]))
+        })?;
+        Ok(signed.into_iter().map(|publication| Entry { publication, document: None }).collect())
+    }
+
+    fn append(
+        &self,
+        change: &mut Change<'_, '_>,
+        publications: Vec<Publication>,
+    ) -> Vec<Signed<Publication>> {
+        let signed = Signed::batch(&self.overlay.identity, publications);
+        signed.iter().for_each(|signed| change.rows.put(Table::Log, key(signed.content.number), signed));
+        change.rows.put(Table::Counters, counter::PUBLISHED, &self.last);
+        signed
+    }
+
+    /// The publications from a number on, passing over those whose documents are gone.
+    pub(super) fn read(&self, from: u64) -> impl Iterator<Item = Result<Entry, StoreError>> {
+        // What was stored was within the limits of its day.
+        let limits = Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..self.settings.limits };
+        let entry = move |row: Result<(_, Signed<Publication>), StoreError>| {
+            let Load { publication, body } = complete(&self.library, row?.1, true)?;
+            let parsed = |bytes: Bytes| Document::parse(&bytes, &limits).map(|document| (bytes, document));
+            let document = body.map(parsed).transpose();
+            let document =
+                document.map_err(|error| StoreError::Failed(format!("a document is damaged: {error}")))?;
+            Ok(publication.map(|publication| Entry { publication, document }))
+        };
+        self.overlay.store.rows(Table::Log, &[], &key(from)).map(entry).filter_map(Result::transpose)
+    }
+}
+
+/// What is to be delivered for a publication: nothing, if it has expired or been withdrawn.
+pub(super) fn load(library: &Library, number: u64, with_body: bool) -> Result<Load, StoreError> {
+    match library.rendezvous.overlay.store.load(Table::Log, &key(number))? {
+        Some(publication) => complete(library, publication, with_body),
+        None => Ok(Load::default()),
+    }
+}
+
+fn complete(library: &Library, signed: Signed<Publication>, with_body: bool) -> Result<Load, StoreError> {
+    let (overlay, publication) = (&library.rendezvous.overlay, &signed.content);
+    if publication.expires_us.is_some_and(|end_us| end_us <= overlay.clock.now_us()) {
+        return Ok(Load::default());
+    }
+    let has_body = with_body && !publication.withdraws;
+    let body = if has_body { overlay.store.load(Table::Documents, &publication.id.0)? } else { None };
+    Ok(Load { publication: (body.is_some() || !has_body).then_some(signed), body })
+}
+
+/// The publication that a draft's key stands for already. If there is none, it now stands for `number`.
+fn claim_idempotency_key(
+    change: &mut Change<'_, '_>,
+    draft: &Draft,
+    number: u64,
+) -> Result<Option<u64>, StoreError> {
+    let Some(text) = &draft.options.idempotency_key else { return Ok(None) };
+    let hash = *blake3::keyed_hash(&draft.id.0, text.as_bytes()).as_bytes();
+    let earlier = change.rows.load(Table::IdempotencyKeys, &hash)?;
+    if earlier.is_none() {
+        change.rows.put(Table::IdempotencyKeys, hash, &number);
+        change.schedule_after_retention(&Expiry::IdempotencyKey(hash));
+    }
+    Ok(earlier)
+}

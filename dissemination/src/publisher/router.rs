@@ -1,0 +1,287 @@
+//! The one task that orders a node's publications and decides who is owed them.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use netx_rendezvous::{Batch, Overlay, StoreError};
+use netx_schemas::{DocumentId, Table};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::yield_now,
+    time::{Instant, sleep_until, timeout_at},
+};
+
+use super::{
+    Reply,
+    backfill::{Cohort, enrol},
+    dispatch::{self, Dispatch, Waiting},
+    interests::Interests,
+    log::{Entry, Log, Logged},
+    mirror::Mirror,
+    outbox::Outbox,
+    routing::{Routing, matched_so_far},
+};
+use crate::{Draft, PublishError, Settings, dissemination::SWEEP_INTERVAL, keys::counter};
+
+const BATCH_DRAFTS_MAX: usize = 256;
+const BATCH_BYTES_MAX: usize = 1 << 20;
+
+/// How long a document waits for shards that it is the first to need. Profiles that come later still get it.
+const READING_WAIT: Duration = Duration::from_millis(500);
+
+/// After a start, the mirror's leases are out of date until its shards have been read again.
+const MIRROR_GRACE: Duration = Duration::from_secs(60);
+
+pub(super) enum Request {
+    Publish(Box<Draft>, Reply),
+    Withdraw(DocumentId, Reply),
+    /// Answered when all before it has been dispatched.
+    Flush(oneshot::Sender<()>),
+}
+
+type Queue = mpsc::UnboundedReceiver<Request>;
+
+/// If the store fails, memory may be ahead of it, so the router is made again from what is stored.
+pub(super) async fn run(outbox: Arc<Outbox>, settings: Settings, mut queue: Queue) {
+    let dispatcher = dispatch::start(&outbox, settings.fanout);
+    loop {
+        let Err(error) = async { Router::open(&outbox, settings, &dispatcher)?.run(&mut queue).await }.await;
+        tracing::error!(%error, "cannot publish");
+        let again = Instant::now() + Duration::from_secs(1);
+        while let Ok(Some(request)) = timeout_at(again, queue.recv()).await {
+            if let Request::Publish(_, reply) | Request::Withdraw(_, reply) = request {
+                drop(reply.send(Err(error.clone().into())));
+            }
+        }
+        sleep_until(again).await;
+    }
+}
+
+struct Router<'a> {
+    overlay: &'a Overlay,
+    outbox: &'a Arc<Outbox>,
+    dispatcher: &'a mpsc::Sender<Dispatch>,
+    work_max: u64,
+    log: Log,
+    mirror: Mirror,
+    interests: Interests,
+    cohorts: Vec<Cohort>,
+    /// The live terms have seen every publication up to this number.
+    routed: u64,
+    /// Those who wait for the next dispatch.
+    waiting: Vec<Waiting>,
+}
+
+impl<'a> Router<'a> {
+    fn open(
+        outbox: &'a Arc<Outbox>,
+        settings: Settings,
+        dispatcher: &'a mpsc::Sender<Dispatch>,
+    ) -> Result<Self, StoreError> {
+        let (overlay, log) = (&outbox.overlay, Log::open(&outbox.library, settings)?);
+        Ok(Self {
+            overlay,
+            outbox,
+            dispatcher,
+            work_max: settings.limits.work_max,
+            mirror: Mirror::open(overlay, settings.limits)?,
+            interests: Interests::resume(&outbox.library.rendezvous, &log)?,
+            cohorts: Vec::new(),
+            routed: overlay.store.load(Table::Counters, counter::ROUTED)?.unwrap_or(0),
+            waiting: Vec::new(),
+            log,
+        })
+    }
+
+    async fn run(mut self, queue: &mut Queue) -> Result<Infallible, StoreError> {
+        let Err(error) = self.serve(queue).await;
+        self.waiting.into_iter().for_each(|waiting| waiting.fail(&error));
+        Err(error)
+    }
+
+    async fn serve(&mut self, queue: &mut Queue) -> Result<Infallible, StoreError> {
+        self.finish_interrupted_routing().await?;
+        let (opened, news) = (Instant::now(), self.interests.news.clone());
+        let (mut sweep_due, mut put_back) = (opened, None);
+        loop {
+            self.catch_up().await?;
+            if Instant::now() >= sweep_due {
+                self.sweep(opened.elapsed() >= MIRROR_GRACE).await?;
+                sweep_due = Instant::now() + SWEEP_INTERVAL;
+            }
+            let request = match put_back.take() {
+                Some(request) => request,
+                None => tokio::select! {
+                    biased;
+                    Some(request) = queue.recv() => request,
+                    () = news.wait() => continue,
+                    () = yield_now(), if !self.cohorts.is_empty() => continue,
+                    () = sleep_until(sweep_due) => continue,
+                },
+            };
+            match request {
+                Request::Publish(draft, reply) => {
+                    let mut batch = vec![(draft, reply)];
+                    put_back = gather(&mut batch, queue);
+                    self.publish(batch).await?;
+                }
+                Request::Withdraw(id, reply) => self.withdraw(id, reply).await?,
+                Request::Flush(reply) => {
+                    self.read_new_shards().await?;
+                    while !self.cohorts.is_empty() {
+                        self.catch_up().await?;
+                    }
+                    self.waiting.push(Waiting::Flush(reply));
+                    self.route(Vec::new(), self.routed).await?;
+                }
+            }
+        }
+    }
+
+    /// Routes what was logged just before a crash.
+    async fn finish_interrupted_routing(&mut self) -> Result<(), StoreError> {
+        let mut rest = Cohort::starting_at(self.routed + 1);
+        while self.routed < self.log.last {
+            let (entries, is_last) = rest.step(&self.log, self.log.last)?;
+            let through = entries.last().filter(|_| !is_last).map_or(self.log.last, Entry::number);
+            self.route(entries, through).await?;
+        }
+        Ok(())
+    }
+
+    async fn publish(&mut self, batch: Vec<(Box<Draft>, Reply)>) -> Result<(), StoreError> {
+        let (drafts, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        let refuse = |replies: Vec<Reply>, error: &StoreError| {
+            replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone().into()))));
+        };
+        if let Err(error) =
+            self.overlay.store.check_room(drafts.iter().map(|draft| draft.bytes.len() as u64).sum())
+        {
+            refuse(replies, &error);
+            return Ok(());
+        }
+        let logged = match self.log.publish(&drafts) {
+            Ok(logged) => logged,
+            Err(error) => {
+                refuse(replies, &error);
+                return Err(error);
+            }
+        };
+        let (mut entries, mut waiting) = (Vec::new(), Vec::new());
+        for ((draft, logged), reply) in drafts.into_iter().zip(logged).zip(replies) {
+            let Draft { id, bytes, document, listing, names, .. } = *draft;
+            let (number, matched) = match logged {
+                Logged::Repeat(number) => (number, matched_so_far(self.overlay, id, number)?),
+                Logged::New(publication) => {
+                    self.interests.widen(&names, &listing.signature);
+                    let number = publication.content.number;
+                    entries.push(Entry { publication: *publication, document: Some((bytes, document)) });
+                    (number, 0)
+                }
+            };
+            waiting.push(Waiting::Receipt { id, number, matched, reply });
+        }
+        let read = self.read_new_shards().await;
+        self.waiting.extend(waiting);
+        read?;
+        self.route(entries, self.log.last).await
+    }
+
+    async fn withdraw(&mut self, id: DocumentId, reply: Reply) -> Result<(), StoreError> {
+        if !self.outbox.library.is_own(id)? {
+            drop(reply.send(Err(PublishError::NotPublisher(id))));
+            return Ok(());
+        }
+        let notice = self.log.withdraw(id);
+        self.waiting.push(Waiting::Receipt { id, number: self.log.last, matched: 0, reply });
+        self.route(notice?, self.log.last).await
+    }
+
+    async fn read_new_shards(&mut self) -> Result<(), StoreError> {
+        let deadline = Instant::now() + READING_WAIT;
+        loop {
+            self.take_news()?;
+            let unread = self.interests.take_unread();
+            if unread.is_empty() {
+                return self.catch_up().await;
+            }
+            timeout_at(deadline, join_all(unread)).await.ok();
+        }
+    }
+
+    fn take_news(&mut self) -> Result<(), StoreError> {
+        self.mirror.learn(self.interests.take_news(&self.log))
+    }
+
+    /// Takes in new profiles, and moves each cohort one step through the log.
+    async fn catch_up(&mut self) -> Result<(), StoreError> {
+        self.take_news()?;
+        let (current, cohorts) = enrol(std::mem::take(&mut self.mirror.newcomers), &self.log, self.routed);
+        let mut batch = Batch::default();
+        current.into_iter().try_for_each(|newcomer| self.mirror.serve(newcomer, &mut batch))?;
+        self.overlay.store.commit(batch)?;
+
+        for mut cohort in std::mem::take(&mut self.cohorts).into_iter().chain(cohorts) {
+            let (entries, is_last) = cohort.step(&self.log, self.routed)?;
+            let mut batch = Batch::default();
+            let routed = self.routing(Some(&cohort)).route(entries, &mut batch)?;
+            if is_last {
+                cohort.members.into_iter().try_for_each(|member| self.mirror.serve(member, &mut batch))?;
+            } else {
+                self.cohorts.push(cohort);
+            }
+            let owed = self.outbox.enqueue(routed, &self.mirror.fanouts, batch)?;
+            self.dispatch(Dispatch { owed, waiting: Vec::new() }).await;
+        }
+        Ok(())
+    }
+
+    fn routing<'b>(&'b self, cohort: Option<&'b Cohort>) -> Routing<'b> {
+        Routing { overlay: self.overlay, mirror: &self.mirror, cohort, work_max: self.work_max }
+    }
+
+    /// Routes the entries that follow `routed`, up to `through`, to the live terms.
+    async fn route(&mut self, entries: Vec<Entry>, through: u64) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        let routed = self.routing(None).route(entries, &mut batch)?;
+        batch.put(Table::Counters, counter::ROUTED, &through);
+        let owed = self.outbox.enqueue(routed, &self.mirror.fanouts, batch)?;
+        self.routed = through;
+        let waiting = std::mem::take(&mut self.waiting);
+        self.dispatch(Dispatch { owed, waiting }).await;
+        Ok(())
+    }
+
+    async fn dispatch(&mut self, dispatch: Dispatch) {
+        if !dispatch.owed.is_empty() || !dispatch.waiting.is_empty() {
+            // It fails only when the node is stopping.
+            drop(self.dispatcher.send(dispatch).await);
+        }
+    }
+
+    async fn sweep(&mut self, mirror_is_fresh: bool) -> Result<(), StoreError> {
+        if mirror_is_fresh && !self.overlay.is_cut_off() {
+            self.mirror.sweep()?;
+        }
+        self.outbox.keep_in_touch_with(&self.mirror.fanouts);
+        while !self.outbox.prune(|node, subscription| self.mirror.has(node, subscription))? {
+            yield_now().await;
+        }
+        Ok(())
+    }
+}
+
+/// Fills a batch with the drafts that are waiting, and returns the request that ended it, if one did.
+fn gather(batch: &mut Vec<(Box<Draft>, Reply)>, queue: &mut Queue) -> Option<Request> {
+    let mut bytes: usize = batch.iter().map(|(draft, _)| draft.bytes.len()).sum();
+    while batch.len() < BATCH_DRAFTS_MAX && bytes < BATCH_BYTES_MAX {
+        match queue.try_recv().ok()? {
+            Request::Publish(draft, reply) => {
+                bytes += draft.bytes.len();
+                batch.push((draft, reply));
+            }
+            other => return Some(other),
+        }
+    }
+    None
+}

@@ -1,0 +1,110 @@
+//! Who is owed a publication: those whose filters match it, and those who were sent what it corrects.
+
+use std::collections::BTreeMap;
+
+use netx_rendezvous::{Batch, Overlay, StoreError};
+use netx_schemas::{
+    DocumentId, NodeId, Table,
+    delivery::{Addressees, Load, SubscriptionId},
+};
+use netx_signature::Verdict;
+use netx_xpath::Context;
+
+use super::{backfill::Cohort, log::Entry, mirror::Mirror};
+use crate::keys::key;
+
+/// A row of [`Table::Audiences`]: whom one pass over a publication sent its document to.
+type Audience = Vec<(NodeId, Vec<SubscriptionId>)>;
+
+/// A publication and the nodes that are owed it.
+pub(super) struct Routed {
+    pub(super) number: u64,
+    pub(super) load: Load,
+    pub(super) to: BTreeMap<NodeId, Addressees>,
+}
+
+/// One pass over some entries of the log, for the live terms or for a cohort.
+pub(super) struct Routing<'a> {
+    pub(super) overlay: &'a Overlay,
+    pub(super) mirror: &'a Mirror,
+    pub(super) cohort: Option<&'a Cohort>,
+    pub(super) work_max: u64,
+}
+
+impl Routing<'_> {
+    /// Routes entries, and adds their audiences to a batch.
+    pub(super) fn route(&self, entries: Vec<Entry>, batch: &mut Batch) -> Result<Vec<Routed>, StoreError> {
+        let pass = u64::from_le_bytes(self.overlay.random());
+        let mut unwritten: BTreeMap<DocumentId, Audience> = BTreeMap::new();
+        let mut routed = Vec::with_capacity(entries.len());
+        for entry in entries {
+            let (publication, mut to) = (&entry.publication.content, self.matching(&entry));
+            for corrected in
+                publication.replaces.iter().chain(publication.withdraws.then_some(&publication.id))
+            {
+                for row in self.overlay.store.rows::<Audience>(Table::Audiences, &corrected.0, &[]) {
+                    self.add_audience(&row?.1, &mut to);
+                }
+                self.add_audience(unwritten.get(corrected).map_or(&[], Vec::as_slice), &mut to);
+            }
+            to.values_mut().for_each(tidy);
+
+            let readers = to.iter().filter(|(_, addressees)| !addressees.matched.is_empty());
+            let audience: Audience =
+                readers.map(|(&node, addressees)| (node, addressees.matched.clone())).collect();
+            if !audience.is_empty() && !publication.withdraws {
+                batch.put(Table::Audiences, key(publication.id).and(publication.number).and(pass), &audience);
+                unwritten.entry(publication.id).or_default().extend(audience);
+            }
+            let number = entry.number();
+            let load =
+                Load { publication: Some(entry.publication), body: entry.document.map(|(bytes, _)| bytes) };
+            routed.push(Routed { number, load, to });
+        }
+        Ok(routed)
+    }
+
+    fn matching(&self, entry: &Entry) -> BTreeMap<NodeId, Addressees> {
+        let mut to: BTreeMap<NodeId, Addressees> = BTreeMap::new();
+        let Some((_, document)) = &entry.document else { return to };
+        let matcher = self.cohort.map_or(&self.mirror.live, |cohort| &cohort.matcher);
+        let context =
+            Context { published_ms: (entry.number() / 1000).cast_signed(), work_max: self.work_max };
+        for (term, verdict) in matcher.matches(document, &context) {
+            let Some(verdict) = self.mirror.owed(term, entry.number(), verdict) else { continue };
+            let Addressees { matched, overrun } = to.entry(term.node).or_default();
+            (if verdict == Verdict::Match { matched } else { overrun })
+                .push(SubscriptionId(term.subscription));
+        }
+        to
+    }
+
+    /// A node whose subscriptions are gone is still told, without the document, since it may keep the original.
+    fn add_audience(
+        &self,
+        audience: &[(NodeId, Vec<SubscriptionId>)],
+        to: &mut BTreeMap<NodeId, Addressees>,
+    ) {
+        for &(node, ref subscriptions) in audience {
+            let concerns =
+                |id: &&_| self.cohort.is_none_or(|cohort| cohort.subscriptions.contains(&(node, **id)));
+            for &subscription in subscriptions.iter().filter(concerns) {
+                let matched = &mut to.entry(node).or_default().matched;
+                matched.extend(self.mirror.has(node, subscription).then_some(subscription));
+            }
+        }
+    }
+}
+
+fn tidy(Addressees { matched, overrun }: &mut Addressees) {
+    matched.sort_unstable();
+    matched.dedup();
+    overrun.dedup();
+    overrun.retain(|subscription| matched.binary_search(subscription).is_err());
+}
+
+/// How many subscriptions a publication has been routed to so far.
+pub(super) fn matched_so_far(overlay: &Overlay, id: DocumentId, number: u64) -> Result<usize, StoreError> {
+    let rows = overlay.store.rows::<Audience>(Table::Audiences, &key(id).and(number), &[]);
+    rows.map(|row| Ok(row?.1.iter().map(|(_, subscriptions)| subscriptions.len()).sum::<usize>())).sum()
+}

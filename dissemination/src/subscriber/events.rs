@@ -1,0 +1,158 @@
+//! Reading and acknowledging a subscription's events.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use netx_rendezvous::StoreError;
+use netx_schemas::{DocumentId, NodeId, Table, delivery::GapReason};
+
+use super::{
+    Inbox, SubscriptionError,
+    journal::{About, Happening, Received, StoredEvent},
+};
+use crate::{Dissemination, keys::key};
+
+/// One read takes no more events once it has this many bytes of documents.
+const READ_BYTES: usize = 1 << 20;
+
+/// Something that happened to a subscription.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Counts from 1 in each subscription.
+    pub seq: u64,
+    /// What it was.
+    pub kind: EventKind,
+}
+
+/// What can happen to a subscription.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    /// A document matched, or corrects one that did.
+    Document {
+        /// The document.
+        id: DocumentId,
+        /// Who signed it.
+        publisher: NodeId,
+        /// When, on the publisher's clock.
+        published_us: u64,
+        /// Whether a later publication by the same publisher came before it.
+        late: bool,
+        /// The publisher's labels.
+        meta: BTreeMap<String, String>,
+        /// The name of the file that it came from.
+        source: Option<String>,
+        /// The documents that it corrects.
+        replaces: Vec<DocumentId>,
+        /// When it ends, on the publisher's clock.
+        expires_us: Option<u64>,
+        /// Its exact bytes.
+        bytes: Bytes,
+    },
+    /// A document that was owed to the subscription has been withdrawn.
+    Withdrawn {
+        /// The document.
+        id: DocumentId,
+        /// Who withdrew it.
+        publisher: NodeId,
+    },
+    /// The filter could not be decided on a document within the publisher's limits.
+    Overrun {
+        /// The document.
+        id: DocumentId,
+        /// Who published it.
+        publisher: NodeId,
+    },
+    /// Some events may be missing.
+    Gap {
+        /// Whose, if that is known.
+        publisher: Option<NodeId>,
+        /// Why.
+        reason: GapReason,
+    },
+}
+
+/// Stands for the pruned events up to `seq`.
+fn pruned(seq: u64) -> Event {
+    Event { seq, kind: EventKind::Gap { publisher: None, reason: GapReason::Retention } }
+}
+
+impl Inbox {
+    fn expand(&self, StoredEvent { seq, happening, .. }: StoredEvent) -> Result<Event, StoreError> {
+        let kind = match happening {
+            Happening::Document { about: About { id, publisher, number }, received, late } => {
+                let Some(Received { publication, body }) =
+                    self.overlay.store.load(Table::Received, &key(received))?
+                else {
+                    return Ok(pruned(seq));
+                };
+                EventKind::Document {
+                    id,
+                    publisher,
+                    published_us: number,
+                    late,
+                    meta: publication.meta,
+                    source: publication.source,
+                    replaces: publication.replaces,
+                    expires_us: publication.expires_us,
+                    bytes: body,
+                }
+            }
+            Happening::Withdrawn(About { id, publisher, .. }) => EventKind::Withdrawn { id, publisher },
+            Happening::Overrun(About { id, publisher, .. }) => EventKind::Overrun { id, publisher },
+            Happening::Gap(publisher, reason) => EventKind::Gap { publisher, reason },
+        };
+        Ok(Event { seq, kind })
+    }
+}
+
+impl Dissemination {
+    /// The next events after `after`: at most `limit`, and fewer if they are large. One gap stands for any
+    /// that have been pruned.
+    pub fn events(&self, name: &str, after: u64, limit: usize) -> Result<Vec<Event>, SubscriptionError> {
+        let (id, readable) = self.inbox.registry.lock().find(name).map(|(id, it)| (id, it.readable))?;
+        let mut stored =
+            self.inbox.overlay.store.rows(Table::Events, &key(id), &key(after.saturating_add(1)));
+        let (mut events, mut last, mut read_bytes) = (Vec::new(), after, 0);
+        while last < readable && events.len() < limit && read_bytes < READ_BYTES {
+            let next: Option<StoredEvent> = stored.next().transpose()?.map(|(_, event)| event);
+            let next = next.filter(|event| event.seq <= readable);
+            let missing_through = next.as_ref().map_or(readable, |event| event.seq - 1);
+            if missing_through > last {
+                events.push(pruned(missing_through));
+            }
+            let Some(next) = next.filter(|_| events.len() < limit) else { break };
+            let event = self.inbox.expand(next)?;
+            if let EventKind::Document { bytes, .. } = &event.kind {
+                read_bytes += bytes.len();
+            }
+            last = event.seq;
+            events.push(event);
+        }
+        Ok(events)
+    }
+
+    /// Ends when a subscription has an event after `after`, or is removed.
+    pub async fn wait_for_events(&self, name: &str, after: u64) -> Result<(), SubscriptionError> {
+        let registry = &self.inbox.registry;
+        let (id, changed) = registry.lock().find(name).map(|(id, it)| (id, it.changed.clone()))?;
+        let readable = || registry.lock().subscriptions.get(&id).map(|subscription| subscription.readable);
+        let waiting = changed.until(|| readable().is_none_or(|seq| seq > after));
+        self.inbox.overlay.tasks.until_stopped(waiting).await.ok_or(SubscriptionError::Stopped)?;
+        readable().map(drop).ok_or_else(|| SubscriptionError::Unknown(name.into()))
+    }
+
+    /// Notes that all events up to `seq` have been handled.
+    pub async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), SubscriptionError> {
+        let (id, last) = self.inbox.registry.lock().find(name).map(|(id, it)| (id, it.readable))?;
+        if seq > last {
+            return Err(SubscriptionError::NoSuchEvent { seq, last });
+        }
+        self.inbox.write(|journal| {
+            if let Some(progress) = journal.progress(id) {
+                progress.acknowledged = progress.acknowledged.max(seq);
+            }
+            Ok(())
+        })?;
+        Ok(self.inbox.flush().await?)
+    }
+}

@@ -1,0 +1,210 @@
+//! Appending events to subscriptions, each publication once.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use netx_rendezvous::StoreError;
+use netx_schemas::{
+    DocumentId, NodeId, Table,
+    delivery::{GapReason, Publication, SubscriptionId},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Inbox, Registry, Source};
+use crate::{
+    keys::{Key, counter, key},
+    library::Change,
+};
+
+/// A row of [`Table::Progress`].
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Progress {
+    pub(super) last_seq: u64,
+    pub(super) acknowledged: u64,
+    pub(super) matches: u64,
+    pub(super) last_delivery_us: Option<u64>,
+    /// The first event that is still stored, and when it was.
+    pub(super) oldest: Option<(u64, u64)>,
+}
+
+/// Which publication an event is about.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct About {
+    pub(super) id: DocumentId,
+    pub(super) publisher: NodeId,
+    pub(super) number: u64,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Happening {
+    Document { about: About, received: u64, late: bool },
+    Withdrawn(About),
+    Overrun(About),
+    Gap(Option<NodeId>, GapReason),
+}
+
+/// A row of [`Table::Events`].
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredEvent {
+    pub(super) seq: u64,
+    pub(super) stored_us: u64,
+    pub(super) happening: Happening,
+}
+
+/// A row of [`Table::Received`], shared by all the subscriptions that got it. Its key is when it came.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Received {
+    pub(super) publication: Publication,
+    pub(super) body: Bytes,
+}
+
+/// A row of [`Table::Heard`]: one subscription's marks in one publisher's numbers.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Heard {
+    /// Whatever comes with a lower number is late.
+    highest: u64,
+    /// Events up to this number have been pruned, so a repeat of one would not be recognised.
+    pub(super) forgotten: u64,
+}
+
+const SEEN_DOCUMENT: &[u8] = b"d";
+
+impl Happening {
+    /// The publication, and the row of [`Table::Seen`] that keeps this from happening twice.
+    pub(super) fn seen(&self, subscription: SubscriptionId) -> Option<(About, Key)> {
+        let (kind, about): (&[u8], _) = match *self {
+            Self::Document { about, .. } => (SEEN_DOCUMENT, about),
+            Self::Withdrawn(about) => (b"w", about),
+            Self::Overrun(about) => (b"o", about),
+            Self::Gap(..) => return None,
+        };
+        Some((about, key(subscription).and(kind).and(about.id).and(about.publisher).and(about.number)))
+    }
+}
+
+/// A transaction on subscriptions' events.
+pub(super) struct Journal<'j, 't, 'a> {
+    pub(super) change: &'j mut Change<'t, 'a>,
+    pub(super) registry: &'j Registry,
+    now_us: u64,
+    progress: BTreeMap<SubscriptionId, Progress>,
+    sources: BTreeMap<NodeId, Source>,
+}
+
+impl Journal<'_, '_, '_> {
+    pub(super) fn source(&mut self, publisher: NodeId) -> &mut Source {
+        self.sources.entry(publisher).or_insert_with(|| self.registry.source(publisher))
+    }
+
+    pub(super) fn progress(&mut self, id: SubscriptionId) -> Option<&mut Progress> {
+        let subscription = self.registry.subscriptions.get(&id)?;
+        Some(self.progress.entry(id).or_insert(subscription.progress))
+    }
+
+    /// The key for the next row of [`Table::Received`].
+    pub(super) fn next_received(&mut self) -> Result<u64, StoreError> {
+        let last: u64 = self.change.rows.load(Table::Counters, counter::RECEIVED)?.unwrap_or(0);
+        let next = self.now_us.max(last + 1);
+        self.change.rows.put(Table::Counters, counter::RECEIVED, &next);
+        Ok(next)
+    }
+
+    /// Adds an event, unless the subscription is gone or has had it. True if it did.
+    pub(super) fn append(
+        &mut self,
+        id: SubscriptionId,
+        mut happening: Happening,
+    ) -> Result<bool, StoreError> {
+        let Some(subscription) = self.registry.subscriptions.get(&id) else { return Ok(false) };
+        let rows = &mut *self.change.rows;
+        if let Some((about, seen)) = happening.seen(id) {
+            let marks = key(id).and(about.publisher);
+            let heard: Heard = rows.load(Table::Heard, &marks)?.unwrap_or_default();
+            let is_late = about.number <= heard.highest;
+            if is_late && (about.number <= heard.forgotten || rows.load::<()>(Table::Seen, &seen)?.is_some())
+            {
+                return Ok(false);
+            }
+            if let Happening::Document { late, .. } = &mut happening {
+                if subscription.distinct
+                    && rows.has_prefix(Table::Seen, &key(id).and(SEEN_DOCUMENT).and(about.id))?
+                {
+                    return Ok(false);
+                }
+                *late = is_late;
+            }
+            rows.put(Table::Seen, seen, &());
+            rows.put(Table::Heard, marks, &Heard { highest: heard.highest.max(about.number), ..heard });
+        }
+        let progress = self.progress.entry(id).or_insert(subscription.progress);
+        progress.last_seq += 1;
+        progress.oldest.get_or_insert((progress.last_seq, self.now_us));
+        if let Happening::Document { .. } = happening {
+            progress.matches += 1;
+            progress.last_delivery_us = Some(self.now_us);
+        }
+        let event = StoredEvent { seq: progress.last_seq, stored_us: self.now_us, happening };
+        rows.put(Table::Events, key(id).and(event.seq), &event);
+        Ok(true)
+    }
+
+    /// Reports a gap to some subscriptions, or to all.
+    pub(super) fn report_gap(
+        &mut self,
+        subscriptions: Option<&[SubscriptionId]>,
+        publisher: Option<NodeId>,
+        reason: GapReason,
+    ) -> Result<(), StoreError> {
+        let all = || self.registry.subscriptions.keys().copied().collect();
+        let told: Vec<_> = subscriptions.map_or_else(all, <[_]>::to_vec);
+        told.into_iter().try_for_each(|id| self.append(id, Happening::Gap(publisher, reason)).map(drop))
+    }
+}
+
+impl Inbox {
+    /// Runs a transaction on the events. They can be read after the next [`Inbox::flush`].
+    pub(super) fn write<T>(
+        &self,
+        write: impl FnOnce(&mut Journal<'_, '_, '_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let registry = &mut *self.registry.lock();
+        let (output, progress, sources) = self.library.change(|change| {
+            let (now_us, progress, sources) = (self.overlay.clock.now_us(), BTreeMap::new(), BTreeMap::new());
+            let mut journal = Journal { change, registry, now_us, progress, sources };
+            let output = write(&mut journal)?;
+            let Journal { change, progress, sources, .. } = journal;
+            progress.iter().for_each(|(&id, progress)| change.rows.put(Table::Progress, key(id), progress));
+            sources.iter().for_each(|source| change.rows.put(Table::Positions, source.0.0, &source));
+            Ok((output, progress, sources))
+        })?;
+        for (id, progress) in progress {
+            let Some(subscription) = registry.subscriptions.get_mut(&id) else { continue };
+            subscription.progress = progress;
+            if progress.last_seq > subscription.readable {
+                registry.unsynced.insert(id, progress.last_seq);
+            }
+        }
+        if !sources.is_empty() {
+            registry.sources.extend(sources);
+            self.advanced.raise();
+        }
+        Ok(output)
+    }
+
+    /// Puts all that has been written on disk, and only then shows it to readers.
+    pub(super) async fn flush(&self) -> Result<(), StoreError> {
+        let written = self.registry.lock().unsynced.clone();
+        self.overlay.store.sync().await?;
+        let registry = &mut *self.registry.lock();
+        for (id, seq) in written {
+            if registry.unsynced.get(&id) == Some(&seq) {
+                registry.unsynced.remove(&id);
+            }
+            if let Some(subscription) = registry.subscriptions.get_mut(&id) {
+                subscription.readable = subscription.readable.max(seq);
+                subscription.changed.raise();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! From a subscription to its events.
+//!
+//! `subscriptions` are announced as `profiles`. Each publisher's deliveries come to the `intake` in order,
+//! by a tree or from the `mailbox`, and are written to the `journal` of each subscription that they name.
+//! Readers get them as `events`, until `retention` ends.
+
+mod events;
+mod intake;
+mod journal;
+mod mailbox;
+mod profiles;
+mod retention;
+mod subscriptions;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::AtomicU64},
+};
+
+use netx_rendezvous::{Overlay, Signal, StoreError};
+use netx_schemas::{
+    NodeId, Table,
+    delivery::{Position, SubscriptionId},
+};
+use netx_xpath::Filter;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::intake::Delivery;
+pub use self::{
+    events::{Event, EventKind},
+    subscriptions::{SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo},
+};
+use self::{journal::Progress, profiles::Definition};
+use crate::{
+    Library, Settings,
+    keys::{all_rows, key},
+};
+
+/// What is kept in memory of a subscription.
+struct Subscription {
+    /// Of its present term and its recent ones. None if this node's limits now refuse one of them.
+    filters: Option<Arc<[Filter]>>,
+    distinct: bool,
+    keep: bool,
+    progress: Progress,
+    /// Events up to this one are on disk, and may be read.
+    readable: u64,
+    changed: Arc<Signal>,
+}
+
+/// A row of [`Table::Positions`]: where this node stands with one publisher.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Source {
+    position: Position,
+    /// A gap has been reported for the deliveries missing up to this count.
+    gap_reported: u64,
+    heard_us: u64,
+}
+
+#[derive(Default)]
+struct Registry {
+    names: BTreeMap<String, SubscriptionId>,
+    subscriptions: BTreeMap<SubscriptionId, Subscription>,
+    sources: BTreeMap<NodeId, Source>,
+    /// The last event of each subscription that has some which are not yet readable.
+    unsynced: BTreeMap<SubscriptionId, u64>,
+}
+
+impl Registry {
+    fn find(&self, name: &str) -> Result<(SubscriptionId, &Subscription), SubscriptionError> {
+        let id = self.names.get(name).ok_or_else(|| SubscriptionError::Unknown(name.into()))?;
+        Ok((*id, &self.subscriptions[id]))
+    }
+
+    fn source(&self, publisher: NodeId) -> Source {
+        self.sources.get(&publisher).copied().unwrap_or_default()
+    }
+}
+
+/// A node's subscriptions and their events.
+pub(crate) struct Inbox {
+    pub(crate) documents_received: AtomicU64,
+    overlay: Arc<Overlay>,
+    library: Arc<Library>,
+    settings: Settings,
+    /// Held through each transaction, and changed only when that has succeeded.
+    registry: Mutex<Registry>,
+    /// Raised when a position moves or a subscription is made.
+    advanced: Signal,
+}
+
+impl Inbox {
+    pub(crate) fn start(library: &Arc<Library>, settings: Settings) -> Result<Arc<Self>, StoreError> {
+        let overlay = library.rendezvous.overlay.clone();
+        let (documents_received, registry, advanced) = Default::default();
+        let inbox = Arc::new(Self {
+            documents_received,
+            overlay,
+            library: library.clone(),
+            settings,
+            registry,
+            advanced,
+        });
+        inbox.load()?;
+        inbox.report_absence(false)?;
+        inbox.overlay.tasks.spawn(inbox.clone().collect_mail());
+        Ok(inbox)
+    }
+
+    fn load(&self) -> Result<(), StoreError> {
+        let (store, registry) = (&*self.overlay.store, &mut *self.registry.lock());
+        registry.sources = all_rows(store, Table::Positions).collect::<Result<_, _>>()?;
+        for definition in all_rows::<Definition>(store, Table::Subscriptions) {
+            let definition = definition?;
+            if definition.options.ephemeral {
+                self.remove(registry, &definition)?;
+            } else {
+                let progress = store.load(Table::Progress, &key(definition.id))?.unwrap_or_default();
+                registry.register(&definition, self.compile(&definition), progress);
+            }
+        }
+        Ok(())
+    }
+}

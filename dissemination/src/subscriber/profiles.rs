@@ -1,0 +1,190 @@
+//! A subscription's terms, and the records by which publishers find them.
+//!
+//! A term is one filter and the span of time that it answers for. Replacing a filter ends one term and
+//! begins the next in one transaction, so a publisher that hears of it late still knows which applied when.
+
+use netx_rendezvous::{Rendezvous, StoreError, Transaction};
+use netx_schemas::{
+    Table,
+    delivery::{SubscriptionId, Terms},
+    encode,
+    shard::{Prefix, Profile, Record, Slot, Topic},
+};
+use netx_signature::{FilterSignature, Name};
+use netx_xpath::{Filter, FilterSource};
+use serde::{Deserialize, Serialize};
+
+use super::{Inbox, SubscribeOptions};
+use crate::keys::key;
+
+/// Each anchor's record has the whole filter. With more than this, one record goes where all publishers look.
+const ANCHOR_NAMES_MAX: usize = 16;
+
+/// A row of [`Table::Subscriptions`].
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Definition {
+    pub(super) id: SubscriptionId,
+    pub(super) name: String,
+    pub(super) options: SubscribeOptions,
+    pub(super) current: Term,
+    /// Each with the time that it ended.
+    pub(super) ended: Vec<(Term, u64)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Term {
+    /// Random, so that a node restored from a backup repeats none.
+    number: u64,
+    pub(super) filter: FilterSource,
+    /// Zero for all that is stored.
+    began_us: u64,
+    anchors: Vec<(Option<Name>, FilterSignature)>,
+}
+
+impl Term {
+    pub(super) fn new(number: u64, source: FilterSource, filter: &Filter) -> Self {
+        let signature = FilterSignature::of(filter);
+        let mut anchors = signature.by_anchor_name();
+        if anchors.len() > ANCHOR_NAMES_MAX {
+            anchors = vec![(None, signature)];
+        }
+        Self { number, filter: source, began_us: 0, anchors }
+    }
+
+    pub(super) fn beginning(self, began_us: u64) -> Self {
+        Self { began_us, ..self }
+    }
+}
+
+impl Definition {
+    pub(super) fn terms(&self) -> impl Iterator<Item = &Term> {
+        [&self.current].into_iter().chain(self.ended.iter().map(|(term, _)| term))
+    }
+
+    /// The records that must be with their holders for it to be in force.
+    pub(super) fn slots(&self) -> impl Iterator<Item = (Topic, Slot)> {
+        self.terms().flat_map(|term| {
+            let slot = Slot::from_pair(self.id.0, term.number);
+            let slots = move |&(name, _): &(_, _)| {
+                [(Topic::Profiles(name), slot), (Topic::ProfileDirectory, Slot::of_name(name))]
+            };
+            term.anchors.iter().flat_map(slots)
+        })
+    }
+}
+
+/// Writes terms' records in a transaction.
+pub(super) struct Announcer<'t, 'a> {
+    pub(super) rows: &'t mut Transaction<'a>,
+    pub(super) rendezvous: &'t Rendezvous,
+    pub(super) fanout: u16,
+}
+
+impl Announcer<'_, '_> {
+    pub(super) fn save(&mut self, definition: &Definition) {
+        self.rows.put(Table::Subscriptions, key(definition.id), definition);
+    }
+
+    pub(super) fn begin(&mut self, id: SubscriptionId, term: &Term) -> Result<(), StoreError> {
+        for (name, place, slot, body) in self.records(id, term, false) {
+            self.rows.announce(Topic::Profiles(name), place, slot, body);
+            if self.rendezvous.own_body(Topic::ProfileDirectory, Slot::of_name(name))?.is_none() {
+                self.list(name);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn end(&mut self, id: SubscriptionId, term: &Term) {
+        for (name, place, slot, body) in self.records(id, term, true) {
+            self.rows.announce_fading(Topic::Profiles(name), place, slot, Some(body));
+        }
+    }
+
+    pub(super) fn bury(&mut self, id: SubscriptionId, term: &Term) {
+        for (name, place, slot, _) in self.records(id, term, true) {
+            self.rows.announce_fading(Topic::Profiles(name), place, slot, None);
+        }
+    }
+
+    fn list(&mut self, name: Option<Name>) {
+        self.rows.announce(
+            Topic::ProfileDirectory,
+            Prefix::default(),
+            Slot::of_name(name),
+            Default::default(),
+        );
+    }
+
+    fn records(
+        &self,
+        id: SubscriptionId,
+        term: &Term,
+        ended: bool,
+    ) -> Vec<(Option<Name>, Prefix, Slot, bytes::Bytes)> {
+        let reach_back_us = match term.began_us {
+            0 => u64::MAX,
+            began_us => self.rendezvous.overlay.clock.now_us().saturating_sub(began_us),
+        };
+        let terms = encode(&Terms { filter: term.filter.clone(), reach_back_us, ended, fanout: self.fanout });
+        let record = |(name, signature): &(_, FilterSignature)| {
+            let profile = Profile { signature: signature.clone(), terms: terms.clone() };
+            (*name, Prefix::common(&signature.places()), Slot::from_pair(id.0, term.number), encode(&profile))
+        };
+        term.anchors.iter().map(record).collect()
+    }
+}
+
+impl Inbox {
+    pub(super) fn announce<T>(
+        &self,
+        write: impl FnOnce(&mut Announcer<'_, '_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let (rendezvous, fanout) = (&self.library.rendezvous, self.settings.fanout);
+        Ok(rendezvous.transact(|rows| write(&mut Announcer { rows, rendezvous, fanout }))?.0)
+    }
+
+    pub(super) fn definition(&self, id: SubscriptionId) -> Result<Option<Definition>, StoreError> {
+        self.overlay.store.load(Table::Subscriptions, &key(id))
+    }
+
+    /// Takes the names that anchor none of this node's profiles out of the directory.
+    pub(super) fn tidy_directory(&self) -> Result<(), StoreError> {
+        self.announce(|Announcer { rows, rendezvous, .. }| {
+            for slot in rendezvous.own_slots(Topic::ProfileDirectory).0 {
+                if !rendezvous.has_own(Topic::Profiles(slot.name())) {
+                    rows.announce_fading(Topic::ProfileDirectory, Prefix::default(), slot, None);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Squares the overlay with this node's subscriptions, after it was restored from a backup that is older
+    /// than one of its records.
+    pub(crate) fn meet_stray(&self, record: &Record) -> Result<(), StoreError> {
+        let _registry = self.registry.lock();
+        self.announce(|announcer| {
+            if record.topic == Topic::ProfileDirectory {
+                if announcer.rendezvous.has_own(Topic::Profiles(record.slot.name())) {
+                    announcer.list(record.slot.name());
+                }
+                return Ok(());
+            }
+            let (id, number) = record.slot.pair();
+            match self.definition(SubscriptionId(id))? {
+                // Publishers have seen this term end, so the same filter needs another.
+                Some(mut definition) if definition.current.number == number => {
+                    announcer.bury(definition.id, &definition.current);
+                    definition.current.number = u64::from_le_bytes(self.overlay.random());
+                    announcer.begin(definition.id, &definition.current)?;
+                    announcer.save(&definition);
+                }
+                Some(definition) if definition.terms().any(|term| term.number == number) => {}
+                _ if record.body.is_none() => {}
+                _ => announcer.rows.announce_fading(record.topic, record.place, record.slot, None),
+            }
+            Ok(())
+        })
+    }
+}

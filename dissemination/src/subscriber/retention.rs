@@ -1,0 +1,135 @@
+//! Dropping events when their time is up, and saying so when this node has been away for longer than that.
+
+use netx_rendezvous::{Batch, StoreError, Transaction, micros};
+use netx_schemas::{
+    Table,
+    delivery::{GapReason, SubscriptionId},
+};
+use tokio::task::yield_now;
+
+use super::{
+    Inbox,
+    journal::{Heard, Journal, StoredEvent},
+};
+use crate::{
+    dissemination::SWEEP_INTERVAL,
+    keys::{SWEPT_ROWS_MAX, all_rows, counter, delete_prefix, key, leading_number},
+};
+
+/// The note of being in touch is renewed after this part of the retention period.
+const IN_TOUCH_NOTES_PER_RETENTION: u64 = 64;
+
+impl Inbox {
+    pub(crate) async fn sweep(&self) -> Result<(), StoreError> {
+        self.report_absence(!self.overlay.is_cut_off())?;
+        self.tidy_directory()?;
+        let oldest_us = self.overlay.clock.now_us().saturating_sub(self.overlay.settings.retention_us());
+        let overdue: Vec<SubscriptionId> = (self.registry.lock().subscriptions.iter())
+            .filter(|(_, it)| it.progress.oldest.is_some_and(|(_, stored_us)| stored_us < oldest_us))
+            .map(|(&id, _)| id)
+            .collect();
+        for id in overdue {
+            while !self.write(|journal| self.prune_events(journal, id, oldest_us))? {
+                yield_now().await;
+            }
+        }
+        while !(self.prune_bodies(oldest_us)? && self.purge_removed()?) {
+            yield_now().await;
+        }
+        if self.registry.lock().unsynced.is_empty() { Ok(()) } else { self.flush().await }
+    }
+
+    /// Others keep an absent node's subscriptions for the retention period, so after that anything may be missing.
+    pub(super) fn report_absence(&self, is_in_touch: bool) -> Result<(), StoreError> {
+        let (now_us, retention_us) = (self.overlay.clock.now_us(), self.overlay.settings.retention_us());
+        let noted_us: Option<u64> = self.overlay.store.load(Table::Counters, counter::IN_TOUCH)?;
+        let away_us = noted_us.map(|noted_us| now_us.saturating_sub(noted_us));
+        // The note is renewed only by a sweep, which a short retention period may well end before.
+        let is_too_long = away_us > Some(retention_us.max(2 * micros(SWEEP_INTERVAL)));
+        let is_due = away_us
+            .is_none_or(|away_us| is_in_touch && away_us > retention_us / IN_TOUCH_NOTES_PER_RETENTION);
+        if !is_too_long && !is_due {
+            return Ok(());
+        }
+        self.write(|journal| {
+            journal.change.rows.put(Table::Counters, counter::IN_TOUCH, &now_us);
+            if is_too_long { journal.report_gap(None, None, GapReason::Absence) } else { Ok(()) }
+        })
+    }
+
+    /// True if no old event is left.
+    fn prune_events(
+        &self,
+        journal: &mut Journal<'_, '_, '_>,
+        id: SubscriptionId,
+        oldest_us: u64,
+    ) -> Result<bool, StoreError> {
+        let Some((first, _)) = journal.progress(id).and_then(|progress| progress.oldest) else {
+            return Ok(true);
+        };
+        let (rows, mut oldest) = (&mut *journal.change.rows, None);
+        for (count, row) in
+            self.overlay.store.rows::<StoredEvent>(Table::Events, &key(id), &key(first)).enumerate()
+        {
+            let (row, event) = row?;
+            if event.stored_us >= oldest_us || count == SWEPT_ROWS_MAX {
+                oldest = Some((event.seq, event.stored_us));
+                break;
+            }
+            rows.delete(Table::Events, row);
+            if let Some((about, seen)) = event.happening.seen(id) {
+                rows.delete(Table::Seen, seen);
+                let marks = key(id).and(about.publisher);
+                let mut heard: Heard = rows.load(Table::Heard, &marks)?.unwrap_or_default();
+                heard.forgotten = heard.forgotten.max(about.number);
+                rows.put(Table::Heard, marks, &heard);
+            }
+        }
+        if let Some(progress) = journal.progress(id) {
+            progress.oldest = oldest;
+        }
+        Ok(oldest.is_none_or(|(_, stored_us)| stored_us >= oldest_us))
+    }
+
+    /// Lets a subscription have documents again that are older than events which it has forgotten.
+    pub(super) fn allow_replay(
+        &self,
+        rows: &mut Transaction<'_>,
+        id: SubscriptionId,
+    ) -> Result<(), StoreError> {
+        for row in self.overlay.store.rows::<Heard>(Table::Heard, &key(id), &[]) {
+            let (marks, mut heard) = row?;
+            heard.forgotten = 0;
+            rows.put(Table::Heard, marks, &heard);
+        }
+        Ok(())
+    }
+
+    fn prune_bodies(&self, oldest_us: u64) -> Result<bool, StoreError> {
+        let (store, mut batch) = (&self.overlay.store, Batch::default());
+        for row in store.raw_rows(Table::Received, &[], &[]).take(SWEPT_ROWS_MAX) {
+            let (row, _) = row?;
+            if leading_number(&row) >= oldest_us {
+                break;
+            }
+            batch.delete(Table::Received, row);
+        }
+        let is_done = batch.changes.len() < SWEPT_ROWS_MAX;
+        store.commit(batch).map(|()| is_done)
+    }
+
+    fn purge_removed(&self) -> Result<bool, StoreError> {
+        let (store, mut batch) = (&*self.overlay.store, Batch::default());
+        let mut removed = all_rows::<SubscriptionId>(store, Table::Removed);
+        for id in removed.by_ref().take(64) {
+            let prefix = key(id?);
+            for table in [Table::Events, Table::Seen, Table::Heard] {
+                if !delete_prefix(store, table, &prefix)? {
+                    return store.commit(batch).map(|()| false);
+                }
+            }
+            batch.delete(Table::Removed, prefix);
+        }
+        store.commit(batch).map(|()| removed.next().is_none())
+    }
+}

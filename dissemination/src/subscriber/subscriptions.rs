@@ -1,0 +1,309 @@
+//! Making, replacing, listing and removing subscriptions.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use netx_rendezvous::{Standing, StoreError, micros};
+use netx_schemas::{NodeId, Table, delivery::SubscriptionId};
+use netx_xpath::{Filter, FilterError, FilterSource};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Inbox, Registry, Subscription,
+    journal::Progress,
+    profiles::{Announcer, Definition, Term},
+};
+use crate::{Dissemination, keys::key};
+
+const NAME_BYTES_MAX: usize = 255;
+
+/// What a subscription asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SubscribeOptions {
+    /// Which documents.
+    pub filter: FilterSource,
+    /// Also those already stored that are no older than this. [`Duration::MAX`] is all of them.
+    pub since: Option<Duration>,
+    /// Leaves out bytes that it has had within the retention period.
+    pub distinct: bool,
+    /// Stores its documents here too, for others to pull.
+    pub keep: bool,
+    /// It is removed when the node next starts.
+    pub ephemeral: bool,
+}
+
+impl<F: Into<FilterSource>> From<F> for SubscribeOptions {
+    fn from(filter: F) -> Self {
+        Self { filter: filter.into(), since: None, distinct: false, keep: false, ephemeral: false }
+    }
+}
+
+/// What subscribing did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subscribed {
+    /// The name was new.
+    Created,
+    /// Its filter or options were others.
+    Replaced,
+    /// It was so already.
+    Unchanged,
+}
+
+/// Why something could not be done with a subscription.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SubscriptionError {
+    /// Its filter is faulty or past a limit.
+    #[error(transparent)]
+    Filter(#[from] FilterError),
+    /// There is none of this name.
+    #[error("there is no subscription named {0:?}")]
+    Unknown(String),
+    /// It cannot have this name.
+    #[error("a subscription's name has 1 to {NAME_BYTES_MAX} bytes and no control character")]
+    BadName,
+    /// An event was acknowledged that has not happened.
+    #[error("there is no event {seq}: the last is {last}")]
+    NoSuchEvent {
+        /// What was acknowledged.
+        seq: u64,
+        /// The subscription's last event.
+        last: u64,
+    },
+    /// It is stored and goes on being offered, but no holder of its records takes them.
+    #[error("the subscription is stored but not in force: the nodes that should hold it refuse it")]
+    NotInForce,
+    /// The disk is full or failing.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The node stopped first.
+    #[error("the node has stopped")]
+    Stopped,
+}
+
+/// How a subscription stands.
+#[derive(Clone, Debug)]
+pub struct SubscriptionInfo {
+    /// Its name.
+    pub name: String,
+    /// What it asks for.
+    pub options: SubscribeOptions,
+    /// Whether publishers can find it: its holders have it, and this node is not cut off.
+    pub in_force: bool,
+    /// How many documents it has had.
+    pub matches: u64,
+    /// Its last event.
+    pub last_seq: u64,
+    /// The last event handled.
+    pub acknowledged: u64,
+    /// When it last had a document.
+    pub last_delivery_us: Option<u64>,
+    /// The publishers that know of this node's subscriptions, and when each was last heard.
+    pub publishers: Vec<(NodeId, u64)>,
+}
+
+impl Registry {
+    pub(super) fn register(
+        &mut self,
+        definition: &Definition,
+        filters: Option<Arc<[Filter]>>,
+        progress: Progress,
+    ) {
+        self.names.insert(definition.name.clone(), definition.id);
+        let (readable, changed) = (progress.last_seq, Arc::default());
+        let fresh = Subscription { filters: None, distinct: false, keep: false, progress, readable, changed };
+        let subscription = self.subscriptions.entry(definition.id).or_insert(fresh);
+        (subscription.distinct, subscription.keep) = (definition.options.distinct, definition.options.keep);
+        subscription.filters = filters;
+    }
+}
+
+/// A request whose filter is sound.
+struct Wish {
+    name: String,
+    options: SubscribeOptions,
+    filter: Filter,
+    term: Term,
+}
+
+impl Inbox {
+    pub(super) fn compile(&self, definition: &Definition) -> Option<Arc<[Filter]>> {
+        definition.terms().map(|term| Filter::compile(&term.filter, &self.settings.limits).ok()).collect()
+    }
+
+    fn wish(&self, name: String, options: SubscribeOptions) -> Result<Wish, SubscriptionError> {
+        if !(1..=NAME_BYTES_MAX).contains(&name.len()) || name.chars().any(char::is_control) {
+            return Err(SubscriptionError::BadName);
+        }
+        let filter = Filter::compile(&options.filter, &self.settings.limits)?;
+        let term = Term::new(u64::from_le_bytes(self.overlay.random()), options.filter.clone(), &filter);
+        Ok(Wish { name, options, filter, term })
+    }
+
+    /// Grants wishes in one transaction, and returns the definitions that result.
+    fn grant(&self, wishes: Vec<Wish>) -> Result<(Vec<Subscribed>, Vec<Definition>), StoreError> {
+        self.overlay.store.check_room(0)?;
+        let registry = &mut *self.registry.lock();
+        let mut granted: BTreeMap<String, (Definition, Filter)> = BTreeMap::new();
+        let outcomes = self.announce(|announcer| {
+            let grant = |wish: Wish| {
+                let earlier = match (granted.remove(&wish.name), registry.names.get(&wish.name)) {
+                    (Some((definition, _)), _) => Some(definition),
+                    (None, Some(&id)) => self.definition(id)?,
+                    (None, None) => None,
+                };
+                let filter = wish.filter.clone();
+                let (outcome, definition) = self.define(announcer, earlier, wish)?;
+                granted.insert(definition.name.clone(), (definition, filter));
+                Ok(outcome)
+            };
+            wishes.into_iter().map(grant).collect()
+        })?;
+        let register = |(definition, filter): (Definition, Filter)| {
+            let filters =
+                if definition.ended.is_empty() { Some([filter].into()) } else { self.compile(&definition) };
+            registry.register(&definition, filters, Progress::default());
+            definition
+        };
+        let definitions = granted.into_values().map(register).collect();
+        self.advanced.raise();
+        Ok((outcomes, definitions))
+    }
+
+    fn define(
+        &self,
+        announcer: &mut Announcer<'_, '_>,
+        earlier: Option<Definition>,
+        Wish { name, options, term, .. }: Wish,
+    ) -> Result<(Subscribed, Definition), StoreError> {
+        let now_us = self.overlay.clock.now_us();
+        let term = term.beginning(now_us.saturating_sub(options.since.map_or(0, micros)));
+        let (outcome, definition) = match earlier {
+            Some(same) if same.options == options => return Ok((Subscribed::Unchanged, same)),
+            Some(mut definition) => {
+                let replays = options.since.is_some() && options.since != definition.options.since;
+                if replays || options.filter != definition.options.filter {
+                    announcer.end(definition.id, &definition.current);
+                    announcer.begin(definition.id, &term)?;
+                    let oldest_us = now_us.saturating_sub(self.overlay.settings.retention_us());
+                    definition.ended.retain(|&(_, ended_us)| ended_us >= oldest_us);
+                    definition.ended.push((std::mem::replace(&mut definition.current, term), now_us));
+                    if options.since.is_some() {
+                        self.allow_replay(announcer.rows, definition.id)?;
+                    }
+                }
+                (Subscribed::Replaced, Definition { options, ..definition })
+            }
+            None => {
+                let id = SubscriptionId(u64::from_le_bytes(self.overlay.random()));
+                announcer.begin(id, &term)?;
+                (Subscribed::Created, Definition { id, name, options, current: term, ended: Vec::new() })
+            }
+        };
+        announcer.save(&definition);
+        Ok((outcome, definition))
+    }
+
+    /// Removes a subscription. Its events go in a later sweep.
+    pub(super) fn remove(&self, registry: &mut Registry, definition: &Definition) -> Result<(), StoreError> {
+        let id = definition.id;
+        self.announce(|announcer| {
+            definition.terms().for_each(|term| announcer.bury(id, term));
+            announcer.rows.delete(Table::Subscriptions, key(id));
+            announcer.rows.delete(Table::Progress, key(id));
+            announcer.rows.put(Table::Removed, key(id), &id);
+            Ok(())
+        })?;
+        registry.names.remove(&definition.name);
+        registry.subscriptions.remove(&id).inspect(|subscription| subscription.changed.raise());
+        Ok(())
+    }
+
+    async fn settle(&self, definitions: &[Definition]) -> Result<Standing, SubscriptionError> {
+        let rendezvous = &self.library.rendezvous;
+        let announced = rendezvous.announced(definitions.iter().flat_map(Definition::slots));
+        Ok(self
+            .overlay
+            .tasks
+            .until_stopped(rendezvous.settle(&announced))
+            .await
+            .ok_or(SubscriptionError::Stopped)??)
+    }
+
+    fn named(&self, registry: &Registry, name: &str) -> Result<Definition, SubscriptionError> {
+        self.definition(registry.find(name)?.0)?.ok_or_else(|| SubscriptionError::Unknown(name.into()))
+    }
+}
+
+impl Dissemination {
+    /// Makes or replaces a subscription, and ends when it is in force.
+    pub async fn subscribe(
+        &self,
+        name: &str,
+        options: SubscribeOptions,
+    ) -> Result<Subscribed, SubscriptionError> {
+        self.subscribe_all(vec![(name.into(), options)])
+            .await?
+            .pop()
+            .unwrap_or(Err(SubscriptionError::Stopped))
+    }
+
+    /// The same for many, with one flush and one round to the holders. A faulty one fails alone.
+    pub async fn subscribe_all(
+        &self,
+        requests: Vec<(String, SubscribeOptions)>,
+    ) -> Result<Vec<Result<Subscribed, SubscriptionError>>, SubscriptionError> {
+        let (inbox, mut wishes) = (&self.inbox, Vec::new());
+        let checked =
+            requests.into_iter().map(|(name, options)| inbox.wish(name, options).map(|it| wishes.push(it)));
+        let checked: Vec<_> = checked.collect();
+        let (outcomes, definitions) = inbox.grant(wishes)?;
+        if inbox.settle(&definitions).await? != Standing::Confirmed {
+            return Err(SubscriptionError::NotInForce);
+        }
+        let mut outcomes = outcomes.into_iter();
+        Ok(checked.into_iter().filter_map(|check| check.map(|()| outcomes.next()).transpose()).collect())
+    }
+
+    /// Removes a subscription and its events.
+    pub async fn unsubscribe(&self, name: &str) -> Result<(), SubscriptionError> {
+        let definition = {
+            let registry = &mut *self.inbox.registry.lock();
+            let definition = self.inbox.named(registry, name)?;
+            self.inbox.remove(registry, &definition)?;
+            definition
+        };
+        self.inbox.settle(&[definition]).await.map(drop)
+    }
+
+    /// How one subscription stands.
+    pub fn subscription(&self, name: &str) -> Result<SubscriptionInfo, SubscriptionError> {
+        let registry = self.inbox.registry.lock();
+        let (definition, (_, subscription)) = (self.inbox.named(&registry, name)?, registry.find(name)?);
+        let standing = self.rendezvous.standing(&self.rendezvous.announced(definition.slots()));
+        Ok(SubscriptionInfo {
+            name: definition.name,
+            options: definition.options,
+            in_force: standing == Standing::Confirmed && !self.rendezvous.overlay.is_cut_off(),
+            matches: subscription.progress.matches,
+            last_seq: subscription.readable,
+            acknowledged: subscription.progress.acknowledged,
+            last_delivery_us: subscription.progress.last_delivery_us,
+            publishers: registry
+                .sources
+                .iter()
+                .map(|(&publisher, source)| (publisher, source.heard_us))
+                .collect(),
+        })
+    }
+
+    /// How all stand, by name.
+    pub fn subscriptions(&self) -> Result<Vec<SubscriptionInfo>, SubscriptionError> {
+        let names: Vec<String> = self.inbox.registry.lock().names.keys().cloned().collect();
+        let infos = names.iter().map(|name| self.subscription(name));
+        infos.filter(|info| !matches!(info, Err(SubscriptionError::Unknown(_)))).collect()
+    }
+
+    /// How many subscriptions there are.
+    pub fn subscription_count(&self) -> usize {
+        self.inbox.registry.lock().names.len()
+    }
+}
