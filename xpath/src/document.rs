@@ -6,7 +6,7 @@ use roxmltree::{Error, ParsingOptions};
 
 use crate::error::line_and_column;
 use crate::scalar::is_space;
-use crate::{DocumentError, Limits, entities};
+use crate::{DocumentError, Limits, attributes, entities};
 
 type Tree<'a> = roxmltree::Document<'a>;
 
@@ -62,11 +62,25 @@ pub fn text(bytes: &[u8]) -> Result<String, DocumentError> {
 fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
     // The decoder looks for the declaration at the very start. The white space is put back for the line numbers.
     let (space, rest) = bytes.split_at(bytes.iter().take_while(|&&byte| is_space(byte.into())).count());
-    let mut text = xmloxide::encoding::decode_to_utf8(rest).map_err(DocumentError::malformed)?;
+    let mut text =
+        xmloxide::encoding::decode_to_utf8(rest).map_err(|error| undecodable(&error.message, bytes))?;
+    if rest.starts_with(b"<?xml") && !text.starts_with('<') {
+        return Err(DocumentError::malformed("the document is not in the encoding that it declares"));
+    }
     if !space.is_empty() {
         text.insert_str(0, &String::from_utf8_lossy(space));
     }
     Ok(text)
+}
+
+fn undecodable(cause: &str, bytes: &[u8]) -> DocumentError {
+    match bytes.utf8_chunks().next() {
+        Some(chunk) if cause.ends_with("UTF-8") => {
+            DocumentError::malformed("the text is not valid UTF-8; save it as UTF-8, or declare its encoding")
+                .after(chunk.valid())
+        }
+        _ => DocumentError::malformed(cause),
+    }
 }
 
 fn body_start(text: &str) -> usize {
@@ -80,6 +94,7 @@ fn body_start(text: &str) -> usize {
 }
 
 fn build<'a>(text: &'a str, limits: &Limits) -> Result<Tree<'a>, DocumentError> {
+    attributes::bound(text, limits)?;
     let (head, body) = text.split_at(body_start(text));
     let parse =
         |allow_dtd| Tree::parse_with_options(body, ParsingOptions { allow_dtd, ..Default::default() });
@@ -124,6 +139,11 @@ fn describe(error: &Error, head: &str, text: &str) -> DocumentError {
     let body = &text[head.len()..];
     let cause = match error {
         _ if body.is_empty() => return DocumentError::malformed("the document is empty"),
+        _ if body.bytes().take(2).any(|byte| byte == 0) => {
+            return DocumentError::malformed(
+                "the text has zero bytes; UTF-16 needs a byte order mark, and must declare no other encoding",
+            );
+        }
         Error::NodesLimitReached | Error::AttributesLimitReached | Error::NamespacesLimitReached => {
             return DocumentError::limit(error);
         }

@@ -11,14 +11,13 @@ use crate::{DocumentError, Limits};
 
 /// The parser follows references this deep, and calls anything deeper a loop.
 const NESTING_MAX: usize = 10;
-/// The parser scans the declarations for each reference. It may pass this many for each byte allowed.
-const LOOKUPS_PER_BYTE: usize = 16;
 
 /// What expanding an entity costs.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Cost {
     bytes: usize,
-    references: usize,
+    /// The names of entities, elements and attributes that the parser must look up.
+    lookups: usize,
 }
 
 type Costs<'a> = HashMap<&'a str, Cost>;
@@ -31,15 +30,18 @@ pub(crate) fn bound(text: &str, limits: &Limits) -> Result<(), DocumentError> {
         return Ok(());
     }
     let costs = costs(&declared);
-    let mut total = Cost { bytes: text.len(), references: 0 };
+    // A lookup scans the declarations, the attributes of one element or the namespaces in scope.
+    let lookup_length = match declared.iter().map(|(_, value)| names(value)).sum() {
+        0 => declared.len(),
+        names => declared.len() + names + text.matches("xmlns").count(),
+    };
+    let mut total = Cost { bytes: text.len(), lookups: 0 };
     for (offset, name) in references(text) {
         let Some(cost) = costs.get(name) else { continue };
         total.add(*cost, name);
         let cause = if total.bytes > limits.document_bytes_max {
             "entities expand the document past the limit"
-        } else if total.references.saturating_mul(declared.len()) / LOOKUPS_PER_BYTE
-            > limits.document_bytes_max
-        {
+        } else if total.lookups.saturating_mul(lookup_length) > limits.comparisons_max() {
             "too many entities are declared and used for the limit"
         } else {
             continue;
@@ -54,7 +56,7 @@ impl Cost {
     /// Replaces a reference to `name` by its expansion.
     fn add(&mut self, expansion: Cost, name: &str) {
         self.bytes = self.bytes.saturating_add(expansion.bytes.saturating_sub(name.len() + "&;".len()));
-        self.references = self.references.saturating_add(expansion.references).saturating_add(1);
+        self.lookups = self.lookups.saturating_add(expansion.lookups).saturating_add(1);
     }
 }
 
@@ -64,7 +66,7 @@ fn costs<'a>(declared: &[(&'a str, &str)]) -> Costs<'a> {
     for _ in 0..NESTING_MAX {
         let mut next = Costs::with_capacity(declared.len());
         for &(name, value) in declared {
-            let mut cost = Cost { bytes: value.len(), references: 0 };
+            let mut cost = Cost { bytes: value.len(), lookups: names(value) };
             for (_, inner) in references(value) {
                 if let Some(expansion) = known.get(inner) {
                     cost.add(*expansion, inner);
@@ -72,7 +74,7 @@ fn costs<'a>(declared: &[(&'a str, &str)]) -> Costs<'a> {
             }
             let worst = next.entry(name).or_default();
             worst.bytes = worst.bytes.max(cost.bytes);
-            worst.references = worst.references.max(cost.references);
+            worst.lookups = worst.lookups.max(cost.lookups);
         }
         if next == known {
             break;
@@ -80,6 +82,11 @@ fn costs<'a>(declared: &[(&'a str, &str)]) -> Costs<'a> {
         known = next;
     }
     known
+}
+
+/// At least as many as the elements and attributes in an entity's value.
+fn names(value: &str) -> usize {
+    if value.contains('<') { value.matches(['<', '=']).count() } else { 0 }
 }
 
 /// The name and value of an internal general entity, from the text after `<!ENTITY`.

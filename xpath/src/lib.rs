@@ -1,5 +1,16 @@
 //! Reads XML documents and evaluates XPath filters exactly.
+//!
+//! ```
+//! use netx_xpath::{Context, Document, Filter, Limits};
+//!
+//! let limits = Limits::default();
+//! let filter = Filter::compile(&"//quake[magnitude > 6]".into(), &limits)?;
+//! let document = Document::parse(b"<quake><magnitude>6.4</magnitude></quake>", &limits)?;
+//! assert!(filter.matches(&document, &Context { published_ms: 0, work_max: limits.work_max })?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod attributes;
 mod display;
 mod document;
 mod entities;

@@ -15,6 +15,13 @@ pub struct Limits {
     pub work_max: u64,
 }
 
+impl Limits {
+    /// How many names the XML parser may compare while it resolves attributes, namespaces or entities.
+    pub(crate) fn comparisons_max(&self) -> usize {
+        self.document_bytes_max.saturating_mul(16)
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

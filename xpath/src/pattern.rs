@@ -1,14 +1,18 @@
 //! The regular expressions of `matches()`.
 //!
 //! A lazy DFA reads a byte in constant time, except when it must build a state. It is driven by hand so that
-//! both costs are counted as work, and from an empty cache so that the count is the same on every node.
+//! both costs are counted as work, and from an empty cache so that the count is the same on every machine.
 
+use std::convert::Infallible;
+use std::fmt::Display;
 use std::hash::{Hash, Hasher};
 
 use regex_automata::Input;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson::pikevm::PikeVM;
 use regex_automata::nfa::thompson::{self, NFA, WhichCaptures};
+use regex_syntax::ast::{self, Ast, ClassSetItem, Flag};
+use regex_syntax::hir::translate::TranslatorBuilder;
 
 use crate::eval::Work;
 use crate::{FilterError, Overrun};
@@ -26,25 +30,24 @@ impl Pattern {
         if let Some(flag) = flags.chars().find(|flag| !"imsx".contains(*flag)) {
             return Err(FilterError::invalid(format_args!("the flag {flag:?} is not one of i, m, s and x")));
         }
-        let syntax = regex_syntax::ParserBuilder::new()
-            .case_insensitive(flags.contains('i'))
-            .multi_line(flags.contains('m'))
-            .dot_matches_new_line(flags.contains('s'))
-            .ignore_whitespace(flags.contains('x'))
-            .nest_limit(32)
-            .build()
-            .parse(text)
-            .map_err(|error| match error {
-                regex_syntax::Error::Parse(error) => error.kind().to_string(),
-                regex_syntax::Error::Translate(error) => error.kind().to_string(),
-                other => other.to_string(),
-            })
-            .map_err(|cause| FilterError::invalid(format_args!("bad regular expression: {cause}")))?;
         let too_large = || {
             FilterError::limit(format_args!(
                 "the filter's patterns need more than the limit of {PATTERN_BYTES_MAX} bytes"
             ))
         };
+        let bad = |cause: &dyn Display| FilterError::invalid(format_args!("bad regular expression: {cause}"));
+        let mut parser =
+            ast::parse::ParserBuilder::new().ignore_whitespace(flags.contains('x')).nest_limit(32).build();
+        let written = parser.parse(text).map_err(|error| bad(error.kind()))?;
+        let Ok(class_bytes) = ast::visit(&written, WideClasses { count: 0, folded: flags.contains('i') });
+        *bytes_left = bytes_left.checked_sub(class_bytes).ok_or_else(too_large)?;
+        let syntax = TranslatorBuilder::new()
+            .case_insensitive(flags.contains('i'))
+            .multi_line(flags.contains('m'))
+            .dot_matches_new_line(flags.contains('s'))
+            .build()
+            .translate(text, &written)
+            .map_err(|error| bad(error.kind()))?;
         let config = NFA::config().nfa_size_limit(Some(*bytes_left)).which_captures(WhichCaptures::Implicit);
         let nfa =
             thompson::Compiler::new().configure(config).build_from_hir(&syntax).map_err(|_| too_large())?;
@@ -97,6 +100,41 @@ impl Pattern {
 
     fn states(&self) -> usize {
         self.0.get_nfa().states().len()
+    }
+}
+
+/// Prices a pattern's large character classes before they are built. Folding the case of one takes milliseconds.
+struct WideClasses {
+    count: usize,
+    folded: bool,
+}
+
+impl ast::Visitor for WideClasses {
+    type Output = usize;
+    type Err = Infallible;
+
+    fn visit_pre(&mut self, ast: &Ast) -> Result<(), Infallible> {
+        let flags = match ast {
+            Ast::Flags(set) => Some(&set.flags),
+            Ast::Group(group) => group.flags(),
+            _ => None,
+        };
+        self.folded |= flags.is_some_and(|flags| flags.flag_state(Flag::CaseInsensitive).is_some());
+        self.count += usize::from(matches!(ast, Ast::ClassUnicode(_)));
+        Ok(())
+    }
+
+    fn visit_class_set_item_pre(&mut self, item: &ClassSetItem) -> Result<(), Infallible> {
+        self.count += usize::from(match item {
+            ClassSetItem::Empty(_) | ClassSetItem::Literal(_) | ClassSetItem::Union(_) => false,
+            ClassSetItem::Range(range) => u32::from(range.end.c) - u32::from(range.start.c) > 1024,
+            _ => true,
+        });
+        Ok(())
+    }
+
+    fn finish(self) -> Result<usize, Infallible> {
+        Ok(self.count.saturating_mul(if self.folded { 128 << 10 } else { 4 << 10 }))
     }
 }
 

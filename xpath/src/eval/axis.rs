@@ -1,8 +1,9 @@
 //! Walks one axis from one node.
 
 use std::iter::{once, successors};
+use std::ops::Range;
 
-use roxmltree::Node;
+use roxmltree::{Node, NodeId};
 
 use super::item::namespaces;
 use super::{Evaluator, Item, Result};
@@ -42,17 +43,15 @@ impl<'a> Evaluator<'a> {
             Axis::AncestorOrSelf => self.each(node.ancestors(), test, visit),
             Axis::FollowingSibling => self.each(node.next_siblings().skip(1), test, visit),
             Axis::PrecedingSibling => self.each(node.prev_siblings().skip(1), test, visit),
-            Axis::Following => self.each(self.tree.descendants().skip(self.end(from) as usize), test, visit),
+            Axis::Following => self.each(self.numbered(self.end(from)..self.end(Item::ROOT)), test, visit),
             Axis::Preceding => {
-                let earlier = self.tree.descendants().take(from.id as usize).rev();
-                for other in earlier {
-                    let is_ancestor = self.end(Item::of(other)) > from.id;
-                    self.work.spend(1)?;
-                    if !is_ancestor && self.each(once(other), test, visit)? {
-                        return Ok(true);
-                    }
-                }
-                Ok(false)
+                let mut ancestors = node.ancestors().skip(1).map(|ancestor| ancestor.id().get()).peekable();
+                let mut skipped = 0;
+                let earlier = self.numbered(0..from.id).rev().filter(|other| {
+                    ancestors.next_if_eq(&other.id().get()).inspect(|_| skipped += 1).is_none()
+                });
+                let stopped = self.each(earlier, test, visit)?;
+                self.work.spend(skipped).map(|()| stopped)
             }
             _ => self.namespace_nodes(from, test, visit),
         }
@@ -68,10 +67,14 @@ impl<'a> Evaluator<'a> {
         match axis {
             Axis::Parent => self.walk(element, Axis::SelfNode, test, visit),
             Axis::Ancestor | Axis::AncestorOrSelf => self.walk(element, Axis::AncestorOrSelf, test, visit),
-            Axis::Following => self.each(self.tree.descendants().skip(self.end(from) as usize), test, visit),
+            Axis::Following => self.each(self.numbered(self.end(from)..self.end(Item::ROOT)), test, visit),
             Axis::Preceding => self.walk(element, axis, test, visit),
             _ => Ok(false),
         }
+    }
+
+    fn numbered(&self, ids: Range<u32>) -> impl DoubleEndedIterator<Item = Node<'a, 'a>> {
+        ids.filter_map(|id| self.tree.get_node(NodeId::new(id)))
     }
 
     /// The number of the first node after `item` and its descendants.

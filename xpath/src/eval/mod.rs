@@ -177,10 +177,14 @@ impl<'a> Evaluator<'a> {
         self.work.spend(text.len() / 8).map(|()| text)
     }
 
+    /// The caller pays for reading the result.
     pub(crate) fn string_value(&self, item: Item) -> Result<Cow<'a, str>> {
         let mut value = Cow::Borrowed("");
         self.pieces(item, |piece| {
-            self.work.spend(piece.len() / 8)?;
+            let before = if let Cow::Borrowed(uncopied) = value { uncopied.len() } else { 0 };
+            if !value.is_empty() {
+                self.work.spend((before + piece.len()) / 8)?;
+            }
             value += piece;
             Ok(false)
         })?;

@@ -32,7 +32,10 @@ impl<'a> Evaluator<'a> {
     pub(super) fn string_or_context(&self, mut arguments: Exprs<'a>, focus: Focus) -> Result<Cow<'a, str>> {
         match arguments.next() {
             Some(argument) => self.string(argument, focus),
-            None => self.string_value(focus.item),
+            None => {
+                let text = self.string_value(focus.item)?;
+                self.work.spend(text.len() / 8).map(|()| text)
+            }
         }
     }
 
