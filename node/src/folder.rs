@@ -12,7 +12,7 @@ use netx_schemas::FOLDER_VERSION;
 
 use crate::disk::Disk;
 
-const RESERVE_BYTES_DEFAULT: u64 = 64 << 20;
+pub(crate) const RESERVE_BYTES_DEFAULT: u64 = 64 << 20;
 
 const LOCK: &str = "lock";
 const VERSION: &str = "version";
@@ -71,6 +71,7 @@ pub(crate) struct Folder {
 
 impl Folder {
     /// Opens a folder, making it if need be. This blocks while the store recovers.
+    #[cfg(test)]
     pub(crate) fn open(path: &Path) -> Result<Self, FolderError> {
         Self::open_with_reserve(path, RESERVE_BYTES_DEFAULT)
     }

@@ -1,8 +1,50 @@
 //! Publish, subscribe and search for XML by content, with no broker.
+//!
+//! A [`Node`] is one member of a private overlay. It publishes documents, and receives those that match
+//! its XPath filters from wherever they were published.
+//!
+//! ```no_run
+//! use netx::{Config, Event, Node};
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), netx::Error> {
+//!     let node = Node::open("data", Config::default()).await?;
+//!     let mut alerts = node.subscribe("/alert[info/severity = 'Extreme']").await?;
+//!     loop {
+//!         if let Event::Document(alert) = alerts.next().await? {
+//!             println!("{}", alert.xml);
+//!         }
+//!     }
+//! }
+//! ```
+//!
+//! [`Server`] offers the same over HTTP. The types here serialise as its requests and replies.
 
-#[allow(dead_code, unreachable_pub)]
+mod config;
 mod disk;
-#[allow(dead_code, unreachable_pub)]
+mod error;
+mod event;
+mod filter;
 mod folder;
-#[allow(dead_code, unreachable_pub)]
+mod http;
 mod net;
+mod node;
+mod period;
+mod publish;
+mod pull;
+mod reader;
+mod status;
+mod subscribe;
+
+pub use config::{Config, Ticket};
+pub use error::{Error, ErrorCode};
+pub use event::{Document, Event, GapReason};
+pub use filter::Filter;
+pub use http::{Server, ServerConfig};
+pub use netx_schemas::{DocumentId, NodeId};
+pub use node::{Invitation, Node};
+pub use publish::{Publication, Receipt};
+pub use pull::{Hit, Page};
+pub use reader::Events;
+pub use status::{Peer, Status};
+pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus};

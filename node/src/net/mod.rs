@@ -36,7 +36,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::error::{NetError, Refusal};
+pub(crate) use self::error::{NetError, Refusal};
 pub(crate) use self::settings::NetConfig;
 use self::{
     book::Book, credentials::Credentials, muxer::Traffic, peers::Peers, settings::Settings, swarm::Command,
@@ -49,7 +49,7 @@ const SETTINGS_ROW: &str = "network settings";
 
 /// A member that is connected now.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PeerInfo {
+pub(crate) struct PeerInfo {
     /// Its public key.
     pub id: NodeId,
     /// The name that it gives itself.

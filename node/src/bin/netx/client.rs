@@ -1,0 +1,109 @@
+//! Finds a running node, and calls its HTTP API.
+
+use std::{fs, io, path::Path, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use netx::DocumentId;
+use reqwest::{
+    Method, RequestBuilder, Response, Url,
+    header::{AUTHORIZATION, HeaderMap, HeaderValue},
+    redirect::Policy,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::Common;
+
+const CONNECT_WAIT: Duration = Duration::from_secs(10);
+/// How long a node may take to begin or to finish a reply that is not a stream.
+const REPLY_WAIT: Duration = Duration::from_secs(300);
+
+pub(crate) struct Client {
+    http: reqwest::Client,
+    base: Url,
+}
+
+/// The body of a refusal.
+#[derive(Deserialize)]
+pub(crate) struct Refusal {
+    pub(crate) error: netx::Error,
+}
+
+impl Client {
+    pub(crate) fn find(common: &Common) -> Result<Self> {
+        let (mut headers, mut token) = (HeaderMap::new(), common.token.clone());
+        let url = if let Some(url) = &common.url {
+            url.clone()
+        } else {
+            let folder = common.folder()?;
+            let url = read(&folder, "api")?.with_context(|| {
+                format!(
+                    "no node is running on the data folder {}: start one with `netx node`",
+                    folder.display()
+                )
+            })?;
+            if let Some(id) = read(&folder, "id")? {
+                headers.insert("netx-node", id.parse()?);
+            }
+            token = token.or(read(&folder, "token")?);
+            url
+        };
+        if let Some(token) = token.filter(|token| !token.is_empty()) {
+            let mut value: HeaderValue =
+                format!("Bearer {token}").parse().context("the token is not printable")?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+        }
+        let base = Url::parse(&url).ok().filter(|url| url.scheme() == "http");
+        let base =
+            base.with_context(|| format!("{url:?} is not an address such as http://127.0.0.1:4471"))?;
+        // The token and the documents go to the node and nowhere else.
+        let http = reqwest::Client::builder().no_proxy().redirect(Policy::none());
+        Ok(Self { http: http.default_headers(headers).connect_timeout(CONNECT_WAIT).build()?, base })
+    }
+
+    /// A request to a route below `/v1`. Each segment is escaped, so a name cannot reach another route.
+    pub(crate) fn request(&self, method: Method, route: &[&str]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an http URL has a path").pop_if_empty().push("v1").extend(route);
+        self.http.request(method, url)
+    }
+
+    /// Sends a request, and returns a reply that has begun well. A refusal becomes a [`netx::Error`].
+    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let reply = tokio::time::timeout(REPLY_WAIT, request.send()).await.map_err(anyhow::Error::from);
+        let reply = reply.and_then(|reply| Ok(reply?));
+        let reply = reply
+            .map_err(|error| anyhow!("no answer from the node at {}: {}", self.base, error.root_cause()))?;
+        let status = reply.status();
+        if status.is_success() {
+            return Ok(reply);
+        }
+        match reply.json::<Refusal>().await {
+            Ok(refusal) => Err(refusal.error.into()),
+            Err(_) => bail!("{} answered {status}, and not as a netx node does", self.base),
+        }
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let reply = self.send(request.timeout(REPLY_WAIT)).await?;
+        reply.json().await.with_context(|| format!("cannot read the answer from {}", self.base))
+    }
+
+    pub(crate) async fn status(&self) -> Result<netx::Status> {
+        self.call(self.request(Method::GET, &["status"])).await
+    }
+
+    pub(crate) async fn document(&self, id: DocumentId) -> Result<bytes::Bytes> {
+        let request = self.request(Method::GET, &["documents", &id.to_string()]).timeout(REPLY_WAIT);
+        self.send(request).await?.bytes().await.context("the document broke off")
+    }
+}
+
+fn read(folder: &Path, name: &str) -> Result<Option<String>> {
+    let path = folder.join(name);
+    match fs::read_to_string(&path) {
+        Ok(text) => Ok(Some(text.trim().into())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}

@@ -1,0 +1,73 @@
+//! `netx explain`: what a filter needs, and why a file does or does not match it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use netx_xpath::{Document, Filter};
+use serde::Serialize;
+
+use crate::{
+    filters::Dialect,
+    inputs,
+    limits::LimitOptions,
+    matching,
+    output::{Outcome, Output, say},
+};
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// The filter
+    xpath: String,
+    /// A document to try it on, or - for standard input
+    file: Option<PathBuf>,
+    /// Also show the factors, the polynomials and the remainder
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    dialect: Dialect,
+    #[command(flatten)]
+    limits: LimitOptions,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    needs: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    matches: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasons: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    polynomials: Option<&'a str>,
+}
+
+pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
+    let limits = options.limits.limits();
+    let filter = Filter::compile(&options.dialect.parse(&options.xpath)?, &limits)?;
+    let read = |path| anyhow::Ok(Document::parse(&inputs::read(path, limits.document_bytes_max)?, &limits)?);
+    let document =
+        options.file.as_deref().map(|path| read(path).with_context(|| inputs::shown(path))).transpose()?;
+
+    let needs = netx_signature::describe(&filter);
+    let polynomials =
+        options.verbose.then(|| netx_signature::describe_polynomials(&filter, document.as_ref()));
+    let verdict =
+        document.map(|document| netx_xpath::explain(&filter, &document, &matching::context(&limits)));
+    let (verdict, outcome) = match verdict.transpose() {
+        Ok(verdict) => (verdict, Outcome::Done),
+        Err(overrun) => {
+            say!("netx: {overrun}");
+            (None, Outcome::Incomplete)
+        }
+    };
+
+    let report = Report {
+        needs: &needs,
+        matches: verdict.as_ref().map(|verdict| verdict.matches),
+        reasons: verdict.as_ref().map(|verdict| &verdict.reasons[..]),
+        polynomials: polynomials.as_deref(),
+    };
+    let parts = [Some(needs.clone()), polynomials.clone(), verdict.as_ref().map(ToString::to_string)];
+    out.either(&report, parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))?;
+    Ok(outcome)
+}

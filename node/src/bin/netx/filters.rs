@@ -1,0 +1,88 @@
+//! Filters as they are typed on the command line or saved in a `FILTERS` file.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use netx::Filter;
+use netx_xpath::FilterSource;
+
+use crate::inputs;
+
+/// How to read the XPaths that a command is given.
+#[derive(Args)]
+pub(crate) struct Dialect {
+    /// Bind a namespace prefix (repeatable)
+    #[arg(long = "ns", value_name = "PREFIX=URI", value_parser = pair)]
+    namespaces: Vec<(String, String)>,
+    /// Keep to the letter of XPath 1.0: a name without a prefix is in no namespace
+    #[arg(long)]
+    strict: bool,
+}
+
+pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("it must be a name, then `=`, then a value")?;
+    Ok((name.into(), value.into()))
+}
+
+impl Dialect {
+    pub(crate) fn is_given(&self) -> bool {
+        self.strict || !self.namespaces.is_empty()
+    }
+
+    /// A bare XPath, or a filter in JSON, which no XPath begins like.
+    pub(crate) fn parse(&self, text: &str) -> Result<FilterSource> {
+        ensure!(
+            !text.trim_start().starts_with('['),
+            r#"a filter is no JSON array: give one a line, or {{"any": [...]}}"#
+        );
+        let mut source = if text.trim_start().starts_with('{') {
+            FilterSource::from_json(&serde_json::from_str(text).context("the filter is not valid JSON")?)?
+        } else {
+            FilterSource::from(text)
+        };
+        for expression in &mut source.any {
+            expression.strict |= self.strict;
+            for (prefix, uri) in self.namespaces.iter().rev() {
+                expression.namespaces.entry(prefix.clone()).or_insert_with(|| uri.clone());
+            }
+        }
+        Ok(source)
+    }
+
+    /// Calls `take` with each filter in a file and its line number. Any error gets the file and the line.
+    pub(crate) fn read(
+        &self,
+        path: &Path,
+        mut take: impl FnMut(usize, FilterSource) -> Result<()>,
+    ) -> Result<()> {
+        let name = inputs::shown(path);
+        let bytes = inputs::read(path, usize::MAX).with_context(|| name.clone())?;
+        let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+        let mut is_empty = true;
+        for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
+            if line.trim().is_empty() || line.trim_start().starts_with('#') {
+                continue;
+            }
+            is_empty = false;
+            let source = if line.contains('\0') || damaged && line.contains(char::REPLACEMENT_CHARACTER) {
+                Err(anyhow!("this is not UTF-8: save the file as UTF-8, or as UTF-16 with a byte order mark"))
+            } else {
+                self.parse(line)
+            };
+            source
+                .and_then(|source| take(number, source))
+                .with_context(|| format!("{name}, line {number}"))?;
+        }
+        ensure!(!is_empty, "{name}: there is no filter in this file");
+        Ok(())
+    }
+}
+
+/// The same filter, as a node takes it.
+pub(crate) fn for_node(source: &FilterSource) -> Result<Filter> {
+    Ok(serde_json::from_value(source.to_json())?)
+}

@@ -1,0 +1,88 @@
+//! `netx invite`, `status` and `subs`.
+
+use anyhow::Result;
+use netx::{Invitation, SubscriptionStatus};
+use reqwest::Method;
+use serde::Deserialize;
+
+use crate::{
+    client::Client,
+    output::{Outcome, Output, counted, printable, say},
+};
+
+const FILTER_CHARACTERS_SHOWN: usize = 200;
+
+pub(crate) async fn invite(client: &Client, out: &mut Output) -> Result<Outcome> {
+    let invitation: Invitation = client.call(client.request(Method::POST, &["invite"])).await?;
+    if invitation.loopback_only {
+        say!(
+            "netx: this node listens on loopback only; for other machines to join, restart it with --listen"
+        );
+    }
+    out.either(&invitation, &invitation.ticket)?;
+    Ok(Outcome::Done)
+}
+
+pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome> {
+    let status = client.status().await?;
+    if out.json {
+        return out.object(&status).map(|()| Outcome::Done);
+    }
+    let mut row = |name: &str, value: String| out.line(format_args!("{name:15}{}", value.trim_end()));
+    let label = |label: &Option<String>| printable(label.as_deref().unwrap_or_default()).into_owned();
+    row("node", format!("{}  {}", status.id, label(&status.label)))?;
+    row("overlay", status.overlay.to_string())?;
+    row("listening", format!("{} (netx {})", status.listen, status.version))?;
+    row("peers", status.peers.to_string())?;
+    for peer in &status.connected {
+        row("", format!("{:.8}  {}  {}", peer.id, peer.address, label(&peer.label)))?;
+    }
+    row("subscriptions", status.subscriptions.to_string())?;
+    row("backlog", format!("{} unconfirmed, {} held only here", status.backlog, status.held_only_here))?;
+    let (stored, received, forwarded) =
+        (status.documents_stored, status.documents_received, status.documents_forwarded);
+    row("documents", format!("{stored} stored, {received} received, {forwarded} forwarded"))?;
+    row(
+        "index",
+        format!("{} in {}", counted(status.records_held, "record"), counted(status.shards_held, "shard")),
+    )?;
+    row("traffic", format!("{} bytes sent, {} received", status.bytes_sent, status.bytes_received))?;
+    Ok(Outcome::Done)
+}
+
+pub(crate) async fn subscriptions(client: &Client, out: &mut Output) -> Result<Outcome> {
+    #[derive(Deserialize)]
+    struct List {
+        subscriptions: Vec<SubscriptionStatus>,
+    }
+    let list: List = client.call(client.request(Method::GET, &["subscriptions"])).await?;
+    for subscription in &list.subscriptions {
+        out.either(subscription, describe(subscription)?)?;
+    }
+    Ok(Outcome::Done)
+}
+
+fn describe(subscription: &SubscriptionStatus) -> Result<String> {
+    let mut facts = vec![
+        String::from(if subscription.in_force { "in force" } else { "unconfirmed or cut off" }),
+        format!("{} matched", subscription.matches),
+        format!("{} unhandled", subscription.last_seq.saturating_sub(subscription.acknowledged)),
+    ];
+    facts.extend(subscription.last_delivery.map(|time| format!("last delivery {time:.0}")));
+    facts.extend(subscription.distinct.then(|| "distinct".into()));
+    facts.extend(subscription.keep.then(|| "keeps documents".into()));
+
+    let json = serde_json::to_value(&subscription.filter)?;
+    let bare =
+        json.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("xpath")?.as_str());
+    let mut filter = bare.map_or_else(|| json.to_string(), String::from);
+    if let Some((end, _)) = filter.char_indices().nth(FILTER_CHARACTERS_SHOWN) {
+        filter.replace_range(end.., "...");
+    }
+
+    let mut lines =
+        vec![format!("{}: {}", printable(&subscription.name), facts.join(", ")), printable(&filter).into()];
+    let heard = subscription.publishers.iter();
+    lines.extend(heard.map(|heard| format!("publisher {:.8} last heard {:.0}", heard.id, heard.last_heard)));
+    Ok(lines.join("\n  "))
+}

@@ -1,0 +1,31 @@
+//! The limits on documents and filters, which a node and the offline commands take alike.
+
+use clap::Args;
+use netx_xpath::Limits;
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+pub(crate) struct LimitOptions {
+    /// A document's size, before and after its entities are expanded
+    #[arg(long, value_name = "BYTES", env = "NETX_DOCUMENT_BYTES_MAX", default_value_t = Limits::default().document_bytes_max)]
+    document_bytes_max: usize,
+    /// How deep elements may nest
+    #[arg(long, value_name = "N", env = "NETX_DEPTH_MAX", default_value_t = Limits::default().depth_max)]
+    depth_max: usize,
+    /// An XPath's length
+    #[arg(long, value_name = "BYTES", env = "NETX_XPATH_BYTES_MAX", default_value_t = Limits::default().xpath_bytes_max)]
+    xpath_bytes_max: usize,
+    /// How deep an XPath may nest
+    #[arg(long, value_name = "N", env = "NETX_XPATH_DEPTH_MAX", default_value_t = Limits::default().xpath_depth_max)]
+    xpath_depth_max: usize,
+    /// The work of one filter on one document, in about the cost of looking at one node
+    #[arg(long, value_name = "N", env = "NETX_WORK_MAX", default_value_t = Limits::default().work_max)]
+    work_max: u64,
+}
+
+impl LimitOptions {
+    pub(crate) fn limits(&self) -> Limits {
+        let Self { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max } = *self;
+        Limits { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max }
+    }
+}

@@ -1,0 +1,150 @@
+//! The `netx` command. `node` and `demo` run nodes with the library; most of the rest talk to one over HTTP.
+
+mod client;
+mod demo;
+mod explain;
+mod filters;
+mod inputs;
+mod inspect;
+mod limits;
+mod matching;
+mod output;
+mod publish;
+mod pull;
+mod serve;
+mod subscribe;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use clap::{Args, Parser, Subcommand};
+use directories::ProjectDirs;
+use netx::DocumentId;
+use tokio::runtime::Builder;
+
+use crate::{
+    client::Client,
+    output::{Closed, Outcome, Output, say},
+};
+
+/// Publish, subscribe and search for XML by content, with no broker.
+#[derive(Parser)]
+#[command(name = "netx", version, after_help = EXIT_STATUSES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+const EXIT_STATUSES: &str =
+    "Exit status: 0 done; 1 nothing matched (match); 2 error; 3 timed out or incomplete.";
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+struct Common {
+    /// The node's data folder [default: the platform's data folder]
+    #[arg(long, global = true, env = "NETX_DIR")]
+    dir: Option<PathBuf>,
+    /// Reach the node at this address, such as http://127.0.0.1:4471, instead of by its data folder
+    #[arg(long, global = true)]
+    url: Option<String>,
+    /// The token that the node's HTTP API requires
+    #[arg(long, global = true, env = "NETX_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Print one JSON object a line
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Common {
+    fn folder(&self) -> Result<PathBuf> {
+        let usual = || ProjectDirs::from("", "", "netx").map(|dirs| dirs.data_local_dir().into());
+        self.dir.clone().or_else(usual).context("this user has no home folder: name a data folder with --dir")
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a few nodes on loopback, and show documents being pushed and pulled between them
+    Demo(demo::Options),
+    /// Run a node
+    Node(Box<serve::Options>),
+    /// Print a ticket with which another node can join
+    Invite,
+    /// Show the node's identity, peers, backlog and counters
+    Status,
+    /// Publish documents
+    Pub(publish::Options),
+    /// Subscribe, and print the documents that match
+    Sub(subscribe::Options),
+    /// List the node's subscriptions
+    Subs,
+    /// Remove a subscription, with its events
+    Unsub {
+        /// As `netx subs` lists it
+        #[arg(value_parser = subscribe::name)]
+        name: String,
+    },
+    /// Find the stored documents that match, anywhere in the overlay
+    Query(pull::Options),
+    /// Print a document's exact bytes, from wherever it is
+    Get {
+        /// The document's id
+        id: DocumentId,
+    },
+    /// Withdraw this node's publication of a document
+    Rm {
+        /// The document's id
+        id: DocumentId,
+    },
+    /// Print the files that match, without a node
+    Match(matching::Options),
+    /// Say what a filter needs, and why a file does or does not match it
+    Explain(explain::Options),
+}
+
+fn main() -> ExitCode {
+    let outcome = run(Cli::parse()).unwrap_or_else(|error| {
+        if error.is::<Closed>() {
+            return Outcome::Done;
+        }
+        say!("netx: {error:#}");
+        Outcome::of_error(&error)
+    });
+    outcome.into()
+}
+
+fn run(Cli { command, common }: Cli) -> Result<Outcome> {
+    let mut output = Output::new(common.json);
+    let mut runtime = match command {
+        Command::Node(_) | Command::Demo(_) => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    let runtime = runtime.enable_all().build()?;
+    let (out, client) = (&mut output, || Client::find(&common));
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Demo(options) => demo::run(options, out).await,
+            Command::Node(options) => serve::run(*options, &common).await,
+            Command::Invite => inspect::invite(&client()?, out).await,
+            Command::Status => inspect::status(&client()?, out).await,
+            Command::Pub(options) => publish::run(options, &client()?, out).await,
+            Command::Sub(options) => subscribe::run(options, &client()?, out).await,
+            Command::Subs => inspect::subscriptions(&client()?, out).await,
+            Command::Unsub { name } => subscribe::remove(&name, &client()?).await,
+            Command::Query(options) => pull::query(options, &client()?, out).await,
+            Command::Get { id } => pull::get(id, &client()?, out).await,
+            Command::Rm { id } => publish::withdraw(id, &client()?).await,
+            Command::Match(options) => matching::run(options, out),
+            Command::Explain(options) => explain::run(options, out),
+        }
+    });
+    // A thread may still be waiting on standard input.
+    runtime.shutdown_background();
+    let outcome = outcome?;
+    match output.flush() {
+        Err(error) if !error.is::<Closed>() => Err(error),
+        _ => Ok(outcome),
+    }
+}

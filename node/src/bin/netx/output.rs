@@ -1,0 +1,114 @@
+//! Data on standard output, everything else on standard error, and the exit status.
+
+use std::{
+    borrow::Cow,
+    fmt::Display,
+    io::{self, BufWriter, IsTerminal, Stdout, Write},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use netx::ErrorCode;
+use serde::Serialize;
+
+/// `eprintln!`, less its panic when nobody is listening.
+macro_rules! say {
+    ($($words:tt)*) => {{
+        let _ = std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("{}\n", format_args!($($words)*)));
+    }};
+}
+pub(crate) use say;
+
+/// How a command ended. Of two, the greater is the one to report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Outcome {
+    NoMatch,
+    Done,
+    Incomplete,
+    Failed,
+}
+
+impl Outcome {
+    pub(crate) fn of_error(error: &anyhow::Error) -> Self {
+        if code_of(error) == Some(ErrorCode::Unreachable) { Self::Incomplete } else { Self::Failed }
+    }
+}
+
+/// The node's code for an error, if it was the node that refused.
+pub(crate) fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
+    error.downcast_ref().map(netx::Error::code)
+}
+
+impl From<Outcome> for ExitCode {
+    fn from(outcome: Outcome) -> Self {
+        Self::from(match outcome {
+            Outcome::Done => 0,
+            Outcome::NoMatch => 1,
+            Outcome::Failed => 2,
+            Outcome::Incomplete => 3,
+        })
+    }
+}
+
+/// Whoever read standard output has had enough, as `head` does. That is nothing to complain of.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
+pub(crate) struct Closed;
+
+pub(crate) struct Output {
+    stdout: BufWriter<Stdout>,
+    on_terminal: bool,
+    pub(crate) json: bool,
+}
+
+impl Output {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { stdout: BufWriter::new(io::stdout()), on_terminal: io::stdout().is_terminal(), json }
+    }
+
+    pub(crate) fn line(&mut self, text: impl Display) -> Result<()> {
+        written(writeln!(self.stdout, "{text}"))?;
+        if self.on_terminal { self.flush() } else { Ok(()) }
+    }
+
+    pub(crate) fn object(&mut self, value: &impl Serialize) -> Result<()> {
+        written(serde_json::to_writer(&mut self.stdout, value).map_err(io::Error::from))?;
+        self.line("")
+    }
+
+    /// One result, in the form that was asked for.
+    pub(crate) fn either(&mut self, value: &impl Serialize, text: impl Display) -> Result<()> {
+        if self.json { self.object(value) } else { self.line(text) }
+    }
+
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        written(self.stdout.write_all(bytes))
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        written(self.stdout.flush())
+    }
+}
+
+fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        _ => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// A name from a disk or a peer, with its control characters escaped: one line, and no orders to a terminal.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// `1 document`, `2 documents`.
+pub(crate) fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}

@@ -1,0 +1,96 @@
+//! `netx query` and `netx get`.
+
+use std::{
+    fs,
+    io::Write,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use futures::{StreamExt, stream};
+use netx::{DocumentId, Hit, Page};
+use reqwest::Method;
+
+use crate::{
+    client::Client,
+    filters::Dialect,
+    output::{Outcome, Output, printable, say},
+};
+
+const PAGE_HITS: usize = 1_000;
+const FETCHES_AT_ONCE: usize = 8;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// The filter
+    xpath: String,
+    /// Stop after this many documents [default: all]
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    /// Also fetch each document into this folder, as ID.xml
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    #[command(flatten)]
+    dialect: Dialect,
+}
+
+pub(crate) async fn query(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
+    let filter = options.dialect.parse(&options.xpath)?.to_json();
+    if let Some(folder) = &options.save {
+        fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    }
+    let mut wanted = options.limit.map_or(usize::MAX, NonZeroUsize::get);
+    let (mut outcome, mut complete, mut after) = (Outcome::Done, true, None);
+    loop {
+        let request = client.request(Method::POST, &["query"]).json(&filter);
+        let page: Page = client
+            .call(request.query(&[("limit", wanted.min(PAGE_HITS))]).query(&[("after", after)]))
+            .await?;
+        if let Some(folder) = &options.save {
+            outcome = outcome.max(save_all(&page.hits, folder, client).await);
+        }
+        for hit in &page.hits {
+            let source = hit.source.as_deref().map(|name| format!("  {}", printable(name)));
+            out.either(hit, format_args!("{}{}", hit.id, source.unwrap_or_default()))?;
+        }
+        out.flush()?;
+        complete &= page.complete;
+        wanted = wanted.saturating_sub(page.hits.len());
+        after = page.next;
+        if wanted == 0 || after.is_none() {
+            break;
+        }
+    }
+    if !complete {
+        say!("netx: a part of the overlay did not answer, so documents may be missing");
+        outcome = outcome.max(Outcome::Incomplete);
+    }
+    Ok(outcome)
+}
+
+async fn save_all(hits: &[Hit], folder: &Path, client: &Client) -> Outcome {
+    let saving = stream::iter(hits).map(async |hit| match save(hit.id, folder, client).await {
+        Ok(()) => Outcome::Done,
+        Err(error) => {
+            say!("netx: cannot save {}: {error:#}", hit.id);
+            Outcome::of_error(&error)
+        }
+    });
+    saving.buffer_unordered(FETCHES_AT_ONCE).fold(Outcome::Done, async |worst, one| worst.max(one)).await
+}
+
+/// The name is the id, because a publisher's own name for a file could lead anywhere.
+async fn save(id: DocumentId, folder: &Path, client: &Client) -> Result<()> {
+    let bytes = client.document(id).await?;
+    let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    file.write_all(&bytes)?;
+    file.persist(folder.join(format!("{id}.xml")))?;
+    Ok(())
+}
+
+pub(crate) async fn get(id: DocumentId, client: &Client, out: &mut Output) -> Result<Outcome> {
+    out.bytes(&client.document(id).await?)?;
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,147 @@
+//! `netx node`: runs a node and its HTTP API until it is told to stop.
+
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use netx::{Config, Node, Server, ServerConfig};
+use netx_xpath::Limits;
+use tracing::info;
+use tracing_subscriber::EnvFilter;
+
+use crate::{Common, limits::LimitOptions, output::Outcome};
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// The UDP address for other nodes [default: as last time; at first, a free port on loopback]
+    #[arg(long, value_name = "IP:PORT", env = "NETX_LISTEN")]
+    listen: Option<SocketAddr>,
+    /// The address that other nodes should dial, if it is not the one listened on
+    #[arg(long, value_name = "HOST:PORT", env = "NETX_ADVERTISE")]
+    advertise: Option<String>,
+    /// The address of the HTTP API; any but loopback needs --token [default: as last time; at first, 127.0.0.1:4471]
+    #[arg(long, value_name = "IP:PORT", env = "NETX_HTTP")]
+    http: Option<SocketAddr>,
+    /// A name for people
+    #[arg(long, value_name = "TEXT", env = "NETX_LABEL")]
+    label: Option<String>,
+    /// Join the overlay that this ticket from `netx invite` is for
+    // Text, because clap would quote a mistyped secret in its message.
+    #[arg(long, value_name = "TICKET", env = "NETX_JOIN", hide_env_values = true)]
+    join: Option<String>,
+    /// How long events, idempotency keys and an absent node's subscriptions are kept
+    #[arg(long, value_name = "TIME", env = "NETX_RETENTION", default_value_t = Config::default().retention.into())]
+    retention: humantime::Duration,
+    /// The lifetime of documents published without --ttl [default: until withdrawn]
+    #[arg(long, value_name = "TIME", env = "NETX_DEFAULT_TTL")]
+    default_ttl: Option<humantime::Duration>,
+    /// The most nodes that this one sends a document to
+    #[arg(long, value_name = "N", env = "NETX_FANOUT", default_value_t = Config::default().fanout)]
+    fanout: u16,
+    /// What one publisher may leave here for one absent subscriber
+    #[arg(long, value_name = "BYTES", env = "NETX_MAILBOX_BYTES_MAX", default_value_t = Config::default().mailbox_bytes_max)]
+    mailbox_bytes_max: u64,
+    /// The disk space to leave free; publishing is refused rather than use it
+    #[arg(long, value_name = "BYTES", env = "NETX_DISK_RESERVE_BYTES", default_value_t = Config::default().disk_reserve_bytes)]
+    disk_reserve_bytes: u64,
+    #[command(flatten)]
+    limits: LimitOptions,
+}
+
+impl Options {
+    fn config(self) -> Result<Config> {
+        let mut config = Config::default();
+        config.listen = self.listen;
+        config.advertise = self.advertise;
+        config.label = self.label;
+        config.join = self.join.as_deref().map(str::parse).transpose()?;
+        config.retention = self.retention.into();
+        config.default_ttl = self.default_ttl.map(Into::into);
+        config.fanout = self.fanout;
+        config.mailbox_bytes_max = self.mailbox_bytes_max;
+        config.disk_reserve_bytes = self.disk_reserve_bytes;
+        Limits {
+            document_bytes_max: config.document_bytes_max,
+            depth_max: config.depth_max,
+            xpath_bytes_max: config.xpath_bytes_max,
+            xpath_depth_max: config.xpath_depth_max,
+            work_max: config.work_max,
+        } = self.limits.limits();
+        Ok(config)
+    }
+}
+
+pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
+    ensure!(common.url.is_none(), "--url is for reaching a node; --http says where this one listens");
+    let filter = EnvFilter::try_from_env("NETX_LOG").unwrap_or_else(|_| "netx=info".into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
+    log.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+
+    let mut http = ServerConfig::default();
+    http.address = options.http;
+    http.token = common.token.clone();
+    let (folder, mut signals) = (common.folder()?, StopSignals::listen()?);
+    let node = tokio::select! {
+        node = Node::open(&folder, options.config()?) => node?,
+        () = signals.next() => return Ok(Outcome::Done),
+    };
+    let server = match Server::start(&node, http).await {
+        Ok(server) => server,
+        Err(error) => {
+            node.stop().await;
+            return Err(error.into());
+        }
+    };
+    info!("node {} is running on {}", node.id(), folder.display());
+    info!("peers reach it at {} (UDP), and clients at {}", node.status().listen, server.url());
+
+    signals.next().await;
+    info!("handing over what only this node holds; a second signal stops it at once");
+    let stop = async {
+        server.stop().await;
+        node.stop().await;
+    };
+    tokio::select! {
+        () = stop => info!("stopped"),
+        () = signals.next() => return Ok(Outcome::Incomplete),
+    }
+    Ok(Outcome::Done)
+}
+
+/// Ctrl-C, and on Unix SIGTERM.
+pub(crate) struct StopSignals {
+    #[cfg(unix)]
+    unix: [tokio::signal::unix::Signal; 2],
+}
+
+#[cfg(unix)]
+impl StopSignals {
+    pub(crate) fn listen() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self { unix: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
+    }
+
+    pub(crate) async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.unix;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(not(unix))]
+impl StopSignals {
+    pub(crate) fn listen() -> io::Result<Self> {
+        Ok(Self {})
+    }
+
+    pub(crate) async fn next(&mut self) {
+        if tokio::signal::ctrl_c().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What may be chosen when a node starts.
+
+use std::{fmt, net::SocketAddr, str::FromStr, time::Duration};
+
+use netx_xpath::Limits;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::{Error, ErrorCode};
+
+/// How to start a node. Change the fields of [`Config::default`].
+///
+/// The data folder remembers `listen`, `advertise`, `label` and the overlay. The rest holds for one run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The UDP address for other nodes. At the first start, a free port on loopback.
+    pub listen: Option<SocketAddr>,
+    /// The `HOST:PORT` that others should dial, if it is not the one listened on. An empty one clears it.
+    pub advertise: Option<String>,
+    /// A name for people. An empty one clears it.
+    pub label: Option<String>,
+    /// The overlay to join. Without it, the first start founds a new one.
+    pub join: Option<Ticket>,
+    /// How long events, idempotency keys and the subscriptions of an absent node are kept.
+    pub retention: Duration,
+    /// The lifetime of a document that is published with none. Without it, they stay until withdrawn.
+    pub default_ttl: Option<Duration>,
+    /// The most nodes that this one sends a document to.
+    pub fanout: u16,
+    /// What one publisher may leave here for one absent subscriber.
+    pub mailbox_bytes_max: u64,
+    /// The disk space to leave free. Publishing is refused rather than use it.
+    pub disk_reserve_bytes: u64,
+    /// The size of a document, before and after its entities are expanded.
+    pub document_bytes_max: usize,
+    /// How deep a document's elements may nest.
+    pub depth_max: usize,
+    /// The length of an XPath.
+    pub xpath_bytes_max: usize,
+    /// How deep an XPath may nest.
+    pub xpath_depth_max: usize,
+    /// The work that one filter may spend on one document.
+    pub work_max: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let Limits { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max } =
+            Limits::default();
+        let rendezvous = netx_rendezvous::Settings::default();
+        Self {
+            listen: None,
+            advertise: None,
+            label: None,
+            join: None,
+            retention: rendezvous.retention,
+            default_ttl: None,
+            fanout: netx_dissemination::Settings::default().fanout,
+            mailbox_bytes_max: rendezvous.mailbox_bytes_max,
+            disk_reserve_bytes: crate::folder::RESERVE_BYTES_DEFAULT,
+            document_bytes_max,
+            depth_max,
+            xpath_bytes_max,
+            xpath_depth_max,
+            work_max,
+        }
+    }
+}
+
+impl Config {
+    /// A message's length is 32 bits on the wire, and a document must fit in one.
+    const DOCUMENT_BYTES_CEILING: usize = 1 << 30;
+
+    pub(crate) fn limits(&self) -> Limits {
+        let Self { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max, .. } = *self;
+        Limits { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let complaint = if self.fanout == 0 {
+            "the fanout must be at least 1"
+        } else if self.retention.is_zero() {
+            "the retention period must be longer than zero"
+        } else if self.default_ttl.is_some_and(|ttl| ttl.is_zero()) {
+            "the default ttl must be longer than zero"
+        } else if self.document_bytes_max > Self::DOCUMENT_BYTES_CEILING {
+            "the limit on a document's size can be at most 1 GiB"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorCode::BadSetting, complaint))
+    }
+}
+
+/// An invitation to an overlay, which prints and parses as one word. Whoever has it can join.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ticket(pub(crate) netx_schemas::Ticket);
+
+impl fmt::Display for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for Ticket {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.parse().map(Self).map_err(|cause| Error::new(ErrorCode::BadTicket, cause))
+    }
+}
+
+impl Serialize for Ticket {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Ticket {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,179 @@
+//! One error for the library and for HTTP: a stable code to act on, and a message that names the cause.
+
+use std::fmt::Display;
+
+use netx_dissemination::{PublishError, SubscriptionError};
+use netx_rendezvous::StoreError;
+use netx_search::GetError;
+use netx_xpath::{DocumentError, FilterError};
+use serde::{Deserialize, Serialize};
+
+use crate::{folder::FolderError, net::NetError};
+
+/// Why something was not done.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    code: ErrorCode,
+    message: String,
+}
+
+/// The kinds of [`Error`]. Over HTTP they are spelled in snake case, as `bad_document`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// A field, parameter, header or name is unknown or malformed.
+    BadRequest,
+    /// The document is not well-formed XML, or not in the encoding that it declares.
+    BadDocument,
+    /// The filter is not valid.
+    BadFilter,
+    /// The input is past a limit, which the message names.
+    LimitExceeded,
+    /// No node that answered has the document.
+    UnknownDocument,
+    /// This node has no subscription of that name.
+    UnknownSubscription,
+    /// The subscription has not reached the `seq` to acknowledge.
+    UnknownEvent,
+    /// This node did not publish the document.
+    NotPublisher,
+    /// The subscription already has its one consumer.
+    HasConsumer,
+    /// The name is taken by another subscription, which was not to be replaced.
+    SubscriptionDiffers,
+    /// The subscription is stored and goes on being offered, but the nodes that should hold it refuse it.
+    NotInForce,
+    /// The nodes that could answer did not. It is worth trying again.
+    Unreachable,
+    /// The node has stopped, or is stopping.
+    Stopped,
+    /// The disk has no room beyond its reserve.
+    DiskFull,
+    /// The data folder cannot be read or written.
+    Storage,
+    /// Another node is running on the data folder.
+    FolderInUse,
+    /// A setting is not valid, or its address cannot be listened on.
+    BadSetting,
+    /// The ticket is damaged, is for another overlay, or was refused.
+    BadTicket,
+    /// The request lacks the node's token.
+    Unauthorized,
+    /// The request came from a web page, or under a host name that is not this node's.
+    ForeignOrigin,
+    /// The request was meant for another node.
+    WrongNode,
+    /// No route has that path.
+    UnknownRoute,
+    /// The route does not take that method.
+    MethodNotAllowed,
+    /// A code that only a later version knows.
+    #[serde(other)]
+    Other,
+}
+
+impl Error {
+    pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
+        Self { code, message: message.to_string() }
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::new(ErrorCode::Stopped, "the node has stopped")
+    }
+
+    /// What kind of error this is.
+    pub fn code(&self) -> ErrorCode {
+        self.code
+    }
+}
+
+#[doc(hidden)]
+impl From<DocumentError> for Error {
+    fn from(error: DocumentError) -> Self {
+        Self::new(if error.is_limit() { ErrorCode::LimitExceeded } else { ErrorCode::BadDocument }, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<FilterError> for Error {
+    fn from(error: FilterError) -> Self {
+        Self::new(if error.is_limit() { ErrorCode::LimitExceeded } else { ErrorCode::BadFilter }, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        let full = matches!(error, StoreError::Full { .. });
+        Self::new(if full { ErrorCode::DiskFull } else { ErrorCode::Storage }, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<FolderError> for Error {
+    fn from(error: FolderError) -> Self {
+        let in_use = matches!(error, FolderError::InUse(_));
+        Self::new(if in_use { ErrorCode::FolderInUse } else { ErrorCode::Storage }, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<NetError> for Error {
+    fn from(error: NetError) -> Self {
+        let code = match error {
+            NetError::Folder(cause) => return cause.into(),
+            NetError::Store(cause) => return cause.into(),
+            NetError::Listen { .. } | NetError::Advertise(_) | NetError::Label => ErrorCode::BadSetting,
+            NetError::OtherOverlay { .. } | NetError::Ticket(_) | NetError::Refused { .. } => {
+                ErrorCode::BadTicket
+            }
+            NetError::Identity(_) => ErrorCode::Storage,
+            NetError::Stopped => ErrorCode::Stopped,
+        };
+        Self::new(code, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<PublishError> for Error {
+    fn from(error: PublishError) -> Self {
+        let code = match error {
+            PublishError::Document(cause) => return cause.into(),
+            PublishError::Store(cause) => return cause.into(),
+            PublishError::NotPublisher(_) => ErrorCode::NotPublisher,
+            PublishError::OptionsTooLarge => ErrorCode::LimitExceeded,
+            PublishError::Stopped => ErrorCode::Stopped,
+        };
+        Self::new(code, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<SubscriptionError> for Error {
+    fn from(error: SubscriptionError) -> Self {
+        let code = match error {
+            SubscriptionError::Filter(cause) => return cause.into(),
+            SubscriptionError::Store(cause) => return cause.into(),
+            SubscriptionError::Unknown(_) => ErrorCode::UnknownSubscription,
+            SubscriptionError::BadName => ErrorCode::BadRequest,
+            SubscriptionError::NoSuchEvent { .. } => ErrorCode::UnknownEvent,
+            SubscriptionError::NotInForce => ErrorCode::NotInForce,
+            SubscriptionError::Stopped => ErrorCode::Stopped,
+        };
+        Self::new(code, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<GetError> for Error {
+    fn from(error: GetError) -> Self {
+        let code = match error {
+            GetError::Store(cause) => return cause.into(),
+            GetError::NotFound(_) => ErrorCode::UnknownDocument,
+            GetError::Unreachable(_) => ErrorCode::Unreachable,
+        };
+        Self::new(code, error)
+    }
+}

@@ -1,0 +1,68 @@
+//! A filter as its user wrote it. The node that is given one checks it.
+
+use netx_xpath::{Expression, FilterSource};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// One XPath, or several of which any may match. A string converts into one.
+///
+/// ```
+/// # use netx::Filter;
+/// let severe = Filter::new("//cap:severity = 'Severe'").namespace("cap", "urn:oasis:names:tc:emergency:cap:1.2");
+/// let wanted = Filter::any([severe, "//magnitude > 6".into()]);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Filter(pub(crate) FilterSource);
+
+impl Filter {
+    /// Matches a document if the XPath's value there converts to true.
+    pub fn new(xpath: impl Into<String>) -> Self {
+        let only = Expression { xpath: xpath.into(), namespaces: Default::default(), strict: false };
+        Self(FilterSource { any: vec![only] })
+    }
+
+    /// Matches what any of `filters` does.
+    pub fn any(filters: impl IntoIterator<Item = Self>) -> Self {
+        Self(FilterSource { any: filters.into_iter().flat_map(|filter| filter.0.any).collect() })
+    }
+
+    /// Binds a prefix, in each XPath that has no binding for it yet.
+    #[must_use]
+    pub fn namespace(mut self, prefix: &str, uri: &str) -> Self {
+        for expression in &mut self.0.any {
+            expression.namespaces.entry(prefix.into()).or_insert_with(|| uri.into());
+        }
+        self
+    }
+
+    /// Keeps to the letter of XPath 1.0, where a name without a prefix is in no namespace.
+    #[must_use]
+    pub fn strict(mut self) -> Self {
+        self.0.any.iter_mut().for_each(|expression| expression.strict = true);
+        self
+    }
+}
+
+impl From<&str> for Filter {
+    fn from(xpath: &str) -> Self {
+        Self::new(xpath)
+    }
+}
+
+impl From<String> for Filter {
+    fn from(xpath: String) -> Self {
+        Self::new(xpath)
+    }
+}
+
+impl Serialize for Filter {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.to_json().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Filter {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = serde_json::Value::deserialize(deserializer)?;
+        FilterSource::from_json(&json).map(Self).map_err(de::Error::custom)
+    }
+}

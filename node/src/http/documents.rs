@@ -1,0 +1,107 @@
+//! The routes that publish, fetch, withdraw and find documents.
+
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::IntoResponse,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Api,
+    request::{JsonBody, NoParameters, Parameters, Segment, bad_request, header_text, read_body},
+};
+use crate::{DocumentId, Error, ErrorCode, Filter, Page, Publication, period};
+
+const BATCH_DOCUMENTS_MAX: usize = 1_000;
+const PAGE_HITS_DEFAULT: usize = 100;
+
+pub(super) async fn publish(
+    State(api): State<Api>,
+    Parameters(options): Parameters<Vec<(String, String)>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse, Error> {
+    let xml = read_body(body, api.node.0.limits.document_bytes_max, "the document").await?;
+    let mut publication = with_options(Publication::new(xml), &options)?;
+    if let Some(key) = header_text(&headers, "Idempotency-Key")? {
+        publication = publication.idempotency_key(key);
+    }
+    Ok((StatusCode::CREATED, Json(api.node.publish(publication).await?)))
+}
+
+fn with_options(publication: Publication, options: &[(String, String)]) -> Result<Publication, Error> {
+    let mut seen = std::collections::HashSet::new();
+    options.iter().try_fold(publication, |publication, (name, value)| {
+        let bad = |cause: &dyn std::fmt::Display| bad_request(format!("in the parameter {name:?}: {cause}"));
+        match (name.as_str(), name.strip_prefix("meta.")) {
+            ("replaces", _) => Ok(publication.replaces(value.parse().map_err(|cause| bad(&cause))?)),
+            _ if !seen.insert(name) => Err(bad(&"it is given twice")),
+            ("ttl", _) => Ok(publication.ttl(period::parse(value).map_err(|cause| bad(&cause))?)),
+            ("source", _) => Ok(publication.source(value)),
+            (_, Some(key)) => Ok(publication.meta(key, value)),
+            _ => Err(bad_request(format!(
+                "unknown parameter {name:?}, expected meta.KEY, ttl, replaces or source"
+            ))),
+        }
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Batch {
+    documents: Vec<Publication>,
+}
+
+pub(super) async fn publish_all(
+    State(api): State<Api>,
+    _: NoParameters,
+    headers: HeaderMap,
+    JsonBody(batch): JsonBody<Batch>,
+) -> Result<Json<Value>, Error> {
+    if headers.contains_key("Idempotency-Key") {
+        return Err(bad_request("in a batch, each document takes its own `idempotency_key` field"));
+    }
+    if batch.documents.len() > BATCH_DOCUMENTS_MAX {
+        let complaint = format!("the batch is past the limit of {BATCH_DOCUMENTS_MAX} documents");
+        return Err(Error::new(ErrorCode::LimitExceeded, complaint));
+    }
+    let outcomes = api.node.publish_all(batch.documents).await?.into_iter();
+    let results = outcomes
+        .map(|outcome| outcome.map_or_else(|error| json!({ "error": error }), |receipt| json!(receipt)));
+    Ok(Json(json!({ "results": results.collect::<Value>() })))
+}
+
+pub(super) async fn get(
+    State(api): State<Api>,
+    Segment(id): Segment<DocumentId>,
+    _: NoParameters,
+) -> Result<impl IntoResponse, Error> {
+    Ok(([(header::CONTENT_TYPE, "application/xml")], api.node.get(id).await?))
+}
+
+pub(super) async fn withdraw(
+    State(api): State<Api>,
+    Segment(id): Segment<DocumentId>,
+    _: NoParameters,
+) -> Result<StatusCode, Error> {
+    api.node.withdraw(id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Paging {
+    limit: Option<usize>,
+    after: Option<String>,
+}
+
+pub(super) async fn query(
+    State(api): State<Api>,
+    Parameters(paging): Parameters<Paging>,
+    JsonBody(filter): JsonBody<Filter>,
+) -> Result<Json<Page>, Error> {
+    api.node.query(filter, paging.after.as_deref(), paging.limit.unwrap_or(PAGE_HITS_DEFAULT)).await.map(Json)
+}

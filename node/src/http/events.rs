@@ -1,0 +1,137 @@
+//! Streams of events, as JSON lines or as server-sent events.
+//!
+//! The reader lives in the reply's body. So it reads on only as fast as the client does, and when the
+//! connection closes, the consumer's place is free and an unnamed subscription is removed.
+
+use std::{convert::Infallible, io::Write, time::Duration};
+
+use axum::{
+    body::Body,
+    extract::State,
+    http::{HeaderMap, header},
+    response::{IntoResponse, Response},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Api,
+    request::{JsonBody, NoParameters, Parameters, Segment, bad_request, header_text},
+};
+use crate::{Error, Events, Subscription};
+
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+/// Events that are waiting go out together, until a chunk is this large.
+const CHUNK_BYTES: usize = 64 << 10;
+const SERVER_SENT: &str = "text/event-stream";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reading {
+    after: Option<u64>,
+    follow: Option<bool>,
+}
+
+pub(super) async fn read(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    Parameters(reading): Parameters<Reading>,
+    headers: HeaderMap,
+) -> Result<Response, Error> {
+    let resumed = header_text(&headers, "Last-Event-ID")?.map(str::parse).transpose();
+    let resumed = resumed.map_err(|_| bad_request("the header Last-Event-ID is not an event's seq"))?;
+    let mut events = match reading.after {
+        Some(seq) => api.node.events_after(&name, seq)?,
+        None => api.node.events(&name).await?,
+    };
+    // A browser reconnects to the URL that it began with, so this header overrides `after`.
+    if let Some(seq) = resumed {
+        events = events.starting_after(seq);
+    }
+    let last_seq =
+        if reading.follow == Some(false) { Some(api.node.subscription(&name)?.last_seq) } else { None };
+    Ok(Feed::new(api, events, &headers, last_seq).into_response())
+}
+
+pub(super) async fn subscribe(
+    State(api): State<Api>,
+    _: NoParameters,
+    headers: HeaderMap,
+    JsonBody(subscription): JsonBody<Subscription>,
+) -> Result<Response, Error> {
+    let events = api.node.subscribe(subscription).await?;
+    Ok(Feed::new(api, events, &headers, None).into_response())
+}
+
+struct Feed {
+    events: Events,
+    server_sent: bool,
+    /// Where to end, for a reader that does not follow.
+    last_seq: Option<u64>,
+    stopping: CancellationToken,
+    ended: bool,
+    chunk: Vec<u8>,
+}
+
+impl Feed {
+    fn new(api: Api, events: Events, headers: &HeaderMap, last_seq: Option<u64>) -> Self {
+        let mut accepted = headers.get_all(header::ACCEPT).iter().filter_map(|types| types.to_str().ok());
+        let server_sent = accepted.any(|types| types.contains(SERVER_SENT));
+        Self { events, server_sent, last_seq, stopping: api.stopping, ended: false, chunk: Vec::new() }
+    }
+
+    async fn next_chunk(mut self) -> Option<(Result<Vec<u8>, Infallible>, Self)> {
+        if !self.ended
+            && let Err(error) = self.fill().await
+        {
+            // The status line has long been sent, so the cause goes last in the stream.
+            self.push(None, &json!({ "type": "error", "error": error }));
+            self.ended = true;
+        }
+        (!self.chunk.is_empty()).then(|| (Ok(std::mem::take(&mut self.chunk)), self))
+    }
+
+    async fn fill(&mut self) -> Result<(), Error> {
+        if self.last_seq.is_none() {
+            let waiting = self.stopping.run_until_cancelled(timeout(KEEPALIVE_INTERVAL, self.events.next()));
+            match waiting.await.ok_or_else(Error::stopped)? {
+                Ok(event) => event.map(|event| self.push(Some(event.seq()), &event))?,
+                Err(_) => self.push(None, &json!({ "type": "keepalive" })),
+            }
+        }
+        while self.chunk.len() < CHUNK_BYTES {
+            match self.events.try_next()? {
+                Some(event) if self.last_seq.is_none_or(|last| event.seq() <= last) => {
+                    self.push(Some(event.seq()), &event);
+                }
+                _ => {
+                    self.ended = self.last_seq.is_some();
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// JSON escapes every line break, so a value is one line in either form.
+    fn push(&mut self, seq: Option<u64>, value: &impl Serialize) {
+        if self.server_sent {
+            if let Some(seq) = seq {
+                writeln!(self.chunk, "id: {seq}").expect("a vector takes any write");
+            }
+            self.chunk.extend(b"data: ");
+        }
+        serde_json::to_writer(&mut self.chunk, value).expect("an event's keys are all text");
+        self.chunk.extend(if self.server_sent { &b"\n\n"[..] } else { b"\n" });
+    }
+}
+
+impl IntoResponse for Feed {
+    fn into_response(self) -> Response {
+        let content_type = if self.server_sent { SERVER_SENT } else { "application/x-ndjson" };
+        let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")];
+        (headers, Body::from_stream(futures::stream::unfold(self, Self::next_chunk))).into_response()
+    }
+}

@@ -1,0 +1,101 @@
+//! Reading requests. axum's own extractors refuse in plain text, and these with an [`Error`].
+
+use std::{fmt::Display, time::Duration};
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::{self, FromRequest, FromRequestParts, Request},
+    http::{HeaderMap, request::Parts},
+};
+use bytes::Bytes;
+use futures::StreamExt;
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::time::timeout;
+
+use super::Api;
+use crate::{Error, ErrorCode, node::blocking};
+
+const JSON_BYTES_MAX: usize = 8 << 20;
+const JSON_INLINE_BYTES_MAX: usize = 64 << 10;
+/// How long a body may stall before its request is refused.
+const STALL_MAX: Duration = Duration::from_secs(60);
+const DISCARD_WAIT: Duration = Duration::from_secs(5);
+
+pub(super) fn bad_request(complaint: impl Display) -> Error {
+    Error::new(ErrorCode::BadRequest, complaint)
+}
+
+/// The variable part of a route.
+pub(super) struct Segment<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Api> for Segment<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
+        let segment = extract::Path::from_request_parts(parts, api).await;
+        segment.map(|segment| Self(segment.0)).map_err(|rejection| bad_request(rejection.body_text()))
+    }
+}
+
+/// The query string.
+pub(super) struct Parameters<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequestParts<Api> for Parameters<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Api) -> Result<Self, Error> {
+        let parameters = extract::Query::try_from_uri(&parts.uri);
+        parameters
+            .map(|parameters| Self(parameters.0))
+            .map_err(|rejection| bad_request(rejection.body_text()))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+/// Refuses any query string.
+pub(super) type NoParameters = Parameters<Nothing>;
+
+/// A JSON body, whatever its `Content-Type` says.
+pub(super) struct JsonBody<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Api> for JsonBody<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &Api) -> Result<Self, Error> {
+        let body = read_body(request.into_body(), JSON_BYTES_MAX, "a JSON body").await?;
+        let is_small = body.len() <= JSON_INLINE_BYTES_MAX;
+        let parse = move || {
+            // Windows' tools begin a saved file with a byte order mark.
+            let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+            serde_json::from_slice(json)
+                .map(Self)
+                .map_err(|cause| bad_request(format!("in the JSON body: {cause}")))
+        };
+        if is_small { parse() } else { blocking(parse).await }
+    }
+}
+
+pub(super) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, Error> {
+    let text = headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
+    text.map_err(|_| bad_request(format!("the header {name} is not UTF-8")))
+}
+
+/// A whole body, refused as soon as it is known to be past `bytes_max`.
+pub(super) async fn read_body(body: Body, bytes_max: usize, what: &str) -> Result<Bytes, Error> {
+    let declared = body.size_hint().lower();
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    while declared <= bytes_max as u64 && bytes.len() <= bytes_max {
+        match timeout(STALL_MAX, chunks.next()).await {
+            Ok(None) => return Ok(bytes.into()),
+            Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
+            Ok(Some(Err(cause))) => return Err(bad_request(format!("the body broke off: {cause}"))),
+            Err(_) => return Err(bad_request(format!("the body stalled for {STALL_MAX:?}"))),
+        }
+    }
+    // Many clients read no reply until they have sent everything, and would see only a closed connection.
+    tokio::spawn(timeout(DISCARD_WAIT, async move { while let Some(Ok(_)) = chunks.next().await {} }));
+    Err(Error::new(ErrorCode::LimitExceeded, format!("{what} is past the limit of {bytes_max} bytes")))
+}

@@ -1,0 +1,59 @@
+//! The routes that make, list, acknowledge and remove named subscriptions.
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Api,
+    request::{JsonBody, NoParameters, Segment},
+};
+use crate::{Error, Subscribed, Subscription, SubscriptionStatus};
+
+pub(super) async fn subscribe(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    _: NoParameters,
+    JsonBody(subscription): JsonBody<Subscription>,
+) -> Result<(StatusCode, Json<SubscriptionStatus>), Error> {
+    let status = match api.node.subscribe_as(&name, subscription).await? {
+        Subscribed::Created => StatusCode::CREATED,
+        Subscribed::Replaced | Subscribed::Unchanged => StatusCode::OK,
+    };
+    Ok((status, Json(api.node.subscription(&name)?)))
+}
+
+pub(super) async fn list(State(api): State<Api>, _: NoParameters) -> Result<Json<Value>, Error> {
+    Ok(Json(json!({ "subscriptions": api.node.subscriptions()? })))
+}
+
+pub(super) async fn show(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    _: NoParameters,
+) -> Result<Json<SubscriptionStatus>, Error> {
+    api.node.subscription(&name).map(Json)
+}
+
+pub(super) async fn unsubscribe(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    _: NoParameters,
+) -> Result<StatusCode, Error> {
+    api.node.unsubscribe(&name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Acknowledgement {
+    seq: u64,
+}
+
+pub(super) async fn acknowledge(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    _: NoParameters,
+    JsonBody(handled): JsonBody<Acknowledgement>,
+) -> Result<StatusCode, Error> {
+    api.node.acknowledge(&name, handled.seq).await.map(|()| StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,206 @@
+//! Wires the protocol to a data folder and the network, from starting to stopping.
+
+use std::{
+    fmt,
+    path::Path,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
+
+use netx_dissemination::Dissemination;
+use netx_rendezvous::{Clock, Host, Rendezvous};
+use netx_schemas::MESSAGE_OVERHEAD_BYTES_MAX;
+use netx_search::Search;
+use netx_xpath::Limits;
+use serde::{Deserialize, Serialize};
+use tokio::{runtime::Handle, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Config, Error, NodeId, Ticket,
+    folder::Folder,
+    net::{NetConfig, Transport},
+    reader::Seats,
+};
+
+/// How long a start with a ticket waits to be admitted. After that the node keeps trying as it runs.
+const JOIN_WAIT: Duration = Duration::from_secs(10);
+const HAND_OVER_WAIT: Duration = Duration::from_secs(10);
+
+/// A running member of an overlay. Clones share it.
+///
+/// End it with [`Node::stop`]. Dropping the last clone is as safe as a crash: nothing acknowledged is lost,
+/// but what only this node holds waits for its return.
+#[derive(Clone)]
+pub struct Node(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub(crate) folder: Folder,
+    pub(crate) transport: Arc<Transport>,
+    pub(crate) rendezvous: Arc<Rendezvous>,
+    pub(crate) dissemination: Arc<Dissemination>,
+    pub(crate) search: Arc<Search>,
+    pub(crate) limits: Limits,
+    pub(crate) seats: Seats,
+    pub(crate) documents_fetched: AtomicU64,
+    pub(crate) runtime: Handle,
+    stopped: CancellationToken,
+}
+
+/// What a newcomer needs to join.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Invitation {
+    /// Goes into the newcomer's [`Config::join`].
+    pub ticket: Ticket,
+    /// This node listens on loopback only, so other machines cannot reach it.
+    pub loopback_only: bool,
+}
+
+impl Node {
+    /// Starts a node on a data folder, which is made if need be. It needs a tokio runtime.
+    ///
+    /// The first start makes a key and, without [`Config::join`], a new overlay. Later ones rejoin.
+    pub async fn open(folder: impl AsRef<Path>, config: Config) -> Result<Self, Error> {
+        config.check()?;
+        let (path, limits) = (folder.as_ref().to_owned(), config.limits());
+        let folder =
+            blocking(move || Ok(Folder::open_with_reserve(&path, config.disk_reserve_bytes)?)).await?;
+
+        // Index records and pages of hits are messages too, so a low limit on documents does not lower this.
+        let defaults = netx_rendezvous::Settings::default();
+        let message_bytes_max =
+            defaults.message_bytes_max.max(limits.document_bytes_max + MESSAGE_OVERHEAD_BYTES_MAX);
+        let Config { listen, advertise, label, retention, mailbox_bytes_max, fanout, default_ttl, .. } =
+            config;
+        let join = config.join.map(|ticket| ticket.0);
+        let invited = join.is_some();
+        let transport =
+            Transport::start(&folder, NetConfig { listen, advertise, label, join, message_bytes_max })
+                .await?;
+
+        let host = Host {
+            identity: transport.identity(),
+            network: transport.clone(),
+            store: folder.store(),
+            clock: Clock::system(),
+            seed: rand::random(),
+        };
+        let settings =
+            netx_rendezvous::Settings { retention, message_bytes_max, mailbox_bytes_max, ..defaults };
+        let rendezvous = Rendezvous::start(host, settings)?;
+        let settings = netx_dissemination::Settings { limits, fanout, default_ttl };
+        let dissemination = match Dissemination::start(&rendezvous, settings) {
+            Ok(dissemination) => dissemination,
+            Err(error) => {
+                halt(&rendezvous, &transport).await;
+                return Err(error.into());
+            }
+        };
+        let search = Search::start(&dissemination);
+        transport.serve(rendezvous.handler());
+
+        let ((seats, documents_fetched, stopped), runtime) = (Default::default(), Handle::current());
+        let parts = Parts {
+            folder,
+            transport,
+            rendezvous,
+            dissemination,
+            search,
+            limits,
+            seats,
+            documents_fetched,
+            runtime,
+            stopped,
+        };
+        let node = Self(Arc::new(parts));
+        if invited {
+            node.await_admission().await?;
+        }
+        Ok(node)
+    }
+
+    async fn await_admission(&self) -> Result<(), Error> {
+        match timeout(JOIN_WAIT, self.0.transport.joined()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(refusal)) => {
+                self.0.stopped.cancel();
+                halt(&self.0.rendezvous, &self.0.transport).await;
+                return Err(refusal.into());
+            }
+            Err(_) => {
+                tracing::warn!("no member named in the ticket has answered yet; this node keeps trying")
+            }
+        }
+        Ok(())
+    }
+
+    /// This node's public key.
+    pub fn id(&self) -> NodeId {
+        self.0.rendezvous.overlay.id
+    }
+
+    /// Makes a ticket to this node's overlay.
+    pub fn invite(&self) -> Invitation {
+        let transport = &self.0.transport;
+        Invitation { ticket: Ticket(transport.invite()), loopback_only: transport.loopback_only() }
+    }
+
+    /// Hands what only this node holds to others, for at most 10 seconds, and then stops it for all clones.
+    ///
+    /// The data folder is free once they, and the node's [`Events`](crate::Events), are dropped.
+    pub async fn stop(self) {
+        let Parts { dissemination, rendezvous, transport, stopped, .. } = &*self.0;
+        if !stopped.is_cancelled() {
+            stopped.cancel();
+            let _ = timeout(HAND_OVER_WAIT, dissemination.hand_over()).await;
+            let held = dissemination.status().held_only_here;
+            if held > 0 {
+                tracing::warn!(
+                    "{held} undelivered documents are held only here, and wait for this node's return"
+                );
+            }
+            halt(rendezvous, transport).await;
+        }
+    }
+
+    /// Runs an operation, unless or until the node stops.
+    pub(crate) async fn while_running<T, E: Into<Error>>(
+        &self,
+        operation: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Error> {
+        let outcome = self.0.stopped.run_until_cancelled(operation).await;
+        outcome.ok_or_else(Error::stopped)?.map_err(Into::into)
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node").field("id", &self.id()).field("folder", &self.0.folder.path()).finish()
+    }
+}
+
+impl Drop for Parts {
+    fn drop(&mut self) {
+        if !self.stopped.is_cancelled() {
+            let (rendezvous, transport) = (self.rendezvous.clone(), self.transport.clone());
+            self.runtime.spawn(async move { halt(&rendezvous, &transport).await });
+        }
+    }
+}
+
+async fn halt(rendezvous: &Rendezvous, transport: &Transport) {
+    rendezvous.stop().await;
+    transport.stop().await;
+}
+
+/// Runs work that would hold up the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(outcome) => outcome,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_)) => Err(Error::stopped()),
+    }
+}

@@ -1,0 +1,93 @@
+//! What a node says about itself.
+
+use std::{net::SocketAddr, sync::atomic::Ordering};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Node, NodeId};
+
+/// A node's identity, peers, backlog and counters. The counters start at zero with each run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its public key.
+    pub id: NodeId,
+    /// Its name for people.
+    pub label: Option<String>,
+    /// The public key of its overlay.
+    pub overlay: NodeId,
+    /// The version of netx that it runs.
+    pub version: String,
+    /// The UDP address that it listens on.
+    pub listen: SocketAddr,
+    /// How many members it is connected to.
+    pub peers: usize,
+    /// Those members, in order of id.
+    pub connected: Vec<Peer>,
+    /// How many subscriptions it has.
+    pub subscriptions: usize,
+    /// Its deliveries that their subscribers have not yet confirmed.
+    pub backlog: u64,
+    /// The part of the backlog that no other node has a copy of.
+    pub held_only_here: u64,
+    /// The documents that it serves to `get` and `query`.
+    pub documents_stored: u64,
+    /// Readable documents that came from other nodes, pushed or fetched.
+    pub documents_received: u64,
+    /// Documents that it passed on down others' trees.
+    pub documents_forwarded: u64,
+    /// The shards of the overlay's index that it holds.
+    pub shards_held: usize,
+    /// The records in them.
+    pub records_held: usize,
+    /// All that it sent to other nodes.
+    pub bytes_sent: u64,
+    /// All that it received from other nodes.
+    pub bytes_received: u64,
+    /// The largest document that it takes.
+    pub document_bytes_max: usize,
+}
+
+/// A member that is connected now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Peer {
+    /// Its public key.
+    pub id: NodeId,
+    /// The name that it gives itself.
+    pub label: Option<String>,
+    /// The far end of the connection.
+    pub address: SocketAddr,
+}
+
+impl Node {
+    /// How this node stands now.
+    pub fn status(&self) -> Status {
+        let transport = &self.0.transport;
+        let (index, delivery) = (self.0.rendezvous.status(), self.0.dissemination.status());
+        let peers = transport.peers().into_iter();
+        let connected: Vec<_> =
+            peers.map(|peer| Peer { id: peer.id, label: peer.label, address: peer.address }).collect();
+        Status {
+            id: self.id(),
+            label: transport.label(),
+            overlay: transport.overlay_id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            listen: transport.address(),
+            peers: connected.len(),
+            connected,
+            subscriptions: self.0.dissemination.subscription_count(),
+            backlog: delivery.backlog,
+            held_only_here: delivery.held_only_here,
+            documents_stored: delivery.documents_stored,
+            documents_received: delivery.documents_received
+                + self.0.documents_fetched.load(Ordering::Relaxed),
+            documents_forwarded: delivery.documents_forwarded,
+            shards_held: index.shards_held,
+            records_held: index.records_held,
+            bytes_sent: transport.bytes_sent(),
+            bytes_received: transport.bytes_received(),
+            document_bytes_max: self.0.limits.document_bytes_max,
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Making, listing and removing subscriptions.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorCode, Events, Filter, Node, NodeId, period};
+
+/// What to subscribe to, and how. A [`Filter`] or an XPath converts into one with no options.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscription {
+    /// It gets every field that is not an option, and refuses those that it does not know.
+    #[serde(flatten)]
+    filter: Filter,
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "period")]
+    since: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    distinct: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    keep: bool,
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    replace: bool,
+}
+
+fn is_false(value: &bool) -> bool {
+    !value
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Subscription {
+    /// Asks for each matching document that is published from now on.
+    pub fn new(filter: impl Into<Filter>) -> Self {
+        Self { filter: filter.into(), since: None, distinct: false, keep: false, replace: true }
+    }
+
+    /// Begins with the stored matches that are at most this old. [`Duration::MAX`] means all of them.
+    #[must_use]
+    pub fn since(self, age: Duration) -> Self {
+        Self { since: Some(age), ..self }
+    }
+
+    /// Whether to drop bytes that were already delivered, as redundant publishers send them.
+    #[must_use]
+    pub fn distinct(self, distinct: bool) -> Self {
+        Self { distinct, ..self }
+    }
+
+    /// Whether this node becomes a further source of what it receives, for `get` and `query`.
+    #[must_use]
+    pub fn keep(self, keep: bool) -> Self {
+        Self { keep, ..self }
+    }
+
+    /// Whether to take over from a different subscription of the same name, which is the default.
+    #[must_use]
+    pub fn replace(self, replace: bool) -> Self {
+        Self { replace, ..self }
+    }
+
+    fn options(self, ephemeral: bool) -> SubscribeOptions {
+        let Self { filter, since, distinct, keep, .. } = self;
+        SubscribeOptions { filter: filter.0, since, distinct, keep, ephemeral }
+    }
+}
+
+impl<F: Into<Filter>> From<F> for Subscription {
+    fn from(filter: F) -> Self {
+        Self::new(filter)
+    }
+}
+
+/// What [`Node::subscribe_as`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Subscribed {
+    /// The name was new.
+    Created,
+    /// It took over from another, with no gap, keeping `seq` and the backlog.
+    Replaced,
+    /// It was there already.
+    Unchanged,
+}
+
+/// How a subscription stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SubscriptionStatus {
+    /// Its name. An unnamed one is given one for as long as it lasts.
+    pub name: String,
+    /// What it matches.
+    pub filter: Filter,
+    /// It outlives its reader and this run of the node.
+    pub durable: bool,
+    /// It drops bytes that it has already delivered.
+    pub distinct: bool,
+    /// This node is a further source of what it receives.
+    pub keep: bool,
+    /// Publishers can find it: the overlay has confirmed it, and this node is not cut off.
+    pub in_force: bool,
+    /// How many documents it has received.
+    pub matches: u64,
+    /// The `seq` of its newest event.
+    pub last_seq: u64,
+    /// The `seq` up to which its events are handled.
+    pub acknowledged: u64,
+    /// When it last received a document.
+    pub last_delivery: Option<Timestamp>,
+    /// The publishers that know of this node's subscriptions.
+    pub publishers: Vec<Heard>,
+}
+
+/// When a publisher last gave a sign of life, which tells its silence from a failure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Heard {
+    /// The publisher.
+    pub id: NodeId,
+    /// By this node's clock.
+    pub last_heard: Timestamp,
+}
+
+impl SubscriptionStatus {
+    fn of(info: SubscriptionInfo) -> Self {
+        let heard = |(id, time_us)| Heard { id, last_heard: period::timestamp(time_us) };
+        Self {
+            name: info.name,
+            filter: Filter(info.options.filter),
+            durable: !info.options.ephemeral,
+            distinct: info.options.distinct,
+            keep: info.options.keep,
+            in_force: info.in_force,
+            matches: info.matches,
+            last_seq: info.last_seq,
+            acknowledged: info.acknowledged,
+            last_delivery: info.last_delivery_us.map(period::timestamp),
+            publishers: info.publishers.into_iter().map(heard).collect(),
+        }
+    }
+}
+
+impl Node {
+    /// Subscribes for as long as the returned reader lives, and returns once that is in force.
+    pub async fn subscribe(&self, subscription: impl Into<Subscription>) -> Result<Events, Error> {
+        let name = format!("unnamed-{:016x}", rand::random::<u64>());
+        // The reader comes first, so that it unsubscribes even if this call is abandoned.
+        let events = Events::unnamed(self, &name);
+        self.while_running(self.0.dissemination.subscribe(&name, subscription.into().options(true))).await?;
+        Ok(events)
+    }
+
+    /// Subscribes under a name, until [`Node::unsubscribe`], and returns once that is in force.
+    ///
+    /// Its events are kept across restarts, whether or not anybody is reading [`Node::events`].
+    pub async fn subscribe_as(
+        &self,
+        name: &str,
+        subscription: impl Into<Subscription>,
+    ) -> Result<Subscribed, Error> {
+        let wanted = subscription.into();
+        if !wanted.replace
+            && let Ok(present) = self.subscription(name)
+            && (&present.filter, present.distinct, present.keep)
+                != (&wanted.filter, wanted.distinct, wanted.keep)
+        {
+            let complaint = format!("the subscription {name:?} exists with another filter or other options");
+            return Err(Error::new(ErrorCode::SubscriptionDiffers, complaint));
+        }
+        Ok(match self.while_running(self.0.dissemination.subscribe(name, wanted.options(false))).await? {
+            netx_dissemination::Subscribed::Created => Subscribed::Created,
+            netx_dissemination::Subscribed::Replaced => Subscribed::Replaced,
+            netx_dissemination::Subscribed::Unchanged => Subscribed::Unchanged,
+        })
+    }
+
+    /// Removes a subscription with its events, and ends its readers.
+    pub async fn unsubscribe(&self, name: &str) -> Result<(), Error> {
+        let outcome = self.while_running(self.0.dissemination.unsubscribe(name)).await;
+        if self.subscription(name).is_err() {
+            self.0.seats.close(name);
+        }
+        outcome
+    }
+
+    /// This node's subscriptions, in order of name.
+    pub fn subscriptions(&self) -> Result<Vec<SubscriptionStatus>, Error> {
+        Ok(self.0.dissemination.subscriptions()?.into_iter().map(SubscriptionStatus::of).collect())
+    }
+
+    /// One of this node's subscriptions.
+    pub fn subscription(&self, name: &str) -> Result<SubscriptionStatus, Error> {
+        Ok(SubscriptionStatus::of(self.0.dissemination.subscription(name)?))
+    }
+
+    /// Records that a subscription's events up to `seq` are handled. Its next consumer starts after them.
+    pub async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), Error> {
+        self.while_running(self.0.dissemination.acknowledge(name, seq)).await
+    }
+}

@@ -1,0 +1,7 @@
+//! What users see: the library, the HTTP API and the commands, on nodes inside this process.
+
+mod commands;
+mod http;
+mod library;
+mod offline;
+mod support;

@@ -1,0 +1,151 @@
+use std::{
+    ffi::OsStr,
+    io::Write,
+    path::Path,
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use netx::{Config, Document, Event, Events, Node, Server, ServerConfig};
+use reqwest::{Method, RequestBuilder, Response};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("timed out")
+}
+
+pub(crate) async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
+    soon(async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    })
+    .await;
+}
+
+pub(crate) async fn next_document(events: &mut Events) -> Document {
+    match soon(events.next()).await.unwrap() {
+        Event::Document(document) => document,
+        notice => panic!("expected a document, got {notice:?}"),
+    }
+}
+
+/// A node with its HTTP API, in a temporary folder.
+pub(crate) struct Site {
+    pub(crate) server: Server,
+    pub(crate) node: Node,
+    pub(crate) folder: TempDir,
+}
+
+impl Site {
+    pub(crate) async fn start() -> Self {
+        Self::start_with(Config::default(), None).await
+    }
+
+    pub(crate) async fn start_with(config: Config, token: Option<&str>) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let node = Node::open(&folder, config).await.unwrap();
+        let mut http = ServerConfig::default();
+        http.address = Some("127.0.0.1:0".parse().unwrap());
+        http.token = token.map(String::from);
+        Self { server: Server::start(&node, http).await.unwrap(), node, folder }
+    }
+
+    pub(crate) async fn neighbour(&self) -> Self {
+        let mut config = Config::default();
+        config.join = Some(self.node.invite().ticket);
+        Self::start_with(config, None).await
+    }
+
+    /// `line` is a method and a path, such as `GET /v1/status`.
+    pub(crate) fn request(&self, line: &str) -> RequestBuilder {
+        let (method, path) = line.split_once(' ').unwrap();
+        let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        client.request(method.parse::<Method>().unwrap(), format!("{}{path}", self.server.url()))
+    }
+
+    pub(crate) async fn call(&self, line: &str, body: impl ToString) -> (u16, Value) {
+        answer(self.request(line).body(body.to_string())).await
+    }
+
+    /// Runs a command against this node, in `folder`.
+    pub(crate) async fn netx(&self, folder: &Path, words: &[&str]) -> Ran {
+        let mut command = command(folder, words);
+        command.arg("--dir").arg(self.folder.path());
+        soon(tokio::task::spawn_blocking(move || run(command, b""))).await.unwrap()
+    }
+}
+
+/// The status, and the body as JSON if there is one.
+pub(crate) async fn answer(request: RequestBuilder) -> (u16, Value) {
+    let reply = request.send().await.unwrap();
+    let (status, body) = (reply.status().as_u16(), reply.bytes().await.unwrap());
+    (status, if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() })
+}
+
+/// The next line of a stream that has only one to give.
+pub(crate) async fn next_line(stream: &mut Response) -> Value {
+    let mut line = Vec::new();
+    while !line.ends_with(b"\n") {
+        line.extend(stream.chunk().await.unwrap().expect("the stream ended"));
+    }
+    serde_json::from_slice(&line).unwrap()
+}
+
+pub(crate) fn objects(lines: &str) -> Vec<Value> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub(crate) fn folder_with(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ran {
+    pub(crate) fn result(&self) -> (i32, &str) {
+        (self.status, &self.stdout)
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_fails(&self, cause: &str) {
+        assert!(self.status == 2 && self.stderr.contains(cause), "expected {cause:?} in {self:?}");
+    }
+}
+
+pub(crate) fn command(folder: &Path, words: &[impl AsRef<OsStr>]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_netx"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("NETX_")) {
+        command.env_remove(name);
+    }
+    command
+        .current_dir(folder)
+        .args(words)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command
+}
+
+pub(crate) fn run(mut command: Command, input: &[u8]) -> Ran {
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
