@@ -35,6 +35,8 @@ use self::sync::Synced;
 /// fjall's limit, less the table's number.
 const KEY_BYTES_MAX: usize = u16::MAX as usize - 1;
 const MEMTABLE_BYTES_MAX: u64 = 16 << 20;
+/// Small beside the reserve, so that a full disk has room to empty one.
+const DOCUMENT_FILE_BYTES: u64 = 8 << 20;
 /// The least that fjall allows.
 const JOURNAL_BYTES_MAX: u64 = 64 << 20;
 const FREE_SPACE_AGE_MAX: Duration = Duration::from_millis(100);
@@ -57,7 +59,6 @@ fn row_key(table: Table, key: &[u8]) -> Result<Vec<u8>, StoreError> {
 
 pub(crate) struct Disk {
     engine: Arc<Engine>,
-    committing: RwLock<()>,
     reserve_bytes: u64,
     /// Free bytes as last measured, less what was written since.
     free: Mutex<Option<(Instant, u64)>>,
@@ -80,7 +81,6 @@ impl Disk {
             syncer: Worker::start("netx-sync", &engine, Engine::keep_syncing)?,
             _reclaimer: Worker::start("netx-reclaim", &engine, Engine::keep_reclaiming)?,
             engine,
-            committing: RwLock::default(),
             reserve_bytes,
             free: Mutex::default(),
             _lock: lock,
@@ -90,7 +90,7 @@ impl Disk {
     /// Outside a snapshot, fjall shows the rows of a batch one by one. So does one that is taken during
     /// the commit, if a compaction has just ended.
     fn snapshot(&self) -> Snapshot {
-        let _no_commit = self.committing.read();
+        let _no_commit = self.engine.committing.read();
         self.engine.database.snapshot()
     }
 }
@@ -140,7 +140,7 @@ impl Store for Disk {
                 }
             }
         }
-        let committing = self.committing.write();
+        let committing = self.engine.committing.write();
         writes.commit().map_err(failed)?;
         drop(committing);
         for space in deleted_from {
@@ -166,7 +166,11 @@ impl Store for Disk {
             _ => free.insert((Instant::now(), self.engine.free_bytes().map_err(failed)?)).1,
         };
         let needed_bytes = self.reserve_bytes.saturating_add(bytes);
-        if free_bytes < needed_bytes { Err(StoreError::Full { free_bytes, needed_bytes }) } else { Ok(()) }
+        if free_bytes < needed_bytes {
+            self.engine.has_refused.store(true, Ordering::Relaxed);
+            return Err(StoreError::Full { free_bytes, needed_bytes });
+        }
+        Ok(())
     }
 }
 
@@ -181,6 +185,9 @@ struct Engine {
     bulky: Space,
     database: Database,
     path: PathBuf,
+    committing: RwLock<()>,
+    /// Whether room was refused since reclaiming last looked.
+    has_refused: AtomicBool,
 }
 
 impl Engine {
@@ -192,10 +199,17 @@ impl Engine {
             fjall::Result::Ok(Space { rows, has_deletions: true.into() })
         };
         // Documents lie in files of their own in order of arrival (as in WiscKey), so that compaction does
-        // not copy them and expiry frees whole files. Any file with enough garbage may be rewritten.
-        let separation = KvSeparationOptions::default().age_cutoff(1.0);
+        // not copy them and expiry frees whole files.
+        let separation = KvSeparationOptions::default().age_cutoff(0.0).file_target_size(DOCUMENT_FILE_BYTES);
         let (small, bulky) = (space("small", None)?, space("bulky", Some(separation))?);
-        Ok(Self { small, bulky, database, path: path.into() })
+        Ok(Self {
+            small,
+            bulky,
+            database,
+            path: path.into(),
+            committing: RwLock::default(),
+            has_refused: false.into(),
+        })
     }
 
     fn space(&self, table: Table) -> &Space {

@@ -90,7 +90,11 @@ fn room_is_refused_within_the_reserve() {
 fn an_idle_store_gives_back_the_space_of_deleted_rows() {
     let dir = tempfile::tempdir().unwrap();
     let disk = open(&dir);
-    let mut rng = SmallRng::seed_from_u64(2);
+    let value = |n: u32| {
+        let mut value = vec![0u8; 20_000];
+        SmallRng::seed_from_u64(n.into()).fill(&mut value[..]);
+        Bytes::from(value)
+    };
     let tables = [Table::Documents, Table::Log];
     let change = |table, n: u32, value| {
         disk.write(Batch { changes: vec![(table, n.to_be_bytes().into(), value)] }).unwrap();
@@ -105,9 +109,7 @@ fn an_idle_store_gives_back_the_space_of_deleted_rows() {
     };
     for table in tables {
         for n in 0..200 {
-            let mut value = vec![0u8; 20_000];
-            rng.fill(&mut value[..]);
-            change(table, n, Some(value.into()));
+            change(table, n, Some(value(n)));
         }
         flush(&disk.engine.space(table).rows).unwrap();
     }
@@ -121,7 +123,8 @@ fn an_idle_store_gives_back_the_space_of_deleted_rows() {
         thread::sleep(Duration::from_millis(50));
     }
     for table in tables {
-        assert_eq!(disk.scan(table, ALL, 999).unwrap().len(), 20);
+        let kept = disk.scan(table, ALL, 999).unwrap().into_iter().map(|(_, value)| value);
+        assert!(kept.eq((0..200).step_by(10).map(value)));
     }
 }
 
