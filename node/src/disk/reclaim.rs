@@ -21,7 +21,7 @@ use super::{Engine, Space, failed};
 
 const RECLAIM_INTERVAL: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 10 });
 /// Reclaiming rests this many times as long as it worked, unless somebody is refused room.
-const RECLAIM_REST: u32 = 30;
+const RECLAIM_REST: u32 = if cfg!(test) { 1 } else { 30 };
 /// A smaller keyspace has too little to give back.
 const RECLAIM_BYTES_MIN: u64 = 1 << 20;
 /// In one round, which closing the store waits for.

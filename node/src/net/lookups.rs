@@ -1,7 +1,7 @@
 //! Kademlia, set up to find the closest nodes quickly though some never answer.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     num::NonZeroUsize,
     time::{Duration, Instant},
 };
@@ -23,6 +23,8 @@ const PARALLELISM: NonZeroUsize = NonZeroUsize::new(6).unwrap();
 /// A lookup ends with what it has once nobody has answered for this long.
 const PATIENCE: Duration = Duration::from_millis(900);
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// Kademlia asks a peer 32 things at a time. Further lookups would spend their patience in its queue.
+const RUNNING_MAX: usize = 16;
 /// How often to call [`Lookups::end_stalled`].
 pub(super) const TICK: Duration = Duration::from_millis(50);
 
@@ -41,43 +43,53 @@ pub(super) fn kademlia(own: PeerId) -> Kademlia {
     kademlia
 }
 
+type Found = oneshot::Sender<Vec<NodeId>>;
+
 struct Lookup {
-    found: oneshot::Sender<Vec<NodeId>>,
+    found: Found,
     answers: u32,
     last_answer: Instant,
 }
 
-/// The lookups under way.
 #[derive(Default)]
-pub(super) struct Lookups(HashMap<QueryId, Lookup>);
+pub(super) struct Lookups {
+    running: HashMap<QueryId, Lookup>,
+    waiting: VecDeque<(Vec<u8>, NonZeroUsize, Found)>,
+}
 
 impl Lookups {
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.running.is_empty()
     }
 
-    pub(super) fn begin(
-        &mut self,
-        kademlia: &mut Kademlia,
-        key: Vec<u8>,
-        count: NonZeroUsize,
-        found: oneshot::Sender<Vec<NodeId>>,
-    ) {
-        let query = kademlia.get_n_closest_peers(key, count);
-        self.0.insert(query, Lookup { found, answers: 0, last_answer: Instant::now() });
+    pub(super) fn begin(&mut self, kademlia: &mut Kademlia, key: Vec<u8>, count: NonZeroUsize, found: Found) {
+        self.waiting.push_back((key, count, found));
+        self.run_waiting(kademlia);
     }
 
-    pub(super) fn end(&mut self, query: QueryId, result: GetClosestPeersResult) {
+    fn run_waiting(&mut self, kademlia: &mut Kademlia) {
+        while self.running.len() < RUNNING_MAX
+            && let Some((key, count, found)) = self.waiting.pop_front()
+        {
+            if !found.is_closed() {
+                let query = kademlia.get_n_closest_peers(key, count);
+                self.running.insert(query, Lookup { found, answers: 0, last_answer: Instant::now() });
+            }
+        }
+    }
+
+    pub(super) fn end(&mut self, kademlia: &mut Kademlia, query: QueryId, result: GetClosestPeersResult) {
         let (Ok(GetClosestPeersOk { peers, .. }) | Err(GetClosestPeersError::Timeout { peers, .. })) = result;
-        if let Some(Lookup { found, .. }) = self.0.remove(&query) {
+        if let Some(Lookup { found, .. }) = self.running.remove(&query) {
             found.send(peers.iter().filter_map(|peer| address::node_id(peer.peer_id)).collect()).ok();
         }
+        self.run_waiting(kademlia);
     }
 
     /// Kademlia would wait ten seconds for each silent node, and sets no timer of its own.
     pub(super) fn end_stalled(&mut self, kademlia: &mut Kademlia) {
         for mut query in kademlia.iter_queries_mut() {
-            let Some(lookup) = self.0.get_mut(&query.id()) else { continue };
+            let Some(lookup) = self.running.get_mut(&query.id()) else { continue };
             let answers = query.stats().num_successes();
             if answers > lookup.answers {
                 (lookup.answers, lookup.last_answer) = (answers, Instant::now());

@@ -258,7 +258,7 @@ impl Driver {
                 id,
                 result: kad::QueryResult::GetClosestPeers(result),
                 ..
-            }) => self.lookups.end(id, result),
+            }) => self.lookups.end(self.swarm.behaviour_mut(), id, result),
             _ => {}
         }
     }

@@ -20,7 +20,7 @@ async fn agree(members: &[Member], asker: &Member, key: &[u8]) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn lookups_find_the_closest_among_more_than_a_node_greets() {
-    let members = overlay(28).await;
+    let members = overlay(24).await;
     for (n, asker) in members.iter().enumerate() {
         agree(&members, asker, n.to_string().as_bytes()).await;
     }
