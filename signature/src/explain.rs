@@ -53,11 +53,11 @@ pub fn describe_polynomials(filter: &Filter, document: Option<&Document>) -> Str
             }
         });
     }
-    for (number, divisor) in signature.divisors().enumerate().take(SHOWN_MAX) {
+    for (number, (divisor, intervals)) in signature.alternatives().enumerate().take(SHOWN_MAX) {
         lines.push(format!("Alternative {}:", number + 1));
         let is_waived = |factor: Feature| features.is_some_and(|features| waives(features, factor));
         for &factor in divisor {
-            let need = needs.iter().flatten().find(|need| need.shareable() == Some(factor));
+            let need = needs.iter().flatten().find(|need| need.factor() == Some(factor));
             let remark = match &document {
                 _ if is_waived(factor) => " (left out: the document has ANY for this name)",
                 Some(document) if !document.dividend().has(factor) => " (missing)",
@@ -69,12 +69,17 @@ pub fn describe_polynomials(filter: &Filter, document: Option<&Document>) -> Str
         lines.push(format!("  polynomial {divisor}"));
         if let Some(dividend) = &dividend {
             let remainder = dividend % &divisor;
-            let meaning = if remainder.is_zero() { "a candidate" } else { "no candidate" };
+            let in_range = document.as_ref().is_some_and(|document| document.spans().meet(intervals));
+            let meaning = match (remainder.is_zero(), in_range) {
+                (true, true) => "so the document is a candidate",
+                (true, false) => "but its numbers are out of range, so the document is no candidate",
+                (false, _) => "so the document is no candidate",
+            };
             lines.push(format!("  gcd        {}", dividend.gcd(&divisor)));
-            lines.push(format!("  remainder  {remainder}, so the document is {meaning}"));
+            lines.push(format!("  remainder  {remainder}, {meaning}"));
         }
     }
-    lines.extend(left_out(signature.divisors().count()));
+    lines.extend(left_out(signature.alternatives().count()));
     lines.join("\n")
 }
 
@@ -113,6 +118,7 @@ impl fmt::Display for Need<'_> {
             Fact::Exists => Ok(()),
             Fact::Equals(Constant::Text(text)) => write!(f, " with the value {text:?}"),
             Fact::Equals(Constant::Number(number)) => write!(f, " with the number {number}"),
+            Fact::Equals(Constant::EmptyTextNode) => write!(f, " with an empty text node"),
             Fact::Has(Position::Start, text) => write!(f, " that starts with {text:?}"),
             Fact::Has(Position::Inside, text) => write!(f, " that contains {text:?}"),
             Fact::Has(Position::End, text) => write!(f, " that ends with {text:?}"),

@@ -10,12 +10,10 @@ use crate::{
 /// Why a peer's signature was refused.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Malformed {
-    #[error("a signature has {0} factors, more than the limit of {1}")]
-    TooManyFactors(usize, usize),
-    #[error("a signature's factors are not in ascending order")]
+    #[error("a signature has more {0} than the limit of {1}")]
+    TooMany(&'static str, usize),
+    #[error("a signature's parts are not in ascending order")]
     Unsorted,
-    #[error("a signature has {0} alternatives, outside the range from 1 to {1}")]
-    Alternatives(usize, usize),
     #[error("a signature's anchor is not one of its factors under that name")]
     Anchor,
 }
@@ -85,7 +83,7 @@ impl<const MAX: usize> TryFrom<Groups> for Factors<MAX> {
     fn try_from(Groups(groups): Groups) -> Result<Self, Malformed> {
         let count = groups.iter().map(|(_, details)| details.len()).sum();
         if count > MAX {
-            return Err(Malformed::TooManyFactors(count, MAX));
+            return Err(Malformed::TooMany("factors", MAX));
         }
         let mut features = Vec::with_capacity(count);
         for (tag, details) in groups {

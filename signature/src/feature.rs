@@ -15,7 +15,7 @@ pub struct Name(pub u64);
 impl Name {
     /// The document node, as the root's parent.
     pub(crate) const DOCUMENT: Self = Self(1 << 32);
-    /// What a local matcher files every element under, besides its own name.
+    /// What every element's text is filed under, besides its own name.
     pub(crate) const ANY_ELEMENT: Self = Self(2 << 32);
     /// The same for attributes.
     pub(crate) const ANY_ATTRIBUTE: Self = Self(3 << 32);
@@ -28,8 +28,26 @@ impl Name {
         Self(!xxh3_64(local.as_bytes()))
     }
 
+    /// A name of its own for those nodes of this name whose element has the key.
+    pub(crate) fn with(self, key: Key) -> Self {
+        Self(mix(self.0, key.hash))
+    }
+
     pub(crate) fn tag(self) -> Tag {
         (self.0 >> 32) as Tag
+    }
+}
+
+/// An attribute with a value, which tells an element from its namesakes, as in `Data[@Name = 'User']`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Key {
+    pub(crate) attribute: Name,
+    hash: u64,
+}
+
+impl Key {
+    pub(crate) fn new(attribute: Name, value: u64) -> Self {
+        Self { attribute, hash: mix(attribute.0, value) }
     }
 }
 
@@ -89,9 +107,8 @@ impl Feature {
         Self::new(name.tag(), Kind::Value, value)
     }
 
-    /// A value in a setting: under a parent's name, or beside another value.
-    pub(crate) fn value_with(name: Name, value: u64, setting: u64) -> Self {
-        Self::new(name.tag(), Kind::Value, mix(value, setting))
+    pub(crate) fn value_under(parent: Name, name: Name, value: u64) -> Self {
+        Self::new(name.tag(), Kind::Value, mix(value, parent.0))
     }
 
     pub(crate) fn any(tag: Tag) -> Self {
@@ -99,7 +116,17 @@ impl Feature {
     }
 
     pub(crate) fn piece(name: Name, position: Position, piece: &[u8]) -> Self {
-        Self::new(name.tag(), Kind::Piece, mix(xxh3_64(piece), position as u64))
+        match position {
+            Position::Inside => {
+                Self::inside(name, piece.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+            }
+            _ => Self::new(name.tag(), Kind::Piece, mix(xxh3_64(piece), position as u64)),
+        }
+    }
+
+    /// A piece of up to eight bytes, the last of them lowest. It is hashed at every byte of a text, so cheaply.
+    pub(crate) fn inside(name: Name, piece: u64) -> Self {
+        Self::new(name.tag(), Kind::Piece, piece.wrapping_mul(0xbf58_476d_1ce4_e5b9))
     }
 
     pub(crate) fn tag(self) -> Tag {
@@ -115,9 +142,10 @@ impl Feature {
         self.kind() != Kind::Structure
     }
 
-    /// The structural feature that this one implies.
-    pub(crate) fn structural(self) -> Self {
-        if self.is_selective() { Self::present(self.tag()) } else { self }
+    /// The structural feature that this one implies. A wildcard's value implies none.
+    pub(crate) fn structural(self) -> Option<Self> {
+        let is_wildcard = [Name::ANY_ELEMENT.tag(), Name::ANY_ATTRIBUTE.tag()].contains(&self.tag());
+        if self.is_selective() { (!is_wildcard).then(|| Self::present(self.tag())) } else { Some(self) }
     }
 
     /// The irreducible polynomial that stands for it.

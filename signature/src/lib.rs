@@ -12,6 +12,7 @@ mod feature;
 mod filter;
 mod gf2;
 mod index;
+mod interval;
 mod matcher;
 mod structure;
 mod text;

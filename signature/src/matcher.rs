@@ -5,8 +5,8 @@ use netx_xpath::{Context, Document, Filter, Overrun};
 use crate::{
     dividend::Dividend,
     document::gather,
-    filter::{needs, profile},
-    index::{Profiles, Spans},
+    filter::{local_profile, needs},
+    index::Profiles,
     wants::InUse,
 };
 
@@ -21,8 +21,8 @@ pub enum Verdict {
 
 /// Filters under keys. Equal filters are stored and evaluated once.
 ///
-/// It reads a document only for what its filters use. That lets it index more than a signature can carry: numeric
-/// ranges, pieces of text, and the values of `*`.
+/// It reads a document only for what its filters use. That lets it index more than a signature can carry: pieces
+/// of text, and values beside the attribute that names them.
 pub struct Matcher<K> {
     filters: Profiles<K, Filter>,
     in_use: InUse,
@@ -41,7 +41,7 @@ impl<K: Ord + Copy> Matcher<K> {
         self.filters.insert(key, filter, |filter| {
             needs(filter)
                 .iter()
-                .map(|needs| profile(needs, |want, factor| self.in_use.add(want, factor)))
+                .map(|needs| local_profile(needs, |want, factor| self.in_use.add(want, factor)))
                 .collect()
         });
     }
@@ -50,7 +50,7 @@ impl<K: Ord + Copy> Matcher<K> {
     pub fn remove(&mut self, key: &K) -> bool {
         self.filters.remove(key, |filter| {
             for needs in needs(&filter) {
-                profile(&needs, |want, factor| self.in_use.remove(want, factor));
+                local_profile(&needs, |want, factor| self.in_use.remove(want, factor));
             }
         })
     }
@@ -67,9 +67,9 @@ impl<K: Ord + Copy> Matcher<K> {
 
     /// The keys of the filters that match the document or overran, in order.
     pub fn matches(&self, document: &Document, context: &Context) -> Vec<(K, Verdict)> {
-        let (features, numbers) = gather(document, &self.in_use);
+        let (features, spans) = gather(document, &self.in_use);
         let mut verdicts = Vec::new();
-        for candidate in self.filters.search(&Dividend::new(&features), &Spans::of(numbers)) {
+        for candidate in self.filters.search(&Dividend::new(&features), &spans) {
             let verdict = match candidate.value.matches(document, context) {
                 Ok(true) => Verdict::Match,
                 Ok(false) => continue,

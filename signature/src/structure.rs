@@ -32,7 +32,7 @@ impl Structure {
     /// False only if the filter matches none of the documents.
     pub fn admits(&self, filter: &FilterSignature) -> bool {
         let dividend = self.dividend();
-        filter.divisors().any(|divisor| dividend.is_divisible_by(&structural_part(divisor)))
+        filter.alternatives().any(|(divisor, _)| dividend.is_divisible_by(&structural_part(divisor)))
     }
 
     pub(crate) fn dividend(&self) -> Dividend<'_> {
@@ -47,7 +47,7 @@ impl Structure {
 
 /// What a divisor asks of a structure.
 pub(crate) fn structural_part(divisor: &[Feature]) -> Vec<Feature> {
-    let mut part: Vec<_> = divisor.iter().map(|feature| feature.structural()).collect();
+    let mut part: Vec<_> = divisor.iter().filter_map(|feature| feature.structural()).collect();
     part.sort_unstable();
     part.dedup();
     part

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     feature::{Feature, Name, Position, Tag},
-    index::Table,
+    index::{PieceSet, Table},
 };
 
 /// One sort of feature that a name can have.
@@ -15,6 +15,10 @@ pub(crate) enum Want {
     Value,
     ValueUnder,
     Span,
+    /// The attribute's value is a [`Key`](crate::feature::Key).
+    Key,
+    /// The name is wanted with some key.
+    Keyed,
     /// Pieces of this length, from 1 to 64.
     Piece(Position, u8),
 }
@@ -26,6 +30,8 @@ pub(crate) struct Wants {
     pub(crate) value: bool,
     pub(crate) value_under: bool,
     pub(crate) span: bool,
+    pub(crate) key: bool,
+    pub(crate) keyed: bool,
     pub(crate) starts: u64,
     pub(crate) inside: u64,
     pub(crate) ends: u64,
@@ -38,6 +44,8 @@ impl Wants {
         value: false,
         value_under: false,
         span: false,
+        key: false,
+        keyed: false,
         starts: 0,
         inside: 0,
         ends: 0,
@@ -58,6 +66,8 @@ impl Wants {
             Want::Value => self.value ^= true,
             Want::ValueUnder => self.value_under ^= true,
             Want::Span => self.span ^= true,
+            Want::Key => self.key ^= true,
+            Want::Keyed => self.keyed ^= true,
             Want::Piece(Position::Start, length) => self.starts ^= 1 << (length - 1),
             Want::Piece(Position::Inside, length) => self.inside ^= 1 << (length - 1),
             Want::Piece(Position::End, length) => self.ends ^= 1 << (length - 1),
@@ -78,8 +88,15 @@ pub(crate) struct Shareable;
 impl Vocabulary for Shareable {
     fn wants(&self, name: Name) -> &Wants {
         match name {
-            Name::ANY_ELEMENT | Name::ANY_ATTRIBUTE => &Wants::NOTHING,
-            _ => &Wants { presence: true, edge: true, value: true, value_under: true, ..Wants::NOTHING },
+            Name::ANY_ELEMENT | Name::ANY_ATTRIBUTE => &Wants { value: true, span: true, ..Wants::NOTHING },
+            _ => &Wants {
+                presence: true,
+                edge: true,
+                value: true,
+                value_under: true,
+                span: true,
+                ..Wants::NOTHING
+            },
         }
     }
 
@@ -92,7 +109,7 @@ impl Vocabulary for Shareable {
 #[derive(Default)]
 pub(crate) struct InUse {
     names: Table<Tag, Counted>,
-    pieces: Table<Feature, u32>,
+    pieces: PieceSet,
 }
 
 struct Counted {
@@ -111,7 +128,7 @@ impl InUse {
             0
         }) += 1;
         if let Want::Piece(..) = want {
-            *self.pieces.entry(feature).or_default() += 1;
+            self.pieces.add(feature);
         }
     }
 
@@ -128,21 +145,19 @@ impl InUse {
             self.names.remove(&feature.tag());
         }
         if let Want::Piece(..) = want {
-            let users = self.pieces.get_mut(&feature).expect("the piece was added");
-            *users -= 1;
-            if *users == 0 {
-                self.pieces.remove(&feature);
-            }
+            self.pieces.remove(feature);
         }
     }
 }
 
 impl Vocabulary for InUse {
+    #[inline]
     fn wants(&self, name: Name) -> &Wants {
         self.names.get(&name.tag()).map_or(&Wants::NOTHING, |name| &name.wants)
     }
 
+    #[inline]
     fn may_want_piece(&self, piece: Feature) -> bool {
-        self.pieces.get(&piece).is_some()
+        self.pieces.may_contain(piece)
     }
 }

@@ -1,5 +1,6 @@
 //! The signature of a document.
 
+mod found;
 mod walk;
 
 use std::{cmp::Reverse, collections::BTreeSet};
@@ -13,6 +14,7 @@ use crate::{
     dividend::Dividend,
     factors::{Factors, is_zero},
     feature::{Feature, Kind, Name, every_place},
+    interval::Spans,
     wants::Shareable,
 };
 
@@ -38,17 +40,18 @@ pub fn names(document: &Document) -> Vec<Name> {
 pub struct DocumentSignature {
     root: Name,
     factors: Factors<FACTORS_MAX>,
+    spans: Spans,
 }
 
 impl DocumentSignature {
     /// Takes one pass over the document.
     pub fn of(document: &Document) -> Self {
-        let (mut features, _) = gather(document, &Shareable);
+        let (mut features, spans) = gather(document, &Shareable);
         if features.len() > FACTORS_WANTED {
             generalise(&mut features);
         }
         let root = Name::element(document.tree().root_element().tag_name().name());
-        Self { root, factors: Factors::multiple_of(features) }
+        Self { root, factors: Factors::multiple_of(features), spans: spans.bounded() }
     }
 
     /// The root element's name.
@@ -71,10 +74,17 @@ impl DocumentSignature {
         own.map(|feature| feature.place()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Whether one of the filter's alternatives divides it. If none does, the filter does not match.
+    /// Whether one of the filter's alternatives divides it and finds numbers in its ranges. If none does, the filter
+    /// does not match.
     pub fn is_divisible_by(&self, filter: &FilterSignature) -> bool {
         let dividend = self.dividend();
-        filter.divisors().any(|divisor| dividend.is_divisible_by(divisor))
+        filter
+            .alternatives()
+            .any(|(factors, intervals)| self.spans.meet(intervals) && dividend.is_divisible_by(factors))
+    }
+
+    pub(crate) fn spans(&self) -> &Spans {
+        &self.spans
     }
 
     pub(crate) fn features(&self) -> &[Feature] {

@@ -82,7 +82,7 @@ impl<'a> Needs<'a> {
             _ if how == Comparison::NotEqual => {}
             _ if numeric => self.is_number(left, at, fact),
             _ => match (name_in(left, right), at) {
-                (Some(local), At::Node { label, parent }) if label.is_wildcard() => {
+                (Some(local), At::Node { label, parent, .. }) if label.is_wildcard() => {
                     let named = if label.is_attribute { Label::attribute } else { Label::element };
                     self.exists(named(Some(local)), parent);
                 }
@@ -154,7 +154,7 @@ fn constant(expr: Expr<'_>, numeric: bool) -> Option<Constant<'_>> {
         Kind::Number(number) => number,
         Kind::Negate(operand) => match constant(operand, true)? {
             Constant::Number(number) => -number,
-            Constant::Text(_) => return None,
+            _ => return None,
         },
         _ => return None,
     };

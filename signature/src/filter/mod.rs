@@ -4,19 +4,23 @@ mod alternatives;
 mod conditions;
 mod need;
 mod paths;
+mod profile;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use alternatives::{NEEDS_MAX, Needs, common};
-pub(crate) use need::{Constant, Fact, Label, Need, profile};
+pub(crate) use need::{Constant, Fact, Label, Need};
 use netx_xpath::Filter;
 use paths::At;
+pub(crate) use profile::local_profile;
+use profile::shareable_profile;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     factors::{Factors, Malformed},
     feature::{Feature, Name},
     index::Profile,
+    interval::Interval,
 };
 
 /// A signature with more alternatives than this falls back to their GCD.
@@ -41,24 +45,24 @@ pub struct FilterSignature(Vec<Alternative>);
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Alternative {
     factors: Factors<NEEDS_MAX>,
+    intervals: Vec<Interval>,
     /// The most selective factor, by its name and its position.
     anchor: Option<(Name, u8)>,
 }
 
 impl Alternative {
     fn of(needs: &[Need]) -> Self {
-        let shareable: Vec<_> =
-            needs.iter().filter_map(|need| Some((need.label.name, need.shareable()?))).collect();
-        let implied = |factor: Feature| {
-            factor == Feature::present(factor.tag())
-                && shareable.iter().any(|&(_, other)| other.tag() == factor.tag() && other != factor)
-        };
-        let kept = shareable.iter().filter(|&&(_, factor)| !implied(factor));
-        let factors = Factors::multiple_of(kept.clone().map(|&(_, factor)| factor).collect());
-        // Of equals this takes the last, which is usually deepest in the path and the most particular.
-        let best = kept.max_by_key(|(_, factor)| factor.is_selective());
-        let anchor = best.and_then(|(name, factor)| Some((*name, factors.binary_search(factor).ok()? as u8)));
-        Self { factors, anchor }
+        let Profile { factors: by_promise, intervals } = shareable_profile(needs);
+        let factors = Factors::multiple_of(by_promise.to_vec());
+        let named = by_promise.iter().filter_map(|factor| {
+            let need = needs
+                .iter()
+                .find(|need| need.label.name.tag() == factor.tag() && !need.label.is_wildcard())?;
+            Some((factor.is_selective(), need.label.name, factors.binary_search(factor).ok()? as u8))
+        });
+        let anchor =
+            named.min_by_key(|&(selective, ..)| !selective).map(|(_, name, position)| (name, position));
+        Self { factors, intervals: intervals.into_vec(), anchor }
     }
 
     fn anchor(&self) -> Option<Feature> {
@@ -72,8 +76,9 @@ impl FilterSignature {
         let needs = needs(filter);
         let mut seen = foldhash::HashSet::default();
         let mut alternatives: Vec<_> = needs.iter().map(|needs| Alternative::of(needs)).collect();
-        alternatives.retain(|alternative| seen.insert(alternative.factors.clone()));
-        if alternatives.len() > ALTERNATIVES_MAX || alternatives.iter().any(|one| one.factors.is_empty()) {
+        alternatives.retain(|alternative| seen.insert(alternative.clone()));
+        let needs_nothing = |one: &Alternative| one.factors.is_empty() && one.intervals.is_empty();
+        if alternatives.len() > ALTERNATIVES_MAX || alternatives.iter().any(needs_nothing) {
             alternatives = vec![Alternative::of(&common(&needs))];
         }
         Self(alternatives)
@@ -96,17 +101,20 @@ impl FilterSignature {
         places.into_iter().collect()
     }
 
-    pub(crate) fn divisors(&self) -> impl Iterator<Item = &[Feature]> {
-        self.0.iter().map(|alternative| &*alternative.factors)
+    pub(crate) fn alternatives(&self) -> impl Iterator<Item = (&[Feature], &[Interval])> {
+        self.0.iter().map(|alternative| (&*alternative.factors, &*alternative.intervals))
     }
 
     pub(crate) fn profiles(&self) -> Vec<Profile> {
         let profile = |alternative: &Alternative| {
-            let mut factors = Box::<[Feature]>::from(&*alternative.factors);
+            let mut profile = Profile {
+                factors: alternative.factors[..].into(),
+                intervals: alternative.intervals[..].into(),
+            };
             if let Some((_, anchor)) = alternative.anchor {
-                factors.swap(0, anchor.into());
+                profile.factors.swap(0, anchor.into());
             }
-            Profile { factors, intervals: Box::default() }
+            profile
         };
         self.0.iter().map(profile).collect()
     }
@@ -122,8 +130,11 @@ impl TryFrom<Vec<Alternative>> for FilterSignature {
     type Error = Malformed;
 
     fn try_from(alternatives: Vec<Alternative>) -> Result<Self, Malformed> {
-        if !(1..=ALTERNATIVES_MAX).contains(&alternatives.len()) {
-            return Err(Malformed::Alternatives(alternatives.len(), ALTERNATIVES_MAX));
+        if alternatives.len() > ALTERNATIVES_MAX {
+            return Err(Malformed::TooMany("alternatives", ALTERNATIVES_MAX));
+        }
+        if alternatives.iter().any(|one| one.intervals.len() > NEEDS_MAX) {
+            return Err(Malformed::TooMany("intervals", NEEDS_MAX));
         }
         let sound =
             |one: &Alternative| one.anchor.map(|(name, _)| name.tag()) == one.anchor().map(Feature::tag);

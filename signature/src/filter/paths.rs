@@ -4,8 +4,9 @@ use netx_xpath::syntax::{Axis, Comparison, Expr, Exprs, Function, Kind, NodeTest
 
 use super::{
     alternatives::Needs,
-    need::{Fact, Label, Need},
+    need::{Constant, Fact, Label, Need},
 };
+use crate::feature::{Key, Name};
 
 /// What is known of the nodes that a path has reached.
 #[derive(Clone, Copy)]
@@ -14,23 +15,28 @@ pub(super) enum At<'a> {
     Node {
         label: Label<'a>,
         parent: Option<Label<'a>>,
+        key: Option<Key>,
     },
     /// A text child of an element.
-    Text(Label<'a>),
+    Text(Label<'a>, Option<Key>),
     Unknown,
 }
 
 impl<'a> At<'a> {
-    pub(super) const DOCUMENT: Self = Self::Node { label: Label::DOCUMENT, parent: None };
+    pub(super) const DOCUMENT: Self = Self::Node { label: Label::DOCUMENT, parent: None, key: None };
 
     fn label(self) -> Option<Label<'a>> {
         if let Self::Node { label, .. } = self { Some(label) } else { None }
     }
 
+    fn key(self) -> Option<Key> {
+        if let Self::Node { key, .. } = self { key } else { None }
+    }
+
     fn parent(self) -> Option<Label<'a>> {
         match self {
             Self::Node { parent, .. } => parent,
-            Self::Text(parent) => Some(parent),
+            Self::Text(parent, _) => Some(parent),
             Self::Unknown => None,
         }
     }
@@ -70,16 +76,21 @@ impl<'a> Needs<'a> {
 
     /// `fact` is true of a node that has been reached, and so is known to exist.
     pub(super) fn has(&mut self, at: At<'a>, fact: Fact<'a>) {
-        let (label, parent) = match at {
+        let fact = match (at, fact) {
+            (At::Text(..), Fact::Equals(Constant::Text(""))) => Fact::Equals(Constant::EmptyTextNode),
+            _ => fact,
+        };
+        let (label, parent, key) = match at {
             _ if fact == Fact::Exists => return,
             // The document node's text is the root element's.
-            At::Node { label, .. } if label == Label::DOCUMENT => (Label::element(None), None),
-            At::Node { label, parent } => (label, parent.filter(|_| !label.is_wildcard())),
-            At::Text(element) if !fact.allows_blank() => (element, None),
-            At::Text(_) | At::Unknown => return,
+            At::Node { label, .. } if label == Label::DOCUMENT => (Label::element(None), None, None),
+            At::Node { label, parent, key } => (label, parent, key),
+            At::Text(element, key) if !fact.allows_blank() => (element, None, key),
+            At::Text(..) | At::Unknown => return,
         };
+        let (parent, key) = if label.is_wildcard() { (None, None) } else { (parent, key) };
         if matches!(fact, Fact::Equals(_)) || !fact.allows_blank() {
-            self.all.push(Need { label, parent, fact });
+            self.all.push(Need { label, parent, key: key.filter(|key| key.attribute != label.name), fact });
         }
     }
 
@@ -93,10 +104,21 @@ impl<'a> Needs<'a> {
             (Axis::Namespace, _) => return At::Unknown,
             (Axis::SelfNode, NodeTest::Node) => return from,
             (Axis::Parent, NodeTest::Node) => {
-                return from.parent().map_or(At::Unknown, |label| At::Node { label, parent: None });
+                return from.parent().map_or(At::Unknown, |label| At::Node {
+                    label,
+                    parent: None,
+                    key: None,
+                });
             }
-            (_, NodeTest::Text) => return At::Text(parent.unwrap_or(Label::element(None))),
-            (_, NodeTest::Name { local, .. }) => local.or_else(|| named_by(step.predicates.clone())),
+            (axis, NodeTest::Text) => {
+                return At::Text(
+                    parent.unwrap_or(Label::element(None)),
+                    from.key().filter(|_| axis == Axis::Child),
+                );
+            }
+            (_, NodeTest::Name { local, .. }) => {
+                local.or_else(|| find_equality(step.predicates.clone(), name_in))
+            }
             _ => return At::Unknown,
         };
         let label =
@@ -106,26 +128,41 @@ impl<'a> Needs<'a> {
         if let (Axis::Parent, Some(child), false) = (step.axis, from.label(), label.is_wildcard()) {
             self.exists(child, Some(label));
         }
-        At::Node { label, parent }
+        let key =
+            if label.is_attribute { from.key() } else { find_equality(step.predicates.clone(), key_in) };
+        At::Node { label, parent, key }
     }
 
     pub(super) fn exists(&mut self, label: Label<'a>, parent: Option<Label<'a>>) {
         if !label.is_wildcard() {
-            self.all.push(Need { label, parent: None, fact: Fact::Exists });
-            self.all.extend(parent.map(|_| Need { label, parent, fact: Fact::Exists }));
+            self.all.push(Need { label, parent: None, key: None, fact: Fact::Exists });
+            self.all.extend(parent.map(|_| Need { label, parent, key: None, fact: Fact::Exists }));
         }
     }
 }
 
-/// The local name that some of these conditions, which must all hold, demand of the context node.
-fn named_by(mut conditions: Exprs<'_>) -> Option<&str> {
+/// The first of these conditions, which must all hold, that is an equality which `read` understands.
+fn find_equality<'a, T>(mut conditions: Exprs<'a>, read: fn(Expr<'a>, Expr<'a>) -> Option<T>) -> Option<T> {
     conditions.find_map(|condition| match condition.kind() {
-        Kind::And(terms) => named_by(terms),
-        Kind::Compare(Comparison::Equal, left, right) => {
-            name_in(left, right).or_else(|| name_in(right, left))
-        }
+        Kind::And(terms) => find_equality(terms, read),
+        Kind::Compare(Comparison::Equal, left, right) => read(left, right).or_else(|| read(right, left)),
         _ => None,
     })
+}
+
+/// The key of `@a = 'x'`.
+fn key_in(attribute: Expr, literal: Expr) -> Option<Key> {
+    let (Kind::Path(mut path), Kind::Literal(value)) = (attribute.kind(), literal.kind()) else {
+        return None;
+    };
+    match (path.start, path.steps.next()?, path.steps.is_empty()) {
+        (
+            Start::Context,
+            Step { axis: Axis::Attribute, test: NodeTest::Name { local: Some(local), .. }, .. },
+            true,
+        ) => Some(Key::new(Name::attribute(local), Constant::Text(value).hash())),
+        _ => None,
+    }
 }
 
 /// The `a` of `local-name() = 'a'` or `name(.) = 'p:a'`.

@@ -9,21 +9,25 @@ use std::collections::{BTreeSet, hash_map::Entry::*};
 use smallvec::SmallVec;
 
 use super::{
-    intervals::{Interval, IntervalIndex, Spans},
+    ranges::RangeIndex,
     slab::{Id, Slab},
     table::Table,
 };
-use crate::{dividend::Dividend, feature::Feature};
+use crate::{
+    dividend::Dividend,
+    feature::Feature,
+    interval::{Interval, Spans},
+};
 
 /// A leaf's profiles are all divided, which past this many costs more than another level.
-const LEAF_MAX: usize = 3;
+const LEAF_MAX: usize = 12;
 
 /// One alternative of a filter.
 pub(crate) struct Profile {
     /// Distinct. The first are its anchors, one for each level above it; the rest are in order of promise.
-    pub(crate) factors: Box<[Feature]>,
+    pub(crate) factors: SmallVec<[Feature; 6]>,
     /// The narrowest first.
-    pub(crate) intervals: Box<[Interval]>,
+    pub(crate) intervals: SmallVec<[Interval; 2]>,
 }
 
 struct Filed {
@@ -48,20 +52,20 @@ struct Inner {
     /// The keys are the factors of the anchors' LCM, which must share one with the document.
     anchored: Table<Feature, Child>,
     /// Profiles whose most selective remaining need is a range.
-    ranged: IntervalIndex,
+    ranged: RangeIndex,
     /// Profiles with nothing more to tell them apart.
     spent: BTreeSet<Id>,
 }
 
 enum Child {
-    Leaf { length: u8, ids: [Id; LEAF_MAX] },
+    Leaf(SmallVec<[Id; 4]>),
     Inner(Box<Inner>),
 }
 
 impl Child {
     fn count(&self) -> usize {
         match self {
-            Self::Leaf { length, .. } => usize::from(*length),
+            Self::Leaf(ids) => ids.len(),
             Self::Inner(inner) => inner.count,
         }
     }
@@ -112,8 +116,7 @@ impl AnchorTree {
         reached.retain_mut(|id| {
             let Filed { profile, owner, .. } = &self.profiles[*id];
             *id = *owner;
-            profile.intervals.iter().all(|interval| spans.meet(interval))
-                && document.is_divisible_by(&profile.factors)
+            spans.meet(&profile.intervals) && document.is_divisible_by(&profile.factors)
         });
         reached.sort_unstable();
         reached.dedup();
@@ -131,7 +134,7 @@ impl Inner {
         self.gcd.retain(|factor| unused.contains(factor));
         self.count += 1;
         match profile.way(depth) {
-            Way::Ranged => self.ranged.insert(id, &profile.intervals[0], profile.intervals.get(1)),
+            Way::Ranged => self.ranged.insert(id, &profile.intervals),
             Way::Spent => drop(self.spent.insert(id)),
             Way::Anchored => {
                 let best = self.least_shared(unused);
@@ -151,14 +154,11 @@ impl Inner {
     }
 
     fn file_under(&mut self, anchor: Feature, id: Id, depth: usize, profiles: &mut Slab<Filed>) {
-        let child = self.anchored.entry(anchor).or_insert(Child::Leaf { length: 0, ids: [0; LEAF_MAX] });
+        let child = self.anchored.entry(anchor).or_insert(Child::Leaf(SmallVec::new()));
         match child {
             Child::Inner(inner) => inner.insert(id, depth + 1, profiles),
-            Child::Leaf { length, ids } if usize::from(*length) < LEAF_MAX => {
-                ids[usize::from(*length)] = id;
-                *length += 1;
-            }
-            Child::Leaf { ids, .. } => {
+            Child::Leaf(ids) if ids.len() < LEAF_MAX => ids.push(id),
+            Child::Leaf(ids) => {
                 let mut inner = Box::<Self>::default();
                 for &id in ids.iter().chain([&id]) {
                     inner.insert(id, depth + 1, profiles);
@@ -171,17 +171,13 @@ impl Inner {
     fn remove(&mut self, id: Id, depth: usize, profile: &Profile) {
         self.count -= 1;
         match profile.way(depth) {
-            Way::Ranged => self.ranged.remove(id, &profile.intervals[0]),
+            Way::Ranged => self.ranged.remove(id, &profile.intervals),
             Way::Spent => drop(self.spent.remove(&id)),
             Way::Anchored => match self.anchored.entry(profile.factors[depth]) {
                 Occupied(child) if child.get().count() == 1 => drop(child.remove()),
                 Occupied(child) => match child.into_mut() {
                     Child::Inner(inner) => inner.remove(id, depth + 1, profile),
-                    Child::Leaf { length, ids } => {
-                        let at = ids.iter().position(|&held| held == id).expect("a profile is in its leaf");
-                        *length -= 1;
-                        ids[at] = ids[usize::from(*length)];
-                    }
+                    Child::Leaf(ids) => ids.retain(|held| *held != id),
                 },
                 Vacant(_) => unreachable!("a profile is filed under its anchor"),
             },
@@ -208,7 +204,7 @@ impl Inner {
         };
         for child in children {
             match child {
-                Child::Leaf { length, ids } => reached.extend(&ids[..usize::from(*length)]),
+                Child::Leaf(ids) => reached.extend_from_slice(ids),
                 Child::Inner(inner) => inner.search(document, spans, reached),
             }
         }

@@ -92,13 +92,13 @@ impl<K: Ord + Clone> DocumentIndex<K> {
     pub fn candidates(&self, filter: &FilterSignature) -> Vec<K> {
         let mut seen = foldhash::HashSet::default();
         let mut keys = Vec::new();
-        for divisor in filter.divisors() {
-            keys.extend(
-                self.divided_by(divisor)
-                    .into_iter()
-                    .filter(|&id| seen.insert(id))
-                    .map(|id| self.documents[id].key.clone()),
-            );
+        for (divisor, intervals) in filter.alternatives() {
+            for id in self.divided_by(divisor) {
+                let Stored { key, signature, .. } = &self.documents[id];
+                if signature.spans().meet(intervals) && seen.insert(id) {
+                    keys.push(key.clone());
+                }
+            }
         }
         keys.sort_unstable();
         keys

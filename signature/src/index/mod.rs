@@ -2,16 +2,18 @@
 
 mod anchor_tree;
 mod documents;
-mod intervals;
+
 mod lcm_tree;
+mod pieces;
 mod profiles;
+mod ranges;
 mod registry;
 mod slab;
 mod table;
 
 pub(crate) use anchor_tree::Profile;
 pub use documents::DocumentIndex;
-pub(crate) use intervals::{Interval, Spans};
+pub(crate) use pieces::PieceSet;
 pub use profiles::ProfileIndex;
 pub(crate) use profiles::Profiles;
 pub(crate) use table::Table;

@@ -4,11 +4,10 @@ use std::hash::Hash;
 
 use super::{
     anchor_tree::{AnchorTree, Profile},
-    intervals::Spans,
     registry::{Registry, Shared},
     slab::Id,
 };
-use crate::{DocumentSignature, FilterSignature, dividend::Dividend};
+use crate::{DocumentSignature, FilterSignature, dividend::Dividend, interval::Spans};
 
 /// Values under keys, each distinct value filed once by its profiles.
 pub(crate) struct Profiles<K, V> {
@@ -73,7 +72,7 @@ impl<K: Ord + Copy> ProfileIndex<K> {
     /// The keys of the signatures that divide the document's, in order.
     pub fn candidates(&self, document: &DocumentSignature) -> Vec<K> {
         let mut keys: Vec<K> =
-            self.0.search(&document.dividend(), &Spans::default()).flat_map(Shared::keys).collect();
+            self.0.search(&document.dividend(), document.spans()).flat_map(Shared::keys).collect();
         keys.sort_unstable();
         keys
     }

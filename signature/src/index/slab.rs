@@ -4,34 +4,47 @@ use std::ops::{Index, IndexMut};
 
 pub(crate) type Id = u32;
 
+/// Values are kept in pages of this many, so that growing never copies more.
+const PAGE: usize = 4096;
+
 pub(crate) struct Slab<T> {
-    values: Vec<Option<T>>,
+    pages: Vec<Vec<Option<T>>>,
     free: Vec<Id>,
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self { values: Vec::new(), free: Vec::new() }
+        Self { pages: Vec::new(), free: Vec::new() }
     }
 }
 
 impl<T> Slab<T> {
     pub(crate) fn insert(&mut self, value: T) -> Id {
-        let id = self.free.pop().unwrap_or_else(|| {
-            self.values.push(None);
-            Id::try_from(self.values.len() - 1).expect("memory ends before the ids do")
-        });
-        self.values[id as usize] = Some(value);
+        let id = self.free.pop().unwrap_or_else(|| self.grow());
+        *self.slot(id) = Some(value);
         id
+    }
+
+    fn grow(&mut self) -> Id {
+        if self.pages.last().is_none_or(|page| page.len() == PAGE) {
+            self.pages.push(Vec::new());
+        }
+        let last = self.pages.len() - 1;
+        self.pages[last].push(None);
+        Id::try_from(last * PAGE + self.pages[last].len() - 1).expect("memory ends before the ids do")
+    }
+
+    fn slot(&mut self, id: Id) -> &mut Option<T> {
+        &mut self.pages[id as usize / PAGE][id as usize % PAGE]
     }
 
     pub(crate) fn remove(&mut self, id: Id) -> T {
         self.free.push(id);
-        self.values[id as usize].take().expect("an id is removed once")
+        self.slot(id).take().expect("an id is removed once")
     }
 
     pub(crate) fn get(&self, id: Id) -> Option<&T> {
-        self.values[id as usize].as_ref()
+        self.pages[id as usize / PAGE][id as usize % PAGE].as_ref()
     }
 }
 
@@ -45,6 +58,6 @@ impl<T> Index<Id> for Slab<T> {
 
 impl<T> IndexMut<Id> for Slab<T> {
     fn index_mut(&mut self, id: Id) -> &mut T {
-        self.values[id as usize].as_mut().expect("the id is in use")
+        self.slot(id).as_mut().expect("the id is in use")
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use netx_signature::{
     DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex, Structure, Verdict,
+    describe_polynomials,
 };
-use netx_xpath::Context;
+use netx_xpath::{Context, Document, Filter};
 use rand::RngExt;
 
 use crate::{
@@ -24,6 +25,19 @@ fn churn(random: &mut Random, mut step: impl FnMut(&mut Random, u32, bool, bool)
 
 fn keys_where<V>(model: &BTreeMap<u32, V>, test: impl Fn(&V) -> bool) -> Vec<u32> {
     model.iter().filter(|(_, value)| test(value)).map(|(&key, _)| key).collect()
+}
+
+/// An index goes by hashes first, so it may leave out what divides only because two features share an irreducible.
+fn assert_same<'a>(
+    found: Vec<u32>,
+    mut dividing: Vec<u32>,
+    pair: impl Fn(u32) -> (&'a Filter, &'a Document),
+) {
+    let by_chance = |(filter, document)| {
+        !matches(filter, document) && describe_polynomials(filter, Some(document)).contains("(missing)")
+    };
+    dividing.retain(|&key| found.contains(&key) || !by_chance(pair(key)));
+    assert_eq!(found, dividing);
 }
 
 #[test]
@@ -47,7 +61,7 @@ fn the_profile_index_and_the_matcher_equal_a_scan() {
             let signature = DocumentSignature::of(&document);
             let dividing =
                 keys_where(&model, |filter| signature.is_divisible_by(&FilterSignature::of(filter)));
-            assert_eq!(index.candidates(&signature), dividing);
+            assert_same(index.candidates(&signature), dividing, |key| (model[&key], &document));
             let matched: Vec<_> = matcher.matches(&document, &CONTEXT).iter().map(|&(key, _)| key).collect();
             assert_eq!(matched, keys_where(&model, |filter| matches(filter, &document)));
         }
@@ -57,25 +71,23 @@ fn the_profile_index_and_the_matcher_equal_a_scan() {
 #[test]
 fn the_document_index_equals_a_scan() {
     let mut random = Random::new(8);
-    let pool: Vec<_> = (0..400).map(|_| DocumentSignature::of(&random.document())).collect();
+    let pool: Vec<_> =
+        (0..400).map(|_| random.document()).map(|one| (DocumentSignature::of(&one), one)).collect();
     let (mut index, mut model) = (DocumentIndex::default(), BTreeMap::new());
     churn(&mut random, |random, key, inserting, checking| {
         if inserting {
-            let signature = &pool[random.0.random_range(0..pool.len())];
-            index.insert(key, signature);
-            model.insert(key, signature);
+            let entry = &pool[random.0.random_range(0..pool.len())];
+            index.insert(key, &entry.0);
+            model.insert(key, entry);
         } else {
             assert_eq!(index.remove(&key), model.remove(&key).is_some());
         }
         assert_eq!(index.len(), model.len());
         for _ in 0..if checking { 8 } else { 0 } {
-            let (source, filter) = random.filter();
-            let filter = FilterSignature::of(&filter);
-            assert_eq!(
-                index.candidates(&filter),
-                keys_where(&model, |one| one.is_divisible_by(&filter)),
-                "{source}"
-            );
+            let (_, filter) = random.filter();
+            let signature = FilterSignature::of(&filter);
+            let dividing = keys_where(&model, |(one, _)| one.is_divisible_by(&signature));
+            assert_same(index.candidates(&signature), dividing, |key| (&filter, &model[&key].1));
         }
     });
 }

@@ -22,7 +22,7 @@ fn sizes_of_match(xml: &str, xpath: &str) -> (usize, usize) {
     profiles.insert(1, &needs);
     documents.insert(2, &signature);
     matcher.insert(3, filter);
-    assert_found(&needs, &document, &signature, xpath);
+    assert_found(&needs, &document, &signature, &xpath);
     assert_eq!((profiles.candidates(&signature), documents.candidates(&needs)), (vec![1], vec![2]));
     assert_eq!(matcher.matches(&document, &CONTEXT).len(), 1);
     (to_stdvec(&signature).unwrap().len(), to_stdvec(&needs).unwrap().len())
@@ -31,7 +31,7 @@ fn sizes_of_match(xml: &str, xpath: &str) -> (usize, usize) {
 #[test]
 fn many_values_give_way_to_any_for_their_name_alone() {
     let xml = format!("<r><id>x</id>{}</r>", repeat(5000, |n| format!("<n>{n}</n>"), ""));
-    assert!(sizes_of_match(&xml, "/r[n = 4321 and id = 'x']").0 < 100);
+    assert!(sizes_of_match(&xml, "/r[n = 4321 and id = 'x']").0 < 200);
     assert!(
         !DocumentSignature::of(&parse(&xml)).is_divisible_by(&FilterSignature::of(&compile("/r[id = 'y']")))
     );
@@ -40,7 +40,7 @@ fn many_values_give_way_to_any_for_their_name_alone() {
 #[test]
 fn too_many_names_give_zero() {
     let xml = format!("<r>{}</r>", repeat(5000, |n| format!("<n{n}>{n}</n{n}>"), ""));
-    assert!(sizes_of_match(&xml, "/r[n4321 = 4321]").0 < 100);
+    assert!(sizes_of_match(&xml, "/r[n4321 = 4321 and n7 > 6]").0 < 100);
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_structure_saturates() {
 fn filters_of_many_terms_stay_bounded() {
     let xml = "<r><a>1</a></r>";
     let list = |count| repeat(count, |n| format!("a={n}"), " or ");
-    assert!(sizes_of_match(xml, &format!("/r[{}]", list(1000))).1 < 50_000);
+    assert!(sizes_of_match(xml, &format!("/r[{}]", list(1000))).1 < 60_000);
     assert!(sizes_of_match(xml, &format!("/r[{}]", list(3000))).1 < 100);
     assert!(sizes_of_match(xml, &format!("/r{}", repeat(200, |_| format!("[{}]", list(3)), ""))).1 < 2000);
 }

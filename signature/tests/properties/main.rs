@@ -5,6 +5,8 @@ mod limits;
 mod pruning;
 mod random;
 
+use std::fmt::Display;
+
 use netx_signature::{
     DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex, Verdict, names,
 };
@@ -18,7 +20,12 @@ fn matches(filter: &Filter, document: &Document) -> bool {
 }
 
 /// Follows a match along every road that the overlay may take to it.
-fn assert_found(filter: &FilterSignature, document: &Document, signature: &DocumentSignature, what: &str) {
+fn assert_found(
+    filter: &FilterSignature,
+    document: &Document,
+    signature: &DocumentSignature,
+    what: &dyn Display,
+) {
     assert!(signature.structure().admits(filter), "the structure refuses {what}");
     let reached = |(name, part): &(_, FilterSignature)| {
         let in_a_shard_asked = match *name {
@@ -55,11 +62,12 @@ fn no_match_is_lost() {
             let (candidates, verdicts) =
                 (profiles.candidates(&signature), matcher.matches(&document, &CONTEXT));
             for (key, (source, filter)) in filters.iter().enumerate() {
-                let what = format!("{source} on {:.2000} (seed {seed})", document.text());
+                let what =
+                    &std::fmt::from_fn(|f| write!(f, "{source} on {:.2000} (seed {seed})", document.text()));
                 assert_eq!(verdicts.contains(&(key, Verdict::Match)), matches(filter, &document), "{what}");
                 if verdicts.contains(&(key, Verdict::Match)) {
                     due += 1;
-                    assert_found(&signatures[key], &document, &signature, &what);
+                    assert_found(&signatures[key], &document, &signature, what);
                     assert!(candidates.contains(&key), "push lost {what}");
                     assert!(!documents.candidates(&signatures[key]).is_empty(), "pull lost {what}");
                     // Alone, a filter cannot lean on what others have the document read for.

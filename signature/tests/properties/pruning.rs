@@ -26,6 +26,10 @@ fn signatures_tell_these_filters_from_a_match() {
         "//storm + 1 > 0",
         "contains(//storm, 'x')",
         "//event/parent::alert",
+        "//* = 'Fire'",
+        "//@* = 8",
+        "//zone > 10",
+        "//zone[. > 1 and . < 4]",
     ] {
         assert!(!document.is_divisible_by(&FilterSignature::of(&compile(xpath))), "{xpath}");
     }

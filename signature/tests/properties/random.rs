@@ -67,8 +67,8 @@ impl Random {
 
     fn text(&mut self) -> String {
         match self.below(24) {
-            0 => "x".repeat(127 + self.below(3)),
-            1 => format!("{}5", "0".repeat(126 + self.below(8))),
+            0 => "x".repeat([127, 1023][self.below(2)] + self.below(3)),
+            1 => format!("{}5", "0".repeat([126, 1020][self.below(2)] + self.below(8))),
             2 => format!("{0}x{0}", " ".repeat(140)),
             3..10 => self.pick(NUMBERS).into(),
             _ => self.pick(TEXTS).into(),
@@ -85,8 +85,12 @@ impl Random {
         parse(&format!("<{name} xmlns:p='urn:p'{default}{attributes}>{content}{crowd}</{name}>"))
     }
 
+    fn key(&mut self) -> String {
+        if self.below(3) == 0 { self.text() } else { "x".into() }
+    }
+
     fn attributes(&mut self) -> String {
-        let attribute = |name: &&str| (self.below(4) == 0).then(|| format!(" {name}='{}'", self.text()));
+        let attribute = |name: &&str| (self.below(3) == 0).then(|| format!(" {name}='{}'", self.key()));
         ATTRIBUTES.iter().filter_map(attribute).collect()
     }
 
@@ -149,6 +153,9 @@ impl Random {
                 )
             }
             7..10 => format!("@{}", self.pick(ATTRIBUTES)),
+            10 | 11 => {
+                format!("{}[@{} = '{}']", self.pick(&["a", "b", "*"]), self.pick(ATTRIBUTES), self.key())
+            }
             _ => self.pick(ELEMENTS).into(),
         };
         match self.below(10) {

@@ -1,0 +1,94 @@
+//! How many candidates are matches, on your own documents and filters. Fails if a match is no candidate.
+//!
+//! `cargo bench -p netx-signature --bench precision -- FOLDER FILTERS...`, with absolute paths. A file of filters
+//! has one a line, bare or as JSON.
+
+use std::{collections::BTreeSet, error::Error, fs};
+
+use netx_signature::{DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex};
+use netx_xpath::{Context, Document, Filter, FilterSource, Limits};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let Some((folder, lists)) = arguments.split_first() else {
+        println!("precision needs a folder of XML documents and a file of filters");
+        return Ok(());
+    };
+    let documents = read_documents(folder)?;
+    let signatures: Vec<_> = documents.iter().map(DocumentSignature::of).collect();
+    let mut sizes: Vec<_> =
+        signatures.iter().map(|one| postcard::to_stdvec(one).map_or(0, |bytes| bytes.len())).collect();
+    sizes.sort_unstable();
+    let size = |percent| sizes.get(sizes.len() * percent / 100).unwrap_or(&0);
+    println!(
+        "{} documents; bytes a signature: median {}, 95th percentile {}",
+        sizes.len(),
+        size(50),
+        size(95)
+    );
+    println!("{:>8}{:>10}{:>8}{:>8}{:>16}", "filters", "matches", "push", "pull", "mean by filter");
+    lists.iter().try_for_each(|list| measure(&documents, &signatures, list))
+}
+
+fn read_documents(folder: &str) -> Result<Vec<Document>> {
+    let mut distinct = BTreeSet::new();
+    for entry in walkdir::WalkDir::new(folder) {
+        let path = entry?.into_path();
+        if path.extension().is_some_and(|extension| extension == "xml") {
+            distinct.insert(fs::read(path)?);
+        }
+    }
+    distinct.iter().map(|bytes| Ok(Document::parse(bytes, &Limits::default())?)).collect()
+}
+
+fn read_filter(line: &str) -> Result<Filter> {
+    let source = match serde_json::from_str(line) {
+        Ok(serde_json::Value::Object(mut fields)) => {
+            // Collections of filters often note where each came from.
+            fields.remove("source");
+            FilterSource::from_json(&fields.into())?
+        }
+        _ => line.into(),
+    };
+    Ok(Filter::compile(&source, &Limits::default())?)
+}
+
+fn measure(documents: &[Document], signatures: &[DocumentSignature], list: &str) -> Result<()> {
+    let context = Context { published_ms: 0, work_max: u64::MAX };
+    let text = fs::read_to_string(list)?;
+    let filters = text.lines().map(read_filter).collect::<Result<Vec<_>>>()?;
+    let (mut profiles, mut stored, mut matcher) =
+        (ProfileIndex::default(), DocumentIndex::default(), Matcher::default());
+    signatures.iter().enumerate().for_each(|(key, signature)| stored.insert(key, signature));
+    let mut pull = Vec::new();
+    for (key, filter) in filters.iter().enumerate() {
+        let signature = FilterSignature::of(filter);
+        profiles.insert(key, &signature);
+        matcher.insert(key, filter.clone());
+        pull.push(stored.candidates(&signature));
+    }
+    let (mut matches, mut pushed) = (vec![0; filters.len()], 0);
+    for (number, (document, signature)) in documents.iter().zip(signatures).enumerate() {
+        let (push, local) = (profiles.candidates(signature), matcher.matches(document, &context));
+        pushed += push.len();
+        for (key, (filter, line)) in filters.iter().zip(text.lines()).enumerate() {
+            if filter.matches(document, &context)? {
+                matches[key] += 1;
+                let matched = local.binary_search_by_key(&key, |&(key, _)| key).is_ok();
+                if !(matched && push.binary_search(&key).is_ok() && pull[key].binary_search(&number).is_ok())
+                {
+                    return Err(format!("a match of {line} was lost").into());
+                }
+            }
+        }
+    }
+    let (due, pulled) = (matches.iter().sum::<usize>(), pull.iter().map(Vec::len).sum::<usize>());
+    let each = matches.iter().zip(&pull).filter(|(_, found)| !found.is_empty());
+    let mean =
+        each.clone().map(|(&due, found)| due as f64 / found.len() as f64).sum::<f64>() / each.count() as f64;
+    let (push, pull) = (due as f64 / pushed as f64, due as f64 / pulled as f64);
+    println!("{:8}{due:10}{push:8.3}{pull:8.3}{mean:16.3}  {list}", filters.len());
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! From the needs of one alternative to factors and intervals.
+
+use smallvec::SmallVec;
+
+use super::need::{Constant, Fact, Need};
+use crate::{
+    feature::{Feature, Name, Position},
+    index::Profile,
+    interval::{Interval, rank},
+    text::fold,
+    wants::Want,
+};
+
+/// `contains` is looked for in pieces of at most this many bytes, which fit a word.
+const INSIDE_BYTES_MAX: usize = 8;
+/// A long needle gives this many pieces from each end.
+const INSIDE_PIECES_MAX: usize = 3;
+/// `starts-with` and `ends-with` go by at most this many bytes.
+const END_BYTES_MAX: usize = 64;
+
+impl Need<'_> {
+    /// Its factor in a signature that is stored or sent, if it has one.
+    pub(crate) fn factor(&self) -> Option<Feature> {
+        factor(self.label.name, self.parent.map(|parent| parent.name), self.fact).map(|(_, factor)| factor)
+    }
+}
+
+fn factor(name: Name, parent: Option<Name>, fact: Fact) -> Option<(Want, Feature)> {
+    Some(match (fact, parent) {
+        (Fact::Exists, None) => (Want::Presence, Feature::present(name.tag())),
+        (Fact::Exists, Some(parent)) => (Want::Edge, Feature::edge(parent, name)),
+        (Fact::Equals(value), None) => (Want::Value, Feature::value(name, Constant::hash(value))),
+        (Fact::Equals(value), Some(parent)) => {
+            (Want::ValueUnder, Feature::value_under(parent, name, value.hash()))
+        }
+        (Fact::Has(..) | Fact::AtLeast(_) | Fact::AtMost(_), _) => return None,
+    })
+}
+
+/// Gathers factors and intervals. Needs go in last first, since what is written last is usually deepest in the
+/// path, and the most particular.
+#[derive(Default)]
+struct Draft {
+    factors: SmallVec<[(Want, Feature); 16]>,
+    intervals: SmallVec<[Interval; 2]>,
+}
+
+impl Draft {
+    fn add(&mut self, name: Name, parent: Option<Name>, fact: Fact) {
+        match fact {
+            Fact::AtLeast(low) => self.narrow(Interval { low: rank(low), ..Interval::unbounded(name.tag()) }),
+            Fact::AtMost(high) => {
+                self.narrow(Interval { high: rank(high), ..Interval::unbounded(name.tag()) })
+            }
+            _ => self.factors.extend(factor(name, parent, fact)),
+        }
+    }
+
+    fn narrow(&mut self, to: Interval) {
+        match self.intervals.iter_mut().find(|interval| interval.tag == to.tag) {
+            Some(interval) => {
+                (interval.low, interval.high) = (interval.low.max(to.low), interval.high.min(to.high))
+            }
+            None => self.intervals.push(to),
+        }
+    }
+
+    fn add_pieces(&mut self, name: Name, position: Position, needle: &str) {
+        let (length_max, heads, tails) = match position {
+            Position::Start => (END_BYTES_MAX, 1, 0),
+            Position::Inside => (INSIDE_BYTES_MAX, INSIDE_PIECES_MAX, INSIDE_PIECES_MAX),
+            Position::End => (END_BYTES_MAX, 0, 1),
+        };
+        let folded = fold(needle).into_bytes();
+        let length = folded.len().clamp(1, length_max);
+        let pieces = folded.rchunks_exact(length).take(tails).chain(folded.chunks_exact(length).take(heads));
+        let want = Want::Piece(position, length as u8);
+        self.factors.extend(pieces.map(|piece| (want, Feature::piece(name, position, piece))));
+    }
+
+    fn finish(mut self, mut uses: impl FnMut(Want, Feature)) -> Profile {
+        self.intervals.sort_by_key(Interval::width);
+        self.intervals.iter().for_each(|interval| uses(Want::Span, Feature::present(interval.tag)));
+        let mut kept = SmallVec::<[Feature; 16]>::new();
+        for &(want, factor) in &self.factors {
+            let implied =
+                || self.factors.iter().any(|&(_, other)| other.tag() == factor.tag() && other != factor);
+            if !(kept.contains(&factor) || want == Want::Presence && implied()) {
+                uses(want, factor);
+                kept.push(factor);
+            }
+        }
+        Profile { factors: kept[..].into(), intervals: self.intervals }
+    }
+}
+
+/// What any document's signature can answer.
+pub(super) fn shareable_profile(needs: &[Need]) -> Profile {
+    let mut draft = Draft::default();
+    needs
+        .iter()
+        .rev()
+        .for_each(|need| draft.add(need.label.name, need.parent.map(|parent| parent.name), need.fact));
+    draft.finish(|_, _| {})
+}
+
+/// With pieces and keys as well. `uses` hears of all that a document must be read for.
+pub(crate) fn local_profile(needs: &[Need], mut uses: impl FnMut(Want, Feature)) -> Profile {
+    let mut draft = Draft::default();
+    for need in needs.iter().rev() {
+        let (mut name, mut parent) = (need.label.name, need.parent.map(|parent| parent.name));
+        if let Some(key) = need.key {
+            uses(Want::Key, Feature::present(key.attribute.tag()));
+            uses(Want::Keyed, Feature::present(name.tag()));
+            (name, parent) = (name.with(key), None);
+        }
+        match need.fact {
+            Fact::Has(position, needle) => draft.add_pieces(name, position, needle),
+            fact => draft.add(name, parent, fact),
+        }
+    }
+    draft.finish(uses)
+}

@@ -1,0 +1,107 @@
+//! Numeric ranges, which no factor can express.
+//!
+//! `a > 10 and a < 20` is true of a document whose two `a` are 5 and 25. So a document does not give points but a
+//! span for each name, from its least number to its greatest, and a range needs only to overlap that.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{factors::Malformed, feature::Tag};
+
+/// A number rounded to single precision, as an integer that sorts the same. Rounding never reverses an order, so
+/// it is safe as long as bounds are inclusive.
+pub(crate) type Rank = i32;
+
+pub(crate) fn rank(number: f64) -> Rank {
+    let magnitude = (number as f32).abs().to_bits() as Rank;
+    if number < 0.0 { -magnitude } else { magnitude }
+}
+
+/// Some number of a name is at least `low`, and some number is at most `high`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "[[u8; 4]; 3]", into = "[[u8; 4]; 3]")]
+pub(crate) struct Interval {
+    pub(crate) tag: Tag,
+    pub(crate) low: Rank,
+    pub(crate) high: Rank,
+}
+
+impl Interval {
+    pub(crate) fn unbounded(tag: Tag) -> Self {
+        Self { tag, low: Rank::MIN, high: Rank::MAX }
+    }
+
+    pub(crate) fn width(&self) -> u32 {
+        self.high.max(self.low).abs_diff(self.low)
+    }
+
+    pub(crate) fn overlaps(&self, span: &Self) -> bool {
+        (self.low <= span.high) & (self.high >= span.low)
+    }
+}
+
+impl From<[[u8; 4]; 3]> for Interval {
+    fn from([tag, low, high]: [[u8; 4]; 3]) -> Self {
+        Self { tag: Tag::from_le_bytes(tag), low: Rank::from_le_bytes(low), high: Rank::from_le_bytes(high) }
+    }
+}
+
+impl From<Interval> for [[u8; 4]; 3] {
+    fn from(Interval { tag, low, high }: Interval) -> Self {
+        [tag.to_le_bytes(), low.to_le_bytes(), high.to_le_bytes()]
+    }
+}
+
+/// A signature with more spans than this has none, and then meets every interval.
+const SPANS_MAX: usize = 1024;
+
+/// The span of each name's numbers in a document, in order of name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Option<Vec<Interval>>")]
+pub(crate) struct Spans(Option<Vec<Interval>>);
+
+impl Spans {
+    pub(crate) fn of(mut numbers: Vec<Interval>) -> Self {
+        numbers.sort_unstable_by_key(|number| number.tag);
+        numbers.dedup_by(|next, span| {
+            let same_name = next.tag == span.tag;
+            if same_name {
+                (span.low, span.high) = (span.low.min(next.low), span.high.max(next.high));
+            }
+            same_name
+        });
+        Self(Some(numbers))
+    }
+
+    pub(crate) fn bounded(self) -> Self {
+        Self(self.0.filter(|spans| spans.len() <= SPANS_MAX).map(|spans| spans.to_vec()))
+    }
+
+    /// All of them, unless they were too many to keep.
+    pub(crate) fn listed(&self) -> Option<&[Interval]> {
+        self.0.as_deref()
+    }
+
+    /// None if the name has no number.
+    pub(crate) fn get(&self, tag: Tag) -> Option<Interval> {
+        let Some(spans) = &self.0 else { return Some(Interval::unbounded(tag)) };
+        spans.binary_search_by_key(&tag, |span| span.tag).ok().map(|at| spans[at])
+    }
+
+    pub(crate) fn meet(&self, intervals: &[Interval]) -> bool {
+        intervals.iter().all(|interval| self.get(interval.tag).is_some_and(|span| interval.overlaps(&span)))
+    }
+}
+
+impl TryFrom<Option<Vec<Interval>>> for Spans {
+    type Error = Malformed;
+
+    fn try_from(spans: Option<Vec<Interval>>) -> Result<Self, Malformed> {
+        let listed = spans.as_deref().unwrap_or_default();
+        if listed.len() > SPANS_MAX {
+            return Err(Malformed::TooMany("intervals", SPANS_MAX));
+        }
+        let sound =
+            listed.is_sorted_by(|a, b| a.tag < b.tag) && listed.iter().all(|span| span.low <= span.high);
+        if sound { Ok(Self(spans)) } else { Err(Malformed::Unsorted) }
+    }
+}
