@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 ///
 /// ```
 /// # use netx::Filter;
-/// let severe = Filter::new("//cap:severity = 'Severe'").namespace("cap", "urn:oasis:names:tc:emergency:cap:1.2");
+/// let cap = "urn:oasis:names:tc:emergency:cap:1.2";
+/// let severe = Filter::new("//cap:severity = 'Severe'").namespace("cap", cap);
 /// let wanted = Filter::any([severe, "//magnitude > 6".into()]);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use netx_schemas::MESSAGE_OVERHEAD_BYTES_MAX;
 use netx_search::Search;
 use netx_xpath::Limits;
 use serde::{Deserialize, Serialize};
-use tokio::{runtime::Handle, time::timeout};
+use tokio::{runtime::Handle, sync::OnceCell, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -44,7 +44,10 @@ pub(crate) struct Parts {
     pub(crate) seats: Seats,
     pub(crate) documents_fetched: AtomicU64,
     pub(crate) runtime: Handle,
+    /// Callers are refused from here on.
     stopped: CancellationToken,
+    /// The protocol and the network have ended too.
+    halted: OnceCell<()>,
 }
 
 /// What a newcomer needs to join.
@@ -100,20 +103,19 @@ impl Node {
         let search = Search::start(&dissemination);
         transport.serve(rendezvous.handler());
 
-        let ((seats, documents_fetched, stopped), runtime) = (Default::default(), Handle::current());
-        let parts = Parts {
+        let node = Self(Arc::new(Parts {
             folder,
             transport,
             rendezvous,
             dissemination,
             search,
             limits,
-            seats,
-            documents_fetched,
-            runtime,
-            stopped,
-        };
-        let node = Self(Arc::new(parts));
+            seats: Seats::default(),
+            documents_fetched: AtomicU64::new(0),
+            runtime: Handle::current(),
+            stopped: CancellationToken::new(),
+            halted: OnceCell::new(),
+        }));
         if invited {
             node.await_admission().await?;
         }
@@ -124,8 +126,7 @@ impl Node {
         match timeout(JOIN_WAIT, self.0.transport.joined()).await {
             Ok(Ok(())) => {}
             Ok(Err(refusal)) => {
-                self.0.stopped.cancel();
-                halt(&self.0.rendezvous, &self.0.transport).await;
+                self.0.halted.get_or_init(|| halt(&self.0.rendezvous, &self.0.transport)).await;
                 return Err(refusal.into());
             }
             Err(_) => {
@@ -150,18 +151,19 @@ impl Node {
     ///
     /// The data folder is free once they, and the node's [`Events`](crate::Events), are dropped.
     pub async fn stop(self) {
-        let Parts { dissemination, rendezvous, transport, stopped, .. } = &*self.0;
-        if !stopped.is_cancelled() {
-            stopped.cancel();
+        let Parts { dissemination, rendezvous, transport, stopped, halted, .. } = &*self.0;
+        stopped.cancel();
+        let stop = async || {
             let _ = timeout(HAND_OVER_WAIT, dissemination.hand_over()).await;
-            let held = dissemination.status().held_only_here;
-            if held > 0 {
+            if let held_only_here @ 1.. = dissemination.status().held_only_here {
                 tracing::warn!(
-                    "{held} undelivered documents are held only here, and wait for this node's return"
+                    held_only_here,
+                    "no peer took some deliveries, so they wait for this node's return"
                 );
             }
             halt(rendezvous, transport).await;
-        }
+        };
+        halted.get_or_init(stop).await;
     }
 
     /// Runs an operation, unless or until the node stops.
@@ -182,7 +184,7 @@ impl fmt::Debug for Node {
 
 impl Drop for Parts {
     fn drop(&mut self) {
-        if !self.stopped.is_cancelled() {
+        if !self.halted.initialized() {
             let (rendezvous, transport) = (self.rendezvous.clone(), self.transport.clone());
             self.runtime.spawn(async move { halt(&rendezvous, &transport).await });
         }

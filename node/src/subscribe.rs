@@ -10,6 +10,7 @@ use crate::{Error, ErrorCode, Events, Filter, Node, NodeId, period};
 
 /// What to subscribe to, and how. A [`Filter`] or an XPath converts into one with no options.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(expecting = "a filter, with any options beside it")]
 pub struct Subscription {
     /// It gets every field that is not an option, and refuses those that it does not know.
     #[serde(flatten)]

@@ -1,9 +1,14 @@
 //! The HTTP API.
 
+use std::io;
+
+use futures::TryStreamExt;
 use netx::{Config, DocumentId, ErrorCode, Server, ServerConfig};
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio_util::io::StreamReader;
 
-use crate::support::{Site, answer, eventually, next_line, objects};
+use crate::support::{Site, answer, eventually, next_document, next_line, objects};
 
 fn refusal((status, body): (u16, Value)) -> String {
     format!(
@@ -160,6 +165,26 @@ async fn a_subscription_has_one_consumer_and_any_number_of_watchers() {
     assert_eq!(site.call("DELETE /v1/subscriptions/s", "").await.0, 204);
     assert_eq!(next_line(&mut watcher).await["error"]["code"], "unknown_subscription");
     assert_eq!(watcher.chunk().await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_reader_that_has_stalled_holds_up_nobody_and_misses_nothing() {
+    let site = Site::start().await;
+    site.node.subscribe_as("s", "/*").await.unwrap();
+    let stalled = site.request("GET /v1/subscriptions/s/events?after=0").send().await.unwrap();
+    let mut events = site.node.events("s").await.unwrap();
+    // More than the socket's buffers hold.
+    for seq in 1..=12 {
+        site.node.publish(format!("<r>{seq}<!--{}--></r>", "x".repeat(1 << 20))).await.unwrap();
+        assert_eq!(next_document(&mut events).await.seq, seq);
+    }
+    let mut lines =
+        BufReader::new(StreamReader::new(stalled.bytes_stream().map_err(io::Error::other))).lines();
+    let mut seqs = Vec::new();
+    while seqs.len() < 12 {
+        seqs.extend(objects(&lines.next_line().await.unwrap().unwrap())[0]["seq"].as_u64());
+    }
+    assert_eq!(seqs, Vec::from_iter(1..=12));
 }
 
 #[tokio::test]

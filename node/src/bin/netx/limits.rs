@@ -7,16 +7,19 @@ use netx_xpath::Limits;
 #[command(next_help_heading = "Limits")]
 pub(crate) struct LimitOptions {
     /// A document's size, before and after its entities are expanded
-    #[arg(long, value_name = "BYTES", env = "NETX_DOCUMENT_BYTES_MAX", default_value_t = Limits::default().document_bytes_max)]
+    #[arg(long, value_name = "BYTES", env = "NETX_DOCUMENT_BYTES_MAX")]
+    #[arg(default_value_t = Limits::default().document_bytes_max)]
     document_bytes_max: usize,
     /// How deep elements may nest
     #[arg(long, value_name = "N", env = "NETX_DEPTH_MAX", default_value_t = Limits::default().depth_max)]
     depth_max: usize,
     /// An XPath's length
-    #[arg(long, value_name = "BYTES", env = "NETX_XPATH_BYTES_MAX", default_value_t = Limits::default().xpath_bytes_max)]
+    #[arg(long, value_name = "BYTES", env = "NETX_XPATH_BYTES_MAX")]
+    #[arg(default_value_t = Limits::default().xpath_bytes_max)]
     xpath_bytes_max: usize,
     /// How deep an XPath may nest
-    #[arg(long, value_name = "N", env = "NETX_XPATH_DEPTH_MAX", default_value_t = Limits::default().xpath_depth_max)]
+    #[arg(long, value_name = "N", env = "NETX_XPATH_DEPTH_MAX")]
+    #[arg(default_value_t = Limits::default().xpath_depth_max)]
     xpath_depth_max: usize,
     /// The work of one filter on one document, in about the cost of looking at one node
     #[arg(long, value_name = "N", env = "NETX_WORK_MAX", default_value_t = Limits::default().work_max)]

@@ -81,9 +81,7 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
         };
         for line in &row.overrun {
             let (path, work_max) = (inputs::shown(&path), limits.work_max);
-            say!(
-                "netx: {path}: filter {line} is undecided at the limit of {work_max} units of work (--work-max)"
-            );
+            say!("netx: {path}: filter {line} is undecided at the limit of {work_max} (work_max)");
             outcome = outcome.max(Outcome::Incomplete);
         }
         if !row.matches.is_empty() {

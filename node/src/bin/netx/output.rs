@@ -14,7 +14,8 @@ use serde::Serialize;
 /// `eprintln!`, less its panic when nobody is listening.
 macro_rules! say {
     ($($words:tt)*) => {{
-        let _ = std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("{}\n", format_args!($($words)*)));
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($words)*);
     }};
 }
 pub(crate) use say;

@@ -22,7 +22,8 @@ pub(crate) struct Options {
     /// The address that other nodes should dial, if it is not the one listened on
     #[arg(long, value_name = "HOST:PORT", env = "NETX_ADVERTISE")]
     advertise: Option<String>,
-    /// The address of the HTTP API; any but loopback needs --token [default: as last time; at first, 127.0.0.1:4471]
+    /// The address of the HTTP API; any but loopback needs --token
+    /// [default: as last time; at first, 127.0.0.1:4471]
     #[arg(long, value_name = "IP:PORT", env = "NETX_HTTP")]
     http: Option<SocketAddr>,
     /// A name for people
@@ -33,7 +34,8 @@ pub(crate) struct Options {
     #[arg(long, value_name = "TICKET", env = "NETX_JOIN", hide_env_values = true)]
     join: Option<String>,
     /// How long events, idempotency keys and an absent node's subscriptions are kept
-    #[arg(long, value_name = "TIME", env = "NETX_RETENTION", default_value_t = Config::default().retention.into())]
+    #[arg(long, value_name = "TIME", env = "NETX_RETENTION")]
+    #[arg(default_value_t = Config::default().retention.into())]
     retention: humantime::Duration,
     /// The lifetime of documents published without --ttl [default: until withdrawn]
     #[arg(long, value_name = "TIME", env = "NETX_DEFAULT_TTL")]
@@ -42,10 +44,12 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N", env = "NETX_FANOUT", default_value_t = Config::default().fanout)]
     fanout: u16,
     /// What one publisher may leave here for one absent subscriber
-    #[arg(long, value_name = "BYTES", env = "NETX_MAILBOX_BYTES_MAX", default_value_t = Config::default().mailbox_bytes_max)]
+    #[arg(long, value_name = "BYTES", env = "NETX_MAILBOX_BYTES_MAX")]
+    #[arg(default_value_t = Config::default().mailbox_bytes_max)]
     mailbox_bytes_max: u64,
     /// The disk space to leave free; publishing is refused rather than use it
-    #[arg(long, value_name = "BYTES", env = "NETX_DISK_RESERVE_BYTES", default_value_t = Config::default().disk_reserve_bytes)]
+    #[arg(long, value_name = "BYTES", env = "NETX_DISK_RESERVE_BYTES")]
+    #[arg(default_value_t = Config::default().disk_reserve_bytes)]
     disk_reserve_bytes: u64,
     #[command(flatten)]
     limits: LimitOptions,
