@@ -1,34 +1,37 @@
 //! Publishing and withdrawing documents.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, num::NonZero, sync::Arc, thread, time::Duration};
 
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::{Stream, StreamExt, stream};
 use netx_dissemination::{Draft, PublishOptions};
 use netx_xpath::Limits;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
-use crate::{DocumentId, Error, ErrorCode, Node, NodeId, node::blocking, period};
+use crate::{DocumentId, Error, ErrorCode, Node, NodeId, node::blocking};
 
-/// Below this, handing a document to another thread costs about as much as reading it.
+/// Below this, handing documents to another thread costs about as much as reading them.
 const INLINE_BYTES_MAX: usize = 16 << 10;
+/// One thread reads this much at a time.
+pub(crate) const CHUNK_BYTES: usize = 128 << 10;
+/// How much of one caller's documents may be on its way to disk.
+const WINDOW_BYTES: usize = 4 << 20;
+/// What even an empty document takes in memory on that way.
+const OVERHEAD_BYTES: usize = 512;
+
+/// Consecutive publications, of which some may have been refused already.
+pub(crate) type Chunk = Vec<Result<Publication, Error>>;
 
 /// A document to publish, with its options. Text and bytes convert into one that has none.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default)]
 pub struct Publication {
-    #[serde(rename = "base64", with = "base64")]
-    bytes: Bytes,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    meta: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    source: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none", with = "period")]
-    ttl: Option<Duration>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    replaces: Vec<DocumentId>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    idempotency_key: Option<String>,
+    pub(crate) bytes: Bytes,
+    pub(crate) meta: BTreeMap<String, String>,
+    pub(crate) source: Option<String>,
+    pub(crate) ttl: Option<Duration>,
+    pub(crate) replaces: Vec<DocumentId>,
+    pub(crate) idempotency_key: Option<String>,
 }
 
 impl Publication {
@@ -106,54 +109,98 @@ pub struct Receipt {
     pub tree: Vec<(NodeId, NodeId)>,
 }
 
+/// Roughly the memory that a publication takes.
+pub(crate) fn weight(publication: &Result<Publication, Error>) -> usize {
+    let labels = |it: &Publication| it.meta.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+    OVERHEAD_BYTES + publication.as_ref().map_or(0, |it| it.bytes.len() + labels(it))
+}
+
+async fn draft_all(chunk: Chunk, limits: Limits) -> Vec<Result<Draft, Error>> {
+    let (count, bytes) = (chunk.len(), chunk.iter().map(weight).sum::<usize>());
+    let draft = move || chunk.into_iter().map(|publication| publication?.draft(&limits)).collect();
+    if bytes <= INLINE_BYTES_MAX {
+        return draft();
+    }
+    let drafts = blocking(move || Ok(draft())).await;
+    drafts.unwrap_or_else(|error| (0..count).map(|_| Err(error.clone())).collect())
+}
+
 impl Node {
     /// Publishes a document, and returns once it is on disk.
     pub async fn publish(&self, publication: impl Into<Publication>) -> Result<Receipt, Error> {
-        let mut outcomes = self.publish_all(vec![publication.into()]).await?;
-        outcomes.pop().expect("one outcome for each publication")
+        self.while_running(async {
+            let drafts = draft_all(vec![Ok(publication.into())], self.0.limits).await;
+            self.queue(drafts).await.pop().expect("one outcome for each publication")
+        })
+        .await
     }
 
-    /// Publishes documents in order, with one write to disk. One that is refused does not hold up the rest.
+    /// Publishes documents in order, reading them on all cores and sharing flushes of the disk between
+    /// them. One that is refused does not hold up the rest.
     pub async fn publish_all(
         &self,
         publications: Vec<Publication>,
     ) -> Result<Vec<Result<Receipt, Error>>, Error> {
-        let size: usize = publications.iter().map(|publication| publication.bytes.len()).sum();
-        let limits = self.0.limits;
-        let prepare = move || Ok(publications.into_iter().map(|one| one.draft(&limits)).collect::<Vec<_>>());
-        self.while_running(async {
-            let drafts = if size <= INLINE_BYTES_MAX { prepare()? } else { blocking(prepare).await? };
-            let receipts = drafts.into_iter().map(|draft| {
-                let queued = draft.map(|draft| self.0.dissemination.publish(draft));
-                async {
+        let mut rest = publications.into_iter().map(Ok);
+        let chunks = std::iter::from_fn(move || {
+            let (mut chunk, mut bytes) = (Chunk::new(), 0);
+            while bytes < CHUNK_BYTES
+                && let Some(publication) = rest.next()
+            {
+                bytes += weight(&publication);
+                chunk.push(publication);
+            }
+            (!chunk.is_empty()).then_some(chunk)
+        });
+        let outcomes = self.publish_chunks(stream::iter(chunks)).concat();
+        self.while_running(async { Ok::<_, Error>(outcomes.await) }).await
+    }
+
+    /// The outcomes of each chunk. Later chunks are read while earlier ones are matched and flushed.
+    pub(crate) fn publish_chunks(
+        &self,
+        chunks: impl Stream<Item = Chunk> + Send,
+    ) -> impl Stream<Item = Vec<Result<Receipt, Error>>> + Send {
+        let (window, limits) = (Arc::new(Semaphore::new(WINDOW_BYTES)), self.0.limits);
+        let admit = move |chunk: Chunk| {
+            // A chunk of any size leaves room for another, so that large documents overlap too.
+            let bytes = chunk.iter().map(weight).sum::<usize>().min(WINDOW_BYTES / 2);
+            let room = window.clone().acquire_many_owned(bytes as u32);
+            async move { (room.await, chunk) }
+        };
+        chunks
+            .then(admit)
+            .map(move |(room, chunk)| async move { (room, draft_all(chunk, limits).await) })
+            .buffered(thread::available_parallelism().map_or(1, NonZero::get))
+            .map(|(room, drafts)| {
+                let outcomes = self.queue(drafts);
+                async move { (outcomes.await, room).0 }
+            })
+            .buffered(WINDOW_BYTES / OVERHEAD_BYTES)
+    }
+
+    /// The drafts take their places in this node's order at the call, not at the first poll.
+    fn queue(
+        &self,
+        drafts: Vec<Result<Draft, Error>>,
+    ) -> impl Future<Output = Vec<Result<Receipt, Error>>> + use<> {
+        let queue = |draft: Result<Draft, Error>| draft.map(|draft| self.0.dissemination.publish(draft));
+        let queued: Vec<_> = drafts.into_iter().map(queue).collect();
+        async move {
+            let mut outcomes = Vec::with_capacity(queued.len());
+            for queued in queued {
+                let receipt = async {
                     let netx_dissemination::Receipt { id, matched, tree } = queued?.await?;
                     Ok(Receipt { id, matched, tree })
-                }
-            });
-            Ok::<_, Error>(join_all(receipts).await)
-        })
-        .await
+                };
+                outcomes.push(receipt.await);
+            }
+            outcomes
+        }
     }
 
     /// Withdraws this node's publication of a document, and tells the subscriptions that got it.
     pub async fn withdraw(&self, id: DocumentId) -> Result<(), Error> {
         self.while_running(self.0.dissemination.withdraw(id)).await
-    }
-}
-
-mod base64 {
-    use bytes::Bytes;
-    use data_encoding::BASE64;
-    use serde::{Deserialize, Deserializer, Serializer, de};
-
-    pub(super) fn serialize<S: Serializer>(bytes: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64.encode(bytes))
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-        BASE64
-            .decode(String::deserialize(deserializer)?.as_bytes())
-            .map(Bytes::from)
-            .map_err(de::Error::custom)
     }
 }

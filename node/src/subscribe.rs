@@ -1,6 +1,6 @@
 //! Making, listing and removing subscriptions.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use jiff::Timestamp;
 use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
@@ -76,7 +76,8 @@ impl<F: Into<Filter>> From<F> for Subscription {
 }
 
 /// What [`Node::subscribe_as`] did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Subscribed {
     /// The name was new.
@@ -162,7 +163,37 @@ impl Node {
         name: &str,
         subscription: impl Into<Subscription>,
     ) -> Result<Subscribed, Error> {
-        let wanted = subscription.into();
+        let mut outcomes = self.subscribe_all(vec![(name.into(), subscription.into())]).await?;
+        outcomes.pop().expect("one outcome for each subscription")
+    }
+
+    /// Subscribes under many names, with one flush of the disk and one round to the overlay, and returns
+    /// once all are in force. One that is refused does not hold up the rest.
+    pub async fn subscribe_all(
+        &self,
+        subscriptions: Vec<(String, Subscription)>,
+    ) -> Result<Vec<Result<Subscribed, Error>>, Error> {
+        let (mut names, mut requests) = (HashSet::new(), Vec::new());
+        let check = |(name, wanted): (String, Subscription)| {
+            if !names.insert(name.clone()) {
+                return Err(Error::new(ErrorCode::BadRequest, format!("the name {name:?} is given twice")));
+            }
+            self.check_replacing(&name, &wanted).map(|()| requests.push((name, wanted.options(false))))
+        };
+        let checks: Vec<_> = subscriptions.into_iter().map(check).collect();
+        let mut outcomes =
+            self.while_running(self.0.dissemination.subscribe_all(requests)).await?.into_iter();
+        let mut next_outcome = || {
+            Ok(match outcomes.next().expect("one outcome for each request")? {
+                netx_dissemination::Subscribed::Created => Subscribed::Created,
+                netx_dissemination::Subscribed::Replaced => Subscribed::Replaced,
+                netx_dissemination::Subscribed::Unchanged => Subscribed::Unchanged,
+            })
+        };
+        Ok(checks.into_iter().map(|check| check.and_then(|()| next_outcome())).collect())
+    }
+
+    fn check_replacing(&self, name: &str, wanted: &Subscription) -> Result<(), Error> {
         if !wanted.replace
             && let Ok(present) = self.subscription(name)
             && (&present.filter, present.distinct, present.keep)
@@ -171,11 +202,7 @@ impl Node {
             let complaint = format!("the subscription {name:?} exists with another filter or other options");
             return Err(Error::new(ErrorCode::SubscriptionDiffers, complaint));
         }
-        Ok(match self.while_running(self.0.dissemination.subscribe(name, wanted.options(false))).await? {
-            netx_dissemination::Subscribed::Created => Subscribed::Created,
-            netx_dissemination::Subscribed::Replaced => Subscribed::Replaced,
-            netx_dissemination::Subscribed::Unchanged => Subscribed::Unchanged,
-        })
+        Ok(())
     }
 
     /// Removes a subscription with its events, and ends its readers.

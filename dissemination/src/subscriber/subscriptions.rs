@@ -3,9 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use netx_rendezvous::{Standing, StoreError, micros};
-use netx_schemas::{NodeId, Table, delivery::SubscriptionId};
+use netx_schemas::{
+    NodeId, Table,
+    delivery::SubscriptionId,
+    shard::{Slot, Topic},
+};
 use netx_xpath::{Filter, FilterError, FilterSource};
 use serde::{Deserialize, Serialize};
+use tokio::task::yield_now;
 
 use super::{
     Inbox, Registry, Subscription,
@@ -15,6 +20,9 @@ use super::{
 use crate::{Dissemination, keys::key};
 
 const NAME_BYTES_MAX: usize = 255;
+
+/// Deliveries wait while subscriptions are made, so they get their turn after this many.
+const GRANTED_AT_ONCE: usize = 256;
 
 /// What a subscription asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -217,9 +225,9 @@ impl Inbox {
         Ok(())
     }
 
-    async fn settle(&self, definitions: &[Definition]) -> Result<Standing, SubscriptionError> {
+    async fn settle(&self, slots: Vec<(Topic, Slot)>) -> Result<Standing, SubscriptionError> {
         let rendezvous = &self.library.rendezvous;
-        let announced = rendezvous.announced(definitions.iter().flat_map(Definition::slots));
+        let announced = rendezvous.announced(slots);
         Ok(self
             .overlay
             .tasks
@@ -251,16 +259,25 @@ impl Dissemination {
         &self,
         requests: Vec<(String, SubscribeOptions)>,
     ) -> Result<Vec<Result<Subscribed, SubscriptionError>>, SubscriptionError> {
-        let (inbox, mut wishes) = (&self.inbox, Vec::new());
-        let checked =
-            requests.into_iter().map(|(name, options)| inbox.wish(name, options).map(|it| wishes.push(it)));
-        let checked: Vec<_> = checked.collect();
-        let (outcomes, definitions) = inbox.grant(wishes)?;
-        if inbox.settle(&definitions).await? != Standing::Confirmed {
-            return Err(SubscriptionError::NotInForce);
+        let (inbox, mut requests) = (&self.inbox, requests.into_iter());
+        let (mut results, mut slots) = (Vec::new(), Vec::new());
+        while requests.len() > 0 {
+            if !results.is_empty() {
+                yield_now().await;
+            }
+            let mut wishes = Vec::new();
+            let check = |(name, options)| inbox.wish(name, options).map(|wish| wishes.push(wish));
+            let checks: Vec<_> = requests.by_ref().take(GRANTED_AT_ONCE).map(check).collect();
+            let (outcomes, definitions) = inbox.grant(wishes)?;
+            slots.extend(definitions.iter().flat_map(Definition::slots));
+            let mut outcomes = outcomes.into_iter();
+            results
+                .extend(checks.into_iter().filter_map(|check| check.map(|()| outcomes.next()).transpose()));
         }
-        let mut outcomes = outcomes.into_iter();
-        Ok(checked.into_iter().filter_map(|check| check.map(|()| outcomes.next()).transpose()).collect())
+        match inbox.settle(slots).await? {
+            Standing::Confirmed => Ok(results),
+            Standing::Pending | Standing::Refused => Err(SubscriptionError::NotInForce),
+        }
     }
 
     /// Removes a subscription and its events.
@@ -271,7 +288,7 @@ impl Dissemination {
             self.inbox.remove(registry, &definition)?;
             definition
         };
-        self.inbox.settle(&[definition]).await.map(drop)
+        self.inbox.settle(definition.slots().collect()).await.map(drop)
     }
 
     /// How one subscription stands.

@@ -8,15 +8,13 @@ use axum::{
     response::IntoResponse,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{
     Api,
     request::{JsonBody, NoParameters, Parameters, Segment, bad_request, header_text, read_body},
 };
-use crate::{DocumentId, Error, ErrorCode, Filter, Page, Publication, period};
+use crate::{DocumentId, Error, Filter, Page, Publication, period};
 
-const BATCH_DOCUMENTS_MAX: usize = 1_000;
 const PAGE_HITS_DEFAULT: usize = 100;
 
 pub(super) async fn publish(
@@ -48,31 +46,6 @@ fn with_options(publication: Publication, options: &[(String, String)]) -> Resul
             ))),
         }
     })
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Batch {
-    documents: Vec<Publication>,
-}
-
-pub(super) async fn publish_all(
-    State(api): State<Api>,
-    _: NoParameters,
-    headers: HeaderMap,
-    JsonBody(batch): JsonBody<Batch>,
-) -> Result<Json<Value>, Error> {
-    if headers.contains_key("Idempotency-Key") {
-        return Err(bad_request("in a batch, each document takes its own `idempotency_key` field"));
-    }
-    if batch.documents.len() > BATCH_DOCUMENTS_MAX {
-        let complaint = format!("the batch is past the limit of {BATCH_DOCUMENTS_MAX} documents");
-        return Err(Error::new(ErrorCode::LimitExceeded, complaint));
-    }
-    let outcomes = api.node.publish_all(batch.documents).await?.into_iter();
-    let results = outcomes
-        .map(|outcome| outcome.map_or_else(|error| json!({ "error": error }), |receipt| json!(receipt)));
-    Ok(Json(json!({ "results": results.collect::<Value>() })))
 }
 
 pub(super) async fn get(

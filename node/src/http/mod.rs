@@ -1,5 +1,6 @@
 //! The HTTP API: a thin skin over [`Node`].
 
+mod batch;
 mod documents;
 mod events;
 mod guard;
@@ -151,10 +152,13 @@ fn local_url(mut bound: SocketAddr) -> String {
 fn routes() -> Router<Api> {
     Router::new()
         .route("/v1/documents", post(documents::publish))
-        .route("/v1/documents/batch", post(documents::publish_all))
+        .route("/v1/documents/batch", post(batch::publish_all))
         .route("/v1/documents/{id}", get(documents::get).delete(documents::withdraw))
         .route("/v1/query", post(documents::query))
-        .route("/v1/subscriptions", get(subscriptions::list).post(events::subscribe))
+        .route(
+            "/v1/subscriptions",
+            get(subscriptions::list).post(events::subscribe).patch(subscriptions::subscribe_all),
+        )
         .route(
             "/v1/subscriptions/{name}",
             get(subscriptions::show).put(subscriptions::subscribe).delete(subscriptions::unsubscribe),

@@ -3,7 +3,7 @@
 use std::{fmt::Display, time::Duration};
 
 use axum::{
-    body::{Body, HttpBody},
+    body::{Body, BodyDataStream, HttpBody},
     extract::{self, FromRequest, FromRequestParts, Request},
     http::{HeaderMap, request::Parts},
 };
@@ -18,7 +18,7 @@ use crate::{Error, ErrorCode, node::blocking};
 const JSON_BYTES_MAX: usize = 8 << 20;
 const JSON_INLINE_BYTES_MAX: usize = 64 << 10;
 /// How long a body may stall before its request is refused.
-const STALL_MAX: Duration = Duration::from_secs(60);
+pub(super) const STALL_MAX: Duration = Duration::from_secs(60);
 const DISCARD_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) fn bad_request(complaint: impl Display) -> Error {
@@ -95,7 +95,11 @@ pub(super) async fn read_body(body: Body, bytes_max: usize, what: &str) -> Resul
             Err(_) => return Err(bad_request(format!("the body stalled for {STALL_MAX:?}"))),
         }
     }
-    // Many clients read no reply until they have sent everything, and would see only a closed connection.
-    tokio::spawn(timeout(DISCARD_WAIT, async move { while let Some(Ok(_)) = chunks.next().await {} }));
+    discard(chunks);
     Err(Error::new(ErrorCode::LimitExceeded, format!("{what} is past the limit of {bytes_max} bytes")))
+}
+
+/// Many clients read no reply until they have sent everything, and would see only a closed connection.
+pub(super) fn discard(mut rest: BodyDataStream) {
+    tokio::spawn(timeout(DISCARD_WAIT, async move { while let Some(Ok(_)) = rest.next().await {} }));
 }

@@ -23,6 +23,32 @@ pub(super) async fn subscribe(
     Ok((status, Json(api.node.subscription(&name)?)))
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Batch {
+    subscriptions: Vec<Named>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+    #[serde(flatten)]
+    subscription: Subscription,
+}
+
+pub(super) async fn subscribe_all(
+    State(api): State<Api>,
+    _: NoParameters,
+    JsonBody(batch): JsonBody<Batch>,
+) -> Result<Json<Value>, Error> {
+    let wanted = batch.subscriptions.into_iter().map(|named| (named.name, named.subscription));
+    let results = api.node.subscribe_all(wanted.collect()).await?.into_iter().map(|result| match result {
+        Ok(outcome) => json!({ "outcome": outcome }),
+        Err(error) => json!({ "error": error }),
+    });
+    Ok(Json(json!({ "results": results.collect::<Value>() })))
+}
+
 pub(super) async fn list(State(api): State<Api>, _: NoParameters) -> Result<Json<Value>, Error> {
     Ok(Json(json!({ "subscriptions": api.node.subscriptions()? })))
 }

@@ -1,5 +1,6 @@
 //! What users see: the library, the HTTP API and the commands, on nodes inside this process.
 
+mod bulk;
 mod commands;
 mod http;
 mod library;

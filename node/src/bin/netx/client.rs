@@ -15,7 +15,7 @@ use crate::Common;
 
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 /// How long a node may take to begin or to finish a reply that is not a stream.
-const REPLY_WAIT: Duration = Duration::from_secs(300);
+pub(crate) const REPLY_WAIT: Duration = Duration::from_secs(300);
 
 pub(crate) struct Client {
     http: reqwest::Client,

@@ -118,7 +118,8 @@ fn main() -> ExitCode {
 fn run(Cli { command, common }: Cli) -> Result<Outcome> {
     let mut output = Output::new(common.json);
     let mut runtime = match command {
-        Command::Node(_) | Command::Demo(_) => Builder::new_multi_thread(),
+        // While `pub` waits for a slow reader of its output, its request must not stall.
+        Command::Node(_) | Command::Demo(_) | Command::Pub(_) => Builder::new_multi_thread(),
         _ => Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build()?;

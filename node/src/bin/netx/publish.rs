@@ -1,26 +1,34 @@
 //! `netx pub` and `netx rm`.
 //!
-//! Files go to the node in batches, one at a time so that their order holds, while a thread reads ahead.
+//! All files go to the node in one request, which keeps their order. A thread reads and sends them while
+//! the receipts for earlier ones come back.
 
-use std::{borrow::Cow, path::PathBuf};
+use std::{borrow::Cow, collections::BTreeMap, io, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
-use netx::{DocumentId, Publication, Receipt};
-use reqwest::Method;
+use futures::{StreamExt, TryStreamExt, stream};
+use netx::{DocumentId, Receipt};
+use reqwest::{Body, Method};
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt},
+    sync::mpsc,
+    time::timeout,
+};
+use tokio_util::io::StreamReader;
 
 use crate::{
-    client::{Client, Refusal},
+    client::{Client, REPLY_WAIT},
     filters::pair,
     inputs::{self, Input},
     output::{Closed, Outcome, Output},
 };
 
-const BATCH_DOCUMENTS_MAX: usize = 500;
-/// A larger document travels alone, as plain bytes.
-const BATCH_BYTES_MAX: usize = 1 << 20;
+/// Small files are sent together, until there is this much of them.
+const PIECE_BYTES: usize = 128 << 10;
+/// How many pieces may await their receipts, so that a slow reader of those slows the sending.
+const UNANSWERED_PIECES_MAX: usize = 64;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -41,13 +49,29 @@ pub(crate) struct Options {
     idempotency_key: Option<String>,
 }
 
-type File = (PathBuf, Vec<u8>);
+/// The line before a document's bytes.
+#[derive(Serialize)]
+struct Heading<'a> {
+    length: usize,
+    source: Option<Cow<'a, str>>,
+    #[serde(flatten)]
+    options: &'a Shared,
+}
+
+/// What all the documents have in common.
+#[derive(Serialize)]
+struct Shared {
+    meta: BTreeMap<String, String>,
+    ttl: Option<String>,
+    replaces: Vec<DocumentId>,
+    idempotency_key: Option<String>,
+}
 
 #[derive(Deserialize)]
-#[serde(untagged)]
-enum Answer {
-    Published(Receipt),
-    Refused(Refusal),
+struct Refusal {
+    error: netx::Error,
+    #[serde(default)]
+    fatal: bool,
 }
 
 #[derive(Serialize)]
@@ -58,38 +82,60 @@ struct Row<'a> {
 }
 
 pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
-    for (place, (key, _)) in options.meta.iter().enumerate() {
-        ensure!(
-            options.meta[..place].iter().all(|(earlier, _)| earlier != key),
-            "--meta {key} is given twice"
-        );
+    let Options { paths, meta: labels, ttl, replaces, idempotency_key } = options;
+    let mut meta = BTreeMap::new();
+    for (key, value) in labels {
+        ensure!(meta.insert(key.clone(), value).is_none(), "--meta {key} is given twice");
     }
-    let inputs = inputs::read_all(options.paths.clone(), client.status().await?.document_bytes_max);
-    let options_bytes = serde_json::to_vec(&options.publication(Default::default()))?.len();
-    let (sender, mut batches) = mpsc::channel(1);
-    let reading = tokio::task::spawn_blocking(move || read_ahead(inputs, options_bytes, &sender));
+    let shared = Shared { meta, ttl: ttl.map(|ttl| ttl.to_string()), replaces, idempotency_key };
+    let inputs = inputs::read_all(paths, client.status().await?.document_bytes_max);
+    let (pieces, mut to_send) = mpsc::channel(1);
+    let (sent, mut unanswered) = mpsc::channel(UNANSWERED_PIECES_MAX);
+    let reading = tokio::task::spawn_blocking(move || read_ahead(inputs, &shared, &pieces, &sent));
+
+    // Standard input may take any time, so the request begins only when there is something to send.
+    let Some(mut paths) = unanswered.recv().await else { return Ok(reading.await?) };
+    let in_doubt = |path: &PathBuf| format!("{} and later files may be unpublished", inputs::shown(path));
+    let body = Body::wrap_stream(stream::poll_fn(move |cx| to_send.poll_recv(cx)).map(io::Result::Ok));
+    let reply = client.send(client.request(Method::POST, &["documents", "batch"]).body(body)).await;
+    let reply = reply.with_context(|| in_doubt(&paths[0]))?;
+    let mut answers = StreamReader::new(reply.bytes_stream().map_err(io::Error::other));
 
     let mut outcome = Outcome::Done;
-    while let Some(files) = batches.recv().await {
-        let paths: Vec<_> = files.iter().map(|(path, _)| path.clone()).collect();
-        let answers = options.send(files, client).await;
-        let answers = answers
-            .with_context(|| format!("{} and later files may be unpublished", inputs::shown(&paths[0])))?;
-        for (path, answer) in paths.iter().zip(answers) {
-            match answer {
-                Answer::Published(receipt) => {
+    loop {
+        for path in &paths {
+            match next_answer(&mut answers).await.with_context(|| in_doubt(path))? {
+                Ok(receipt) => {
                     let text =
                         format_args!("{}  matched {}  {}", receipt.id, receipt.matched, inputs::shown(path));
                     even_if_unread(
                         out.either(&Row { path: path.to_string_lossy(), receipt: &receipt }, text),
                     )?;
                 }
-                Answer::Refused(refusal) => outcome = inputs::complain(path, refusal.error),
+                Err(refusal) => outcome = inputs::complain(path, refusal),
             }
         }
         even_if_unread(out.flush())?;
+        match unanswered.recv().await {
+            Some(next) => paths = next,
+            None => return Ok(outcome.max(reading.await?)),
+        }
     }
-    Ok(outcome.max(reading.await?))
+}
+
+/// What became of one document. It fails if no more answers will come.
+async fn next_answer(answers: &mut (impl AsyncBufRead + Unpin)) -> Result<Result<Receipt, netx::Error>> {
+    let mut line = Vec::with_capacity(512);
+    let read = timeout(REPLY_WAIT, answers.read_until(b'\n', &mut line)).await;
+    read.map_err(|_| anyhow!("no answer from the node"))?.context("the node's answer broke off")?;
+    ensure!(line.ends_with(b"\n"), "the node's answer broke off");
+    if let Ok(receipt) = serde_json::from_slice(&line) {
+        return Ok(Ok(receipt));
+    }
+    match serde_json::from_slice(&line).context("cannot read the node's answer")? {
+        Refusal { error, fatal: true } => bail!(error),
+        Refusal { error, fatal: false } => Ok(Err(error)),
+    }
 }
 
 /// The job is to publish, so `netx pub DIR | head -1` still publishes everything.
@@ -97,69 +143,31 @@ fn even_if_unread(printed: Result<()>) -> Result<()> {
     printed.or_else(|error| if error.is::<Closed>() { Ok(()) } else { Err(error) })
 }
 
+/// Sends pieces of the request's body, each after the paths of the documents in it.
 fn read_ahead(
     inputs: impl Iterator<Item = Input>,
-    options_bytes: usize,
-    batches: &mpsc::Sender<Vec<File>>,
+    options: &Shared,
+    pieces: &mpsc::Sender<Vec<u8>>,
+    sent: &mpsc::Sender<Vec<PathBuf>>,
 ) -> Outcome {
-    let (mut outcome, mut batch, mut batch_bytes) = (Outcome::Done, Vec::new(), 0);
-    for Input { path, bytes } in inputs {
-        let Ok(bytes) = bytes.map_err(|cause| outcome = inputs::complain(&path, cause)) else { continue };
-        let size = bytes.len() + options_bytes;
-        if batch.len() == BATCH_DOCUMENTS_MAX || (!batch.is_empty() && batch_bytes + size > BATCH_BYTES_MAX) {
-            if batches.blocking_send(std::mem::take(&mut batch)).is_err() {
-                return Outcome::Failed;
-            }
-            batch_bytes = 0;
+    let (mut outcome, mut inputs) = (Outcome::Done, inputs.fuse());
+    loop {
+        let (mut piece, mut paths) = (Vec::new(), Vec::new());
+        while piece.len() < PIECE_BYTES
+            && let Some(Input { path, bytes }) = inputs.next()
+        {
+            let Ok(bytes) = bytes.map_err(|cause| outcome = inputs::complain(&path, cause)) else { continue };
+            let heading = Heading { length: bytes.len(), source: inputs::file_name(&path), options };
+            serde_json::to_writer(&mut piece, &heading).expect("a heading's keys are all text");
+            piece.push(b'\n');
+            piece.extend(bytes);
+            paths.push(path);
         }
-        batch_bytes += size;
-        batch.push((path, bytes));
-    }
-    if !batch.is_empty() && batches.blocking_send(batch).is_err() { Outcome::Failed } else { outcome }
-}
-
-impl Options {
-    async fn send(&self, mut files: Vec<File>, client: &Client) -> Result<Vec<Answer>> {
-        #[derive(Serialize)]
-        struct Batch {
-            documents: Vec<Publication>,
+        if paths.is_empty() {
+            return outcome;
         }
-        #[derive(Deserialize)]
-        struct Results {
-            results: Vec<Answer>,
-        }
-        if let Some(large) = files.pop_if(|(_, bytes)| bytes.len() > BATCH_BYTES_MAX) {
-            return Ok(vec![self.send_alone(large, client).await?]);
-        }
-        let batch = Batch { documents: files.into_iter().map(|file| self.publication(file)).collect() };
-        let Results { results } =
-            client.call(client.request(Method::POST, &["documents", "batch"]).json(&batch)).await?;
-        ensure!(results.len() == batch.documents.len(), "the node did not answer for each document");
-        Ok(results)
-    }
-
-    fn publication(&self, (path, bytes): File) -> Publication {
-        let publication =
-            self.meta.iter().fold(Publication::new(bytes), |so_far, (key, value)| so_far.meta(key, value));
-        let publication = self.replaces.iter().copied().fold(publication, Publication::replaces);
-        let publication = self.ttl.map(Into::into).into_iter().fold(publication, Publication::ttl);
-        let publication = self.idempotency_key.iter().fold(publication, Publication::idempotency_key);
-        inputs::file_name(&path).into_iter().fold(publication, Publication::source)
-    }
-
-    async fn send_alone(&self, (path, bytes): File, client: &Client) -> Result<Answer> {
-        let mut query: Vec<_> =
-            self.meta.iter().map(|(key, value)| (format!("meta.{key}"), value.clone())).collect();
-        query.extend(self.replaces.iter().map(|id| ("replaces".into(), id.to_string())));
-        query.extend(self.ttl.map(|ttl| ("ttl".into(), ttl.to_string())));
-        query.extend(inputs::file_name(&path).map(|name| ("source".into(), name.into())));
-        let mut request = client.request(Method::POST, &["documents"]).query(&query).body(bytes);
-        if let Some(key) = &self.idempotency_key {
-            request = request.header("Idempotency-Key", key.as_bytes());
-        }
-        match client.call(request).await {
-            Ok(receipt) => Ok(Answer::Published(receipt)),
-            Err(error) => error.downcast().map(|error| Answer::Refused(Refusal { error })),
+        if sent.blocking_send(paths).is_err() || pieces.blocking_send(piece).is_err() {
+            return Outcome::Failed;
         }
     }
 }
