@@ -1,0 +1,333 @@
+//! An overlay of nodes that run the production protocol, and all that can befall them.
+
+mod disk;
+mod kademlia;
+mod network;
+mod reader;
+mod tap;
+mod user;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use netx_dissemination::Dissemination;
+use netx_rendezvous::{Clock, Host, Rendezvous, Signal, micros};
+use netx_schemas::{Identity, NodeId};
+use netx_search::Search;
+use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use tokio::time::Instant;
+
+use self::{
+    disk::{Disk, Folder},
+    network::{Socket, Wires},
+};
+pub use self::{
+    network::{NetworkFault, Traffic},
+    user::{Failure, Publish, Subscribe},
+};
+use crate::history::{Doc, History, Life, NEVER, Node, Subscription, Time};
+
+/// What the wall clocks read when a run begins, skew aside: the start of 2026.
+const EPOCH: Duration = Duration::from_secs(1_767_225_600);
+
+/// A ticket names the inviter and this many of its peers, as the real one does.
+const TICKET_PEERS: usize = 3;
+
+/// What all nodes of a world have in common.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// The nodes' settings.
+    pub settings: netx_rendezvous::Settings,
+    /// How many others a node forwards a document to.
+    pub fanout: u16,
+    /// The one-way delay between the farthest nodes.
+    pub delay_max: Duration,
+    /// How far a node's clock may be ahead or behind.
+    pub skew_max: Duration,
+    /// How long the slowest disk takes to sync.
+    pub sync_time_max: Duration,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            settings: netx_rendezvous::Settings::default(),
+            fanout: 3,
+            delay_max: Duration::from_millis(80),
+            skew_max: Duration::from_secs(3600),
+            sync_time_max: Duration::from_millis(20),
+        }
+    }
+}
+
+/// The layers of a node that is up.
+#[derive(Clone)]
+pub struct Running {
+    /// Its shards.
+    pub rendezvous: Arc<Rendezvous>,
+    /// Its publications and subscriptions.
+    pub dissemination: Arc<Dissemination>,
+    /// Its queries.
+    pub search: Arc<Search>,
+}
+
+struct Machine {
+    identity: Identity,
+    clock: Clock,
+    disk: Disk,
+    running: Option<Running>,
+}
+
+/// A node's data folder as it once was.
+pub struct Backup {
+    node: Node,
+    taken: Time,
+    folder: Folder,
+    subscriptions: Vec<Subscription>,
+}
+
+impl Backup {
+    /// Whose it is.
+    pub fn node(&self) -> Node {
+        self.node
+    }
+}
+
+/// Names a fault, for mending it.
+#[derive(Clone, Copy, Debug)]
+pub struct FaultId(usize);
+
+/// A simulated overlay. Whatever is done through it goes into the history that the checker reads.
+pub struct World {
+    pub(crate) setup: Setup,
+    began: Instant,
+    machines: Mutex<Vec<Machine>>,
+    wires: Arc<Mutex<Wires>>,
+    full_disks: Mutex<BTreeMap<usize, Node>>,
+    random: Mutex<StdRng>,
+    pub(crate) history: Mutex<History>,
+    /// Raised when a node starts or departs.
+    pub(crate) changed: Signal,
+}
+
+/// Runs a story in a new world, on one thread and on paused time. The seed decides all that is random.
+pub fn simulate<T>(seed: u64, setup: Setup, story: impl AsyncFnOnce(&Arc<World>) -> T) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.expect("a runtime without I/O needs nothing of the system").block_on(async {
+        let mut random = StdRng::seed_from_u64(seed);
+        let world = Arc::new(World {
+            setup,
+            began: Instant::now(),
+            machines: Mutex::default(),
+            wires: Arc::new(Mutex::new(Wires::new(StdRng::from_rng(&mut random)))),
+            full_disks: Mutex::default(),
+            random: Mutex::new(random),
+            history: Mutex::default(),
+            changed: Signal::default(),
+        });
+        let outcome = story(&world).await;
+        // A running node's layers hold each other, and would outlive the run.
+        for node in world.up() {
+            world.crash(node).await;
+        }
+        outcome
+    })
+}
+
+impl World {
+    /// The true time, later at each call.
+    pub fn now(&self) -> Time {
+        let latest = &mut self.history.lock().latest;
+        *latest = self.began.elapsed().max(*latest + Duration::from_nanos(1));
+        *latest
+    }
+
+    /// A generator of its own for the caller.
+    pub fn random(&self) -> StdRng {
+        StdRng::from_rng(&mut *self.random.lock())
+    }
+
+    /// Starts a new node, on a ticket from `sponsor` unless it founds the overlay.
+    pub fn join(self: &Arc<Self>, sponsor: Option<Node>) -> Node {
+        let (mut random, began) = (self.random(), self.began);
+        let identity = Identity::from_secret(random.random());
+        let start = EPOCH - self.setup.skew_max + self.setup.skew_max.mul_f64(random.random_range(0.0..2.0));
+        let (id, node) = (identity.id(), self.machines.lock().len());
+        self.machines.lock().push(Machine {
+            identity,
+            clock: Clock::new(move || micros(start + began.elapsed())),
+            disk: Disk::new(self.setup.sync_time_max.mul_f64(random.random())),
+            running: None,
+        });
+        let life = Life { id, runs: Vec::new(), has_departed: false, forgotten: Vec::new() };
+        self.history.lock().nodes.push(life);
+        self.wires.lock().add(id, self.setup.delay_max);
+        sponsor.into_iter().for_each(|sponsor| self.wires.lock().invite(node, sponsor, TICKET_PEERS));
+        self.start(node);
+        node
+    }
+
+    /// Founds an overlay of so many nodes, each invited by an earlier one.
+    pub async fn populate(self: &Arc<Self>, nodes: usize) {
+        let mut random = self.random();
+        for node in 0..nodes {
+            self.join((node > 0).then(|| random.random_range(0..node)));
+            tokio::time::sleep(2 * self.setup.delay_max).await;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+
+    /// Starts a node that is down, from its disk.
+    pub fn start(self: &Arc<Self>, node: Node) {
+        tracing::info!(node, id = ?self.id(node), "starts");
+        let host = {
+            let machine = &self.machines.lock()[node];
+            assert!(machine.running.is_none(), "node {node} is up");
+            Host {
+                identity: machine.identity.clone(),
+                network: Arc::new(Socket::new(&self.wires, node)),
+                store: machine.disk.mount(),
+                clock: machine.clock.clone(),
+                seed: self.random().random(),
+            }
+        };
+        let settings = netx_dissemination::Settings { fanout: self.setup.fanout, ..Default::default() };
+        let rendezvous = Rendezvous::start(host, self.setup.settings).expect("the shards load");
+        let dissemination = Dissemination::start(&rendezvous, settings).expect("the logs load");
+        let search = Search::start(&dissemination);
+        self.wires.lock().stations[node].handler = Some(rendezvous.handler());
+        self.machines.lock()[node].running = Some(Running { rendezvous, dissemination, search });
+        let now = self.now();
+        self.history.lock().nodes[node].runs.push(now..NEVER);
+        self.resume_readers(node);
+        self.changed.raise();
+    }
+
+    /// Cuts a node's power.
+    pub async fn crash(&self, node: Node) {
+        tracing::info!(node, "crashes");
+        let Some(running) = self.machines.lock()[node].running.take() else { return };
+        self.wires.lock().unplug(node);
+        self.machines.lock()[node].disk.crash(&mut self.random());
+        let now = self.now();
+        self.history.lock().nodes[node].runs.last_mut().expect("it was up").end = now;
+        running.rendezvous.stop().await;
+    }
+
+    /// Crashes a node for good.
+    pub async fn depart(&self, node: Node) {
+        self.crash(node).await;
+        tracing::info!(node, "departs");
+        self.history.lock().nodes[node].has_departed = true;
+        self.end_subscriptions(node);
+        self.changed.raise();
+    }
+
+    /// Ends a node's subscriptions as of its going down, and returns when that was.
+    fn end_subscriptions(&self, node: Node) -> Time {
+        let history = &mut *self.history.lock();
+        let down = history.nodes[node].runs.last().expect("it has run").end;
+        let own = history.subscriptions.iter_mut().filter(|it| it.node == node);
+        own.for_each(|subscription| subscription.ended = subscription.ended.min(down));
+        down
+    }
+
+    /// Copies a node's data folder. No request to subscribe or unsubscribe may be under way there.
+    pub fn back_up(&self, node: Node) -> Backup {
+        tracing::info!(node, "is backed up");
+        let (taken, folder) = (self.now(), self.machines.lock()[node].disk.back_up());
+        let history = self.history.lock();
+        let open = history.subscriptions.iter().filter(|it| it.node == node && it.ended == NEVER);
+        Backup { node, taken, folder, subscriptions: open.cloned().collect() }
+    }
+
+    /// Crashes a node and starts it on an old copy of its data folder.
+    pub async fn restore(self: &Arc<Self>, Backup { node, taken, folder, subscriptions }: Backup) {
+        self.crash(node).await;
+        tracing::info!(node, "is restored");
+        self.machines.lock()[node].disk.restore(folder);
+        let (down, now) = (self.end_subscriptions(node), self.now());
+        {
+            let history = &mut *self.history.lock();
+            history.nodes[node].forgotten.push(taken..down);
+            for statement in history.statements.iter_mut().filter(|it| it.publisher == node) {
+                if statement.attempt.answered.is_none_or(|answered| answered > taken) {
+                    statement.rolled_back.get_or_insert(down);
+                }
+            }
+            let restored = subscriptions.into_iter().map(|it| Subscription { restored: Some(now), ..it });
+            history.subscriptions.extend(restored);
+        }
+        self.start(node);
+    }
+
+    fn disturb(&self) -> usize {
+        let (now, disturbances) = (self.now(), &mut self.history.lock().disturbances);
+        disturbances.push(now..NEVER);
+        disturbances.len() - 1
+    }
+
+    /// Breaks the network.
+    pub fn inject(&self, fault: NetworkFault) -> FaultId {
+        let id = self.disturb();
+        tracing::info!(id, ?fault, "injected");
+        self.wires.lock().faults.insert(id, fault);
+        FaultId(id)
+    }
+
+    /// Fills a node's disk, down to its reserve and `room_bytes`.
+    pub fn fill_disk(&self, node: Node, room_bytes: u64) -> FaultId {
+        let id = self.disturb();
+        tracing::info!(id, node, "its disk is full");
+        self.machines.lock()[node].disk.leave_room(Some(room_bytes));
+        self.full_disks.lock().insert(id, node);
+        FaultId(id)
+    }
+
+    /// Ends a fault.
+    pub fn mend(&self, FaultId(id): FaultId) {
+        tracing::info!(id, "mended");
+        self.wires.lock().faults.remove(&id);
+        if let Some(node) = self.full_disks.lock().remove(&id) {
+            self.machines.lock()[node].disk.leave_room(None);
+        }
+        let now = self.now();
+        self.history.lock().disturbances[id].end = now;
+    }
+
+    /// The nodes that are up.
+    pub fn up(&self) -> Vec<Node> {
+        let machines = self.machines.lock();
+        (0..machines.len()).filter(|&node| machines[node].running.is_some()).collect()
+    }
+
+    /// The layers of a node, if it is up.
+    pub fn running(&self, node: Node) -> Option<Running> {
+        self.machines.lock()[node].running.clone()
+    }
+
+    /// A node's public key.
+    pub fn id(&self, node: Node) -> NodeId {
+        self.history.lock().nodes[node].id
+    }
+
+    /// What a node has sent and received, over all its runs.
+    pub fn traffic(&self, node: Node) -> Traffic {
+        self.wires.lock().stations[node].traffic
+    }
+
+    /// The bytes of the rows on a node's disk.
+    pub fn disk_bytes(&self, node: Node) -> u64 {
+        self.machines.lock()[node].disk.bytes()
+    }
+
+    /// When each readable copy of each document reached each node.
+    pub fn copies(&self) -> BTreeMap<(Node, Doc), Vec<Time>> {
+        self.wires.lock().tap.copies.clone()
+    }
+
+    /// A hash of every message so far, with its ends and its time of arrival.
+    pub fn fingerprint(&self) -> blake3::Hash {
+        self.wires.lock().tap.fingerprint.finalize()
+    }
+}

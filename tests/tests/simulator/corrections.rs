@@ -1,0 +1,69 @@
+//! Documents that are replaced, withdrawn or run out.
+
+use std::time::Duration;
+
+use netx_dissemination::EventKind;
+use netx_tests::{Publish, Setup};
+
+use crate::{found, publish, story, subscribe, wait};
+
+#[test]
+fn a_cancellation_reaches_those_who_got_the_severe_alert_though_it_does_not_match() {
+    story(6, Setup::default(), async |world| {
+        let severe = "/alert[severity = 'Extreme' or severity = 'Severe']";
+        subscribe(world, 1, "s", severe).await;
+        let warning =
+            publish(world, 0, "<alert><severity>Extreme</severity><event>Tsunami</event></alert>").await;
+        wait(30).await;
+        subscribe(world, 2, "s", severe).await;
+        world.crash(0).await;
+        world.start(0);
+        let cancellation =
+            world.document("<alert><msgType>Cancel</msgType><severity>Unknown</severity></alert>");
+        world.publish(0, cancellation, Publish { replaces: vec![warning], ttl: None }).await.unwrap();
+        wait(2).await;
+        assert_eq!(world.received(1, "s"), [warning, cancellation]);
+        assert!(world.received(2, "s").is_empty());
+        assert_eq!(found(world, 3, "/alert").await, [cancellation]);
+    });
+}
+
+#[test]
+fn a_withdrawal_reaches_a_subscriber_that_was_away() {
+    story(6, Setup::default(), async |world| {
+        subscribe(world, 1, "s", "/alert").await;
+        let document = publish(world, 0, "<alert/>").await;
+        wait(2).await;
+        world.crash(1).await;
+        world.withdraw(0, document).await.unwrap();
+        world.stop(0).await;
+        world.start(1);
+        wait(15).await;
+        let notice = EventKind::Withdrawn { id: world.document_id(document), publisher: world.id(0) };
+        assert_eq!(world.events(1, "s").into_iter().skip(1).map(|it| it.kind).collect::<Vec<_>>(), [notice]);
+        assert!(found(world, 2, "/alert").await.is_empty());
+    });
+}
+
+#[test]
+fn an_expired_document_is_neither_delivered_nor_found() {
+    story(6, Setup::default(), async |world| {
+        subscribe(world, 1, "s", "/alert").await;
+        world.crash(1).await;
+        let [brief, lasting] =
+            [30, 3000].map(|seconds| (world.document("<alert/>"), Duration::from_secs(seconds)));
+        for (document, ttl) in [brief, lasting] {
+            world.publish(0, document, Publish { ttl: Some(ttl), replaces: Vec::new() }).await.unwrap();
+        }
+        wait(10).await;
+        assert_eq!(found(world, 2, "/alert").await, [brief.0, lasting.0]);
+        wait(22).await;
+        assert_eq!(found(world, 2, "/alert").await, [lasting.0]);
+        assert!(world.get(2, brief.0).await.is_err());
+        // So that it is the mailbox's copy that must be known to be stale.
+        world.crash(0).await;
+        world.start(1);
+        wait(15).await;
+        assert_eq!(world.received(1, "s"), [lasting.0]);
+    });
+}

@@ -1,0 +1,50 @@
+//! The production protocol in the simulator: random runs, and scripted stories of known failures.
+
+mod absence;
+mod corrections;
+mod delivery;
+mod random;
+mod shards;
+
+use std::{sync::Arc, time::Duration};
+
+use netx_tests::{Doc, Node, Publish, RESUMPTION, Setup, Subscribe, World, simulate};
+use tokio::time::sleep;
+
+/// Runs a story among so many nodes under a few seeds, and has the checker go over each run as well.
+fn story(nodes: usize, setup: Setup, script: impl AsyncFn(&Arc<World>)) {
+    for seed in 0..3 {
+        println!("seed {seed}");
+        let report = simulate(seed, setup.clone(), async |world| {
+            world.populate(nodes).await;
+            script(world).await;
+            sleep(RESUMPTION).await;
+            world.check().await
+        });
+        assert_eq!(report.violations, [""; 0]);
+    }
+}
+
+/// Lets simulated time pass.
+async fn wait(seconds: u64) {
+    sleep(Duration::from_secs(seconds)).await;
+}
+
+async fn subscribe(world: &Arc<World>, node: Node, name: &str, xpath: &str) {
+    world.subscribe(node, name, xpath, Subscribe::default()).await.unwrap();
+}
+
+async fn publish(world: &World, node: Node, xml: &str) -> Doc {
+    let document = world.document(xml);
+    world.publish(node, document, Publish::default()).await.unwrap();
+    document
+}
+
+/// The documents that a query finds, in the order of writing.
+async fn found(world: &World, node: Node, xpath: &str) -> Vec<Doc> {
+    let (hits, _) = world.query(node, xpath).await.unwrap();
+    let document = |id| (0..).find(|&document| world.document_id(document) == id).unwrap();
+    let mut documents: Vec<_> = hits.into_iter().map(|hit| document(hit.id)).collect();
+    documents.sort_unstable();
+    documents
+}

@@ -1,0 +1,84 @@
+//! Shards outlast their holders, and what was removed from them stays removed.
+
+use netx_tests::{Node, Publish, Setup, World};
+
+use crate::{found, publish, story, subscribe, wait};
+
+fn records_held(world: &World, nodes: impl IntoIterator<Item = Node>) -> usize {
+    nodes.into_iter().map(|node| world.running(node).unwrap().rendezvous.status().records_held).sum()
+}
+
+#[test]
+fn newcomers_take_shards_over_and_three_copies_remain() {
+    story(3, Setup::default(), async |world| {
+        subscribe(world, 1, "s", "/order").await;
+        let document = publish(world, 0, "<alert/>").await;
+        wait(5).await;
+        let copies = records_held(world, 0..3);
+        assert_eq!(copies, 3 * records_held(world, [2]));
+        for _ in 0..9 {
+            world.join(Some(2));
+        }
+        wait(15).await;
+        assert_eq!(records_held(world, 0..12), copies);
+        assert!(records_held(world, 3..12) > 0);
+        assert_eq!(found(world, 11, "/alert").await, [document]);
+    });
+}
+
+#[test]
+fn an_absent_nodes_subscription_survives_the_loss_of_all_its_holders_one_by_one() {
+    story(6, Setup::default(), async |world| {
+        subscribe(world, 0, "s", "/alert").await;
+        world.crash(0).await;
+        for holder in 1..6 {
+            world.join(Some(holder));
+            wait(15).await;
+            world.depart(holder).await;
+        }
+        let document = world.document("<alert/>");
+        assert_eq!(world.publish(10, document, Publish::default()).await.unwrap().matched, 1);
+    });
+}
+
+#[test]
+fn authors_announce_again_when_all_holders_are_lost_at_once() {
+    story(12, Setup::default(), async |world| {
+        subscribe(world, 0, "s", "/order").await;
+        let stored = publish(world, 1, "<alert/>").await;
+        wait(5).await;
+        for holder in (2..12).filter(|&node| records_held(world, [node]) > 0).collect::<Vec<_>>() {
+            world.depart(holder).await;
+        }
+        let newcomer = world.join(Some(0));
+        wait(15).await;
+        assert_eq!(found(world, newcomer, "/alert").await, [stored]);
+        let order = publish(world, newcomer, "<order/>").await;
+        wait(5).await;
+        assert_eq!(world.received(0, "s"), [order]);
+    });
+}
+
+#[test]
+fn holders_that_missed_a_removal_do_not_bring_it_back() {
+    story(8, Setup::default(), async |world| {
+        subscribe(world, 0, "s", "/alert").await;
+        let document = publish(world, 1, "<alert/>").await;
+        wait(5).await;
+        for holder in 2..6 {
+            world.crash(holder).await;
+        }
+        world.withdraw(1, document).await.unwrap();
+        world.unsubscribe(0, "s").await.unwrap();
+        wait(15).await;
+        // The authors are not there to put the stale holders right.
+        world.crash(0).await;
+        world.crash(1).await;
+        (2..6).for_each(|holder| world.start(holder));
+        wait(15).await;
+        assert_eq!(world.query(2, "/alert").await, Ok((Vec::new(), true)));
+        let newcomer = world.join(Some(2));
+        let receipt = world.publish(newcomer, world.document("<alert/>"), Publish::default()).await.unwrap();
+        assert_eq!(receipt.matched, 0);
+    });
+}
