@@ -2,6 +2,8 @@
 
 mod bulk;
 mod commands;
+#[path = "../common/mod.rs"]
+mod common;
 mod http;
 mod library;
 mod offline;

@@ -1,18 +1,12 @@
-use std::{
-    ffi::OsStr,
-    io::Write,
-    path::Path,
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::{path::Path, time::Duration};
 
 use netx::{Config, Document, Event, Events, Node, Server, ServerConfig};
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::common::PATIENCE;
+pub(crate) use crate::common::{Ran, command, run};
 
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.expect("timed out")
@@ -110,13 +104,6 @@ pub(crate) fn folder_with(files: &[(&str, &str)]) -> TempDir {
     folder
 }
 
-#[derive(Debug)]
-pub(crate) struct Ran {
-    pub(crate) status: i32,
-    pub(crate) stdout: String,
-    pub(crate) stderr: String,
-}
-
 impl Ran {
     pub(crate) fn result(&self) -> (i32, &str) {
         (self.status, &self.stdout)
@@ -126,26 +113,4 @@ impl Ran {
     pub(crate) fn assert_fails(&self, cause: &str) {
         assert!(self.status == 2 && self.stderr.contains(cause), "expected {cause:?} in {self:?}");
     }
-}
-
-pub(crate) fn command(folder: &Path, words: &[impl AsRef<OsStr>]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_netx"));
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("NETX_")) {
-        command.env_remove(name);
-    }
-    command
-        .current_dir(folder)
-        .args(words)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    command
-}
-
-pub(crate) fn run(mut command: Command, input: &[u8]) -> Ran {
-    let mut child = command.spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

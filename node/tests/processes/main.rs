@@ -1,0 +1,14 @@
+//! Overlays of real `netx node` processes, driven by the commands, under signals and partitions.
+
+#![cfg(unix)]
+
+mod absence;
+#[path = "../common/mod.rs"]
+mod common;
+mod crashes;
+#[cfg(target_os = "linux")]
+mod partition;
+mod rejoining;
+mod support;
+mod ticks;
+mod trees;
