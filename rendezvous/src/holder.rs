@@ -31,8 +31,12 @@ pub(crate) const WATCH_WAIT: Duration = Duration::from_secs(5);
 /// finding it after the fact; a dead one costs this once.
 const WATCHERS_WAIT: Duration = Duration::from_millis(500);
 
-/// How long a search waits for a new holder to catch up before it answers "not ready".
-const CATCH_UP_WAIT: Duration = Duration::from_millis(1500);
+/// How long a search waits for a new holder to catch up before it answers "not ready". It is long enough
+/// to find a neighbour absent.
+const CATCH_UP_WAIT: Duration = Duration::from_secs(4);
+
+/// A neighbour that turns out absent makes room for another, which is asked in the next round.
+const CATCH_UP_ROUNDS: usize = 3;
 
 /// The most signatures that a reader may have arrivals sifted by.
 pub const SIEVE_MAX: usize = 16;
@@ -259,12 +263,14 @@ impl Shard {
         let shard = self.clone();
         self.overlay.tasks.spawn(async move {
             shard.overlay.locate(shard.key).await;
-            join_all(shard.owing_neighbours().into_iter().map(async |(neighbour, returns)| {
+            let ask = async |(neighbour, returns)| {
                 if shard.overlay.call(neighbour, &HandOver { shard: shard.key, author: None }).await.is_ok() {
                     shard.contents.lock().caught_up_with.insert(neighbour, returns);
                 }
-            }))
-            .await;
+            };
+            for _ in 0..CATCH_UP_ROUNDS {
+                join_all(shard.owing_neighbours().into_iter().map(ask)).await;
+            }
             shard.contents.lock().catching_up = false;
             shard.progressed.raise();
         });

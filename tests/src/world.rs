@@ -162,9 +162,14 @@ impl World {
         let life = Life { id, runs: Vec::new(), has_departed: false, forgotten: Vec::new() };
         self.history.lock().nodes.push(life);
         self.wires.lock().add(id, self.setup.delay_max);
-        sponsor.into_iter().for_each(|sponsor| self.wires.lock().invite(node, sponsor, TICKET_PEERS));
+        sponsor.into_iter().for_each(|sponsor| self.invite(node, sponsor));
         self.start(node);
         node
+    }
+
+    /// Gives a node that is down a ticket for its next start.
+    pub fn invite(&self, node: Node, sponsor: Node) {
+        self.wires.lock().invite(node, sponsor, TICKET_PEERS);
     }
 
     /// Founds an overlay of so many nodes, each invited by an earlier one.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use netx_rendezvous::StoreError;
+use netx_rendezvous::{Store, StoreError};
 use netx_schemas::{
     DocumentId, NodeId, Table,
     delivery::{GapReason, Publication, SubscriptionId},
@@ -68,18 +68,29 @@ pub(super) struct Heard {
 }
 
 const SEEN_DOCUMENT: &[u8] = b"d";
+const SEEN_WITHDRAWAL: &[u8] = b"w";
 
 impl Happening {
     /// The publication, and the row of [`Table::Seen`] that keeps this from happening twice.
     pub(super) fn seen(&self, subscription: SubscriptionId) -> Option<(About, Key)> {
         let (kind, about): (&[u8], _) = match *self {
             Self::Document { about, .. } => (SEEN_DOCUMENT, about),
-            Self::Withdrawn(about) => (b"w", about),
+            Self::Withdrawn(about) => (SEEN_WITHDRAWAL, about),
             Self::Overrun(about) => (b"o", about),
             Self::Gap(..) => return None,
         };
         Some((about, key(subscription).and(kind).and(about.id).and(about.publisher).and(about.number)))
     }
+}
+
+/// Whether a subscription has had notice that a publication was withdrawn.
+fn was_withdrawn(
+    store: &(dyn Store + 'static),
+    id: SubscriptionId,
+    about: About,
+) -> Result<bool, StoreError> {
+    let notices = key(id).and(SEEN_WITHDRAWAL).and(about.id).and(about.publisher);
+    Ok(store.raw_rows(Table::Seen, &notices, &key(about.number)).next().transpose()?.is_some())
 }
 
 /// A transaction on subscriptions' events.
@@ -129,6 +140,10 @@ impl Journal<'_, '_, '_> {
                 if subscription.distinct
                     && rows.has_prefix(Table::Seen, &key(id).and(SEEN_DOCUMENT).and(about.id))?
                 {
+                    return Ok(false);
+                }
+                // A parcel sealed before a withdrawal can be opened after its notice.
+                if is_late && was_withdrawn(&*self.change.rendezvous.overlay.store, id, about)? {
                     return Ok(false);
                 }
                 *late = is_late;

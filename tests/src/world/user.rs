@@ -6,12 +6,16 @@ use bytes::Bytes;
 use netx_dissemination::{Draft, PublishOptions, Receipt, SubscribeOptions, Subscribed};
 use netx_schemas::{DocumentId, pull::Hit};
 use netx_xpath::Limits;
+use tokio::time::timeout;
 
 use super::{Running, World, tap};
 use crate::history::{Act, Attempt, Doc, Document, NEVER, Node, SERIAL, Statement, Subscription, Term};
 
 /// Small, so that queries need several pages.
 const PAGE_HITS: usize = 7;
+
+/// As long as a real node gives itself.
+const HAND_OVER_WAIT: Duration = Duration::from_secs(10);
 
 /// A request came to no good end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -200,7 +204,9 @@ impl World {
     /// Stops a node the way that an operator does: it hands over first.
     pub async fn stop(&self, node: Node) {
         if let Some(Running { rendezvous, dissemination, .. }) = self.running(node) {
-            rendezvous.overlay.tasks.until_stopped(dissemination.hand_over()).await;
+            timeout(HAND_OVER_WAIT, rendezvous.overlay.tasks.until_stopped(dissemination.hand_over()))
+                .await
+                .ok();
         }
         self.crash(node).await;
     }

@@ -67,16 +67,13 @@ fn a_mailbox_outlasts_every_node_that_first_held_it() {
         world.crash(1).await;
         let document = publish(world, 0, "<alert/>").await;
         world.stop(0).await;
-        // The one node that the subscriber will still know. It comes back with an empty mailbox.
-        world.crash(2).await;
-        for holder in 3..6 {
+        for holder in 2..6 {
             world.join(Some(holder));
             wait(15).await;
             world.depart(holder).await;
         }
+        world.invite(1, 9);
         world.start(1);
-        wait(15).await;
-        world.start(2);
         wait(15).await;
         assert_eq!(world.received(1, "s"), [document]);
     });
@@ -138,7 +135,7 @@ fn both_ends_go_on_after_being_restored_from_backups() {
         let mut expected = vec![publish(world, 0, "<alert/>").await];
         wait(2).await;
         let backups = [world.back_up(1), world.back_up(0)];
-        publish(world, 0, "<alert/>").await;
+        expected.push(publish(world, 0, "<alert/>").await);
         for backup in backups {
             wait(2).await;
             world.restore(backup).await;

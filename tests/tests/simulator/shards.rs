@@ -1,6 +1,6 @@
 //! Shards outlast their holders, and what was removed from them stays removed.
 
-use netx_tests::{Node, Publish, Setup, World};
+use netx_tests::{Node, Setup, World};
 
 use crate::{found, publish, story, subscribe, wait};
 
@@ -36,8 +36,9 @@ fn an_absent_nodes_subscription_survives_the_loss_of_all_its_holders_one_by_one(
             wait(15).await;
             world.depart(holder).await;
         }
-        let document = world.document("<alert/>");
-        assert_eq!(world.publish(10, document, Publish::default()).await.unwrap().matched, 1);
+        publish(world, 10, "<alert/>").await;
+        wait(10).await;
+        assert_eq!(world.running(10).unwrap().dissemination.status().backlog, 1);
     });
 }
 
@@ -78,7 +79,8 @@ fn holders_that_missed_a_removal_do_not_bring_it_back() {
         wait(15).await;
         assert_eq!(world.query(2, "/alert").await, Ok((Vec::new(), true)));
         let newcomer = world.join(Some(2));
-        let receipt = world.publish(newcomer, world.document("<alert/>"), Publish::default()).await.unwrap();
-        assert_eq!(receipt.matched, 0);
+        publish(world, newcomer, "<alert/>").await;
+        wait(10).await;
+        assert_eq!(world.running(newcomer).unwrap().dissemination.status().backlog, 0);
     });
 }
