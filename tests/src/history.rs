@@ -84,8 +84,8 @@ pub(crate) struct Subscription {
     pub(crate) terms: Vec<Term>,
     /// When it was asked to end, or its node went down to lose its disk.
     pub(crate) ended: Time,
-    /// If it came back with a backup, when its node started on that.
-    pub(crate) restored: Option<Time>,
+    /// If it came back with a backup, when its node started on that, and the subscription that it was.
+    pub(crate) restored: Option<(Time, usize)>,
     pub(crate) inbox: Vec<Reading>,
     /// The highest acknowledgement that was answered.
     pub(crate) acknowledged: u64,

@@ -83,7 +83,7 @@ pub struct Backup {
     node: Node,
     taken: Time,
     folder: Folder,
-    subscriptions: Vec<Subscription>,
+    subscriptions: Vec<(usize, Subscription)>,
 }
 
 impl Backup {
@@ -242,8 +242,9 @@ impl World {
         tracing::info!(node, "is backed up");
         let (taken, folder) = (self.now(), self.machines.lock()[node].disk.back_up());
         let history = self.history.lock();
-        let open = history.subscriptions.iter().filter(|it| it.node == node && it.ended == NEVER);
-        Backup { node, taken, folder, subscriptions: open.cloned().collect() }
+        let open = history.subscriptions.iter().cloned().enumerate();
+        let open = open.filter(|(_, it)| it.node == node && it.ended == NEVER);
+        Backup { node, taken, folder, subscriptions: open.collect() }
     }
 
     /// Crashes a node and starts it on an old copy of its data folder.
@@ -260,7 +261,9 @@ impl World {
                     statement.rolled_back.get_or_insert(down);
                 }
             }
-            let restored = subscriptions.into_iter().map(|it| Subscription { restored: Some(now), ..it });
+            let restored = subscriptions
+                .into_iter()
+                .map(|(index, it)| Subscription { restored: Some((now, index)), ..it });
             history.subscriptions.extend(restored);
         }
         self.start(node);

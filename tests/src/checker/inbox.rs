@@ -50,7 +50,7 @@ pub(super) fn check(model: &Model<'_>, index: usize, report: &mut Report) {
             }
             (None, None) => {
                 let while_open =
-                    subscription.restored.unwrap_or_default() < owed && owed < subscription.ended;
+                    subscription.restored.unwrap_or_default().0 < owed && owed < subscription.ended;
                 report.tally.excused += usize::from(while_open);
             }
             (Some(_), _) => {}

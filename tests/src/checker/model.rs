@@ -65,7 +65,7 @@ impl<'a> Model<'a> {
                 model.matches.insert(&term.xpath, model.evaluate(&term.xpath));
             }
         }
-        model.visible = history.subscriptions.iter().map(|it| model.visible_through(it)).collect();
+        model.visible = history.subscriptions.iter().map(|it| model.allowed(it)).collect();
         model
     }
 
@@ -77,20 +77,17 @@ impl<'a> Model<'a> {
         self.documents.iter().map(matches).collect()
     }
 
-    /// Whether each statement may appear in a subscription.
+    /// Whether each statement may appear in a subscription. A publisher goes by a filter until it has had
+    /// the chance to hear that it has ended, also if it ended because a backup was restored.
     pub(super) fn allowed(&self, subscription: &Subscription) -> Vec<bool> {
-        self.reaching(subscription, |term, statement| {
-            statement.attempt.asked < subscription.term_end(term) + UNCERTAINTY
-        })
-    }
-
-    /// A publisher goes by a filter until it has had the chance to hear that it has ended.
-    fn visible_through(&self, subscription: &Subscription) -> Vec<bool> {
-        self.reaching(subscription, |term, statement| {
+        let own = self.reaching(subscription, |term, statement| {
             let ended = subscription.term_end(term).min(subscription.ended);
             let calm = self.history.calm(&[statement.publisher, subscription.node], ended, RESUMPTION);
             calm.is_none_or(|calm| statement.attempt.asked < calm + RESUMPTION)
-        })
+        });
+        let Some((_, original)) = subscription.restored else { return own };
+        let forgotten = self.allowed(&self.history.subscriptions[original]);
+        own.into_iter().zip(forgotten).map(|(own, forgotten)| own || forgotten).collect()
     }
 
     /// Whether each statement matches a term that had begun and `still_holds`, or corrects one that does.
@@ -200,7 +197,7 @@ impl<'a> Model<'a> {
         let withdrawn = withdrawals.filter(|it| it.corrects(statement)).map(|it| it.attempt.asked);
         let ends = withdrawn.chain(statement.rolled_back).chain([subscription.ended, statement.expiry().0]);
         let is_on_lost_disk =
-            subscription.restored.is_some_and(|restored| statement.attempt.asked < restored);
+            subscription.restored.is_some_and(|(restored, _)| statement.attempt.asked < restored);
         Some(calm + RESUMPTION).filter(|&deadline| !is_on_lost_disk && Some(deadline) < ends.min())
     }
 }
