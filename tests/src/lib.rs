@@ -7,12 +7,14 @@
 mod checker;
 mod corpus;
 mod history;
+mod log;
 mod scenario;
 mod workload;
 mod world;
 
 pub use checker::{RESUMPTION, Report, Tally};
 pub use history::{Doc, Node, Time};
+pub use log::print_log;
 pub use scenario::{Fault, Scenario};
 pub use world::{
     Backup, Failure, FaultId, NetworkFault, Publish, Running, Setup, Subscribe, Traffic, World, simulate,

@@ -100,6 +100,11 @@ impl Interests {
         arrivals
     }
 
+    /// Counts every followed shard as followed anew, since an earlier wait for it may have been given up.
+    pub(super) fn await_all(&mut self) {
+        self.unread.extend(self.following.keys());
+    }
+
     /// For each shard followed anew since the last call, a future that ends when it has been read.
     pub(super) fn take_unread(&mut self) -> Vec<BoxFuture<'static, ()>> {
         std::mem::take(&mut self.unread)

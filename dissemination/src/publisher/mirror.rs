@@ -68,7 +68,8 @@ pub(super) struct Mirror {
     overlay: Arc<Overlay>,
     limits: Limits,
     states: BTreeMap<TermId, State>,
-    /// The terms that are open and served.
+    /// The terms that are served. One that has ended stays until the next sweep, since a publication from
+    /// before its end may be logged and not yet routed.
     pub(super) live: Matcher<TermId>,
     pub(super) newcomers: Vec<Newcomer>,
     /// The nodes with a term here, and how many children each will take.
@@ -88,8 +89,6 @@ impl Mirror {
     fn admit(&mut self, &Row { id, mut state, ref terms }: &Row) {
         if let Some(terms) = terms {
             self.fanouts.insert(id.node, terms.fanout);
-        }
-        if let Some(terms) = terms.as_ref().filter(|_| !state.is_served || state.stage == Stage::Open) {
             let compiled = Filter::compile(&terms.filter, &self.limits);
             state.is_undecidable = compiled.is_err();
             let everything = |_| Filter::compile(&FilterSource::from("/*"), &Limits::default());
@@ -142,9 +141,7 @@ impl Mirror {
             return Ok(());
         };
         state.is_served = true;
-        if state.stage == Stage::Open {
-            self.live.insert(id, filter);
-        }
+        self.live.insert(id, filter);
         if let Some(row) = self.overlay.store.load::<Row>(Table::Mirror, &id.key())? {
             batch.put(Table::Mirror, id.key(), &Row { state: *state, ..row });
         }
@@ -178,6 +175,9 @@ impl Mirror {
         for (id, _) in self.states.extract_if(.., has_lapsed) {
             self.live.remove(&id);
             batch.delete(Table::Mirror, id.key());
+        }
+        for (id, _) in self.states.iter().filter(|(_, state)| matches!(state.stage, Stage::Ended(_))) {
+            self.live.remove(id);
         }
         self.fanouts.retain(|&node, _| {
             let from_node = self.states.range(TermId { node, subscription: 0, term: 0 }..);

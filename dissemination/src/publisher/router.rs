@@ -29,6 +29,9 @@ const BATCH_BYTES_MAX: usize = 1 << 20;
 /// How long a document waits for shards that it is the first to need. Profiles that come later still get it.
 const READING_WAIT: Duration = Duration::from_millis(500);
 
+/// A node that is about to stop has no later, so it waits until dead holders have been replaced.
+const LAST_READING_WAIT: Duration = Duration::from_secs(5);
+
 /// After a start, the mirror's leases are out of date until its shards have been read again.
 const MIRROR_GRACE: Duration = Duration::from_secs(60);
 
@@ -127,7 +130,8 @@ impl<'a> Router<'a> {
                 }
                 Request::Withdraw(id, reply) => self.withdraw(id, reply).await?,
                 Request::Flush(reply) => {
-                    self.read_new_shards().await?;
+                    self.interests.await_all();
+                    self.read_new_shards(LAST_READING_WAIT).await?;
                     while !self.cohorts.is_empty() {
                         self.catch_up().await?;
                     }
@@ -181,7 +185,7 @@ impl<'a> Router<'a> {
             };
             waiting.push(Waiting::Receipt { id, number, matched, reply });
         }
-        let read = self.read_new_shards().await;
+        let read = self.read_new_shards(READING_WAIT).await;
         self.waiting.extend(waiting);
         read?;
         self.route(entries, self.log.last).await
@@ -197,8 +201,8 @@ impl<'a> Router<'a> {
         self.route(notice?, self.log.last).await
     }
 
-    async fn read_new_shards(&mut self) -> Result<(), StoreError> {
-        let deadline = Instant::now() + READING_WAIT;
+    async fn read_new_shards(&mut self, wait: Duration) -> Result<(), StoreError> {
+        let deadline = Instant::now() + wait;
         loop {
             self.take_news()?;
             let unread = self.interests.take_unread();

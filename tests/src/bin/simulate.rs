@@ -1,22 +1,16 @@
 //! Runs many seeds of the simulator, or replays one with its log.
 
 use std::{
-    fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     process::ExitCode,
-    sync::{
-        OnceLock,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
 
 use clap::Parser;
-use netx_tests::{Fault, Scenario, Tally};
+use netx_tests::{Fault, Scenario, Tally, print_log};
 use parking_lot::Mutex;
-use tokio::time::Instant;
 use tracing::Level;
-use tracing_subscriber::fmt::format::Writer;
 
 /// Runs the protocol under random faults, and checks its promises.
 #[derive(Parser)]
@@ -50,23 +44,10 @@ struct Arguments {
     log: Option<Level>,
 }
 
-fn simulated_time(writer: &mut Writer<'_>) -> fmt::Result {
-    static BEGAN: OnceLock<Instant> = OnceLock::new();
-    write!(writer, "{:8.3}", BEGAN.get_or_init(Instant::now).elapsed().as_secs_f64())
-}
-
 fn main() -> ExitCode {
     let Arguments { seed: first, seeds, nodes, seconds, churn, faults, no_repair, jobs, log } =
         Arguments::parse();
-    if let Some(level) = log {
-        let timer: fn(&mut Writer<'_>) -> fmt::Result = simulated_time;
-        tracing_subscriber::fmt()
-            .with_max_level(level)
-            .with_timer(timer)
-            .with_target(false)
-            .with_ansi(false)
-            .init();
-    }
+    log.into_iter().for_each(print_log);
     let mut scenario = Scenario {
         nodes: nodes.into(),
         duration: Duration::from_secs(seconds.into()),

@@ -42,6 +42,24 @@ fn a_subscription_is_in_force_everywhere_the_moment_it_is_confirmed() {
 }
 
 #[test]
+fn a_filter_that_is_replaced_while_a_document_is_being_routed_still_gets_it() {
+    story(8, Setup::default(), async |world| {
+        for pause_ms in [10, 40, 80, 160] {
+            let (publisher, name) = (world.join(Some(0)), format!("s{pause_ms}"));
+            subscribe(world, 1, &name, "/alert").await;
+            let replacing = async {
+                tokio::time::sleep(Duration::from_millis(pause_ms)).await;
+                subscribe(world, 1, &name, "/order").await;
+            };
+            let (document, ()) =
+                futures::future::join(publish(world, publisher, "<alert/>"), replacing).await;
+            wait(5).await;
+            assert_eq!(world.received(1, &name).last(), Some(&document));
+        }
+    });
+}
+
+#[test]
 fn a_document_published_while_cut_off_reaches_a_subscription_that_it_could_not_see() {
     story(6, Setup::default(), async |world| {
         let cut = world.inject(NetworkFault::Partition(BTreeSet::from([0])));

@@ -13,6 +13,9 @@ use tokio::time::sleep;
 
 /// Runs a story among so many nodes under a few seeds, and has the checker go over each run as well.
 fn story(nodes: usize, setup: Setup, script: impl AsyncFn(&Arc<World>)) {
+    if let Some(level) = std::env::var("SIMULATOR_LOG").ok().and_then(|level| level.parse().ok()) {
+        netx_tests::print_log(level);
+    }
     for seed in 0..3 {
         println!("seed {seed}");
         let report = simulate(seed, setup.clone(), async |world| {
