@@ -127,4 +127,9 @@ pub(crate) const SHAPES: &[Shape] = &[
         filter: |_, _| "//info[event='E7' and magnitude > 9.9]".into(),
         document: |rng| alert(rng, FILTERS, 1),
     },
+    Shape {
+        name: "name and value as siblings",
+        filter: |_, n| format!("//parameter[name='p{}' and value='{}']", n % 10, n / 10),
+        document: |rng| alert(rng, FILTERS, 1),
+    },
 ];

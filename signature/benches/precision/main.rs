@@ -1,7 +1,9 @@
 //! How many candidates are matches, on your own documents and filters. Fails if a match is no candidate.
 //!
-//! `cargo bench -p netx-signature --bench precision -- FOLDER FILTERS...`, with absolute paths. A file of filters
-//! has one a line, bare or as JSON.
+//! `cargo bench -p netx-signature --bench precision -- FOLDER [FILTERS...]`, with absolute paths. A file of
+//! filters has one a line, bare or as JSON. The first row is of filters drawn from the documents themselves.
+
+mod twigs;
 
 use std::{collections::BTreeSet, error::Error, fs};
 
@@ -13,7 +15,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let Some((folder, lists)) = arguments.split_first() else {
-        println!("precision needs a folder of XML documents and a file of filters");
+        println!("precision needs a folder of XML documents");
         return Ok(());
     };
     let documents = read_documents(folder)?;
@@ -29,7 +31,12 @@ fn main() -> Result<()> {
         size(95)
     );
     println!("{:>8}{:>10}{:>8}{:>8}{:>16}", "filters", "matches", "push", "pull", "mean by filter");
-    lists.iter().try_for_each(|list| measure(&documents, &signatures, list))
+    measure(&documents, &signatures, "paths and equalities", &twigs::draw(&documents, 3000))?;
+    for list in lists {
+        let lines = Vec::from_iter(fs::read_to_string(list)?.lines().map(String::from));
+        measure(&documents, &signatures, list, &lines)?;
+    }
+    Ok(())
 }
 
 fn read_documents(folder: &str) -> Result<Vec<Document>> {
@@ -55,10 +62,9 @@ fn read_filter(line: &str) -> Result<Filter> {
     Ok(Filter::compile(&source, &Limits::default())?)
 }
 
-fn measure(documents: &[Document], signatures: &[DocumentSignature], list: &str) -> Result<()> {
+fn measure(documents: &[Document], signatures: &[DocumentSignature], list: &str, lines: &[String]) -> Result<()> {
     let context = Context { published_ms: 0, work_max: u64::MAX };
-    let text = fs::read_to_string(list)?;
-    let filters = text.lines().map(read_filter).collect::<Result<Vec<_>>>()?;
+    let filters = lines.iter().map(|line| read_filter(line)).collect::<Result<Vec<_>>>()?;
     let (mut profiles, mut stored, mut matcher) =
         (ProfileIndex::default(), DocumentIndex::default(), Matcher::default());
     signatures.iter().enumerate().for_each(|(key, signature)| stored.insert(key, signature));
@@ -73,7 +79,7 @@ fn measure(documents: &[Document], signatures: &[DocumentSignature], list: &str)
     for (number, (document, signature)) in documents.iter().zip(signatures).enumerate() {
         let (push, local) = (profiles.candidates(signature), matcher.matches(document, &context));
         pushed += push.len();
-        for (key, (filter, line)) in filters.iter().zip(text.lines()).enumerate() {
+        for (key, (filter, line)) in filters.iter().zip(lines).enumerate() {
             if filter.matches(document, &context)? {
                 matches[key] += 1;
                 let matched = local.binary_search_by_key(&key, |&(key, _)| key).is_ok();
