@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     feature::{Feature, Name, Position, Tag},
-    index::{PieceSet, Table},
+    index::{PieceSet, Sieve, Table},
 };
 
 /// One sort of feature that a name can have.
@@ -78,8 +78,7 @@ impl Wants {
 pub(crate) trait Vocabulary {
     fn wants(&self, name: Name) -> &Wants;
 
-    /// False only if no filter needs it.
-    fn may_want_piece(&self, piece: Feature) -> bool;
+    fn pieces(&self) -> Sieve<'_>;
 }
 
 /// What a signature holds that is stored or sent, for filters not yet known.
@@ -100,8 +99,8 @@ impl Vocabulary for Shareable {
         }
     }
 
-    fn may_want_piece(&self, _: Feature) -> bool {
-        false
+    fn pieces(&self) -> Sieve<'_> {
+        Sieve::EMPTY
     }
 }
 
@@ -156,8 +155,7 @@ impl Vocabulary for InUse {
         self.names.get(&name.tag()).map_or(&Wants::NOTHING, |name| &name.wants)
     }
 
-    #[inline]
-    fn may_want_piece(&self, piece: Feature) -> bool {
-        self.pieces.may_contain(piece)
+    fn pieces(&self) -> Sieve<'_> {
+        self.pieces.sieve()
     }
 }

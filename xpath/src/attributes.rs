@@ -9,7 +9,8 @@ use crate::{DocumentError, Limits};
 
 pub(crate) fn bound(text: &str, limits: &Limits) -> Result<(), DocumentError> {
     let bytes = text.as_bytes();
-    if memchr_iter(b'=', bytes).count().saturating_mul(bytes.len()) <= limits.comparisons_max() {
+    let is_few = |attributes: usize| attributes.saturating_mul(bytes.len()) <= limits.comparisons_max();
+    if is_few(bytes.len()) || is_few(memchr_iter(b'=', bytes).count()) {
         return Ok(());
     }
     // For each open element, the namespaces in scope outside it.

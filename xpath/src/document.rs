@@ -60,6 +60,12 @@ pub fn text(bytes: &[u8]) -> Result<String, DocumentError> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
+    // With no declaration, the decoder would search the whole text for the end of one.
+    if let [b'<', b'a'..=b'z' | b'A'..=b'Z', ..] = bytes
+        && let Ok(text) = str::from_utf8(bytes)
+    {
+        return Ok(text.into());
+    }
     // The decoder looks for the declaration at the very start. The white space is put back for the line numbers.
     let (space, rest) = bytes.split_at(bytes.iter().take_while(|&&byte| is_space(byte.into())).count());
     let mut text =

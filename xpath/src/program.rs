@@ -10,7 +10,8 @@ use crate::syntax::{Axis, Comparison, Function, Operator};
 pub(crate) struct Program {
     pub(crate) nodes: Box<[Node]>,
     pub(crate) strings: Box<str>,
-    pub(crate) patterns: Box<[Pattern]>,
+    /// Few filters have any, and the rest should pay one word.
+    pub(crate) patterns: Option<Box<Box<[Pattern]>>>,
 }
 
 /// A part of [`Program::strings`].
@@ -96,6 +97,10 @@ impl Node {
 }
 
 impl Program {
+    pub(crate) fn pattern(&self, index: u16) -> &Pattern {
+        &self.patterns.as_ref().expect("a call of matches() has its pattern")[usize::from(index)]
+    }
+
     #[inline]
     pub(crate) fn node(&self, index: u32) -> Node {
         self.nodes[index as usize]

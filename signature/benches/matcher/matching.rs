@@ -5,7 +5,8 @@ use rand::rngs::StdRng;
 
 use crate::{
     measure::{
-        CONTEXT, MILLION, Round, batch, compile, loaded, median, median_of, micros, parse, parsing, resident_bytes,
+        CONTEXT, MILLION, Round, batch, compile, loaded, median, median_of, micros, parse, parsing,
+        resident_bytes,
     },
     workload::{FILTERS, SHAPES, alert, zone_filter},
 };

@@ -75,4 +75,3 @@ pub(crate) fn median_of(rounds: &[Round], figure: impl Fn(&Round) -> f64) -> f64
 pub(crate) fn batch(count: usize, document: impl FnMut() -> String) -> Vec<String> {
     std::iter::repeat_with(document).take(count).collect()
 }
-

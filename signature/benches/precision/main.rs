@@ -5,12 +5,15 @@
 
 mod twigs;
 
-use std::{collections::BTreeSet, error::Error, fs};
+use std::{collections::BTreeSet, error::Error, fs, hint::black_box};
 
+use cpu_time::ThreadTime;
 use netx_signature::{DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex};
-use netx_xpath::{Context, Document, Filter, FilterSource, Limits};
+use netx_xpath::{Context, Document, Filter, FilterSource, Limits, roxmltree};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const CONTEXT: Context = Context { published_ms: 0, work_max: u64::MAX };
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
@@ -30,7 +33,10 @@ fn main() -> Result<()> {
         size(50),
         size(95)
     );
-    println!("{:>8}{:>10}{:>8}{:>8}{:>16}", "filters", "matches", "push", "pull", "mean by filter");
+    println!(
+        "{:>8}{:>10}{:>8}{:>8}{:>16}{:>12}",
+        "filters", "matches", "push", "pull", "mean by filter", "x parsing"
+    );
     measure(&documents, &signatures, "paths and equalities", &twigs::draw(&documents, 3000))?;
     for list in lists {
         let lines = Vec::from_iter(fs::read_to_string(list)?.lines().map(String::from));
@@ -62,8 +68,12 @@ fn read_filter(line: &str) -> Result<Filter> {
     Ok(Filter::compile(&source, &Limits::default())?)
 }
 
-fn measure(documents: &[Document], signatures: &[DocumentSignature], list: &str, lines: &[String]) -> Result<()> {
-    let context = Context { published_ms: 0, work_max: u64::MAX };
+fn measure(
+    documents: &[Document],
+    signatures: &[DocumentSignature],
+    list: &str,
+    lines: &[String],
+) -> Result<()> {
     let filters = lines.iter().map(|line| read_filter(line)).collect::<Result<Vec<_>>>()?;
     let (mut profiles, mut stored, mut matcher) =
         (ProfileIndex::default(), DocumentIndex::default(), Matcher::default());
@@ -77,10 +87,10 @@ fn measure(documents: &[Document], signatures: &[DocumentSignature], list: &str,
     }
     let (mut matches, mut pushed) = (vec![0; filters.len()], 0);
     for (number, (document, signature)) in documents.iter().zip(signatures).enumerate() {
-        let (push, local) = (profiles.candidates(signature), matcher.matches(document, &context));
+        let (push, local) = (profiles.candidates(signature), matcher.matches(document, &CONTEXT));
         pushed += push.len();
         for (key, (filter, line)) in filters.iter().zip(lines).enumerate() {
-            if filter.matches(document, &context)? {
+            if filter.matches(document, &CONTEXT)? {
                 matches[key] += 1;
                 let matched = local.binary_search_by_key(&key, |&(key, _)| key).is_ok();
                 if !(matched && push.binary_search(&key).is_ok() && pull[key].binary_search(&number).is_ok())
@@ -95,6 +105,29 @@ fn measure(documents: &[Document], signatures: &[DocumentSignature], list: &str,
     let mean =
         each.clone().map(|(&due, found)| due as f64 / found.len() as f64).sum::<f64>() / each.count() as f64;
     let (push, pull) = (due as f64 / pushed as f64, due as f64 / pulled as f64);
-    println!("{:8}{due:10}{push:8.3}{pull:8.3}{mean:16.3}  {list}", filters.len());
+    let cost = cost(&matcher, documents);
+    println!("{:8}{due:10}{push:8.3}{pull:8.3}{mean:16.3}{cost:12.2}  {list}", filters.len());
     Ok(())
+}
+
+/// The processor time of matching them all from their bytes, over that of roxmltree parsing them.
+fn cost(matcher: &Matcher<usize>, documents: &[Document]) -> f64 {
+    let parse = |xml: &str| {
+        let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+        black_box(roxmltree::Document::parse_with_options(xml, options).unwrap());
+    };
+    let seconds = |work: &dyn Fn(&str)| {
+        let start = ThreadTime::now();
+        documents.iter().for_each(|document| work(document.text()));
+        start.elapsed().as_secs_f64()
+    };
+    let mut ratios = [(); 9].map(|()| {
+        let matching = seconds(&|xml| {
+            let document = Document::parse(xml.as_bytes(), &Limits::default()).unwrap();
+            black_box(matcher.matches(&document, &CONTEXT));
+        });
+        matching / seconds(&parse)
+    });
+    ratios.sort_by(f64::total_cmp);
+    ratios[ratios.len() / 2]
 }

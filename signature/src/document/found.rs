@@ -110,18 +110,27 @@ impl<'a, V: Vocabulary> Found<'a, V> {
 
     /// The pieces inside.
     pub(super) fn scan(&mut self, name: Name, wants: &Wants, text: &Text) {
+        let sieve = self.vocabulary.pieces();
         for length in lengths(wants.inside, text.folded.len()) {
             let (mut window, mask) = (0, u64::MAX >> (64 - 8 * length));
-            for byte in text.folded.bytes() {
-                window = window << 8 | u64::from(byte);
-                self.piece(Feature::inside(name, window & mask));
-            }
+            let piece = |byte: &u8| {
+                window = window << 8 | u64::from(*byte);
+                Feature::inside(name, window & mask)
+            };
+            let pieces = text.folded.as_bytes().iter().map(piece);
+            pieces.filter(|&piece| sieve.may_contain(piece)).for_each(|piece| self.add_rare(piece));
         }
     }
 
-    #[inline]
+    /// Kept out of the loop that runs at every byte.
+    #[cold]
+    #[inline(never)]
+    fn add_rare(&mut self, piece: Feature) {
+        self.add(piece);
+    }
+
     fn piece(&mut self, piece: Feature) {
-        if self.vocabulary.may_want_piece(piece) {
+        if self.vocabulary.pieces().may_contain(piece) {
             self.add(piece);
         }
     }

@@ -11,8 +11,8 @@ use crate::{
     wants::Want,
 };
 
-/// `contains` is looked for in pieces of at most this many bytes, which fit a word.
-const INSIDE_BYTES_MAX: usize = 8;
+/// The lengths of the pieces that `contains` is looked for in. They fit a word, and each in use costs a pass.
+const INSIDE_BYTES: [usize; 6] = [8, 6, 4, 3, 2, 1];
 /// A long needle gives this many pieces from each end.
 const INSIDE_PIECES_MAX: usize = 3;
 /// `starts-with` and `ends-with` go by at most this many bytes.
@@ -22,6 +22,12 @@ impl Need<'_> {
     /// Its factor in a signature that is stored or sent, if it has one.
     pub(crate) fn factor(&self) -> Option<Feature> {
         factor(self.label.name, self.parent.map(|parent| parent.name), self.fact).map(|(_, factor)| factor)
+    }
+
+    /// A value is hashed with its name and its parent's, so it already says that the one is in the other.
+    fn implies_edge_of(&self, other: &Self) -> bool {
+        let names = |need: &Self| (need.label.name, need.parent.map(|parent| parent.name));
+        matches!(self.fact, Fact::Equals(_)) && self.key.is_none() && names(self) == names(other)
     }
 }
 
@@ -66,13 +72,14 @@ impl Draft {
     }
 
     fn add_pieces(&mut self, name: Name, position: Position, needle: &str) {
-        let (length_max, heads, tails) = match position {
-            Position::Start => (END_BYTES_MAX, 1, 0),
-            Position::Inside => (INSIDE_BYTES_MAX, INSIDE_PIECES_MAX, INSIDE_PIECES_MAX),
-            Position::End => (END_BYTES_MAX, 0, 1),
-        };
         let folded = fold(needle).into_bytes();
-        let length = folded.len().clamp(1, length_max);
+        let at_an_end = folded.len().clamp(1, END_BYTES_MAX);
+        let inside = INSIDE_BYTES.into_iter().find(|&length| length <= folded.len()).unwrap_or(1);
+        let (length, heads, tails) = match position {
+            Position::Start => (at_an_end, 1, 0),
+            Position::Inside => (inside, INSIDE_PIECES_MAX, INSIDE_PIECES_MAX),
+            Position::End => (at_an_end, 0, 1),
+        };
         let pieces = folded.rchunks_exact(length).take(tails).chain(folded.chunks_exact(length).take(heads));
         let want = Want::Piece(position, length as u8);
         self.factors.extend(pieces.map(|piece| (want, Feature::piece(name, position, piece))));
@@ -116,6 +123,7 @@ pub(crate) fn local_profile(needs: &[Need], mut uses: impl FnMut(Want, Feature))
         }
         match need.fact {
             Fact::Has(position, needle) => draft.add_pieces(name, position, needle),
+            Fact::Exists if needs.iter().any(|other| other.implies_edge_of(need)) => {}
             fact => draft.add(name, parent, fact),
         }
     }

@@ -2,7 +2,6 @@
 
 mod anchor_tree;
 mod documents;
-
 mod lcm_tree;
 mod pieces;
 mod profiles;
@@ -13,7 +12,7 @@ mod table;
 
 pub(crate) use anchor_tree::Profile;
 pub use documents::DocumentIndex;
-pub(crate) use pieces::PieceSet;
+pub(crate) use pieces::{PieceSet, Sieve};
 pub use profiles::ProfileIndex;
 pub(crate) use profiles::Profiles;
 pub(crate) use table::Table;

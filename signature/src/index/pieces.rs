@@ -34,15 +34,31 @@ fn bits(hash: u64) -> u64 {
     1 << (hash >> 20 & 63) | 1 << (hash >> 26 & 63) | 1 << (hash >> 32 & 63)
 }
 
+/// The test alone, small enough to stay in registers during a scan.
+#[derive(Clone, Copy)]
+pub(crate) struct Sieve<'a> {
+    words: &'a [u64],
+    shift: u32,
+}
+
+impl Sieve<'_> {
+    pub(crate) const EMPTY: Self = Self { words: &[0; 2], shift: 63 };
+
+    /// False only if no filter needs it.
+    #[inline]
+    pub(crate) fn may_contain(self, piece: Feature) -> bool {
+        let hash = hash(piece);
+        bits(hash) & !self.words[(hash >> self.shift) as usize] == 0
+    }
+}
+
 impl PieceSet {
     fn shift(&self) -> u32 {
         64 - self.words.len().trailing_zeros()
     }
 
-    #[inline]
-    pub(crate) fn may_contain(&self, piece: Feature) -> bool {
-        let hash = hash(piece);
-        bits(hash) & !self.words[(hash >> self.shift()) as usize] == 0
+    pub(crate) fn sieve(&self) -> Sieve<'_> {
+        Sieve { words: &self.words, shift: self.shift() }
     }
 
     pub(crate) fn add(&mut self, piece: Feature) {
@@ -89,7 +105,7 @@ mod tests {
         let mut set = PieceSet::default();
         (0..6000).chain(0..1000).for_each(|n| set.add(piece(n)));
         (0..3000).for_each(|n| set.remove(piece(n)));
-        assert!((0..1000).chain(3000..6000).all(|n| set.may_contain(piece(n))));
-        assert!((1000..3000).filter(|&n| set.may_contain(piece(n))).count() < 20);
+        assert!((0..1000).chain(3000..6000).all(|n| set.sieve().may_contain(piece(n))));
+        assert!((1000..3000).filter(|&n| set.sieve().may_contain(piece(n))).count() < 20);
     }
 }

@@ -10,7 +10,7 @@ use crate::{
 
 /// Profiles by their first interval. The second is kept at hand, which settles a box on the spot.
 #[derive(Default)]
-pub(super) struct RangeIndex(BTreeMap<Shelf, BTreeMap<(Rank, Id), Rest>>);
+pub(super) struct RangeIndex(BTreeMap<Shelf, Shelved>);
 
 /// Intervals of like width share a shelf, sorted by their lower end. Those that overlap a span are then within one
 /// run of it, and make up about half of that run or more.
@@ -24,50 +24,106 @@ struct Shelf {
     width: u32,
 }
 
-struct Rest {
+struct Entry {
+    /// The lower end comes first.
+    key: (Rank, Id),
     high: Rank,
     second: (Rank, Rank),
+}
+
+/// A page is halved when it has this many entries.
+const PAGE: usize = 64;
+
+/// Entries in order, in pages that are never empty. A search reads hundreds in a row, for which the nodes of a
+/// `BTreeMap` are too small.
+#[derive(Default)]
+struct Shelved {
+    pages: Vec<Vec<Entry>>,
+    /// The least key that each page after the first may have.
+    bounds: Vec<(Rank, Id)>,
+}
+
+impl Shelved {
+    fn page_of(&self, key: (Rank, Id)) -> usize {
+        self.bounds.partition_point(|&bound| bound <= key)
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        let page = self.page_of(entry.key);
+        let Some(entries) = self.pages.get_mut(page) else {
+            self.pages = vec![vec![entry]];
+            return;
+        };
+        entries.insert(entries.partition_point(|held| held.key < entry.key), entry);
+        if entries.len() == PAGE {
+            let upper = entries.split_off(PAGE / 2);
+            self.bounds.insert(page, upper[0].key);
+            self.pages.insert(page + 1, upper);
+        }
+    }
+
+    fn remove(&mut self, key: (Rank, Id)) {
+        let page = self.page_of(key);
+        let entries = &mut self.pages[page];
+        entries.retain(|entry| entry.key != key);
+        if entries.is_empty() {
+            self.pages.remove(page);
+            if !self.bounds.is_empty() {
+                self.bounds.remove(page.saturating_sub(1));
+            }
+        } else if entries.len() * 4 < entries.capacity() {
+            entries.shrink_to_fit();
+        }
+    }
+
+    /// The pages that may have a lower end from `least` to `most`.
+    fn between(&self, least: Rank, most: Rank) -> &[Vec<Entry>] {
+        &self.pages[self.page_of((least, 0))..=self.page_of((most, Id::MAX))]
+    }
 }
 
 fn mirror(interval: Interval, mirrored: bool) -> Interval {
     if mirrored { Interval { low: !interval.high, high: !interval.low, ..interval } } else { interval }
 }
 
-fn position(intervals: &[Interval]) -> (Shelf, Rank, Rest) {
+fn position(id: Id, intervals: &[Interval]) -> (Shelf, Entry) {
     let mirrored = intervals[0].low == Rank::MIN;
     let (first, second) = (mirror(intervals[0], mirrored), intervals.get(1).unwrap_or(&intervals[0]));
     let width = u32::MAX >> (first.width() | 1).leading_zeros();
     let shelf = Shelf { tag: first.tag, second_tag: second.tag, mirrored, width };
-    (shelf, first.low, Rest { high: first.high, second: (second.low, second.high) })
+    (shelf, Entry { key: (first.low, id), high: first.high, second: (second.low, second.high) })
 }
 
 impl RangeIndex {
     /// There is at least one interval.
     pub(super) fn insert(&mut self, id: Id, intervals: &[Interval]) {
-        let (shelf, low, rest) = position(intervals);
-        self.0.entry(shelf).or_default().insert((low, id), rest);
+        let (shelf, entry) = position(id, intervals);
+        self.0.entry(shelf).or_default().insert(entry);
     }
 
     pub(super) fn remove(&mut self, id: Id, intervals: &[Interval]) {
-        let (shelf, low, _) = position(intervals);
+        let (shelf, entry) = position(id, intervals);
         if let Some(shelved) = self.0.get_mut(&shelf) {
-            shelved.remove(&(low, id));
-            if shelved.is_empty() {
+            shelved.remove(entry.key);
+            if shelved.pages.is_empty() {
                 self.0.remove(&shelf);
             }
         }
     }
 
     pub(super) fn search(&self, spans: &Spans, found: &mut Vec<Id>) {
-        let mut search_shelf = |(shelf, shelved): (&Shelf, &BTreeMap<(Rank, Id), Rest>)| {
+        let mut search_shelf = |(shelf, shelved): (&Shelf, &Shelved)| {
             let (Some(span), Some(second_span)) = (spans.get(shelf.tag), spans.get(shelf.second_tag)) else {
                 return;
             };
             let span = mirror(span, shelf.mirrored);
-            let run = (span.low.saturating_sub_unsigned(shelf.width), 0)..=(span.high, Id::MAX);
-            for (&(_, id), &Rest { high, second }) in shelved.range(run) {
-                if (second.0 <= second_span.high) & (second.1 >= second_span.low) & (high >= span.low) {
-                    found.push(id);
+            let run = shelved.between(span.low.saturating_sub_unsigned(shelf.width), span.high);
+            for entries in run {
+                for &Entry { key: (low, id), high, second } in entries {
+                    let overlaps = (low <= span.high) & (high >= span.low);
+                    if overlaps & (second.0 <= second_span.high) & (second.1 >= second_span.low) {
+                        found.push(id);
+                    }
                 }
             }
         };
@@ -80,5 +136,41 @@ impl RangeIndex {
             }
             _ => self.0.iter().for_each(search_shelf),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_scan_while_pages_split_and_empty() {
+        let rng = &mut StdRng::seed_from_u64(1);
+        let interval = |rng: &mut StdRng| {
+            let low = rng.random_range(-100..100);
+            Interval { tag: 1, low, high: low + rng.random_range(0..8) }
+        };
+        let check = |index: &RangeIndex, held: &[(Id, Interval)], span: Interval| {
+            let mut found = Vec::new();
+            index.search(&Spans::of(vec![span]), &mut found);
+            let mut due = Vec::from_iter(held.iter().filter(|one| one.1.overlaps(&span)).map(|one| one.0));
+            found.sort_unstable();
+            due.sort_unstable();
+            assert_eq!(found, due);
+        };
+        let (mut index, mut held) = (RangeIndex::default(), Vec::new());
+        for id in 0..10 * PAGE as Id {
+            held.push((id, interval(rng)));
+            index.insert(id, &[held[id as usize].1]);
+            check(&index, &held, interval(rng));
+        }
+        while !held.is_empty() {
+            let (id, gone) = held.swap_remove(rng.random_range(0..held.len()));
+            index.remove(id, &[gone]);
+            check(&index, &held, interval(rng));
+        }
+        assert!(index.0.is_empty());
     }
 }

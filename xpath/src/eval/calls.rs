@@ -44,7 +44,7 @@ impl<'a> Evaluator<'a> {
         let Node::Parent { operation: Operation::Matches(index), .. } = call.node() else {
             unreachable!("the parser compiles every pattern")
         };
-        let pattern = &call.program.patterns[usize::from(index)];
+        let pattern = call.program.pattern(index);
         let mut caches = self.memo().patterns.borrow_mut();
         pattern.is_match(text, caches.entry(index).or_insert_with(|| pattern.cache().into()), &self.work)
     }

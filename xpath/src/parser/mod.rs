@@ -49,7 +49,7 @@ pub(crate) fn compile(source: &FilterSource, limits: &Limits) -> Result<Program>
     Ok(Program {
         nodes: out.nodes[..].into(),
         strings: out.strings[..].into(),
-        patterns: out.patterns.into(),
+        patterns: (!out.patterns.is_empty()).then(|| Box::new(out.patterns.into())),
     })
 }
 
