@@ -118,6 +118,18 @@ fn thousands_of_ranges_and_values_equal_a_scan() {
 }
 
 #[test]
+fn needles_of_every_length_are_found_at_every_place() {
+    let text = "The  Quick brown\tfox_jumps-over";
+    let mut matcher = Matcher::default();
+    for start in 0..text.len() {
+        for end in start + 1..=text.len() {
+            matcher.insert((start, end), compile(&format!("contains(/a, '{}')", &text[start..end])));
+        }
+    }
+    assert_eq!(matcher.matches(&parse(&format!("<a>{text}</a>")), &CONTEXT).len(), matcher.len());
+}
+
+#[test]
 fn an_overrun_is_reported_and_harms_no_other_filter() {
     let mut matcher = Matcher::default();
     matcher.insert(1, compile("//a[count(following::a[count(preceding::a) = -1]) = 1]"));
