@@ -17,8 +17,21 @@ pub struct Filter(pub(crate) FilterSource);
 impl Filter {
     /// Matches a document if the XPath's value there converts to true.
     pub fn new(xpath: impl Into<String>) -> Self {
-        let only = Expression { xpath: xpath.into(), namespaces: Default::default(), strict: false };
-        Self(FilterSource { any: vec![only] })
+        Self(Expression { xpath: xpath.into(), ..Expression::default() }.into())
+    }
+
+    /// Matches a document that meets a keyword query, such as `flood (warning OR watch) -test`.
+    pub fn words(query: &str) -> Self {
+        Self::new("").with_words(query)
+    }
+
+    /// Also asks for a keyword query, in each alternative that has none yet.
+    #[must_use]
+    pub fn with_words(mut self, query: &str) -> Self {
+        for expression in &mut self.0.any {
+            expression.words.get_or_insert_with(|| query.into());
+        }
+        self
     }
 
     /// Matches what any of `filters` does.

@@ -1,11 +1,13 @@
 //! From bytes to a tree.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use roxmltree::{Error, ParsingOptions};
 
 use crate::error::line_and_column;
 use crate::scalar::is_space;
+use crate::words::Text;
 use crate::{DocumentError, Limits, attributes, entities};
 
 type Tree<'a> = roxmltree::Document<'a>;
@@ -19,7 +21,7 @@ self_cell::self_cell!(
 );
 
 /// A well-formed XML document within the limits, which owns its text.
-pub struct Document(Parsed);
+pub struct Document(Parsed, OnceLock<Text>);
 
 impl Document {
     /// Reads `bytes` in their declared encoding. Nothing outside them is ever opened or fetched.
@@ -31,7 +33,8 @@ impl Document {
                 limits.document_bytes_max
             )));
         }
-        Parsed::try_new(decode(bytes)?, |text| build(text, limits)).map(Self)
+        Parsed::try_new(decode(bytes)?, |text| build(text, limits))
+            .map(|parsed| Self(parsed, OnceLock::new()))
     }
 
     /// The parsed tree.
@@ -42,6 +45,11 @@ impl Document {
     /// The decoded text without its XML declaration, as [`text`] gives it.
     pub fn text(&self) -> &str {
         self.tree().input_text()
+    }
+
+    /// Read when a keyword query first needs them.
+    pub(crate) fn words(&self) -> &Text {
+        self.1.get_or_init(|| Text::of(self))
     }
 }
 

@@ -35,6 +35,10 @@ pub fn explain(filter: &Filter, document: &Document, context: &Context) -> Resul
     let mut tracer = Tracer { evaluator: Evaluator::new(document, context), lines: Vec::new() };
     let traced = tracer.alternatives(filter.branches(), 0, |tracer, branch| {
         tracer.evaluator.strict = branch.strict;
+        if !tracer.evaluator.has_words(branch, document)? {
+            tracer.say(0, "its words do not meet the keyword query");
+            return Ok(());
+        }
         tracer.why(branch.expr, &[Item::ROOT], 0)
     });
     if let Err(Overrun) = traced {

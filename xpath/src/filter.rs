@@ -31,7 +31,7 @@ impl Filter {
         let mut evaluator = Evaluator::new(document, context);
         for branch in self.branches() {
             evaluator.strict = branch.strict;
-            if evaluator.boolean(branch.expr, Focus::ROOT)? {
+            if evaluator.boolean(branch.expr, Focus::ROOT)? && evaluator.has_words(branch, document)? {
                 return Ok(true);
             }
         }
@@ -42,10 +42,10 @@ impl Filter {
     pub fn branches(&self) -> impl Iterator<Item = Branch<'_>> + Clone {
         let (program, mut index) = (&*self.0, 0);
         std::iter::from_fn(move || {
-            let &Node::Branch { strict } = program.nodes.get(index as usize)? else { return None };
+            let &Node::Branch { strict, words } = program.nodes.get(index as usize)? else { return None };
             let expr = Expr { program, index: index + 1 };
             index = expr.index + expr.node().size();
-            Some(Branch { strict, expr })
+            Some(Branch { strict, expr, words: words.map(|index| program.query(index)) })
         })
     }
 }

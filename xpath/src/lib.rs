@@ -27,6 +27,7 @@ mod program;
 mod scalar;
 mod source;
 pub mod syntax;
+pub mod words;
 
 pub use document::{Document, text};
 pub use error::{DocumentError, FilterError, Overrun};

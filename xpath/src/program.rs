@@ -5,13 +5,20 @@
 
 use crate::pattern::Pattern;
 use crate::syntax::{Axis, Comparison, Function, Operator};
+use crate::words::Query;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Program {
     pub(crate) nodes: Box<[Node]>,
     pub(crate) strings: Box<str>,
     /// Few filters have any, and the rest should pay one word.
-    pub(crate) patterns: Option<Box<Box<[Pattern]>>>,
+    pub(crate) rare: Option<Box<Rare>>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Rare {
+    pub(crate) patterns: Box<[Pattern]>,
+    pub(crate) queries: Box<[Query]>,
 }
 
 /// A part of [`Program::strings`].
@@ -23,9 +30,10 @@ pub(crate) struct Span {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Node {
-    /// One alternative of the filter. Its expression follows.
+    /// One alternative of the filter. Its expression follows. `words` is an index in [`Rare::queries`].
     Branch {
         strict: bool,
+        words: Option<u32>,
     },
     /// `invariant` marks an expression in a predicate that has the same value for every node tested.
     Parent {
@@ -62,7 +70,7 @@ pub(crate) enum Operation {
     Arithmetic,
     Negate,
     Call(Function),
-    /// `matches()` with its index in [`Program::patterns`].
+    /// `matches()` with its index in [`Rare::patterns`].
     Matches(u16),
     AbsolutePath,
     RelativePath,
@@ -98,7 +106,11 @@ impl Node {
 
 impl Program {
     pub(crate) fn pattern(&self, index: u16) -> &Pattern {
-        &self.patterns.as_ref().expect("a call of matches() has its pattern")[usize::from(index)]
+        &self.rare.as_ref().expect("a call of matches() has its pattern").patterns[usize::from(index)]
+    }
+
+    pub(crate) fn query(&self, index: u32) -> &Query {
+        &self.rare.as_ref().expect("a branch with words has its query").queries[index as usize]
     }
 
     #[inline]

@@ -10,12 +10,14 @@ use crate::FilterError;
 /// One XPath, with what is needed to read it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Expression {
-    /// The XPath.
+    /// The XPath, which may be empty if there are `words`.
     pub xpath: String,
     /// The namespace URI of each prefix.
     pub namespaces: BTreeMap<String, String>,
     /// Whether to read it exactly as XPath 1.0 says.
     pub strict: bool,
+    /// A keyword query that a document must meet as well.
+    pub words: Option<String>,
 }
 
 /// A filter before it is compiled. It matches a document if any of its expressions does.
@@ -44,7 +46,7 @@ impl From<&str> for FilterSource {
 }
 
 impl FilterSource {
-    /// Reads `{"xpath": ..., "namespaces": ..., "strict": ...}` or `{"any": [filter, ...]}`.
+    /// Reads `{"xpath": ..., "namespaces": ..., "strict": ..., "words": ...}` or `{"any": [filter, ...]}`.
     pub fn from_json(json: &Value) -> Result<Self, FilterError> {
         let mut any = Vec::new();
         let mut pending = vec![json];
@@ -82,6 +84,9 @@ impl Expression {
         for (key, value) in fields {
             match key.as_str() {
                 "xpath" => expression.xpath = value.as_str().ok_or_else(|| must_be(key, "a string"))?.into(),
+                "words" => {
+                    expression.words = Some(value.as_str().ok_or_else(|| must_be(key, "a string"))?.into())
+                }
                 "strict" => {
                     expression.strict = value.as_bool().ok_or_else(|| must_be(key, "true or false"))?
                 }
@@ -91,19 +96,25 @@ impl Expression {
                 }
                 _ => {
                     return Err(FilterError::invalid(format_args!(
-                        r#"unknown field {key:?}; a filter has "xpath", "namespaces" and "strict", or "any""#
+                        r#"unknown field {key:?}; a filter has "xpath", "namespaces", "strict" and "words", or "any""#
                     )));
                 }
             }
         }
-        if !fields.contains_key("xpath") {
-            return Err(FilterError::invalid(r#"a filter needs the field "xpath" or "any""#));
+        if !fields.contains_key("xpath") && expression.words.is_none() {
+            return Err(FilterError::invalid(r#"a filter needs the field "xpath", "words" or "any""#));
         }
         Ok(expression)
     }
 
     fn to_json(&self) -> Value {
-        let mut json = json!({ "xpath": self.xpath });
+        let mut json = json!({});
+        if !self.xpath.is_empty() || self.words.is_none() {
+            json["xpath"] = json!(self.xpath);
+        }
+        if let Some(words) = &self.words {
+            json["words"] = json!(words);
+        }
         if !self.namespaces.is_empty() {
             json["namespaces"] = json!(self.namespaces);
         }

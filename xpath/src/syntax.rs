@@ -7,6 +7,7 @@
 pub use crate::function::Function;
 use crate::program::{ALL_PLAIN, Node, Operation, Program, Test};
 pub use crate::scalar::{is_space, number, string_value};
+use crate::words::Query;
 
 /// One alternative of a filter.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +16,8 @@ pub struct Branch<'a> {
     pub strict: bool,
     /// What must convert to true at the document node.
     pub expr: Expr<'a>,
+    /// A keyword query that the document must meet as well.
+    pub words: Option<&'a Query>,
 }
 
 /// An expression.

@@ -124,6 +124,7 @@ impl Random {
                 },
                 namespaces: [("p".into(), "urn:p".into())].into(),
                 strict: self.below(3) == 0,
+                words: None,
             };
             let source = FilterSource { any: (0..branches).map(&mut branch).collect() };
             // Relaxed mode refuses to order by a text that is no number.

@@ -23,7 +23,7 @@ use regex_automata::hybrid::dfa::Cache;
 pub(crate) use self::item::Item;
 use self::stream::TryAny;
 use crate::scalar::{self, number_text};
-use crate::syntax::{Expr, Kind, Operator, Type};
+use crate::syntax::{Branch, Expr, Kind, Operator, Type};
 use crate::{Context, Document, Overrun};
 
 type Result<T> = std::result::Result<T, Overrun>;
@@ -99,6 +99,13 @@ impl<'a> Evaluator<'a> {
             open_steps: Cell::new(0),
             memo: OnceCell::new(),
         }
+    }
+
+    /// Whether the document meets a branch's keyword query, if it has one.
+    pub(crate) fn has_words(&self, branch: Branch, document: &Document) -> Result<bool> {
+        branch
+            .words
+            .map_or(Ok(true), |query| query.matches_within(document, &mut |units| self.work.spend(units)))
     }
 
     /// `boolean(expr)`

@@ -12,8 +12,9 @@ use std::ops::BitOrAssign;
 
 use crate::lexer::{Lexer, Token};
 use crate::pattern::{PATTERN_BYTES_MAX, Pattern};
-use crate::program::{Node, Operation, Program, Span};
+use crate::program::{Node, Operation, Program, Rare, Span};
 use crate::syntax::{Comparison, Operator, Type, number};
+use crate::words::Query;
 use crate::{Expression, FilterError, FilterSource, Limits};
 
 type Result<T> = std::result::Result<T, FilterError>;
@@ -26,10 +27,12 @@ pub(crate) fn compile(source: &FilterSource, limits: &Limits) -> Result<Program>
         nodes: Vec::with_capacity(32),
         strings: String::with_capacity(128),
         patterns: Vec::new(),
+        queries: Vec::new(),
         pattern_bytes_left: PATTERN_BYTES_MAX,
     };
     for expression in &source.any {
-        let xpath = &expression.xpath;
+        let is_words_alone = expression.words.is_some() && expression.xpath.is_empty();
+        let xpath = if is_words_alone { "true()" } else { &expression.xpath };
         if xpath.len() > limits.xpath_bytes_max {
             return Err(FilterError::limit(format_args!(
                 "the XPath has {} bytes, over the limit of {} (xpath_bytes_max)",
@@ -49,7 +52,8 @@ pub(crate) fn compile(source: &FilterSource, limits: &Limits) -> Result<Program>
     Ok(Program {
         nodes: out.nodes[..].into(),
         strings: out.strings[..].into(),
-        patterns: (!out.patterns.is_empty()).then(|| Box::new(out.patterns.into())),
+        rare: (!out.patterns.is_empty() || !out.queries.is_empty())
+            .then(|| Box::new(Rare { patterns: out.patterns.into(), queries: out.queries.into() })),
     })
 }
 
@@ -57,6 +61,7 @@ struct Output {
     nodes: Vec<Node>,
     strings: String,
     patterns: Vec<Pattern>,
+    queries: Vec<Query>,
     pattern_bytes_left: usize,
 }
 
@@ -100,7 +105,12 @@ impl<'a> Parser<'a> {
         if self.lexer.token == Token::End {
             return Err(FilterError::invalid("the XPath is empty"));
         }
-        self.out.nodes.push(Node::Branch { strict: self.expression.strict });
+        let mut words = None;
+        if let Some(query) = &self.expression.words {
+            words = Some(self.out.queries.len() as u32);
+            self.out.queries.push(Query::parse(query, self.limits)?);
+        }
+        self.out.nodes.push(Node::Branch { strict: self.expression.strict, words });
         self.or()?;
         match self.lexer.token {
             Token::End => Ok(()),

@@ -6,6 +6,7 @@ mod evaluation;
 mod explanations;
 mod limits;
 mod properties;
+mod words;
 
 use netx_xpath::{Context, Document, Expression, Filter, FilterError, Limits};
 
@@ -16,7 +17,10 @@ fn document(xml: &str) -> Document {
 /// Compiles with the prefixes `one` and `two` bound.
 fn compile(xpath: &str, strict: bool) -> Result<Filter, FilterError> {
     let namespaces = ["one", "two"].map(|prefix| (prefix.into(), format!("urn:{prefix}"))).into();
-    Filter::compile(&Expression { xpath: xpath.into(), namespaces, strict }.into(), &Limits::default())
+    Filter::compile(
+        &Expression { xpath: xpath.into(), namespaces, strict, words: None }.into(),
+        &Limits::default(),
+    )
 }
 
 fn relaxed(xpath: &str) -> Filter {

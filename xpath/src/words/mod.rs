@@ -1,0 +1,46 @@
+//! The words of a document, and keyword queries over them.
+//!
+//! ```
+//! use netx_xpath::{Document, Limits, words::Query};
+//!
+//! let limits = Limits::default();
+//! let document = Document::parse("<a zone='Zürich'>Flood <b>warning</b></a>".as_bytes(), &limits)?;
+//! let query = Query::parse(r#"zurich "flood warning" -test"#, &limits)?;
+//! assert!(query.matches(&document, limits.work_max)?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod parser;
+mod query;
+mod split;
+mod text;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::text::Text;
+pub use self::{
+    query::{Query, Term},
+    split::split,
+    text::each_word,
+};
+
+/// A folded word, as 56 bits of its hash. The hash and the folding are wire and disk format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Word(pub u64);
+
+impl Word {
+    /// The word that [`split`] gave as this text.
+    pub fn of(folded: &str) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_64(folded.as_bytes()) >> 8)
+    }
+
+    /// Its bits as eight ASCII characters, which sort as words do.
+    pub fn to_ascii(self) -> [u8; 8] {
+        std::array::from_fn(|index| (self.0 >> (49 - 7 * index)) as u8 & 0x7f)
+    }
+
+    /// The word that [`Word::to_ascii`] gave these for.
+    pub fn from_ascii(ascii: &[u8]) -> Self {
+        Self(ascii.iter().fold(0, |bits, &byte| bits << 7 | u64::from(byte)))
+    }
+}

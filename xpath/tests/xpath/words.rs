@@ -1,0 +1,126 @@
+//! Words, and keyword queries.
+
+use netx_xpath::{
+    Context, Document, Filter, FilterSource, Limits, Overrun, explain,
+    words::{Query, Word, split},
+};
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::json;
+
+fn words(text: &str) -> String {
+    let mut words = Vec::new();
+    split(text, |word, _| words.push(word.to_owned()));
+    words.join(" ")
+}
+
+fn parsed(xml: &str) -> Document {
+    Document::parse(xml.as_bytes(), &Limits::default()).unwrap()
+}
+
+fn meets(xml: &str, query: &str) -> bool {
+    Query::parse(query, &Limits::default()).unwrap().matches(&parsed(xml), u64::MAX).unwrap()
+}
+
+#[test]
+fn case_and_accents_are_folded_and_punctuation_splits() {
+    for (text, expected) in [
+        ("Flood-WARNING, cmd.exe a_b", "flood warning cmd exe a b"),
+        ("M6.4 at 1,000 m. 3. 4", "m6.4 at 1,000 m 3 4"),
+        ("Zürich Zu\u{308}rich STRAẞE Straße İzmir", "zurich zurich strasse strasse izmir"),
+        ("ΟΔΌΣ οδός Łódź Tromsø", "οδοσ οδοσ lodz tromso"),
+        ("l’été—ﬁn\u{a0}Ｆｕｌｌ ３．１４ co\u{ad}op", "l ete fin full 3.14 coop"),
+        ("東京タワーへ、abc", "東 京 タ ワ ー へ abc"),
+        ("कुल कल שָׁלוֹם", "कुल कल שלום"),
+    ] {
+        assert_eq!(words(text), expected);
+    }
+    assert_eq!(words("ｶﾞｽ"), words("ガス"));
+    assert_ne!(words("カス"), words("ガス"));
+}
+
+#[test]
+fn queries_combine_words_and_phrases() {
+    let xml = r#"<alert area="North Coast"><!-- secret --><event>Flood</event><level>warning</level>
+        <p>Rivers <b>rise</b> <i>fast</i>: e-mail f(x) 5" 北京大学の洪水警報</p></alert>"#;
+    for query in [
+        "flood WARNING coast",
+        "flood AND warning",
+        "storm OR flood",
+        "storm hail OR flood",
+        "(storm OR flood)(coast)",
+        "flood -storm -(warning hail)",
+        "flood (storm OR -hail)",
+        r#""rivers rise fast" “north coast” -"coast north""#,
+        r#"e-mail (f(x)) 5" & - flood"#,
+        "大学 洪水警報",
+    ] {
+        assert!(meets(xml, query), "{query}");
+    }
+    for query in [
+        "floods",
+        "alert OR area OR secret",
+        "storm (hail OR flood)",
+        "flood or warning",
+        "flood -coast",
+        r#""flood warning""#,
+        "mail-e",
+        "学大",
+    ] {
+        assert!(!meets(xml, query), "{query}");
+    }
+}
+
+#[test]
+fn a_malformed_query_is_refused_at_its_fault() {
+    let deep = format!("{}a{}", "(".repeat(65), ")".repeat(65));
+    for (query, cause, character) in [
+        ("a (b OR c", "'(' is never closed", 3),
+        ("a b) c", "')' closes nothing", 4),
+        ("é \"b c", "quote is never closed", 3),
+        ("OR a", "OR needs a word", 1),
+        ("a OR OR b", "OR needs a word", 6),
+        ("a OR", "a word is expected", 5),
+        ("a AND", "AND needs a word", 3),
+        ("a ()", "a word is expected", 4),
+        ("?!", "a word is expected", 1),
+        ("a \"\"", "no word in it", 3),
+        ("a -", "'-' needs the word", 3),
+        ("a OR -b", "only excludes", 6),
+        (&deep, "xpath_depth_max", 65),
+    ] {
+        let message = Query::parse(query, &Limits::default()).unwrap_err().to_string();
+        assert!(message.contains(cause) && message.contains(&format!("character {character})")), "{message}");
+    }
+}
+
+#[test]
+fn a_filter_takes_words_beside_or_in_place_of_an_xpath() {
+    let json = json!({"any": [{"words": "storm"}, {"xpath": "/a[@n > 1]", "words": "flood -test"}]});
+    let source = FilterSource::from_json(&json).unwrap();
+    assert_eq!(source.to_json(), json);
+    let filter = Filter::compile(&source, &Limits::default()).unwrap();
+    let context = Context { published_ms: 0, work_max: 1000 };
+    let verdicts = ["<b>Storm</b>", "<a n='2'>flood</a>", "<a n='1'>flood</a>", "<a n='2'>flood test</a>"]
+        .map(|xml| filter.matches(&parsed(xml), &context).unwrap());
+    assert_eq!(verdicts, [true, true, false, false]);
+    assert!(explain(&filter, &parsed("<a n='2'/>"), &context).unwrap().to_string().contains("keyword"));
+}
+
+#[test]
+fn phrases_count_as_work() {
+    let document = parsed(&format!("<a>{} b</a>", "a ".repeat(10_000)));
+    let query = Query::parse(r#""b a""#, &Limits::default()).unwrap();
+    assert_eq!((query.matches(&document, 1000), query.matches(&document, 10_000)), (Err(Overrun), Ok(false)));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_text_is_a_query_or_an_error(text in r#"( |OR|AND|[-()"“a1.é東ｶﾞ\u{301}]|\PC){0,12}"#) {
+        if let Ok(query) = Query::parse(&text, &Limits::default()) {
+            prop_assert!(query.root().needs_a_word());
+            prop_assert!(query.words().iter().all(|&(word, _)| Word::from_ascii(&word.to_ascii()) == word));
+        }
+    }
+}
