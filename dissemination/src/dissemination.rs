@@ -66,7 +66,7 @@ pub struct Dissemination {
 impl Dissemination {
     /// Picks up from the store. It runs until the rendezvous is stopped.
     pub fn start(rendezvous: &Arc<Rendezvous>, settings: Settings) -> Result<Arc<Self>, StoreError> {
-        let library = Arc::new(Library { rendezvous: rendezvous.clone() });
+        let library = Arc::new(Library { rendezvous: rendezvous.clone(), listener: Default::default() });
         let node = Arc::new(Self {
             rendezvous: rendezvous.clone(),
             inbox: Inbox::start(&library, settings)?,
@@ -81,7 +81,7 @@ impl Dissemination {
         rendezvous.on_stray(move |record| match record.topic {
             Topic::ProfileDirectory | Topic::Profiles(_) => inbox.meet_stray(record),
             Topic::DocumentDirectory | Topic::Documents(_) | Topic::Locations => library.meet_stray(record),
-            Topic::Mailbox(_) => Ok(()),
+            Topic::Mailbox(_) | Topic::Rosters | Topic::Postings(_) => Ok(()),
         });
         Ok(node)
     }

@@ -1,6 +1,9 @@
 //! The documents that this node stores, its own and those that it keeps, and their records in the overlay.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use netx_rendezvous::{Rendezvous, StoreError, Transaction};
@@ -58,12 +61,45 @@ impl Holdings {
     }
 }
 
+type Listener = Box<dyn Fn(&[DocumentId]) + Send + Sync>;
+
 /// The stored documents.
 pub struct Library {
     pub(crate) rendezvous: Arc<Rendezvous>,
+    pub(crate) listener: OnceLock<Listener>,
 }
 
 impl Library {
+    /// Calls `listener` after each change with the documents that it listed or unlisted. There is only one.
+    pub fn on_relisting(&self, listener: impl Fn(&[DocumentId]) + Send + Sync + 'static) {
+        self.listener.get_or_init(|| Box::new(listener));
+    }
+
+    /// The documents that queries can find, and those that have expired but are not yet swept.
+    pub fn listed_ids(&self) -> Result<Vec<DocumentId>, StoreError> {
+        let mut ids = Vec::new();
+        for row in self.rendezvous.overlay.store.rows::<Holdings>(Table::Holdings, &[], &[]) {
+            let (key, holdings) = row?;
+            ids.extend(key.first_chunk().filter(|_| holdings.is_listed()).map(|&id| DocumentId(id)));
+        }
+        Ok(ids)
+    }
+
+    /// Whether a document is one of those.
+    pub fn is_listed(&self, id: DocumentId) -> Result<bool, StoreError> {
+        let holdings = self.rendezvous.overlay.store.load(Table::Holdings, &id.0)?;
+        Ok(holdings.as_ref().is_some_and(Holdings::is_listed))
+    }
+
+    /// The bytes of one of those.
+    pub fn listed_bytes(&self, id: DocumentId) -> Result<Option<Bytes>, StoreError> {
+        if self.is_listed(id)? {
+            self.rendezvous.overlay.store.load(Table::Documents, &id.0)
+        } else {
+            Ok(None)
+        }
+    }
+
     fn current_holdings(&self, id: DocumentId) -> Result<BTreeMap<NodeId, Holding>, StoreError> {
         let overlay = &self.rendezvous.overlay;
         let holdings: Option<Holdings> = overlay.store.load(Table::Holdings, &id.0)?;
@@ -102,12 +138,16 @@ impl Library {
         &self,
         change: impl FnOnce(&mut Change<'_, '_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let rendezvous = &*self.rendezvous;
+        let (rendezvous, mut relisted) = (&*self.rendezvous, Vec::new());
         let (output, _) = self.rendezvous.transact(|rows| {
-            let mut staged = Change { rows, rendezvous, structures: BTreeMap::new(), growth: 0 };
+            let mut staged =
+                Change { rows, rendezvous, structures: BTreeMap::new(), growth: 0, relisted: &mut relisted };
             let output = change(&mut staged)?;
             staged.finish().map(|()| output)
         })?;
+        if let Some(listener) = self.listener.get().filter(|_| !relisted.is_empty()) {
+            listener(&relisted);
+        }
         Ok(output)
     }
 
@@ -156,6 +196,7 @@ pub(crate) struct Change<'t, 'a> {
     pub(crate) rendezvous: &'t Rendezvous,
     structures: BTreeMap<Name, Structure>,
     growth: i64,
+    relisted: &'t mut Vec<DocumentId>,
 }
 
 fn place(id: DocumentId) -> Prefix {
@@ -179,6 +220,7 @@ impl Change<'_, '_> {
             self.growth += 1;
         }
         if !holdings.is_listed() {
+            self.relisted.push(id);
             self.rows.announce(Topic::Documents(root), place(id), Slot(id.0), encode(&listing.signature));
             self.structures.entry(root).or_default().absorb(&listing.structure);
         }
@@ -229,6 +271,7 @@ impl Change<'_, '_> {
         let (was_listed, was_own) = (holdings.is_listed(), holdings.by.contains_key(&own));
         amend(&mut holdings.by);
         if was_listed && !holdings.is_listed() {
+            self.relisted.push(id);
             self.rows.announce_fading(Topic::Documents(holdings.root), place(id), Slot(id.0), None);
         }
         if was_own && !holdings.by.contains_key(&own) {

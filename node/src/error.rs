@@ -29,6 +29,8 @@ pub enum ErrorCode {
     BadDocument,
     /// The filter is not valid.
     BadFilter,
+    /// The keyword query is not valid.
+    BadQuery,
     /// The input is past a limit, which the message names.
     LimitExceeded,
     /// No node that answered has the document.

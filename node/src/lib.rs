@@ -33,8 +33,10 @@ mod period;
 mod publish;
 mod pull;
 mod reader;
+mod search;
 mod status;
 mod subscribe;
+mod text;
 
 pub use config::{Config, Ticket};
 pub use error::{Error, ErrorCode};
@@ -46,5 +48,6 @@ pub use node::{Invitation, Node};
 pub use publish::{Publication, Receipt};
 pub use pull::{Hit, Page};
 pub use reader::Events;
+pub use search::{Search, Step};
 pub use status::{Peer, Status};
 pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus};

@@ -21,11 +21,15 @@ use crate::{
     folder::Folder,
     net::{NetConfig, Transport},
     reader::Seats,
+    text::Text,
 };
 
 /// How long a start with a ticket waits to be admitted. After that the node keeps trying as it runs.
 const JOIN_WAIT: Duration = Duration::from_secs(10);
 const HAND_OVER_WAIT: Duration = Duration::from_secs(10);
+
+/// The text index, within the data folder.
+const TEXT_FOLDER: &str = "text";
 
 /// A running member of an overlay. Clones share it.
 ///
@@ -40,6 +44,7 @@ pub(crate) struct Parts {
     pub(crate) rendezvous: Arc<Rendezvous>,
     pub(crate) dissemination: Arc<Dissemination>,
     pub(crate) search: Arc<Search>,
+    text: Arc<Text>,
     pub(crate) limits: Limits,
     pub(crate) seats: Seats,
     pub(crate) documents_fetched: AtomicU64,
@@ -67,8 +72,11 @@ impl Node {
     pub async fn open(folder: impl AsRef<Path>, config: Config) -> Result<Self, Error> {
         config.check()?;
         let (path, limits) = (folder.as_ref().to_owned(), config.limits());
-        let folder =
-            blocking(move || Ok(Folder::open_with_reserve(&path, config.disk_reserve_bytes)?)).await?;
+        let open = move || {
+            let folder = Folder::open_with_reserve(&path, config.disk_reserve_bytes)?;
+            Ok((folder, Arc::new(Text::open(&path.join(TEXT_FOLDER))?)))
+        };
+        let (folder, text) = blocking(open).await?;
 
         // Index records and pages of hits are messages too, so a low limit on documents does not lower this.
         let defaults = netx_rendezvous::Settings::default();
@@ -96,11 +104,11 @@ impl Node {
         let dissemination = match Dissemination::start(&rendezvous, settings) {
             Ok(dissemination) => dissemination,
             Err(error) => {
-                halt(&rendezvous, &transport).await;
+                halt(&rendezvous, &transport, &text).await;
                 return Err(error.into());
             }
         };
-        let search = Search::start(&dissemination);
+        let search = Search::start(&dissemination, text.clone());
         transport.serve(rendezvous.handler());
 
         let node = Self(Arc::new(Parts {
@@ -109,6 +117,7 @@ impl Node {
             rendezvous,
             dissemination,
             search,
+            text,
             limits,
             seats: Seats::default(),
             documents_fetched: AtomicU64::new(0),
@@ -126,7 +135,7 @@ impl Node {
         match timeout(JOIN_WAIT, self.0.transport.joined()).await {
             Ok(Ok(())) => {}
             Ok(Err(refusal)) => {
-                self.0.halted.get_or_init(|| halt(&self.0.rendezvous, &self.0.transport)).await;
+                self.0.halted.get_or_init(|| halt(&self.0.rendezvous, &self.0.transport, &self.0.text)).await;
                 return Err(refusal.into());
             }
             Err(_) => {
@@ -151,7 +160,7 @@ impl Node {
     ///
     /// The data folder is free once they, and the node's [`Events`](crate::Events), are dropped.
     pub async fn stop(self) {
-        let Parts { dissemination, rendezvous, transport, stopped, halted, .. } = &*self.0;
+        let Parts { dissemination, rendezvous, transport, text, stopped, halted, .. } = &*self.0;
         stopped.cancel();
         let stop = async || {
             let _ = timeout(HAND_OVER_WAIT, dissemination.hand_over()).await;
@@ -161,7 +170,7 @@ impl Node {
                     "no peer took some deliveries, so they wait for this node's return"
                 );
             }
-            halt(rendezvous, transport).await;
+            halt(rendezvous, transport, text).await;
         };
         halted.get_or_init(stop).await;
     }
@@ -185,14 +194,18 @@ impl fmt::Debug for Node {
 impl Drop for Parts {
     fn drop(&mut self) {
         if !self.halted.initialized() {
-            let (rendezvous, transport) = (self.rendezvous.clone(), self.transport.clone());
-            self.runtime.spawn(async move { halt(&rendezvous, &transport).await });
+            let (rendezvous, transport, text) =
+                (self.rendezvous.clone(), self.transport.clone(), self.text.clone());
+            self.runtime.spawn(async move { halt(&rendezvous, &transport, &text).await });
         }
     }
 }
 
-async fn halt(rendezvous: &Rendezvous, transport: &Transport) {
+async fn halt(rendezvous: &Rendezvous, transport: &Transport, text: &Arc<Text>) {
     rendezvous.stop().await;
+    // Before the store can close and free the folder for another node.
+    let text = text.clone();
+    tokio::task::spawn_blocking(move || text.close()).await.ok();
     transport.stop().await;
 }
 

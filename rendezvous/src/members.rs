@@ -87,6 +87,10 @@ impl Members {
         self.others.get(&id).is_some_and(|member| member.absent_since.is_some())
     }
 
+    pub(crate) fn select(&self, wanted: fn(bool) -> bool) -> Vec<NodeId> {
+        self.others.iter().filter(|(_, it)| wanted(it.absent_since.is_some())).map(|(&id, _)| id).collect()
+    }
+
     pub(crate) fn returns_of(&self, id: NodeId) -> u64 {
         self.others.get(&id).map_or(0, |member| member.returns)
     }

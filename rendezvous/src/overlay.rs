@@ -244,6 +244,16 @@ impl Overlay {
         self.members.lock().is_absent(peer)
     }
 
+    /// The other members, chosen by whether they are absent.
+    pub fn members_where(&self, wanted: fn(bool) -> bool) -> Vec<NodeId> {
+        self.members.lock().select(wanted)
+    }
+
+    /// How often an absent member has come back.
+    pub fn returns(&self) -> u64 {
+        self.members.lock().returns
+    }
+
     /// Whether this node knows of other members and can reach none.
     pub fn is_cut_off(&self) -> bool {
         self.members.lock().is_cut_off()

@@ -63,6 +63,12 @@ impl Overlay {
         self.closest(shard, HOLDERS + usize::from(matches!(shard.topic, Topic::Mailbox(_))))
     }
 
+    /// The node nearest to a topic's key, perhaps this one.
+    pub async fn nearest(self: &Arc<Self>, topic: Topic) -> NodeId {
+        self.locate(topic.into()).await;
+        self.closest(topic.into(), 1).first().copied().unwrap_or(self.id)
+    }
+
     pub(crate) fn closest(&self, shard: ShardKey, count: usize) -> Vec<NodeId> {
         let owner = if let Topic::Mailbox(owner) = shard.topic { Some(owner) } else { None };
         self.members.lock().closest(Point::of(&shard.routing_key()), count, owner)

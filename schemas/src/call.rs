@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{delivery, pull, shard};
+use crate::{delivery, pull, shard, words};
 
 /// A request.
 pub trait Call: Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -55,4 +55,13 @@ calls! {
     20: delivery::Carry => Vec<delivery::Ack>, bulk: true;
     30: pull::Evaluate => pull::Evaluated, bulk: true;
     31: pull::Fetch => Option<Bytes>, bulk: true;
+    40: words::Watch => words::Part, bulk: true;
+    41: words::Audit => words::Standing, bulk: false;
+    42: words::Post => Vec<u64>, bulk: true;
+    43: words::Sift => Option<words::Sifted>, bulk: true;
+    44: words::Locate => Option<words::Owners>, bulk: true;
+    45: words::Lead => Option<words::Ranking>, bulk: true;
+    46: words::Rank => words::Best, bulk: true;
+    47: words::Check => words::Checked, bulk: true;
+    48: words::Gossip => Option<words::Synopsis>, bulk: true;
 }

@@ -10,6 +10,7 @@ pub mod pull;
 pub mod shard;
 mod signed;
 mod table;
+pub mod words;
 
 pub use codec::{
     DecodeError, FOLDER_VERSION, MESSAGE_OVERHEAD_BYTES_MAX, WIRE_VERSION, decode, encode, pack, unpack,

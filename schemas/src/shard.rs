@@ -21,6 +21,10 @@ pub enum Topic {
     Locations,
     /// What waits for a node. A body is a sealed [`crate::delivery::Parcel`].
     Mailbox(NodeId),
+    /// The nodes that have words to search, and those that hold posting lists: a slot each. Bodies are empty.
+    Rosters,
+    /// Has no records. The node nearest to it holds the word's posting list.
+    Postings(crate::words::Word),
 }
 
 /// The leading bits of a 64-bit place.

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use netx_schemas::{
-    NodeId,
+    DocumentId, NodeId,
     call::Refusal,
     encode,
-    pull::{Evaluate, Evaluated, Fetch},
+    pull::{Evaluate, Evaluated, Fetch, Hit},
+    words::{Check, Checked},
 };
-use netx_xpath::{Context, Document, Filter};
+use netx_xpath::{Context, Document, Filter, FilterError, Overrun, words::Query};
+use serde::Serialize;
 use tokio::task::yield_now;
 
-use crate::Search;
+use crate::{Search, snippet::snippet};
 
 /// One request stops after this many bytes of documents, or of hits, and the asker sends the rest again.
 const READ_BYTES: usize = 32 << 20;
@@ -21,20 +23,23 @@ const REPLY_BYTES: usize = 1 << 20;
 /// Each costs the whole work limit.
 const OVERRUNS_MAX: usize = 8;
 
+fn invalid(error: FilterError) -> Refusal {
+    Refusal::Invalid(error.to_string())
+}
+
 impl Search {
-    pub(crate) async fn answer_evaluate(
-        self: Arc<Self>,
-        _: NodeId,
-        request: Evaluate,
-    ) -> Result<Evaluated, Refusal> {
-        let filter = Filter::compile(&request.filter, &self.limits);
-        let filter = filter.map_err(|error| Refusal::Invalid(error.to_string()))?;
-        let (mut outcome, mut read_bytes, mut reply_bytes, mut overruns) = (Evaluated::default(), 0, 0, 0);
-        for id in request.ids {
+    /// Judges the first documents. Returns how many, the hits among them, and whether any stayed undecided.
+    async fn examine<T: Serialize>(
+        &self,
+        ids: Vec<DocumentId>,
+        judge: impl Fn(Hit, &Document, &Context) -> Result<Option<T>, Overrun>,
+    ) -> Result<(usize, Vec<T>, bool), Refusal> {
+        let (mut count, mut hits, mut read_bytes, mut reply_bytes, mut overruns) = (0, Vec::new(), 0, 0, 0);
+        for id in ids {
             if read_bytes >= READ_BYTES || reply_bytes >= REPLY_BYTES || overruns == OVERRUNS_MAX {
                 break;
             }
-            outcome.count += 1;
+            count += 1;
             let Some(((hit, published_us), bytes)) = self.library.describe(id)?.zip(self.library.bytes(id)?)
             else {
                 continue;
@@ -43,17 +48,41 @@ impl Search {
             let context =
                 Context { published_ms: (published_us / 1000).cast_signed(), work_max: self.limits.work_max };
             let document = Document::parse(&bytes, &self.limits).ok();
-            match document.and_then(|document| filter.matches(&document, &context).ok()) {
-                Some(true) => {
+            match document.and_then(|document| judge(hit, &document, &context).ok()) {
+                Some(Some(hit)) => {
                     reply_bytes += encode(&hit).len();
-                    outcome.hits.push(hit);
+                    hits.push(hit);
                 }
-                Some(false) => {}
+                Some(None) => {}
                 None => overruns += 1,
             }
             yield_now().await;
         }
-        Ok(Evaluated { undecided: overruns > 0, ..outcome })
+        Ok((count, hits, overruns > 0))
+    }
+
+    pub(crate) async fn answer_evaluate(
+        self: Arc<Self>,
+        _: NodeId,
+        request: Evaluate,
+    ) -> Result<Evaluated, Refusal> {
+        let filter = Filter::compile(&request.filter, &self.limits).map_err(invalid)?;
+        let examining = self.examine(request.ids, |hit, document, context| {
+            Ok(filter.matches(document, context)?.then_some(hit))
+        });
+        examining.await.map(|(count, hits, undecided)| Evaluated { count, hits, undecided })
+    }
+
+    pub(crate) async fn answer_check(self: Arc<Self>, _: NodeId, request: Check) -> Result<Checked, Refusal> {
+        let query = Query::parse(&request.query, &self.limits).map_err(invalid)?;
+        let filter =
+            request.filter.map(|it| Filter::compile(&it, &self.limits)).transpose().map_err(invalid)?;
+        let examining = self.examine(request.ids, |hit, document, context| {
+            let matches = filter.as_ref().map_or(Ok(true), |filter| filter.matches(document, context))?
+                && query.matches(document, context.work_max)?;
+            Ok(matches.then(|| (hit, snippet(document, &query))))
+        });
+        examining.await.map(|(count, hits, undecided)| Checked { count, hits, undecided })
     }
 
     pub(crate) async fn answer_fetch(

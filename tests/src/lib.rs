@@ -9,6 +9,7 @@ mod corpus;
 mod history;
 mod log;
 mod scenario;
+mod text;
 mod workload;
 mod world;
 
@@ -16,6 +17,7 @@ pub use checker::{RESUMPTION, Report, Tally};
 pub use history::{Doc, Node, Time};
 pub use log::print_log;
 pub use scenario::{Fault, Scenario};
+pub use text::MemoryIndex;
 pub use world::{
     Backup, Failure, FaultId, NetworkFault, Publish, Running, Setup, Subscribe, Traffic, World, simulate,
 };

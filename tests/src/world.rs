@@ -199,7 +199,7 @@ impl World {
         let settings = netx_dissemination::Settings { fanout: self.setup.fanout, ..Default::default() };
         let rendezvous = Rendezvous::start(host, self.setup.settings).expect("the shards load");
         let dissemination = Dissemination::start(&rendezvous, settings).expect("the logs load");
-        let search = Search::start(&dissemination);
+        let search = Search::start(&dissemination, Arc::new(crate::MemoryIndex::default()));
         self.wires.lock().stations[node].handler = Some(rendezvous.handler());
         self.machines.lock()[node].running = Some(Running { rendezvous, dissemination, search });
         let now = self.now();

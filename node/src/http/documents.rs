@@ -13,9 +13,7 @@ use super::{
     Api,
     request::{JsonBody, NoParameters, Parameters, Segment, bad_request, header_text, read_body},
 };
-use crate::{DocumentId, Error, Filter, Page, Publication, period};
-
-const PAGE_HITS_DEFAULT: usize = 100;
+use crate::{DocumentId, Error, Filter, Page, Publication, period, pull::PAGE_HITS_DEFAULT};
 
 pub(super) async fn publish(
     State(api): State<Api>,

@@ -6,6 +6,7 @@ mod events;
 mod guard;
 mod reply;
 mod request;
+mod search;
 mod subscriptions;
 
 use std::{
@@ -155,6 +156,7 @@ fn routes() -> Router<Api> {
         .route("/v1/documents/batch", post(batch::publish_all))
         .route("/v1/documents/{id}", get(documents::get).delete(documents::withdraw))
         .route("/v1/query", post(documents::query))
+        .route("/v1/search", get(search::search))
         .route(
             "/v1/subscriptions",
             get(subscriptions::list).post(events::subscribe).patch(subscriptions::subscribe_all),

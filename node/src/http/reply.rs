@@ -12,7 +12,7 @@ use crate::{Error, ErrorCode};
 fn status_of(code: ErrorCode) -> StatusCode {
     use ErrorCode::*;
     match code {
-        BadRequest | BadDocument | BadFilter | UnknownEvent | BadSetting | BadTicket => {
+        BadRequest | BadDocument | BadFilter | BadQuery | UnknownEvent | BadSetting | BadTicket => {
             StatusCode::BAD_REQUEST
         }
         Unauthorized => StatusCode::UNAUTHORIZED,

@@ -7,4 +7,5 @@ mod common;
 mod http;
 mod library;
 mod offline;
+mod search;
 mod support;

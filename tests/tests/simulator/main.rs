@@ -5,6 +5,7 @@ mod corrections;
 mod delivery;
 mod random;
 mod shards;
+mod words;
 
 use std::{sync::Arc, time::Duration};
 

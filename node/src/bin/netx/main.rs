@@ -11,6 +11,7 @@ mod matching;
 mod output;
 mod publish;
 mod pull;
+mod search;
 mod serve;
 mod subscribe;
 
@@ -88,6 +89,8 @@ enum Command {
     },
     /// Find the stored documents that match, anywhere in the overlay
     Query(pull::Options),
+    /// Find stored documents by keyword, best first
+    Search(search::Options),
     /// Print a document's exact bytes, from wherever it is
     Get {
         /// The document's id
@@ -135,6 +138,7 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Subs => inspect::subscriptions(&client()?, out).await,
             Command::Unsub { name } => subscribe::remove(&name, &client()?).await,
             Command::Query(options) => pull::query(options, &client()?, out).await,
+            Command::Search(options) => search::run(options, &client()?, out).await,
             Command::Get { id } => pull::get(id, &client()?, out).await,
             Command::Rm { id } => publish::withdraw(id, &client()?).await,
             Command::Match(options) => matching::run(options, out),

@@ -1,4 +1,4 @@
-//! `netx query` and `netx get`.
+//! `netx query` and `netx get`, and the paging that `netx search` shares.
 
 use std::{
     fs,
@@ -11,12 +11,13 @@ use anyhow::{Context, Result};
 use clap::Args;
 use futures::{StreamExt, stream};
 use netx::{DocumentId, Hit, Page};
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 
 use crate::{
     client::Client,
     filters::Dialect,
     output::{Outcome, Output, printable, say},
+    search::show_plan,
 };
 
 const PAGE_HITS: usize = 1_000;
@@ -26,34 +27,53 @@ const FETCHES_AT_ONCE: usize = 8;
 pub(crate) struct Options {
     /// The filter
     xpath: String,
+    #[command(flatten)]
+    paging: Paging,
+    #[command(flatten)]
+    dialect: Dialect,
+}
+
+/// How many hits to take, and what to do with them.
+#[derive(Args)]
+pub(crate) struct Paging {
     /// Stop after this many documents [default: all]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
     /// Also fetch each document into this folder, as ID.xml
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-    #[command(flatten)]
-    dialect: Dialect,
 }
 
 pub(crate) async fn query(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
     let filter = options.dialect.parse(&options.xpath)?.to_json();
+    page_through(&options.paging, client, out, |_| client.request(Method::POST, &["query"]).json(&filter))
+        .await
+}
+
+/// Prints the hits of one page after another. `request` is told whether it is for the first.
+pub(crate) async fn page_through(
+    options: &Paging,
+    client: &Client,
+    out: &mut Output,
+    request: impl Fn(bool) -> RequestBuilder,
+) -> Result<Outcome> {
     if let Some(folder) = &options.save {
         fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }
     let mut wanted = options.limit.map_or(usize::MAX, NonZeroUsize::get);
     let (mut outcome, mut complete, mut after) = (Outcome::Done, true, None);
     loop {
-        let request = client.request(Method::POST, &["query"]).json(&filter);
+        let request = request(after.is_none());
         let page: Page = client
             .call(request.query(&[("limit", wanted.min(PAGE_HITS))]).query(&[("after", after)]))
             .await?;
+        page.plan.iter().for_each(|plan| show_plan(plan, out.json));
         if let Some(folder) = &options.save {
             outcome = outcome.max(save_all(&page.hits, folder, client).await);
         }
         for hit in &page.hits {
-            let source = hit.source.as_deref().map(|name| format!("  {}", printable(name)));
-            out.either(hit, format_args!("{}{}", hit.id, source.unwrap_or_default()))?;
+            let details = hit.source.iter().chain(&hit.snippet).map(|text| format!("  {}", printable(text)));
+            out.either(hit, format_args!("{}{}", hit.id, details.collect::<String>()))?;
         }
         out.flush()?;
         complete &= page.complete;

@@ -28,14 +28,17 @@ const SILENCE_MAX: Duration = Duration::from_secs(45);
 const ROUND_EVENTS_MAX: usize = 256;
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("filter").args(["xpath", "filters"])))]
+#[command(group(ArgGroup::new("filter").args(["xpath", "filters", "words"]).multiple(true)))]
 pub(crate) struct Options {
     /// The filter. Leave it out to resume the subscription that --name names
-    #[arg(required_unless_present_any = ["filters", "name"])]
+    #[arg(required_unless_present_any = ["filters", "words", "name"], conflicts_with = "filters")]
     xpath: Option<String>,
     /// A file with one filter a line, bare or JSON, of which any may match
     #[arg(short, long)]
     filters: Option<PathBuf>,
+    /// A keyword query, as for `netx search`. With a filter, documents must meet both
+    #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
+    words: Option<String>,
     /// Make it durable under this name: matches are kept while nobody is reading
     #[arg(long, value_name = "N", value_parser = name)]
     name: Option<String>,
@@ -95,10 +98,18 @@ impl Options {
                 FilterSource { any }
             }
             _ if self.dialect.is_given() => bail!("--ns and --strict need a filter to apply to"),
+            _ if self.words.is_some() => FilterSource::from(""),
             _ => return Ok(None),
         };
-        let subscription =
-            Subscription::new(filters::for_node(&source)?).distinct(self.distinct).keep(self.keep);
+        let mut filter = filters::for_node(&source)?;
+        if let Some(words) = &self.words {
+            ensure!(
+                source.any.iter().all(|it| it.words.is_none()),
+                "--words needs a filter with no words of its own"
+            );
+            filter = filter.with_words(words);
+        }
+        let subscription = Subscription::new(filter).distinct(self.distinct).keep(self.keep);
         Ok(Some(self.since.into_iter().fold(subscription.replace(self.replace), Subscription::since)))
     }
 

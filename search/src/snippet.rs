@@ -1,0 +1,76 @@
+//! The piece of a document that is shown with a hit.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use netx_xpath::{
+    Document,
+    words::{Query, each_word},
+};
+
+/// The query's words must come within this many bytes to be shown together.
+const WINDOW_BYTES: usize = 120;
+const SNIPPET_BYTES: usize = 200;
+
+/// Plain text on one line, from the first place where the most of a query's words come together.
+pub(crate) fn snippet(document: &Document, query: &Query) -> String {
+    let wanted: BTreeSet<_> = query.words().iter().map(|&(word, _)| word).collect();
+    let (mut window, mut current, mut best) = (VecDeque::new(), "", (0, "", 0..0));
+    each_word(document, |word, text, place, _| {
+        if !wanted.contains(&word) {
+            return;
+        }
+        let is_same_text = text.as_ptr() == std::mem::replace(&mut current, text).as_ptr();
+        window.retain(|&(other, start)| is_same_text && other != word && start + WINDOW_BYTES >= place.end);
+        window.push_back((word, place.start));
+        // Of two texts with as many, one that says more than the words themselves is the better.
+        let merit = 2 * window.len() + usize::from(text.trim_ascii().len() > place.end - window[0].1);
+        if merit > best.0 {
+            best = (merit, text, window[0].1..place.end);
+        }
+    });
+    let (_, text, found) = best;
+    let margin = SNIPPET_BYTES.saturating_sub(found.len()) / 2;
+    let start = text.ceil_char_boundary(found.start.saturating_sub(margin));
+    let end = text.floor_char_boundary(start + SNIPPET_BYTES);
+    // Cuts fall between words, where the script has spaces.
+    let space = |c: char| c.is_whitespace();
+    let start = start + text[start..found.start].find(space).filter(|_| start > 0).unwrap_or(0);
+    let last_space = text.get(found.end..end).and_then(|tail| tail.rfind(space)).filter(|_| end < text.len());
+    let end = last_space.map_or(end, |space| found.end + space);
+    let mark = |cut: &str| if cut.trim_ascii().is_empty() { "" } else { "…" };
+    let words: Vec<_> = text[start..end].split_whitespace().collect();
+    format!("{}{}{}", mark(&text[..start]), words.join(" "), mark(&text[end..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use netx_xpath::Limits;
+
+    use super::*;
+
+    fn shown(xml: &str, query: &str) -> String {
+        let limits = Limits::default();
+        snippet(&Document::parse(xml.as_bytes(), &limits).unwrap(), &Query::parse(query, &limits).unwrap())
+    }
+
+    #[test]
+    fn it_shows_where_the_words_come_together() {
+        let filler = "and so on ".repeat(50);
+        let text = shown(
+            &format!("<a><b>Flood</b><c>flood {filler} a FLOOD\n warning {filler}</c></a>"),
+            "flood warning",
+        );
+        assert!(
+            text.starts_with('…') && text.ends_with('…') && text.contains(" a FLOOD warning and "),
+            "{text}"
+        );
+        assert_eq!(shown("<a z='North Coast'><b>coast</b></a>", "coast"), "North Coast");
+    }
+
+    #[test]
+    fn it_is_short_whatever_the_text() {
+        let (han, long) = ("東京".repeat(300), "é".repeat(500));
+        assert!(shown(&format!("<a>{han}洪水{han}</a>"), "洪水").contains("京洪水東"));
+        assert!(shown(&format!("<a>x {long} y</a>"), &long).len() <= SNIPPET_BYTES + 6);
+    }
+}
