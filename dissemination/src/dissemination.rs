@@ -13,7 +13,10 @@ use netx_schemas::{DocumentId, shard::Topic};
 use netx_xpath::Limits;
 use tokio::{task::yield_now, time::sleep};
 
-use crate::{Draft, Library, PublishError, Receipt, publisher::Publisher, subscriber::Inbox};
+use crate::{
+    Draft, Library, PublishError, Receipt, Trace, Transfers, publisher::Publisher, reception::Fetches,
+    relay::Relay, subscriber::Inbox,
+};
 
 /// What has expired is hidden at once, and its space freed this often.
 pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -56,9 +59,13 @@ pub struct Dissemination {
     pub rendezvous: Arc<Rendezvous>,
     /// The stored documents.
     pub library: Arc<Library>,
+    /// The large documents on their way.
+    pub transfers: Arc<Transfers>,
     /// The settings.
     pub settings: Settings,
     pub(crate) inbox: Arc<Inbox>,
+    pub(crate) relay: Arc<Relay>,
+    pub(crate) fetches: Fetches,
     pub(crate) forwarded: AtomicU64,
     publisher: Publisher,
 }
@@ -67,10 +74,15 @@ impl Dissemination {
     /// Picks up from the store. It runs until the rendezvous is stopped.
     pub fn start(rendezvous: &Arc<Rendezvous>, settings: Settings) -> Result<Arc<Self>, StoreError> {
         let library = Arc::new(Library { rendezvous: rendezvous.clone(), listener: Default::default() });
+        let transfers = Transfers::start(&library);
+        let relay = Relay::new(&rendezvous.overlay, &transfers);
         let node = Arc::new(Self {
             rendezvous: rendezvous.clone(),
             inbox: Inbox::start(&library, settings)?,
-            publisher: Publisher::start(&library, settings)?,
+            publisher: Publisher::start(&library, &relay, settings)?,
+            fetches: Fetches::default(),
+            transfers,
+            relay,
             forwarded: AtomicU64::new(0),
             library,
             settings,
@@ -99,6 +111,11 @@ impl Dissemination {
         self.publisher.withdraw(id).await
     }
 
+    /// Where this node's latest publication of a document went. It may read a long backlog.
+    pub fn trace(&self, id: DocumentId) -> Result<Trace, PublishError> {
+        self.publisher.outbox.trace(id)?.ok_or(PublishError::NotPublisher(id))
+    }
+
     /// Ends when all that is owed has been acknowledged, is in a mailbox, or has nowhere to go.
     pub async fn hand_over(&self) {
         self.publisher.hand_over().await;
@@ -119,6 +136,7 @@ impl Dissemination {
     async fn sweep_for_good(self: Arc<Self>) {
         loop {
             sleep(SWEEP_INTERVAL).await;
+            self.relay.sweep();
             if let Err(error) = self.sweep().await {
                 tracing::error!(%error, "cannot drop what has expired");
             }

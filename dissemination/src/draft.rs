@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 use netx_rendezvous::StoreError;
-use netx_schemas::{DocumentId, NodeId};
+use netx_schemas::{DocumentId, NodeId, delivery::TreeKind};
 use netx_signature::{Name, names};
 use netx_xpath::{Document, DocumentError, Limits};
 
@@ -24,6 +24,8 @@ pub struct PublishOptions {
     pub ttl: Option<Duration>,
     /// This node's documents that it corrects.
     pub replaces: Vec<DocumentId>,
+    /// The kind of tree to send it down, if not the one that suits it.
+    pub tree: Option<TreeKind>,
     /// Publishing the same bytes under the same key again, within the retention period, does nothing.
     pub idempotency_key: Option<String>,
 }
@@ -42,7 +44,7 @@ pub enum PublishError {
     /// It is no readable XML, or is past a limit.
     #[error(transparent)]
     Document(#[from] DocumentError),
-    /// Only a document's publisher can withdraw it.
+    /// Only a document's publisher can withdraw or trace it.
     #[error("this node has no publication of {0}")]
     NotPublisher(DocumentId),
     /// Its options are past their limit.

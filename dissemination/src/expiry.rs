@@ -49,7 +49,8 @@ impl Library {
                         change.rows.delete(Table::Publications, key(id).and(number));
                     }
                     Expiry::Audience(id) => {
-                        if !self.is_own(id)? && !delete_prefix(&*overlay.store, Table::Audiences, &id.0)? {
+                        let delete = |table| delete_prefix(&*overlay.store, table, &id.0);
+                        if !(self.is_own(id)? || delete(Table::Audiences)? && delete(Table::Trees)?) {
                             break;
                         }
                     }

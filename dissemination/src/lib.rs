@@ -11,12 +11,16 @@ mod expiry;
 mod keys;
 mod library;
 mod publisher;
+mod reception;
 mod relay;
 mod subscriber;
+mod transfer;
 mod tree;
 
 pub use dissemination::{Dissemination, Settings, Status};
 pub use draft::{Draft, PublishError, PublishOptions, Receipt};
 pub use library::Library;
-pub use netx_schemas::delivery::GapReason;
+pub use netx_schemas::delivery::{GapReason, TreeKind};
+pub use publisher::{Hop, Outcome, Trace};
 pub use subscriber::{Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo};
+pub use transfer::{Crowded, Download, Transfers};

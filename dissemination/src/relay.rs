@@ -1,111 +1,129 @@
-//! Carrying loads down their trees, and acknowledgements back up.
+//! Sending freight down its trees, and gathering the acknowledgements that come back up.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, atomic::Ordering},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::{StreamExt, future::join, stream::FuturesUnordered};
-use netx_rendezvous::Overlay;
+use futures::{StreamExt, stream::FuturesUnordered};
+use netx_rendezvous::{CallError, Overlay};
 use netx_schemas::{
-    DocumentId, NodeId,
+    NodeId,
     call::Refusal,
-    delivery::{Ack, Cargo, Carry, Load},
+    carry::{Ack, Carried, Carry},
+    delivery::Reset,
+};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use crate::{
+    Transfers,
+    tree::{Consignment, Routes, Shipments, below_root},
 };
 
-use crate::{Dissemination, subscriber::Delivery, tree::trees};
+/// A child that answers pings and no delivery has stalled after this long, which covers its own waits.
+const PATIENCE: Duration = Duration::from_secs(4);
 
-/// Sorts forests into one consignment for each node that is the root of a tree.
-pub(crate) fn by_root(forests: impl IntoIterator<Item = Cargo>) -> BTreeMap<NodeId, Vec<Cargo>> {
-    let mut consignments: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for Cargo { load, stops } in forests {
-        for tree in trees(&stops) {
-            consignments
-                .entry(tree[0].node)
-                .or_default()
-                .push(Cargo { load: load.clone(), stops: tree.to_vec() });
-        }
+/// More for each level below it, so that only the parent of the one that stalls steps in.
+pub(crate) const PATIENCE_PER_LEVEL: Duration = Duration::from_secs(2);
+
+/// And more for a large message, as if it went down each level at this many bytes a second.
+const SLOW_LINK: f64 = 128_000.0;
+
+/// Where a delivery comes from.
+pub(crate) struct Origin {
+    pub(crate) publisher: NodeId,
+    pub(crate) sent_us: u64,
+    pub(crate) reset: Option<Reset>,
+    pub(crate) forwarders: Vec<NodeId>,
+}
+
+/// What a node needs to be a parent in a tree, as its publisher or as a forwarder.
+pub(crate) struct Relay {
+    pub(crate) overlay: Arc<Overlay>,
+    pub(crate) transfers: Arc<Transfers>,
+    pub(crate) routes: Mutex<Routes>,
+    /// When each child last answered a delivery. One that works through a queue has not stalled.
+    answered: Mutex<BTreeMap<NodeId, Instant>>,
+}
+
+impl Relay {
+    pub(crate) fn new(overlay: &Arc<Overlay>, transfers: &Arc<Transfers>) -> Arc<Self> {
+        let (routes, answered) = Default::default();
+        Arc::new(Self { overlay: overlay.clone(), transfers: transfers.clone(), routes, answered })
     }
-    consignments
-}
 
-fn below_root(cargo: &[Cargo]) -> BTreeMap<NodeId, Vec<Cargo>> {
-    let forwarded = cargo.iter().filter(|cargo| cargo.stops.len() > 1);
-    by_root(forwarded.map(|cargo| Cargo { load: cargo.load.clone(), stops: cargo.stops[1..].to_vec() }))
-}
-
-/// Sends consignments on and gathers the acknowledgements. A child that fails has its children adopted.
-pub(crate) async fn send_down(
-    overlay: &Overlay,
-    (publisher, sent_us): (NodeId, u64),
-    consignments: impl IntoIterator<Item = (NodeId, Vec<Cargo>)>,
-) -> Vec<Ack> {
-    let send = async |(child, cargo): (NodeId, Vec<Cargo>)| {
-        let carry = Carry { publisher, sent_us, reset: None, cargo };
-        if overlay.is_absent(child) {
-            return Err(carry.cargo);
-        }
-        overlay.call(child, &carry).await.map_err(|error| {
-            tracing::debug!(%error, ?child, "a child took no delivery");
-            carry.cargo
-        })
-    };
-    let mut sending: FuturesUnordered<_> = consignments.into_iter().map(send).collect();
-    let mut acks = Vec::new();
-    while let Some(outcome) = sending.next().await {
-        match outcome {
-            Ok(from_below) => acks.extend(from_below),
-            Err(orphaned) => sending.extend(below_root(&orphaned).into_iter().map(send)),
-        }
+    /// For what this node publishes, now.
+    pub(crate) fn origin(&self) -> Origin {
+        let sent_us = self.overlay.clock.now_us();
+        Origin { publisher: self.overlay.id, sent_us, reset: None, forwarders: Vec::new() }
     }
-    acks
-}
 
-/// Whether the publisher signed a load's publication, and the body is the document that it names.
-pub(crate) fn is_genuine(overlay: &Overlay, publisher: NodeId, load: &Load) -> bool {
-    let Some(signed) = &load.publication else { return load.body.is_none() };
-    signed.author == publisher
-        && overlay.verifier.verify(signed)
-        && load.body.as_ref().is_none_or(|body| DocumentId::of(body) == signed.content.id)
-}
-
-impl Dissemination {
-    pub(crate) async fn answer_carry(
-        self: Arc<Self>,
-        from: NodeId,
-        carry: Carry,
-    ) -> Result<Vec<Ack>, Refusal> {
-        let overlay = &self.rendezvous.overlay;
-        let Carry { publisher, sent_us, reset, cargo } = carry;
-        let invalid = |cause: &str| Refusal::Invalid(cause.into());
-        let key = overlay.pair_key(publisher).ok_or_else(|| invalid("the publisher's id is no key"))?;
-        if from != publisher && (reset.is_some() || cargo.is_empty()) {
-            return Err(invalid("only the publisher may send a reset or a heartbeat"));
-        }
-        let mut deliveries = Vec::with_capacity(cargo.len());
-        for Cargo { load, stops } in &cargo {
-            let stop = stops.first().filter(|stop| stop.node == overlay.id);
-            let stop = stop.ok_or_else(|| invalid("a tree has another root"))?;
-            if stop.tag != load.tag(&key, publisher, &stop.slip) || !is_genuine(overlay, publisher, load) {
-                return Err(invalid("a delivery is not as its publisher sent it"));
+    /// Sends shipments on. A child that fails or stalls has its children adopted.
+    pub(crate) async fn send_down(&self, origin: &Origin, shipments: Shipments) -> Vec<Ack> {
+        let send = async |(child, trees): (NodeId, Vec<Consignment>), is_adoption| {
+            let outcome = tokio::select! {
+                biased;
+                outcome = self.carry(origin, child, &trees, is_adoption), if !self.overlay.is_absent(child) => outcome,
+                () = self.until_stalled(origin, child, &trees) => Err(CallError::Unanswered),
+            };
+            outcome.map_err(|error| {
+                tracing::debug!(%error, ?child, "a child took no delivery");
+                below_root(&trees)
+            })
+        };
+        let mut sending: FuturesUnordered<_> = shipments.into_iter().map(|it| send(it, false)).collect();
+        let mut acks = Vec::new();
+        while let Some(outcome) = sending.next().await {
+            match outcome {
+                Ok(from_below) => acks.extend(from_below),
+                Err(orphans) => sending.extend(orphans.into_iter().map(|it| send(it, true))),
             }
-            deliveries.push(Delivery { slip: stop.slip.clone(), load: load.clone() });
         }
+        acks
+    }
 
-        let onward = below_root(&cargo);
-        let bodies = |cargo: &[Cargo]| cargo.iter().filter(|cargo| cargo.load.body.is_some()).count() as u64;
-        self.forwarded.fetch_add(onward.values().map(|cargo| bodies(cargo)).sum(), Ordering::Relaxed);
-        if from != overlay.id {
-            self.inbox.documents_received.fetch_add(bodies(&cargo), Ordering::Relaxed);
+    async fn until_stalled(&self, origin: &Origin, child: NodeId, trees: &[Consignment]) {
+        if self.overlay.is_absent(child) {
+            return;
         }
-        let forward = send_down(overlay, (publisher, sent_us), onward);
-        let (mut acks, taken) =
-            join(forward, self.inbox.receive(publisher, sent_us, reset, deliveries)).await;
-        match taken {
-            Ok(position) => acks.push(Ack::new(&key, overlay.id, position)),
-            Err(error) if acks.is_empty() => return Err(error.into()),
-            Err(error) => tracing::warn!(%error, "cannot take in what was forwarded"),
+        let height = trees.iter().map(Consignment::height).max().unwrap_or(0) as u32;
+        if height == 0 && origin.publisher == self.overlay.id {
+            // Nobody else waits on it.
+            return std::future::pending().await;
         }
-        Ok(acks)
+        let bytes: usize = trees.iter().map(Consignment::bytes).sum();
+        let passage = Duration::from_secs_f64(bytes as f64 / SLOW_LINK);
+        let patience = PATIENCE + passage + (PATIENCE_PER_LEVEL + passage) * height;
+        let mut since = Instant::now();
+        while since.elapsed() < patience {
+            sleep_until(since + patience).await;
+            since = self.answered.lock().get(&child).map_or(since, |&answered| answered.max(since));
+        }
+    }
+
+    /// Gives one child its trees.
+    pub(crate) async fn carry(
+        &self,
+        Origin { publisher, sent_us, reset, forwarders }: &Origin,
+        child: NodeId,
+        trees: &[Consignment],
+        is_adoption: bool,
+    ) -> Result<Vec<Ack>, CallError> {
+        for _ in 0..2 {
+            let (cargo, named) = self.routes.lock().fold(child, trees);
+            let (reset, forwarders) = (reset.clone(), forwarders.clone());
+            let carry =
+                Carry { publisher: *publisher, sent_us: *sent_us, reset, forwarders, is_adoption, cargo };
+            if let Carried::Acks(acks) = self.overlay.call(child, &carry).await? {
+                self.routes.lock().note_taken(child, named);
+                self.answered.lock().insert(child, Instant::now());
+                return Ok(acks);
+            }
+            self.routes.lock().note_unknown(child);
+        }
+        Err(Refusal::Unable("it knows no tree that it is told".into()).into())
+    }
+
+    pub(crate) fn sweep(&self) {
+        self.routes.lock().sweep(Instant::now());
+        self.transfers.sweep();
     }
 }

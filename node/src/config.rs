@@ -27,6 +27,10 @@ pub struct Config {
     pub default_ttl: Option<Duration>,
     /// The most nodes that this one sends a document to.
     pub fanout: u16,
+    /// The bytes a second that this node may send, pings and the like aside. Publishers build trees by it.
+    pub upload_limit: Option<u64>,
+    /// Past this many peers, the connections that have been idle longest are closed.
+    pub connections_max: usize,
     /// What one publisher may leave here for one absent subscriber.
     pub mailbox_bytes_max: u64,
     /// The disk space to leave free. Publishing is refused rather than use it.
@@ -56,6 +60,8 @@ impl Default for Config {
             retention: rendezvous.retention,
             default_ttl: None,
             fanout: netx_dissemination::Settings::default().fanout,
+            upload_limit: None,
+            connections_max: 256,
             mailbox_bytes_max: rendezvous.mailbox_bytes_max,
             disk_reserve_bytes: crate::folder::RESERVE_BYTES_DEFAULT,
             document_bytes_max,
@@ -71,6 +77,10 @@ impl Config {
     /// A message's length is 32 bits on the wire, and a document must fit in one.
     const DOCUMENT_BYTES_CEILING: usize = 1 << 30;
 
+    /// Any slower, and a message of a mebibyte would near its deadline.
+    const UPLOAD_LIMIT_FLOOR: u64 = 32_000;
+    const CONNECTIONS_FLOOR: usize = 4;
+
     pub(crate) fn limits(&self) -> Limits {
         let Self { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max, .. } = *self;
         Limits { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max }
@@ -79,6 +89,10 @@ impl Config {
     pub(crate) fn check(&self) -> Result<(), Error> {
         let complaint = if self.fanout == 0 {
             "the fanout must be at least 1"
+        } else if self.upload_limit.is_some_and(|limit| limit < Self::UPLOAD_LIMIT_FLOOR) {
+            "the upload limit must be at least 32000 bytes a second"
+        } else if self.connections_max < Self::CONNECTIONS_FLOOR {
+            "the limit on connections must be at least 4"
         } else if self.retention.is_zero() {
             "the retention period must be longer than zero"
         } else if self.default_ttl.is_some_and(|ttl| ttl.is_zero()) {

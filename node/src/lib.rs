@@ -37,6 +37,7 @@ mod search;
 mod status;
 mod subscribe;
 mod text;
+mod trace;
 
 pub use config::{Config, Ticket};
 pub use error::{Error, ErrorCode};
@@ -51,3 +52,4 @@ pub use reader::Events;
 pub use search::{Search, Step};
 pub use status::{Peer, Status};
 pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus};
+pub use trace::{Hop, HopState, Trace, Tree};

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    num::NonZeroU64,
     path::Path,
     sync::{Arc, atomic::AtomicU64},
     time::Duration,
@@ -86,9 +87,18 @@ impl Node {
             config;
         let join = config.join.map(|ticket| ticket.0);
         let invited = join.is_some();
-        let transport =
-            Transport::start(&folder, NetConfig { listen, advertise, label, join, message_bytes_max })
-                .await?;
+        let transport = Transport::start(
+            &folder,
+            NetConfig {
+                listen,
+                advertise,
+                label,
+                join,
+                message_bytes_max,
+                connections_max: config.connections_max,
+            },
+        )
+        .await?;
 
         let host = Host {
             identity: transport.identity(),
@@ -97,8 +107,14 @@ impl Node {
             clock: Clock::system(),
             seed: rand::random(),
         };
-        let settings =
-            netx_rendezvous::Settings { retention, message_bytes_max, mailbox_bytes_max, ..defaults };
+        let upload_limit = config.upload_limit.and_then(NonZeroU64::new);
+        let settings = netx_rendezvous::Settings {
+            retention,
+            message_bytes_max,
+            mailbox_bytes_max,
+            upload_limit,
+            ..defaults
+        };
         let rendezvous = Rendezvous::start(host, settings)?;
         let settings = netx_dissemination::Settings { limits, fanout, default_ttl };
         let dissemination = match Dissemination::start(&rendezvous, settings) {

@@ -9,7 +9,7 @@ use netx_xpath::Limits;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use crate::{DocumentId, Error, ErrorCode, Node, NodeId, node::blocking};
+use crate::{DocumentId, Error, ErrorCode, Node, NodeId, Tree, node::blocking};
 
 /// Below this, handing documents to another thread costs about as much as reading them.
 const INLINE_BYTES_MAX: usize = 16 << 10;
@@ -31,6 +31,7 @@ pub struct Publication {
     pub(crate) source: Option<String>,
     pub(crate) ttl: Option<Duration>,
     pub(crate) replaces: Vec<DocumentId>,
+    pub(crate) tree: Option<Tree>,
     pub(crate) idempotency_key: Option<String>,
 }
 
@@ -66,6 +67,12 @@ impl Publication {
         self
     }
 
+    /// Sends it down this kind of tree, and not the one that its size and audience call for.
+    #[must_use]
+    pub fn tree(self, kind: Tree) -> Self {
+        Self { tree: Some(kind), ..self }
+    }
+
     /// Makes a retry safe: the same bytes under the same key are published once in a retention period.
     #[must_use]
     pub fn idempotency_key(self, key: impl Into<String>) -> Self {
@@ -73,7 +80,7 @@ impl Publication {
     }
 
     fn draft(self, limits: &Limits) -> Result<Draft, Error> {
-        let Self { bytes, meta, source, ttl, replaces, idempotency_key } = self;
+        let Self { bytes, meta, source, ttl, replaces, tree, idempotency_key } = self;
         let complaint = if ttl.is_some_and(|ttl| ttl.is_zero()) {
             "the ttl must be longer than zero"
         } else if meta.contains_key("") {
@@ -83,7 +90,7 @@ impl Publication {
         } else {
             return Ok(Draft::new(
                 bytes,
-                PublishOptions { meta, source, ttl, replaces, idempotency_key },
+                PublishOptions { meta, source, ttl, replaces, tree: tree.map(Tree::kind), idempotency_key },
                 limits,
             )?);
         };

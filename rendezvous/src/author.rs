@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 use netx_schemas::{
     Signed, Table, decode, encode,
-    shard::{Prefix, Record, Slot, Topic},
+    shard::{Prefix, Record, ShardKey, Slot, Topic},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -69,7 +69,14 @@ impl Transaction<'_> {
 
 /// Where a transaction's records stand in this node's shards.
 #[derive(Clone, Debug, Default)]
-pub struct Announced(BTreeMap<Topic, u64>);
+pub struct Announced(BTreeMap<ShardKey, u64>);
+
+impl Announced {
+    pub(crate) fn note(&mut self, shard: ShardKey, arrival: u64) {
+        let latest = self.0.entry(shard).or_default();
+        *latest = arrival.max(*latest);
+    }
+}
 
 /// How far this node's records in a topic have got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,58 +101,94 @@ impl Rendezvous {
             Transaction { overlay: &self.overlay, rows: BTreeMap::new(), records: BTreeMap::new() };
         let output = change(&mut transaction)?;
         let Transaction { rows, records, .. } = transaction;
-        let mut batch =
+        let batch =
             Batch { changes: rows.into_iter().map(|((table, key), value)| (table, key, value)).collect() };
+        let mut announced = Announced::default();
+        let housed =
+            records.into_values().map(|it| (self.home(it.topic.into(), it.place, &mut announced), it));
+        let rows = self.sign(housed.collect());
+        self.write_rows(batch, &rows, &mut announced)?;
+        Ok((output, announced))
+    }
 
-        // From the clock, so that a node restored from a backup does not repeat a version.
-        let now_us = self.overlay.clock.now_us();
-        let version = now_us.max(self.last_version.load(Ordering::Relaxed).saturating_add(1));
+    /// The shard, at or below one, where this node keeps records of a place. Its markers on the way are noted.
+    pub(crate) fn home(&self, mut shard: ShardKey, place: Prefix, announced: &mut Announced) -> ShardKey {
+        while let Some(child) = shard.child(place)
+            && let Some(marker) = self.existing_shard(shard).and_then(|shard| shard.own_marker())
+        {
+            announced.note(shard, marker);
+            shard = child;
+        }
+        shard
+    }
+
+    /// From the clock, so that a node restored from a backup does not repeat a version.
+    pub(crate) fn next_version(&self) -> u64 {
+        let version =
+            self.overlay.clock.now_us().max(self.last_version.load(Ordering::Relaxed).saturating_add(1));
         self.last_version.fetch_max(version, Ordering::Relaxed);
-        let versioned = records.into_values().map(|record| Record { version, ..record });
-        let rows: Vec<Row> = (Signed::batch(&self.overlay.identity, versioned).into_iter())
-            .map(|record| Row { prefix: Prefix::default(), record, born: Moment::at(now_us) })
-            .collect();
-        let by_shard: Vec<_> = (rows.chunk_by(|a, b| a.record.content.topic == b.record.content.topic))
-            .map(|rows| (self.shard(rows[0].record.content.topic.into()), rows))
+        version
+    }
+
+    /// Signs records shard by shard, so that a holder has few signatures to check.
+    pub(crate) fn sign(&self, mut records: Vec<(ShardKey, Record)>) -> Vec<Row> {
+        let (version, born) = (self.next_version(), Moment::at(self.overlay.clock.now_us()));
+        records.sort_by_key(|&(shard, _)| shard);
+        let (prefixes, records): (Vec<_>, Vec<_>) =
+            records.into_iter().map(|(shard, record)| (shard.prefix, Record { version, ..record })).unzip();
+        let signed = Signed::batch(&self.overlay.identity, records);
+        prefixes.into_iter().zip(signed).map(|(prefix, record)| Row { prefix, record, born }).collect()
+    }
+
+    /// Writes this node's own rows with a batch, and has them announced. The caller holds `authoring`.
+    pub(crate) fn write_rows(
+        self: &Arc<Self>,
+        mut batch: Batch,
+        rows: &[Row],
+        announced: &mut Announced,
+    ) -> Result<(), StoreError> {
+        let by_shard: Vec<_> = rows
+            .chunk_by(|a, b| a.shard() == b.shard())
+            .map(|rows| (self.shard(rows[0].shard()), rows))
             .collect();
         for (shard, rows) in &by_shard {
             rows.iter().for_each(|row| shard.save(row, &mut batch));
         }
         self.overlay.store.commit(batch)?;
-
-        let mut announced = Announced::default();
         for (shard, rows) in by_shard {
             let mut contents = shard.contents.lock();
             rows.iter().for_each(|row| shard.admit(&mut contents, row, self.next_arrival()));
-            announced.0.insert(shard.key.topic, contents.own_head);
+            announced.note(shard.key, contents.own_head);
             shard.arrived.raise();
         }
-        Ok((output, announced))
+        Ok(())
     }
 
     /// Where this node's present records in some slots stand, for those that it has.
-    pub fn announced(&self, slots: impl IntoIterator<Item = (Topic, Slot)>) -> Announced {
+    pub fn announced(&self, slots: impl IntoIterator<Item = (Topic, Prefix, Slot)>) -> Announced {
         let mut announced = Announced::default();
-        for (topic, slot) in slots {
-            let shard = self.existing_shard(topic.into());
-            if let Some(entry) = shard.and_then(|shard| shard.contents.lock().entry(self.overlay.id, slot)) {
-                let arrival = announced.0.entry(topic).or_default();
-                *arrival = entry.arrival.max(*arrival);
-            }
+        // So that no record is looked for between a new marker and the copies that it points to.
+        let _authoring = self.authoring.lock();
+        for (topic, place, slot) in slots {
+            let home = self.home(topic.into(), place, &mut announced);
+            let entry = self
+                .existing_shard(home)
+                .and_then(|shard| shard.contents.lock().entry(self.overlay.id, slot));
+            entry.into_iter().for_each(|entry| announced.note(home, entry.arrival));
         }
         announced
     }
 
-    /// How far announced records have got, taking the worst of their topics.
+    /// How far announced records have got, taking the worst of their shards.
     pub fn standing(&self, announced: &Announced) -> Standing {
         let standings: Vec<_> =
-            announced.0.iter().map(|(&topic, &arrival)| self.standing_in(topic, arrival)).collect();
+            announced.0.iter().map(|(&key, &arrival)| self.standing_in(key, arrival)).collect();
         let mut worst_first = [Standing::Refused, Standing::Pending].into_iter();
         worst_first.find(|standing| standings.contains(standing)).unwrap_or(Standing::Confirmed)
     }
 
-    fn standing_in(&self, topic: Topic, arrival: u64) -> Standing {
-        let Some(shard) = self.existing_shard(topic.into()) else { return Standing::Confirmed };
+    fn standing_in(&self, key: ShardKey, arrival: u64) -> Standing {
+        let Some(shard) = self.existing_shard(key) else { return Standing::Confirmed };
         let holders = self.overlay.holders(shard.key);
         let contents = shard.contents.lock();
         let (mut willing, mut having) = (0, 0);
@@ -153,7 +196,7 @@ impl Rendezvous {
             let progress = contents.progress.get(&holder).copied().unwrap_or_default();
             // The sender's own copy of a mailbox is no help once it is gone.
             let is_self = holder == self.overlay.id;
-            if is_self && matches!(topic, Topic::Mailbox(_)) {
+            if is_self && matches!(key.topic, Topic::Mailbox(_)) {
                 continue;
             }
             let has = is_self || progress.own >= arrival;
@@ -171,20 +214,20 @@ impl Rendezvous {
     /// are replaced, so it ends even if this node is alone.
     pub async fn settle(&self, announced: &Announced) -> Result<Standing, StoreError> {
         self.overlay.store.sync().await?;
-        for (&topic, &arrival) in &announced.0 {
-            let Some(shard) = self.existing_shard(topic.into()) else { continue };
+        for (&key, &arrival) in &announced.0 {
+            let Some(shard) = self.existing_shard(key) else { continue };
             self.overlay.locate(shard.key).await;
-            let settled = || self.standing_in(topic, arrival) != Standing::Pending;
+            let settled = || self.standing_in(key, arrival) != Standing::Pending;
             either(shard.progressed.until(settled), self.overlay.membership.until(settled)).await;
             shard.let_watchers_read(arrival).await;
-            if self.standing_in(topic, arrival) == Standing::Refused {
+            if self.standing_in(key, arrival) == Standing::Refused {
                 return Ok(Standing::Refused);
             }
         }
         Ok(Standing::Confirmed)
     }
 
-    /// The slots of this node's live records in a topic, and the bytes of their bodies.
+    /// The slots of this node's live records in a topic that never splits, and the bytes of their bodies.
     pub fn own_slots(&self, topic: Topic) -> (BTreeSet<Slot>, u64) {
         let Some(shard) = self.existing_shard(topic.into()) else { return Default::default() };
         let contents = shard.contents.lock();
@@ -197,15 +240,14 @@ impl Rendezvous {
 
     /// Whether this node has any live record in a topic.
     pub fn has_own(&self, topic: Topic) -> bool {
-        self.existing_shard(topic.into()).is_some_and(|shard| {
+        self.shards_of(topic).iter().any(|shard| {
             let shelves = &shard.contents.lock().shelves;
-            shelves
-                .get(&self.overlay.id)
-                .is_some_and(|shelf| shelf.entries.values().any(|entry| entry.is_live))
+            let mut entries = shelves.get(&self.overlay.id).into_iter().flat_map(|shelf| &shelf.entries);
+            entries.any(|(slot, entry)| entry.is_live && !slot.is_split())
         })
     }
 
-    /// The body of one of this node's records.
+    /// The body of one of this node's records in a topic that never splits.
     pub fn own_body(&self, topic: Topic, slot: Slot) -> Result<Option<Bytes>, StoreError> {
         let Some(shard) = self.existing_shard(topic.into()) else { return Ok(None) };
         Ok(shard.load(self.overlay.id, slot)?.and_then(|row| row.record.content.body))

@@ -5,10 +5,14 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{
+    FutureExt, StreamExt,
+    future::BoxFuture,
+    stream::{self, FuturesUnordered},
+};
 use netx_schemas::{
     NodeId,
-    shard::{Find, ShardKey, Slot, Topic, Wanted},
+    shard::{Find, Prefix, ShardKey, Slot, Topic, Wanted},
 };
 use tokio::time::timeout;
 
@@ -19,6 +23,9 @@ const STRAGGLER_WAIT: Duration = Duration::from_millis(250);
 
 /// Bounds how many nodes one search tries as holders turn out absent or name others.
 const ASKED_MAX: usize = 12;
+
+/// A page is often full before the later children of a split shard have been asked.
+const CHILDREN_AT_ONCE: usize = 8;
 
 /// The live records that a search found, in the order of their slots.
 #[derive(Clone, Debug)]
@@ -60,9 +67,39 @@ impl Findings {
 impl Rendezvous {
     /// Finds about `limit` slots after `after` in a topic.
     pub async fn find(&self, topic: Topic, wanted: Wanted, after: Option<Slot>, limit: usize) -> Findings {
-        let (overlay, shard) = (&self.overlay, ShardKey::from(topic));
+        self.find_below(Find { shard: topic.into(), wanted, after, limit }).await
+    }
+
+    /// Searches a shard and then its children, where a slot begins with its record's place. In this order,
+    /// a record that is being moved is found in one or the other.
+    fn find_below(&self, find: Find) -> BoxFuture<'_, Findings> {
+        async move {
+            let (mut findings, is_split) = self.find_in(&find).await;
+            let may_have = |child: &ShardKey| match find.wanted {
+                Wanted::Slot(slot) => child.prefix.covers(Prefix::common(&[slot.pair().0])),
+                Wanted::DividedBy(_) => find.after.is_none_or(|after| after.pair().0 <= child.prefix.last()),
+            };
+            let children: Vec<_> =
+                find.shard.children().filter(|child| is_split && may_have(child)).collect();
+            let searches: Vec<_> =
+                children.iter().map(|&shard| self.find_below(Find { shard, ..find.clone() })).collect();
+            let mut below = stream::iter(searches).buffered(CHILDREN_AT_ONCE).zip(stream::iter(children));
+            while let Some((found, child)) = below.next().await {
+                findings.merge(found);
+                findings.truncate(find.limit);
+                if findings.through.is_some_and(|last| last.pair().0 <= child.prefix.last()) {
+                    break;
+                }
+            }
+            findings
+        }
+        .boxed()
+    }
+
+    /// What one shard has, and whether it is split.
+    async fn find_in(&self, find: &Find) -> (Findings, bool) {
+        let (overlay, &Find { shard, after, .. }, mut is_split) = (&self.overlay, find, false);
         overlay.locate(shard).await;
-        let find = &Find { shard, wanted, after, limit };
         let (mut findings, mut asked, mut ready) = (Findings::default(), BTreeSet::new(), 0);
         let mut answers = FuturesUnordered::new();
         loop {
@@ -79,6 +116,7 @@ impl Rendezvous {
             let Ok(found) = answer else { continue };
             overlay.hear_of(&found.holders);
             ready += usize::from(found.ready);
+            is_split |= found.is_split;
             let later = found.slots.into_iter().filter(|&(slot, _)| Some(slot) > after);
             let slots: BTreeMap<_, _> =
                 later.map(|(slot, authors)| (slot, authors.into_iter().collect())).collect();
@@ -86,6 +124,6 @@ impl Rendezvous {
             findings.merge(Findings { slots, through, complete: true });
         }
         findings.complete = ready > 0 && !overlay.is_cut_off();
-        findings
+        (findings, is_split)
     }
 }

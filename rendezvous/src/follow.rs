@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 use netx_schemas::{
     NodeId,
     call::Refusal,
-    shard::{Cursor, Read, Record, ShardKey, Topic, Travelling, Watch},
+    shard::{Cursor, Prefix, Read, Record, ShardKey, Topic, Travelling, Watch},
 };
 use netx_signature::DocumentSignature;
 use parking_lot::Mutex;
@@ -30,7 +30,7 @@ pub struct Arrival {
     pub kept_until_us: u64,
 }
 
-type Take = Box<dyn Fn(Vec<Arrival>) -> Result<(), StoreError> + Send + Sync>;
+type Take = Arc<dyn Fn(Vec<Arrival>) -> Result<(), StoreError> + Send + Sync>;
 
 #[derive(Default)]
 struct State {
@@ -54,7 +54,10 @@ struct Follower {
     shard: ShardKey,
     take: Take,
     state: Mutex<State>,
-    changed: Signal,
+    /// Those of the shard's children that matter, once it is known to be split.
+    children: Mutex<Option<BTreeMap<Prefix, Following>>>,
+    /// Shared with the children.
+    changed: Arc<Signal>,
 }
 
 /// Follows a shard until it is dropped.
@@ -72,13 +75,18 @@ impl Rendezvous {
         sieve: Option<Vec<DocumentSignature>>,
         take: impl Fn(Vec<Arrival>) -> Result<(), StoreError> + Send + Sync + 'static,
     ) -> Following {
-        let follower = Arc::new(Follower {
-            rendezvous: self.clone(),
-            shard: topic.into(),
-            take: Box::new(take),
-            state: Mutex::new(State { sieve, ..State::default() }),
-            changed: Signal::default(),
-        });
+        self.follow_shard(topic.into(), sieve, Arc::new(take), Arc::default())
+    }
+
+    fn follow_shard(
+        self: &Arc<Self>,
+        shard: ShardKey,
+        sieve: Option<Vec<DocumentSignature>>,
+        take: Take,
+        changed: Arc<Signal>,
+    ) -> Following {
+        let (state, children) = (Mutex::new(State { sieve, ..State::default() }), Mutex::default());
+        let follower = Arc::new(Follower { rendezvous: self.clone(), shard, take, state, children, changed });
         let stop = CancellationToken::new();
         let (running, stopped) = (follower.clone(), stop.clone().cancelled_owned());
         self.overlay.tasks.spawn(async move {
@@ -93,11 +101,12 @@ impl Following {
     /// Reads again from the start, through another sieve.
     pub fn resift(&self, sieve: Option<Vec<DocumentSignature>>) {
         self.follower.state.lock().start_over(sieve);
+        self.follower.follow_children();
         self.follower.changed.raise();
     }
 
     /// Ends once a majority of the holders have been read through with the present sieve, and so every
-    /// record that was confirmed before it was set. From then on it ends at once.
+    /// record that was confirmed before it was set. From then on it ends at once, unless the shard splits.
     pub fn caught_up(&self) -> impl Future<Output = ()> + Send + use<> {
         let follower = self.follower.clone();
         async move {
@@ -119,7 +128,35 @@ impl Follower {
             let read = holders.iter().filter(|holder| state.read_through.contains(holder)).count();
             state.is_caught_up = read > holders.len() / 2;
         }
-        state.is_caught_up
+        let is_caught_up = state.is_caught_up;
+        drop(state);
+        is_caught_up && self.children.lock().iter().flatten().all(|(_, child)| child.follower.is_caught_up())
+    }
+
+    /// Follows every child of a split shard, or with a sieve those that its documents' values fall in.
+    fn follow_children(&self) {
+        let Some(children) = &mut *self.children.lock() else { return };
+        let sieve = self.state.lock().sieve.clone();
+        for child in self.shard.children() {
+            let falls_in = |document: &&DocumentSignature| match child.topic {
+                Topic::Profiles(Some(name)) => document
+                    .places(name)
+                    .into_iter()
+                    .any(|place| child.prefix.covers(Prefix::common(&[place]))),
+                _ => true,
+            };
+            let sieve =
+                sieve.as_ref().map(|sieve| sieve.iter().filter(falls_in).cloned().collect::<Vec<_>>());
+            if let Some(following) = children.get(&child.prefix) {
+                if following.follower.state.lock().sieve != sieve {
+                    following.resift(sieve);
+                }
+            } else if sieve.as_ref().is_none_or(|sieve| !sieve.is_empty()) {
+                let following =
+                    self.rendezvous.follow_shard(child, sieve, self.take.clone(), self.changed.clone());
+                children.insert(child.prefix, following);
+            }
+        }
     }
 
     async fn follow(&self, holder: NodeId) {
@@ -150,6 +187,10 @@ impl Follower {
             let page = overlay.call(holder, &read).await?;
             let answered = Moment { earliest_us, latest_us: overlay.clock.now_us() };
             (self.take)(self.genuine(page.records, answered)).map_err(Refusal::from)?;
+            if page.is_split && self.children.lock().is_none() {
+                self.children.lock().get_or_insert_default();
+                self.follow_children();
+            }
             cursor = page.cursor;
             self.note_read(holder, generation, cursor, !page.more);
             if page.more {
@@ -175,8 +216,9 @@ impl Follower {
     }
 
     fn genuine(&self, records: Vec<Travelling>, answered: Moment) -> Vec<Arrival> {
-        let genuine =
-            records.into_iter().filter(|it| self.rendezvous.check_record(self.shard, &it.record).is_ok());
+        let genuine = records.into_iter().filter(|it| {
+            !it.record.content.slot.is_split() && self.rendezvous.check_record(self.shard, &it.record).is_ok()
+        });
         let arrival = |Travelling { record, age, lease_us }| Arrival {
             author: record.author,
             record: record.content,

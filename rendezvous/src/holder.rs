@@ -11,8 +11,8 @@ use netx_schemas::{
     NodeId,
     call::Refusal,
     shard::{
-        Compare, Compared, Cursor, Find, Found, HandOver, Inventory, Page, Put, Read, Slot, Stored, Topic,
-        Travelling, Versions, Wanted, Watch, Watched,
+        Compare, Compared, Cursor, Find, Found, HandOver, Inventory, Page, Put, Read, Record, Slot, Stored,
+        Topic, Travelling, Versions, Wanted, Watch, Watched,
     },
 };
 use tokio::time::{Instant, sleep, timeout};
@@ -74,7 +74,8 @@ impl Rendezvous {
         let head = shard.contents.lock().head();
         self.overlay.store.sync().await?;
         shard.let_watchers_read(head).await;
-        Ok(Stored { all, holders: self.overlay.holders(put.shard) })
+        let is_crowded = shard.is_crowded(&shard.contents.lock());
+        Ok(Stored { all, is_crowded, holders: self.overlay.holders(put.shard) })
     }
 
     /// Stores the records that are news. False if a quota kept some out.
@@ -91,9 +92,10 @@ impl Rendezvous {
         for Travelling { record, age, lease_us } in records {
             let row = Row { prefix: shard.key.prefix, record, born: left.less(age) };
             let (author, record) = (row.record.author, &row.record.content);
-            let is_news =
-                contents.entry(author, record.slot).is_none_or(|held| held.version < record.version);
-            if is_news && lease_us > 0 && row.fades_us().is_none_or(|end| end > left.latest_us) {
+            if shard.is_news(contents, author, record)
+                && lease_us > 0
+                && row.fades_us().is_none_or(|end| end > left.latest_us)
+            {
                 let bytes = record.body.as_ref().map_or(0, |body| body.len());
                 let exempt =
                     bytes == 0 || record.slot == Slot::MAILBOX_NOTE && bytes <= MAILBOX_NOTE_BYTES_MAX;
@@ -107,6 +109,10 @@ impl Rendezvous {
                 }
                 shard.save(&row, &mut batch);
                 shard.admit(contents, &row, self.next_arrival());
+                // A marker of this node's own may be from after its backup. It then has yet to copy its records.
+                if record.slot.is_split() && author != self.overlay.id {
+                    shard.drop_moved(contents, author, &mut batch);
+                }
             }
             shard.renew(contents, author, lease_us, &mut batch);
         }
@@ -119,9 +125,8 @@ impl Rendezvous {
     fn report_strays(&self, shard: &Shard, records: &[Travelling]) -> Result<(), StoreError> {
         let own = records.iter().filter(|it| it.record.author == self.overlay.id);
         for record in own.map(|it| &it.record.content) {
-            let held = shard.contents.lock().entry(self.overlay.id, record.slot);
-            if held.is_none_or(|held| held.version < record.version) {
-                self.last_version.fetch_max(record.version, Ordering::Relaxed);
+            self.last_version.fetch_max(record.version, Ordering::Relaxed);
+            if !record.slot.is_split() && shard.is_news(&shard.contents.lock(), self.overlay.id, record) {
                 let listeners = self.stray_listeners.lock().clone();
                 listeners.iter().try_for_each(|listener| listener(record))?;
             }
@@ -145,17 +150,26 @@ impl Rendezvous {
         let after = self.note_watcher(&shard, from, read.after);
         // No need to wait: whatever is handed over arrives after the reader's cursor.
         shard.begin_catching_up();
-        let head = shard.contents.lock().head();
+        let (head, own_head) = {
+            let contents = shard.contents.lock();
+            (contents.head(), contents.own_head)
+        };
+        if own_head > after && from != self.overlay.id && matches!(shard.key.topic, Topic::Profiles(_)) {
+            self.overlay.store.sync().await?;
+            shard.until_held_elsewhere(own_head).await;
+        }
         if read.sieve.is_some() {
             shard.update_index().await?;
         }
         let contents = shard.contents.lock();
-        let (records, stopped_at) = match (&read.sieve, &contents.index) {
-            (Some(sieve), Some(index)) => shard.page(&contents, &mut index.sift(sieve, after).into_iter())?,
-            _ => shard.page(&contents, &mut contents.arrivals_after(after).map(|(arrival, _)| arrival))?,
+        let mut unread: Box<dyn Iterator<Item = u64>> = match (&read.sieve, &contents.index) {
+            (Some(sieve), Some(index)) => Box::new(index.sift(sieve, after).into_iter()),
+            _ => Box::new(contents.arrivals_after(after).map(|(arrival, _)| arrival)),
         };
+        let (records, stopped_at) =
+            shard.page(&contents, &mut unread.by_ref().take_while(|&it| it <= head))?;
         let cursor = Cursor { incarnation: self.overlay.incarnation, arrival: stopped_at.unwrap_or(head) };
-        Ok(Page { records, cursor, more: stopped_at.is_some() })
+        Ok(Page { records, cursor, more: stopped_at.is_some(), is_split: contents.is_split() })
     }
 
     async fn answer_watch(self: Arc<Self>, from: NodeId, watch: Watch) -> Result<Watched, Refusal> {
@@ -173,7 +187,8 @@ impl Rendezvous {
         shard.update_index().await?;
         let mut slots: BTreeMap<Slot, Vec<NodeId>> = BTreeMap::new();
         let limit = find.limit.clamp(1, FOUND_SLOTS_MAX);
-        for (author, slot) in wanted(&shard.contents.lock(), &find.wanted) {
+        let contents = shard.contents.lock();
+        for (author, slot) in wanted(&contents, &find.wanted) {
             if Some(slot) > find.after {
                 slots.entry(slot).or_default().push(author);
             }
@@ -183,21 +198,28 @@ impl Rendezvous {
         }
         let more = slots.len() > limit;
         let slots = slots.into_iter().take(limit).collect();
-        Ok(Found { slots, more, ready, holders: self.overlay.holders(find.shard) })
+        Ok(Found {
+            slots,
+            more,
+            ready,
+            is_split: contents.is_split(),
+            holders: self.overlay.holders(find.shard),
+        })
     }
 
     async fn answer_compare(self: Arc<Self>, from: NodeId, compare: Compare) -> Result<Compared, Refusal> {
-        let mut digests = Vec::new();
+        let (mut digests, mut authors, mut is_crowded) = (Vec::new(), 0, false);
         if let Some(shard) = self.existing_shard(compare.shard) {
             let (contents, mut batch) = (&mut *shard.contents.lock(), Batch::default());
             shard.renew(contents, from, compare.lease_us, &mut batch);
             self.overlay.store.commit(batch)?;
             digests = contents.digests(compare.author);
+            (authors, is_crowded) = (contents.shelves.len() as u32, shard.is_crowded(contents));
         }
         // Agreeing is as good as a put to the sender, so what is agreed on must be on disk.
         self.overlay.store.sync().await?;
         let digests = (combined(&digests) != compare.digest).then_some(digests);
-        Ok(Compared { digests, holders: self.overlay.holders(compare.shard) })
+        Ok(Compared { digests, authors, is_crowded, holders: self.overlay.holders(compare.shard) })
     }
 
     async fn answer_inventory(self: Arc<Self>, _: NodeId, inventory: Inventory) -> Result<Versions, Refusal> {
@@ -231,6 +253,23 @@ fn wanted(contents: &Contents, wanted: &Wanted) -> Vec<(NodeId, Slot)> {
 }
 
 impl Shard {
+    fn is_news(&self, contents: &Contents, author: NodeId, record: &Record) -> bool {
+        contents.entry(author, record.slot).is_none_or(|held| held.version < record.version)
+            && !self.has_moved(contents, author, record)
+    }
+
+    /// Waits until another holder has this node's records up to an arrival, if any will take them. Had only
+    /// publishers seen a filter end, nobody could tell this node so after it was restored from a backup.
+    async fn until_held_elsewhere(&self, arrival: u64) {
+        let is_held = || {
+            let (mut others, contents) = (self.overlay.holders(self.key), self.contents.lock());
+            others.retain(|&holder| holder != self.overlay.id);
+            let mut progress = others.iter().map(|it| contents.progress.get(it).copied().unwrap_or_default());
+            progress.clone().any(|it| it.own >= arrival) || progress.all(|it| it.refused >= arrival)
+        };
+        either(self.progressed.until(is_held), self.overlay.membership.until(is_held)).await;
+    }
+
     /// Gives the publishers that follow profiles here a moment to read up to an arrival.
     pub(crate) async fn let_watchers_read(&self, arrival: u64) {
         if !matches!(self.key.topic, Topic::ProfileDirectory | Topic::Profiles(_)) {

@@ -18,8 +18,10 @@ struct Member {
 }
 
 pub(crate) struct Members {
-    own: (NodeId, Point),
+    own: NodeId,
     others: BTreeMap<NodeId, Member>,
+    /// This node too.
+    present: BTreeMap<Point, NodeId>,
     /// Counts the changes to who is present.
     pub(crate) epoch: u64,
     /// Counts the times that an absent member came back.
@@ -32,14 +34,15 @@ fn within(instant: Option<Instant>, span: Duration) -> bool {
 
 impl Members {
     pub(crate) fn new(own: NodeId) -> Self {
-        Self { own: (own, own.point()), others: BTreeMap::new(), epoch: 0, returns: 0 }
+        Self { own, others: BTreeMap::new(), present: [(own.point(), own)].into(), epoch: 0, returns: 0 }
     }
 
     /// Takes a stranger to be present. Hearsay never brings back a member that was found absent.
     pub(crate) fn learn(&mut self, id: NodeId) {
-        if id != self.own.0 && !self.others.contains_key(&id) && self.others.len() < MEMBERS_MAX {
+        if id != self.own && !self.others.contains_key(&id) && self.others.len() < MEMBERS_MAX {
             let member =
                 Member { point: id.point(), replied: None, pinged: None, absent_since: None, returns: 0 };
+            self.present.insert(member.point, id);
             self.others.insert(id, member);
             self.epoch += 1;
         }
@@ -50,6 +53,7 @@ impl Members {
         let Some(member) = self.others.get_mut(&id) else { return };
         member.replied = Some(Instant::now());
         if member.absent_since.take().is_some() {
+            self.present.insert(member.point, id);
             member.returns += 1;
             self.returns += 1;
             self.epoch += 1;
@@ -63,6 +67,7 @@ impl Members {
             && member.absent_since.is_none()
             && member.replied.is_none_or(|replied| replied <= asked)
         {
+            self.present.remove(&member.point);
             member.absent_since = Some(Instant::now());
             self.epoch += 1;
         }
@@ -96,7 +101,16 @@ impl Members {
     }
 
     pub(crate) fn is_cut_off(&self) -> bool {
-        !self.others.is_empty() && self.others.values().all(|member| member.absent_since.is_some())
+        !self.others.is_empty() && self.present() == 1
+    }
+
+    /// How many nodes are thought to be up, this one included.
+    pub(crate) fn present(&self) -> usize {
+        self.present.len()
+    }
+
+    pub(crate) fn any_absent(&self) -> bool {
+        self.present() <= self.others.len()
     }
 
     /// The absent members that have gone longest without a ping, if that is at least `span`.
@@ -119,16 +133,35 @@ impl Members {
 
     /// The present nodes closest to a point, this one included, closest first.
     pub(crate) fn closest(&self, point: Point, count: usize, except: Option<NodeId>) -> Vec<NodeId> {
-        let present = self.others.iter().filter(|(_, member)| member.absent_since.is_none());
-        let mut ranked: Vec<_> = (present.map(|(&id, member)| (id, member.point)).chain([self.own]))
-            .filter(|&(id, _)| Some(id) != except)
-            .map(|(id, other)| (point.distance(other), id))
-            .collect();
-        if count < ranked.len() {
-            ranked.select_nth_unstable(count);
-            ranked.truncate(count);
+        let mut ranked = Vec::new();
+        for bits in (0..=(self.present() / count.max(1)).max(1).ilog2()).rev() {
+            let near = self.present.range(point.neighbourhood(bits)).filter(|&(_, &id)| Some(id) != except);
+            ranked = near.map(|(&other, &id)| (point.distance(other), id)).collect();
+            if ranked.len() >= count {
+                break;
+            }
         }
         ranked.sort_unstable();
-        ranked.into_iter().map(|(_, id)| id).collect()
+        ranked.into_iter().take(count).map(|(_, id)| id).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_closest_are_those_of_a_full_sort() {
+        let mut ids: Vec<_> = (0..200).map(|n| NodeId([n; 32])).collect();
+        let mut members = Members::new(ids[0]);
+        ids.iter().for_each(|&id| members.learn(id));
+        ids.drain(150..).for_each(|id| members.unanswered(id, Instant::now()));
+        for key in 0..100 {
+            let point = Point::of(&[key]);
+            ids.sort_by_key(|id| point.distance(id.point()));
+            assert_eq!(members.closest(point, 3, None), ids[..3]);
+            assert_eq!(members.closest(point, 6, Some(ids[0])), ids[1..7]);
+            assert_eq!(members.closest(point, 999, None), ids);
+        }
     }
 }

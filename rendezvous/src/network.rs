@@ -2,16 +2,7 @@
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use netx_schemas::NodeId;
-
-/// Requests in one lane never wait behind those in the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Lane {
-    /// Small and urgent, both ways.
-    Control,
-    /// Documents and pages of records.
-    Bulk,
-}
+use netx_schemas::{NodeId, call::Lane};
 
 /// A request got no reply. The peer may have acted on it all the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -9,7 +9,8 @@ use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use netx_schemas::{
     Identity, NodeId, PairKey, Verifier,
-    call::{Call, Ping, Refusal},
+    call::{Answer, Call, Echo, Ping, Refusal},
+    hints::Hints,
     pack, unpack,
 };
 use parking_lot::{Mutex, RwLock};
@@ -17,7 +18,8 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    Clock, Handler, Host, Lane, Network, Settings, Signal, Store, Tasks, members::Members, placement::Lookups,
+    Clock, Handler, Host, Lane, Network, Settings, Signal, Store, Tasks, Unreachable, Uplink,
+    members::Members, micros, placement::Lookups, vivaldi::Vivaldi,
 };
 
 /// A peer that has been silent this long while it owes a reply is pinged.
@@ -73,6 +75,8 @@ pub struct Overlay {
     pub(crate) network: Arc<dyn Network>,
     pub(crate) members: Mutex<Members>,
     pub(crate) lookups: Lookups,
+    uplink: Option<Uplink>,
+    vivaldi: Mutex<Vivaldi>,
     services: RwLock<BTreeMap<u8, Service>>,
     pair_keys: Mutex<BTreeMap<NodeId, PairKey>>,
     random: Mutex<StdRng>,
@@ -87,6 +91,8 @@ impl Overlay {
         Arc::new(Self {
             id: identity.id(),
             incarnation: clock.now_us() << 12 | random.random_range(0..1 << 12),
+            uplink: settings.upload_limit.map(Uplink::new),
+            vivaldi: Mutex::new(Vivaldi::new(identity.id())),
             identity,
             clock,
             store,
@@ -116,21 +122,27 @@ impl Overlay {
     }
 
     /// Answers every request of one type.
-    pub fn serve<S, C, F>(&self, state: &Arc<S>, answer: fn(Arc<S>, NodeId, C) -> F)
+    pub fn serve<S, C, F>(self: &Arc<Self>, state: &Arc<S>, answer: fn(Arc<S>, NodeId, C) -> F)
     where
         S: Send + Sync + 'static,
         C: Call,
         F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
     {
-        let (state, bytes_max) = (state.clone(), self.settings.message_bytes_max);
+        let (state, overlay) = (state.clone(), self.clone());
         let service = move |from, message: Bytes| {
-            let state = state.clone();
+            let (state, overlay, asked) = (state.clone(), overlay.clone(), Instant::now());
             async move {
-                let reply = match unpack(&message, bytes_max) {
+                let outcome = match unpack(&message, overlay.settings.message_bytes_max) {
                     Ok(call) => answer(state, from, call).await,
                     Err(error) => Err(Refusal::Invalid(error.to_string())),
                 };
-                pack(C::KIND, &reply)
+                let echo = (C::LANE == Lane::Control).then(|| Echo {
+                    coordinates: overlay.vivaldi.lock().coordinates(),
+                    held_us: micros(asked.elapsed()),
+                });
+                let reply = pack(C::KIND, &Answer { echo, outcome });
+                overlay.pace(from, C::LANE, &reply).await;
+                reply
             }
             .boxed()
         };
@@ -139,7 +151,7 @@ impl Overlay {
 
     fn dispatch(&self, from: NodeId, message: Bytes) -> BoxFuture<'static, Bytes> {
         let kind = message.first().copied().unwrap_or_default();
-        let refuse = move |refusal| pack(kind, &Err::<(), Refusal>(refusal));
+        let refuse = move |refusal| pack(kind, &Answer::<()> { echo: None, outcome: Err(refusal) });
         let service = self.services.read().get(&kind).cloned();
         let answer = self.tasks.until_stopped(async move {
             match service {
@@ -163,26 +175,59 @@ impl Overlay {
         patience: Duration,
     ) -> Result<C::Reply, CallError> {
         let message = pack(C::KIND, call);
-        let reply = if peer == self.id {
-            self.dispatch(peer, message).await
-        } else {
-            let lane = if C::BULK { Lane::Bulk } else { Lane::Control };
-            let outcome = tokio::select! {
-                biased;
-                outcome = self.network.request(peer, lane, message) => outcome,
-                _ = timeout(CALL_DEADLINE, self.until_absent(peer, patience)) => return Err(CallError::Unanswered),
-            };
-            let Ok(reply) = outcome else {
-                // One lost connection does not make a peer absent.
-                self.check_on(peer).await;
-                return Err(CallError::Unanswered);
-            };
-            self.update_members(|members| members.replied(peer));
-            reply
+        if peer == self.id {
+            return self.read::<C>(&self.dispatch(peer, message).await).outcome.map_err(Into::into);
+        }
+        self.pace(peer, C::LANE, &message).await;
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.exchange::<C>(peer, message) => outcome,
+            _ = timeout(CALL_DEADLINE, self.until_absent(peer, patience)) => return Err(CallError::Unanswered),
         };
-        let reply: Result<C::Reply, Refusal> = unpack(&reply, self.settings.message_bytes_max)
-            .map_err(|error| Refusal::Unable(format!("its reply is unreadable: {error}")))?;
-        Ok(reply?)
+        let Ok(outcome) = outcome else {
+            // One lost connection does not make a peer absent.
+            self.check_on(peer).await;
+            return Err(CallError::Unanswered);
+        };
+        Ok(outcome?)
+    }
+
+    async fn exchange<C: Call>(
+        &self,
+        peer: NodeId,
+        message: Bytes,
+    ) -> Result<Result<C::Reply, Refusal>, Unreachable> {
+        let asked = Instant::now();
+        let Answer { echo, outcome } = self.read::<C>(&self.network.request(peer, C::LANE, message).await?);
+        self.update_members(|members| members.replied(peer));
+        if let Some(Echo { coordinates, held_us }) = echo {
+            let round_trip = asked.elapsed().saturating_sub(Duration::from_micros(held_us));
+            self.vivaldi.lock().sample(peer, coordinates, round_trip);
+        }
+        Ok(outcome)
+    }
+
+    fn read<C: Call>(&self, reply: &[u8]) -> Answer<C::Reply> {
+        unpack(reply, self.settings.message_bytes_max).unwrap_or_else(|error| Answer {
+            echo: None,
+            outcome: Err(Refusal::Unable(format!("its reply is unreadable: {error}"))),
+        })
+    }
+
+    /// Keeps to the upload limit. Pings are exempt, or a busy node would seem absent.
+    async fn pace(&self, peer: NodeId, lane: Lane, message: &[u8]) {
+        if let Some(uplink) = self.uplink.as_ref().filter(|_| lane != Lane::Control && peer != self.id) {
+            uplink.admit(peer, lane, message.len()).await;
+        }
+    }
+
+    /// What publishers should know of this node, which forwards to so many.
+    pub fn hints(&self, fanout: u16) -> Hints {
+        Hints {
+            coordinates: self.vivaldi.lock().coordinates(),
+            upload_limit: self.settings.upload_limit,
+            fanout,
+        }
     }
 
     async fn until_absent(&self, peer: NodeId, patience: Duration) {
@@ -206,20 +251,22 @@ impl Overlay {
         let asked = Instant::now();
         let answered = timeout(PING_DEADLINE, async {
             let mut pause = PING_RETRY;
-            while self.network.request(peer, Lane::Control, pack(Ping::KIND, &Ping)).await.is_err() {
+            while self.exchange::<Ping>(peer, pack(Ping::KIND, &Ping)).await.is_err() {
                 sleep(pause).await;
                 pause *= 2;
             }
         });
-        match answered.await {
-            Ok(()) => self.update_members(|members| members.replied(peer)),
-            Err(_) => self.update_members(|members| members.unanswered(peer, asked)),
+        if answered.await.is_err() {
+            self.update_members(|members| members.unanswered(peer, asked));
         }
     }
 
     async fn probe_the_absent(self: Arc<Self>) {
         loop {
             sleep(Duration::from_secs(1)).await;
+            if !self.members.lock().any_absent() {
+                continue;
+            }
             self.members.lock().forget_departed(self.settings.retention);
             let due = self.members.lock().due_for_ping(PROBE_INTERVAL, PROBES_PER_SECOND);
             for peer in due {

@@ -36,6 +36,9 @@ const LOOKUP_WAIT: Duration = Duration::from_millis(500);
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(10);
 
+/// Members are met in bursts, and a node may be working on hundreds of shards.
+const REPLACING_INTERVAL: Duration = Duration::from_millis(30);
+
 #[derive(Clone, Copy)]
 struct Lookup {
     began: Instant,
@@ -148,7 +151,10 @@ impl Overlay {
                 sleep(LOOKUP_LIFETIME_AFTER_RETURN).await;
                 self.locate(shard).await;
             };
-            let changed = self.membership.until(|| self.members.lock().epoch != epoch);
+            let changed = async {
+                sleep(REPLACING_INTERVAL).await;
+                self.membership.until(|| self.members.lock().epoch != epoch).await;
+            };
             either(either(changed, refresh), drive).await;
         }
     }

@@ -26,6 +26,8 @@ pub(crate) struct Reconciled {
     pub(crate) refused: bool,
     /// Some authors were left for later.
     pub(crate) deferred: bool,
+    /// How many authors the peer has records of.
+    pub(crate) authors: u32,
     /// The peer has records by this node that this node does not.
     strays: bool,
 }
@@ -44,7 +46,8 @@ impl Shard {
         let compare = Compare { shard: self.key, author: only, digest: combined(&ours), lease_us };
         let compared = self.overlay.call(peer, &compare).await?;
         self.overlay.hear_of(&compared.holders);
-        let mut outcome = Reconciled::default();
+        self.note_crowded(compared.is_crowded);
+        let mut outcome = Reconciled { authors: compared.authors, ..Reconciled::default() };
         let Some(theirs) = compared.digests else { return Ok(outcome) };
         let theirs: BTreeMap<NodeId, u64> = theirs.into_iter().collect();
         let mut missing = Vec::new();
@@ -130,6 +133,7 @@ impl Shard {
             let (records, _) = self.page(&self.contents.lock(), &mut arrivals).map_err(Refusal::from)?;
             let stored = self.overlay.call(peer, &Put { shard: self.key, left_after_us, records }).await?;
             self.overlay.hear_of(&stored.holders);
+            self.note_crowded(stored.is_crowded);
             if !stored.all {
                 return Ok(false);
             }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    num::NonZeroU64,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -45,6 +46,10 @@ pub struct Settings {
     pub message_bytes_max: usize,
     /// What one publisher may leave in one mailbox.
     pub mailbox_bytes_max: u64,
+    /// A shard with more records than this splits.
+    pub shard_records_max: usize,
+    /// The bytes a second that this node may send, outside the control lane.
+    pub upload_limit: Option<NonZeroU64>,
     /// Off, nothing missed is made up for. That is only for showing that a checker notices.
     pub repair: bool,
 }
@@ -55,6 +60,8 @@ impl Default for Settings {
             retention: Duration::from_secs(7 * 24 * 3600),
             message_bytes_max: (16 << 20) + MESSAGE_OVERHEAD_BYTES_MAX,
             mailbox_bytes_max: 64 << 20,
+            shard_records_max: 16_384,
+            upload_limit: None,
             repair: true,
         }
     }
@@ -74,6 +81,8 @@ pub struct Status {
     pub shards_held: usize,
     /// The records in them, tombstones included.
     pub records_held: usize,
+    /// The records that it has for any reason, its own and those not yet handed over included.
+    pub records_stored: usize,
 }
 
 type StrayListener = Arc<dyn Fn(&Record) -> Result<(), StoreError> + Send + Sync>;
@@ -116,7 +125,7 @@ impl Rendezvous {
         let mut shards = BTreeMap::new();
         for row in self.overlay.store.rows::<Row>(Table::Records, &[], &[]) {
             let (_, row) = row?;
-            let key = ShardKey { topic: row.record.content.topic, prefix: row.prefix };
+            let key = row.shard();
             let shard = shards.entry(key).or_insert_with(|| Arc::new(Shard::new(key, self.overlay.clone())));
             shard.admit(&mut shard.contents.lock(), &row, self.next_arrival());
             if row.record.author == self.overlay.id {
@@ -151,13 +160,16 @@ impl Rendezvous {
 
     /// What this node holds.
     pub fn status(&self) -> Status {
-        let shards = self.shards.lock();
-        let held = shards.values().filter(|shard| shard.is_held_here());
-        let sizes = held.map(|shard| shard.contents.lock().arrivals.len()).filter(|&records| records > 0);
-        sizes.fold(Status::default(), |sum, records| Status {
-            shards_held: sum.shards_held + 1,
-            records_held: sum.records_held + records,
-        })
+        let mut status = Status::default();
+        for shard in self.shards.lock().values() {
+            let records = shard.contents.lock().arrivals.len();
+            status.records_stored += records;
+            if records > 0 && shard.is_held_here() {
+                status.shards_held += 1;
+                status.records_held += records;
+            }
+        }
+        status
     }
 
     pub(crate) fn existing_shard(&self, key: ShardKey) -> Option<Arc<Shard>> {

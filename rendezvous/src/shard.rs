@@ -7,7 +7,7 @@ use std::{
 };
 
 use netx_schemas::{
-    NodeId, Signed, Table,
+    NodeId, Signed, Table, decode,
     shard::{Prefix, Record, ShardKey, Slot, Travelling},
 };
 use parking_lot::Mutex;
@@ -38,6 +38,10 @@ pub(crate) struct Row {
 }
 
 impl Row {
+    pub(crate) fn shard(&self) -> ShardKey {
+        ShardKey { topic: self.record.content.topic, prefix: self.prefix }
+    }
+
     pub(crate) fn fades_us(&self) -> Option<u64> {
         self.record.content.lifetime_us.map(|lifetime| self.born.latest_us.saturating_add(lifetime))
     }
@@ -77,6 +81,8 @@ pub(crate) struct Contents {
     /// The neighbours that have handed over, each with how often it had returned by then.
     pub(crate) caught_up_with: BTreeMap<NodeId, u64>,
     pub(crate) catching_up: bool,
+    /// A holder has asked authors to move on.
+    pub(crate) is_said_crowded: bool,
 }
 
 pub(crate) struct Shard {
@@ -166,11 +172,21 @@ impl Shard {
     pub(crate) fn admit(&self, contents: &mut Contents, row: &Row, arrival: u64) {
         let (author, record) = (row.record.author, &row.record.content);
         let body_bytes = record.body.as_ref().map_or(0, |body| body.len().try_into().unwrap_or(u32::MAX));
-        let entry = Entry { version: record.version, arrival, body_bytes, is_live: record.body.is_some() };
+        let (is_live, is_movable) = (record.body.is_some(), self.key.child(record.place).is_some());
+        let entry = Entry { version: record.version, arrival, body_bytes, is_live, is_movable };
         contents.replace(author, record.slot, Some(entry));
+        if record.slot == Slot::of_split(self.key.prefix) {
+            let moved_before = record.body.as_deref().and_then(|body| decode(body).ok());
+            contents.shelves.entry(author).or_default().moved_before = moved_before;
+        }
         contents.fading.extend(row.fades_us().map(|end| (end, arrival)));
         *if author == self.overlay.id { &mut contents.own_head } else { &mut contents.foreign_head } =
             arrival;
+    }
+
+    pub(crate) fn remove(&self, contents: &mut Contents, author: NodeId, slot: Slot, batch: &mut Batch) {
+        contents.replace(author, slot, None);
+        batch.delete(Table::Records, self.row_key(author, slot));
     }
 
     /// Keeps an author's records for `lease_us` more. The lease is rounded up, so that it is seldom written.
@@ -223,7 +239,7 @@ impl Shard {
             return Ok(false);
         };
         for (&arrival, &(author, slot)) in arrivals.range(*indexed + 1..).take(INDEX_STEP) {
-            if let Some(row) = self.load(author, slot)? {
+            if let Some(row) = self.load(author, slot)?.filter(|_| !slot.is_split()) {
                 index.insert(arrival, row.record.content.body.as_deref());
             }
             *indexed = arrival;
@@ -245,8 +261,7 @@ impl Shard {
         }
         let mut batch = Batch::default();
         for (author, slot) in doomed {
-            contents.replace(author, slot, None);
-            batch.delete(Table::Records, self.row_key(author, slot));
+            self.remove(contents, author, slot, &mut batch);
         }
         for (author, _) in contents.shelves.extract_if(.., |_, shelf| shelf.entries.is_empty()) {
             batch.delete(Table::Leases, self.lease_key(author));

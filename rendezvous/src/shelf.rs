@@ -18,6 +18,8 @@ pub(crate) struct Entry {
     pub(crate) arrival: u64,
     pub(crate) body_bytes: u32,
     pub(crate) is_live: bool,
+    /// It could be in one of the shard's children.
+    pub(crate) is_movable: bool,
 }
 
 pub(crate) struct Shelf {
@@ -25,6 +27,10 @@ pub(crate) struct Shelf {
     /// The XOR of its records' fingerprints.
     pub(crate) digest: u64,
     pub(crate) body_bytes: u64,
+    /// How many entries are movable.
+    pub(crate) movable: usize,
+    /// What its marker says, if it has one.
+    pub(crate) moved_before: Option<u64>,
     /// When its records are dropped, unless the author is heard from.
     pub(crate) kept_until_us: u64,
     pub(crate) changed: Instant,
@@ -48,7 +54,15 @@ fn bucket(slot: Slot, buckets: usize) -> usize {
 
 impl Default for Shelf {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), digest: 0, body_bytes: 0, kept_until_us: 0, changed: Instant::now() }
+        Self {
+            entries: BTreeMap::new(),
+            digest: 0,
+            body_bytes: 0,
+            movable: 0,
+            moved_before: None,
+            kept_until_us: 0,
+            changed: Instant::now(),
+        }
     }
 }
 
@@ -64,6 +78,8 @@ impl Shelf {
         }
         let bytes = |entry: Option<Entry>| entry.map_or(0, |entry| u64::from(entry.body_bytes));
         self.body_bytes = self.body_bytes + bytes(entry) - bytes(old);
+        let movable = |entry: Option<Entry>| usize::from(entry.is_some_and(|entry| entry.is_movable));
+        self.movable = self.movable + movable(entry) - movable(old);
         self.changed = Instant::now();
         old
     }
@@ -104,7 +120,7 @@ mod tests {
     use super::*;
 
     fn entry(version: u64) -> Option<Entry> {
-        Some(Entry { version, arrival: 0, body_bytes: 10, is_live: true })
+        Some(Entry { version, arrival: 0, body_bytes: 10, is_live: true, is_movable: false })
     }
 
     #[test]

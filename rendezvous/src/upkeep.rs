@@ -16,10 +16,15 @@ use crate::{
 /// Copies that nothing has disturbed are compared this often.
 const RECONCILE_INTERVAL: Duration = Duration::from_secs(30);
 
+/// A mere author waits this long for each author of the shard, so that its holders' load does not grow with
+/// their number. RTCP scales its reports in the same way.
+const INTERVAL_PER_AUTHOR: Duration = Duration::from_millis(500);
+
 /// After others' records arrive, copies are compared this soon, in case their author missed a holder.
 const SETTLING: Duration = Duration::from_secs(3);
 
-/// A busy publisher's document records wait this long for company.
+/// A busy publisher's document records wait this long for company, and longer in the many small shards
+/// that splits make.
 const GATHERING: Duration = Duration::from_millis(100);
 
 pub(crate) const RETRY: Duration = Duration::from_millis(500);
@@ -34,15 +39,19 @@ impl Rendezvous {
     pub(crate) async fn keep_up(self: Arc<Self>, shard: Arc<Shard>) {
         let supply = async {
             shard.arrived.until(|| shard.contents.lock().head() > 0).await;
-            self.overlay.with_each_holder(shard.key, |holder| shard.supply(holder)).await;
+            let supply = self.overlay.with_each_holder(shard.key, |holder| shard.supply(holder));
+            either(supply, self.split_when_crowded(&shard)).await;
         };
         either(self.tidy(&shard), supply).await;
     }
 
-    async fn tidy(&self, shard: &Arc<Shard>) {
+    async fn tidy(self: &Arc<Self>, shard: &Arc<Shard>) {
         let mut last_held = Instant::now();
         loop {
             sleep(SWEEP_INTERVAL).await;
+            if let Err(error) = self.unmark_if_empty(shard) {
+                tracing::error!(%error, "cannot remove a marker");
+            }
             let holders = self.overlay.holders(shard.key);
             let is_held = holders.contains(&self.overlay.id);
             let mut shards = self.shards.lock();
@@ -110,8 +119,6 @@ impl Shard {
 
     async fn supply_peer(&self, holder: NodeId) -> Result<Infallible, CallError> {
         let settings = &self.overlay.settings;
-        // Comparing renews this node's lease, so it must come well within it.
-        let interval = RECONCILE_INTERVAL.min(settings.retention / 4).max(RETRY);
         let (mut settling, mut sent) = (Duration::ZERO, 0);
         loop {
             let (head, has_foreign) = {
@@ -128,6 +135,9 @@ impl Shard {
                 });
             }
             settling = SETTLING;
+            let interval = RECONCILE_INTERVAL.max(INTERVAL_PER_AUTHOR * only.map_or(0, |_| outcome.authors));
+            // Comparing renews this node's lease, so it must come well within it.
+            let interval = interval.min(settings.retention / 4).max(RETRY);
             let mut due = Instant::now() + if outcome.deferred { SETTLING } else { interval };
             let mut foreign_seen = head;
             while Instant::now() < due {
@@ -171,7 +181,7 @@ impl Shard {
             false => progress.refused = head,
         });
         if matches!(self.key.topic, Topic::Documents(_) | Topic::Locations) {
-            sleep_until(began + GATHERING).await;
+            sleep_until(began + GATHERING * (1 + 2 * self.key.prefix.depth())).await;
         }
         Ok(head)
     }

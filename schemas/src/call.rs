@@ -3,16 +3,45 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{delivery, pull, shard, words};
+use crate::{carry, chunks, hints::Coordinates, pull, shard, words};
+
+/// Requests in one lane never wait behind those in another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    /// Small and urgent, both ways.
+    Control,
+    /// Whole documents and pages of records.
+    Bulk,
+    /// The chunks of large documents.
+    Chunks,
+}
 
 /// A request.
 pub trait Call: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The first byte of its message.
     const KIND: u8;
-    /// Whether it or its reply can be large.
-    const BULK: bool;
+    /// Where it and its reply travel.
+    const LANE: Lane;
     /// What comes back, unless it is a [`Refusal`].
     type Reply: Serialize + DeserializeOwned + Send;
+}
+
+/// What comes back for a request.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Answer<T> {
+    /// In the control lane, where a round trip shows the delay and not the size of a message.
+    pub echo: Option<Echo>,
+    /// The reply.
+    pub outcome: Result<T, Refusal>,
+}
+
+/// What an asker needs to learn its coordinates from a round trip.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Echo {
+    /// The answering node's.
+    pub coordinates: Coordinates,
+    /// How long it had the request.
+    pub held_us: u64,
 }
 
 /// Why a peer would not answer.
@@ -34,34 +63,35 @@ pub enum Refusal {
 pub struct Ping;
 
 macro_rules! calls {
-    ($($kind:literal: $call:ty => $reply:ty, bulk: $bulk:literal;)*) => {$(
+    ($($kind:literal: $call:ty => $reply:ty, $lane:ident;)*) => {$(
         impl Call for $call {
             const KIND: u8 = $kind;
-            const BULK: bool = $bulk;
+            const LANE: Lane = Lane::$lane;
             type Reply = $reply;
         }
     )*};
 }
 
 calls! {
-    1: Ping => u64, bulk: false;
-    10: shard::Put => shard::Stored, bulk: true;
-    11: shard::Read => shard::Page, bulk: true;
-    12: shard::Watch => shard::Watched, bulk: false;
-    13: shard::Find => shard::Found, bulk: true;
-    14: shard::Compare => shard::Compared, bulk: false;
-    15: shard::Inventory => shard::Versions, bulk: true;
-    16: shard::HandOver => (), bulk: false;
-    20: delivery::Carry => Vec<delivery::Ack>, bulk: true;
-    30: pull::Evaluate => pull::Evaluated, bulk: true;
-    31: pull::Fetch => Option<Bytes>, bulk: true;
-    40: words::Watch => words::Part, bulk: true;
-    41: words::Audit => words::Standing, bulk: false;
-    42: words::Post => Vec<u64>, bulk: true;
-    43: words::Sift => Option<words::Sifted>, bulk: true;
-    44: words::Locate => Option<words::Owners>, bulk: true;
-    45: words::Lead => Option<words::Ranking>, bulk: true;
-    46: words::Rank => words::Best, bulk: true;
-    47: words::Check => words::Checked, bulk: true;
-    48: words::Gossip => Option<words::Synopsis>, bulk: true;
+    1: Ping => u64, Control;
+    10: shard::Put => shard::Stored, Bulk;
+    11: shard::Read => shard::Page, Bulk;
+    12: shard::Watch => shard::Watched, Control;
+    13: shard::Find => shard::Found, Bulk;
+    14: shard::Compare => shard::Compared, Control;
+    15: shard::Inventory => shard::Versions, Bulk;
+    16: shard::HandOver => (), Control;
+    20: carry::Carry => carry::Carried, Bulk;
+    21: chunks::ReadChunk => Option<Bytes>, Chunks;
+    30: pull::Evaluate => pull::Evaluated, Bulk;
+    31: pull::Fetch => Option<pull::Fetched>, Bulk;
+    40: words::Watch => words::Part, Bulk;
+    41: words::Audit => words::Standing, Control;
+    42: words::Post => Vec<u64>, Bulk;
+    43: words::Sift => Option<words::Sifted>, Bulk;
+    44: words::Locate => Option<words::Owners>, Bulk;
+    45: words::Lead => Option<words::Ranking>, Bulk;
+    46: words::Rank => words::Best, Bulk;
+    47: words::Check => words::Checked, Bulk;
+    48: words::Gossip => Option<words::Synopsis>, Bulk;
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, NodeId, PairKey, Signable, Signed, Tag};
+use crate::{DocumentId, Signable, Signed, hints::Hints};
 
 /// Tells a node's subscriptions apart. It is random, so a name used again is a new subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -21,8 +21,19 @@ pub struct Terms {
     pub reach_back_us: u64,
     /// Whether the span ended when its record was made, because another filter took over.
     pub ended: bool,
-    /// How many others the subscriber will forward a document to.
-    pub fanout: u16,
+    /// The subscriber's, as they were then.
+    pub hints: Hints,
+}
+
+/// A way to build a delivery tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TreeKind {
+    /// Straight from the publisher to everyone.
+    Star,
+    /// Wide and shallow, with nearby nodes in one subtree.
+    LowDelay,
+    /// Narrow, so that no uplink carries more than two copies.
+    Pipeline,
 }
 
 /// One entry of a publisher's log.
@@ -42,6 +53,8 @@ pub struct Publication {
     pub expires_us: Option<u64>,
     /// The publisher's documents that it corrects.
     pub replaces: Vec<DocumentId>,
+    /// The kind of tree that its publisher asked for.
+    pub tree: Option<TreeKind>,
 }
 
 impl Signable for Publication {
@@ -87,8 +100,8 @@ impl Addressees {
     }
 }
 
-/// The delivery header for one node.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The delivery header for one node. The default delivers nothing, and only asks where the node stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slip {
     /// Its place in what the publisher sends this node.
     pub position: Position,
@@ -120,12 +133,6 @@ pub struct Load {
 }
 
 impl Load {
-    /// Binds a slip to this load, so that a forwarder can neither swap nor strip it.
-    pub fn tag(&self, key: &PairKey, publisher: NodeId, slip: &Slip) -> Tag {
-        let publication = self.publication.as_ref().map(|signed| (signed.content.number, signed.content.id));
-        key.tag(&("slip", publisher, slip, publication, self.body.is_some()))
-    }
-
     /// Roughly how many bytes it takes.
     pub fn bytes(&self) -> usize {
         let described = |publication: &Publication| {
@@ -138,28 +145,6 @@ impl Load {
     }
 }
 
-/// One node of a tree.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stop {
-    /// The node.
-    pub node: NodeId,
-    /// How many of the stops that follow are below it.
-    pub descendants: usize,
-    /// Its header.
-    pub slip: Slip,
-    /// [`Load::tag`], under the key that it shares with the publisher.
-    pub tag: Tag,
-}
-
-/// A load and the trees that it has still to go down.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cargo {
-    /// What is delivered.
-    pub load: Load,
-    /// Trees in preorder. In a [`Carry`] there is one, and its root is the receiver.
-    pub stops: Vec<Stop>,
-}
-
 /// Tells a subscriber that the publisher does not know its position, and where it will go on from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reset {
@@ -169,41 +154,6 @@ pub struct Reset {
     pub to: Position,
     /// The subscriptions that lose deliveries by it, because those were kept no longer.
     pub lapsed: Vec<SubscriptionId>,
-}
-
-/// Asks a node to take in and forward deliveries. With none, it is the publisher's heartbeat.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Carry {
-    /// Whose they are.
-    pub publisher: NodeId,
-    /// The publisher's clock when they left it.
-    pub sent_us: u64,
-    /// Heeded only if it comes from the publisher directly.
-    pub reset: Option<Reset>,
-    /// The deliveries.
-    pub cargo: Vec<Cargo>,
-}
-
-/// A node has all deliveries up to a position on its disk.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ack {
-    /// The node.
-    pub node: NodeId,
-    /// How far.
-    pub position: Position,
-    tag: Tag,
-}
-
-impl Ack {
-    /// An acknowledgement under the key that `node` shares with the publisher.
-    pub fn new(key: &PairKey, node: NodeId, position: Position) -> Self {
-        Self { node, position, tag: key.tag(&("ack", node, position)) }
-    }
-
-    /// Whether the node made it, and not a forwarder.
-    pub fn is_genuine(&self, key: &PairKey) -> bool {
-        self.tag == Self::new(key, self.node, self.position).tag
-    }
 }
 
 /// What a publisher seals and leaves in a mailbox.

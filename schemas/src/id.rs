@@ -104,6 +104,12 @@ impl Point {
         Self(u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))
     }
 
+    /// The points that begin with the same bits as this one. All others are farther from it than they.
+    pub fn neighbourhood(self, bits: u32) -> std::ops::RangeInclusive<Self> {
+        let rest = u128::MAX.unbounded_shr(bits);
+        Self(self.0 & !rest, 0)..=Self(self.0 | rest, u128::MAX)
+    }
+
     /// The XOR distance to another point, for sorting.
     pub fn distance(self, other: Self) -> (u128, u128) {
         (self.0 ^ other.0, self.1 ^ other.1)

@@ -1,8 +1,11 @@
 //! What crosses the wire and rests on disk: versioned serde types in postcard, signed with ed25519.
 
 pub mod call;
+pub mod carry;
+pub mod chunks;
 mod codec;
 pub mod delivery;
+pub mod hints;
 mod id;
 mod identity;
 mod membership;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, NodeId};
+use crate::{DocumentId, NodeId, chunks::Outline};
 
 /// A stored document that matches.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,3 +44,12 @@ pub struct Evaluated {
 /// Asks for a document's bytes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Fetch(pub DocumentId);
+
+/// A stored document.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Fetched {
+    /// A small one.
+    Whole(Bytes),
+    /// A large one, whose chunks any node that stores it will serve.
+    Chunked(Outline),
+}

@@ -36,6 +36,22 @@ pub struct Prefix {
 }
 
 impl Prefix {
+    /// A split makes sixteen children, whose prefixes are this much longer.
+    const STEP: u8 = 4;
+
+    /// Records that share more bits than this stay together.
+    const SPLIT_LENGTH_MAX: u8 = 16;
+
+    /// How many splits lead to a shard with this prefix.
+    pub fn depth(self) -> u32 {
+        u32::from(self.length.min(Self::SPLIT_LENGTH_MAX) / Self::STEP)
+    }
+
+    /// The last place that begins with it.
+    pub fn last(self) -> u64 {
+        self.bits | !Self::mask(self.length)
+    }
+
     /// The longest prefix that all these places share.
     pub fn common(places: &[u64]) -> Self {
         let Some(&first) = places.first() else { return Self::default() };
@@ -69,6 +85,21 @@ impl From<Topic> for ShardKey {
 }
 
 impl ShardKey {
+    /// The child in which a record of this shard may be, unless its place is too vague or there can be none.
+    pub fn child(self, place: Prefix) -> Option<Self> {
+        let splits = matches!(self.topic, Topic::Profiles(Some(_)) | Topic::Documents(_) | Topic::Locations);
+        let length = self.prefix.length.saturating_add(Prefix::STEP);
+        let prefix = Prefix { length, bits: place.bits & Prefix::mask(length) };
+        (splits && length <= Prefix::SPLIT_LENGTH_MAX.min(place.length)).then_some(Self { prefix, ..self })
+    }
+
+    /// The children that it would have, in the order of their places.
+    pub fn children(self) -> impl Iterator<Item = Self> + Clone {
+        let Prefix { length, bits } = self.prefix;
+        let place = move |digit: u64| bits | (digit << (64 - Prefix::STEP)).unbounded_shr(length.into());
+        (0..1 << Prefix::STEP).map_while(move |digit| self.child(Prefix::common(&[place(digit)])))
+    }
+
     /// The bytes that Kademlia knows this shard by.
     pub fn routing_key(&self) -> Vec<u8> {
         encode(&("netx shard", self)).into()
@@ -82,6 +113,20 @@ pub struct Slot(#[serde(with = "serde_bytes")] pub [u8; 32]);
 impl Slot {
     /// The one slot of a mailbox that is taken in even past the quota, if it is small.
     pub const MAILBOX_NOTE: Self = Self([0xff; 32]);
+
+    /// The slot of a marker, which says that its author has records below the shard with this prefix.
+    /// Its body is a version: the author's earlier records are all in the children, if they can be.
+    pub fn of_split(prefix: Prefix) -> Self {
+        let mut slot = Self([0xfe; 32]);
+        slot.0[16] = prefix.length;
+        slot.0[24..].copy_from_slice(&prefix.bits.to_be_bytes());
+        slot
+    }
+
+    /// Whether it is a marker's.
+    pub fn is_split(self) -> bool {
+        self.0[..16] == [0xfe; 16]
+    }
 
     /// A slot that sorts by two numbers.
     pub fn from_pair(first: u64, second: u64) -> Self {
@@ -185,6 +230,8 @@ pub struct Put {
 pub struct Stored {
     /// False if some did not fit a quota.
     pub all: bool,
+    /// Authors should move their records to its children.
+    pub is_crowded: bool,
     /// The shard's holders, as this one sees them.
     pub holders: Vec<NodeId>,
 }
@@ -209,6 +256,8 @@ pub struct Page {
     pub cursor: Cursor,
     /// Whether there is more already.
     pub more: bool,
+    /// Its children have records too.
+    pub is_split: bool,
 }
 
 /// Waits a few seconds for an arrival after a cursor.
@@ -260,6 +309,8 @@ pub struct Found {
     pub more: bool,
     /// False while the holder may still lack what its neighbours have.
     pub ready: bool,
+    /// Its children have records too.
+    pub is_split: bool,
     /// The shard's holders, as this one sees them.
     pub holders: Vec<NodeId>,
 }
@@ -282,6 +333,10 @@ pub struct Compare {
 pub struct Compared {
     /// Its digest for each author, unless the two sides agree.
     pub digests: Option<Vec<(NodeId, u64)>>,
+    /// How many authors it has records of. The more, the less often each should ask.
+    pub authors: u32,
+    /// Authors should move their records to its children.
+    pub is_crowded: bool,
     /// The shard's holders, as this one sees them.
     pub holders: Vec<NodeId>,
 }
@@ -332,5 +387,18 @@ mod tests {
         assert!(!exact(a).covers(both) && exact(a).covers(exact(a)));
         assert_eq!(Prefix::common(&[0, u64::MAX]), Prefix::default());
         assert!(Prefix::default().covers(exact(u64::MAX)));
+    }
+
+    #[test]
+    fn a_place_leads_down_through_one_child_at_each_level() {
+        let (mut shard, place) = (ShardKey::from(Topic::Locations), Prefix::common(&[0x00ab_cdef << 40]));
+        while let Some(child) = shard.child(place) {
+            assert_eq!(shard.children().count(), 16);
+            assert!(shard.children().filter(|it| it.prefix.covers(place)).eq([child]));
+            shard = child;
+        }
+        assert_eq!((shard.prefix.depth(), shard.prefix.last() >> 40), (4, 0x00ab_cdff));
+        assert_eq!(ShardKey::from(Topic::Locations).child(Prefix::common(&[0, 1 << 60])), None);
+        assert_eq!(ShardKey::from(Topic::ProfileDirectory).children().count(), 0);
     }
 }

@@ -50,6 +50,8 @@ pub enum Table {
     Progress = 21,
     /// Removed subscriptions whose rows are still to be deleted.
     Removed = 22,
+    /// The trees that publications went down, by document id.
+    Trees = 23,
 }
 
 impl Table {

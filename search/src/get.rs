@@ -1,12 +1,16 @@
 //! Fetching one document by its id.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures::{StreamExt, stream::FuturesUnordered};
+use netx_dissemination::Crowded;
 use netx_rendezvous::StoreError;
 use netx_schemas::{
-    DocumentId,
-    pull::Fetch,
+    DocumentId, NodeId,
+    call::Refusal,
+    chunks::Outline,
+    pull::{Fetch, Fetched},
     shard::{Slot, Topic, Wanted},
 };
 use tokio::time::sleep;
@@ -15,6 +19,13 @@ use crate::Search;
 
 /// A publisher announces its documents just after their receipts, so an unknown id gets a second look.
 const ANNOUNCING: Duration = Duration::from_millis(300);
+
+/// A large document is drawn from so many of its holders at once.
+const SOURCES_MAX: usize = 16;
+
+/// A holder that sends no chunk for this long is left to the others, unless it is the only one.
+const PATIENCE: Duration = Duration::from_secs(10);
+const SOLE_SOURCE_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Why a document could not be had.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,13 +36,17 @@ pub enum GetError {
     /// It may be stored where this node cannot reach.
     #[error("the nodes that may store {0} do not answer")]
     Unreachable(DocumentId),
+    /// This node has no memory to spare for it now.
+    #[error(transparent)]
+    Crowded(#[from] Crowded),
     /// This node's disk is failing.
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 impl Search {
-    /// A document's exact bytes, from this node or any other that stores it.
+    /// A document's exact bytes, from this node or any others that store it. If a large one is cut
+    /// short, the next call goes on from the chunks that came.
     pub async fn get(&self, id: DocumentId) -> Result<Bytes, GetError> {
         if let Some(bytes) = self.library.bytes(id)? {
             return Ok(bytes);
@@ -51,13 +66,44 @@ impl Search {
         let mut sources: Vec<_> = findings.slots.into_values().flatten().collect();
         sources.sort_by_key(|&source| overlay.is_absent(source));
         let mut all_answered = findings.complete;
-        for source in sources {
-            match overlay.call(source, &Fetch(id)).await {
-                Ok(Some(bytes)) if DocumentId::of(&bytes) == id => return Ok(bytes),
-                Ok(None) => {}
-                Ok(Some(_)) | Err(_) => all_answered = false,
+        for (index, &source) in sources.iter().enumerate() {
+            let fetched = match overlay.call(source, &Fetch(id)).await {
+                Ok(Some(Fetched::Whole(bytes))) => Some(bytes).filter(|bytes| DocumentId::of(bytes) == id),
+                Ok(Some(Fetched::Chunked(outline))) if outline.leads_to(id) => {
+                    self.download(id, &outline, &sources[index..]).await?
+                }
+                Ok(None) => continue,
+                _ => None,
+            };
+            match fetched {
+                Some(bytes) => return Ok(bytes),
+                None => all_answered = false,
             }
         }
         Err(if all_answered { GetError::NotFound(id) } else { GetError::Unreachable(id) })
+    }
+
+    async fn download(
+        &self,
+        id: DocumentId,
+        outline: &Outline,
+        sources: &[NodeId],
+    ) -> Result<Option<Bytes>, Crowded> {
+        let download = self.transfers.download(id, outline)?;
+        let patience = if sources.len() == 1 { SOLE_SOURCE_PATIENCE } else { PATIENCE };
+        let mut drawing: FuturesUnordered<_> =
+            sources.iter().take(SOURCES_MAX).map(|&source| download.draw_from(source, patience)).collect();
+        while drawing.next().await.is_some_and(|whole| whole.is_none()) {}
+        Ok(download.whole())
+    }
+
+    pub(crate) async fn answer_fetch(
+        self: Arc<Self>,
+        _: NodeId,
+        Fetch(id): Fetch,
+    ) -> Result<Option<Fetched>, Refusal> {
+        let describe =
+            |bytes| self.transfers.offer(id, &bytes).map_or(Fetched::Whole(bytes), Fetched::Chunked);
+        Ok(self.library.bytes(id)?.map(describe))
     }
 }

@@ -13,7 +13,7 @@ pub mod words;
 
 use std::sync::Arc;
 
-use netx_dissemination::{Dissemination, Library};
+use netx_dissemination::{Dissemination, Library, Transfers};
 use netx_rendezvous::Rendezvous;
 pub use netx_schemas::pull::Hit;
 use netx_xpath::Limits;
@@ -29,6 +29,7 @@ pub use self::{
 pub struct Search {
     rendezvous: Arc<Rendezvous>,
     library: Arc<Library>,
+    transfers: Arc<Transfers>,
     limits: Limits,
     /// Its posting lists, and its gossip.
     pub words: Arc<Words<Arc<Rendezvous>>>,
@@ -43,7 +44,7 @@ impl Search {
         // Listening begins before the index is compared with the library, so no change falls between them.
         library.on_relisting(words.listener());
         words.start();
-        let search = Arc::new(Self { rendezvous, library, limits, words });
+        let search = Arc::new(Self { rendezvous, library, transfers: node.transfers.clone(), limits, words });
         search.rendezvous.overlay.serve(&search, Self::answer_check);
         search.rendezvous.overlay.serve(&search, Self::answer_evaluate);
         search.rendezvous.overlay.serve(&search, Self::answer_fetch);

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
     encode,
-    pull::{Evaluate, Evaluated, Fetch, Hit},
+    pull::{Evaluate, Evaluated, Hit},
     words::{Check, Checked},
 };
 use netx_xpath::{Context, Document, Filter, FilterError, Overrun, words::Query};
@@ -83,13 +82,5 @@ impl Search {
             Ok(matches.then(|| (hit, snippet(document, &query))))
         });
         examining.await.map(|(count, hits, undecided)| Checked { count, hits, undecided })
-    }
-
-    pub(crate) async fn answer_fetch(
-        self: Arc<Self>,
-        _: NodeId,
-        Fetch(id): Fetch,
-    ) -> Result<Option<Bytes>, Refusal> {
-        Ok(self.library.bytes(id)?)
     }
 }

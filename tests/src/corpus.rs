@@ -10,8 +10,12 @@ pub(crate) fn document(random: &mut StdRng) -> String {
     let (root, area) = (pick(&ROOTS, random), pick(&AREAS, random));
     let level = random.random_range(0..5);
     let urgent = if random.random_bool(0.3) { "<urgent/>" } else { "" };
-    // A few are long enough to be compressed, and to go down a tree rather than a star.
-    let note = "and so on, ".repeat(if random.random_bool(0.1) { 500 } else { 1 });
+    // A few are long enough to be compressed, and fewer still to travel in chunks.
+    let note = "and so on, ".repeat(match random.random_range(0..100) {
+        0..2 => 30_000,
+        2..10 => 500,
+        _ => 1,
+    });
     format!("<{root} area='{area}'><level>{level}</level>{urgent}<note>{note}</note></{root}>")
 }
 
@@ -32,4 +36,14 @@ pub(crate) fn filter(random: &mut StdRng) -> String {
 
 fn pick(words: &[&'static str], random: &mut StdRng) -> &'static str {
     words.choose(random).expect("there are words")
+}
+
+/// A document with so many bytes of random text, which does not compress.
+pub fn noise(root: &str, bytes: usize, seed: u64) -> String {
+    let mut text = vec![0; bytes];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut text);
+    for byte in &mut text {
+        *byte = b'?' + *byte % 64;
+    }
+    format!("<{root}>{}</{root}>", String::from_utf8_lossy(&text))
 }

@@ -14,6 +14,7 @@ mod workload;
 mod world;
 
 pub use checker::{RESUMPTION, Report, Tally};
+pub use corpus::noise;
 pub use history::{Doc, Node, Time};
 pub use log::print_log;
 pub use scenario::{Fault, Scenario};

@@ -15,5 +15,5 @@ fn simulated_time(writer: &mut Writer<'_>) -> fmt::Result {
 pub fn print_log(level: Level) {
     let timer: fn(&mut Writer<'_>) -> fmt::Result = simulated_time;
     let printer = tracing_subscriber::fmt().with_max_level(level).with_timer(timer);
-    printer.with_target(false).with_ansi(false).try_init().ok();
+    printer.with_target(false).with_ansi(false).log_internal_errors(false).try_init().ok();
 }

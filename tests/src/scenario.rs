@@ -33,6 +33,9 @@ const SESSION: Duration = Duration::from_secs(30);
 /// Under churn, this share of the nodes that go down never come back, and newcomers take their places.
 const CHURN_DEPARTURES: f64 = 0.25;
 
+/// On odd seeds a shard splits at so few records.
+const CROWDED_RECORDS: usize = 4;
+
 /// A kind of trouble.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Fault {
@@ -107,7 +110,11 @@ struct Mischief {
 impl Scenario {
     /// Runs one seed.
     pub fn run(&self, seed: u64) -> Report {
-        simulate(seed, self.setup.clone(), async |world| {
+        let mut setup = self.setup.clone();
+        if seed % 2 == 1 {
+            setup.settings.shard_records_max = CROWDED_RECORDS;
+        }
+        simulate(seed, setup, async |world| {
             world.populate(self.nodes).await;
             let mut random = world.random();
             let users = Users::new(world, random.random_range(1..=3));

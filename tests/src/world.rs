@@ -7,10 +7,11 @@ mod reader;
 mod tap;
 mod user;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use netx_dissemination::Dissemination;
-use netx_rendezvous::{Clock, Host, Rendezvous, Signal, micros};
+use netx_rendezvous::{Clock, Host, Lane, Rendezvous, Signal, micros};
 use netx_schemas::{Identity, NodeId};
 use netx_search::Search;
 use parking_lot::Mutex;
@@ -40,8 +41,12 @@ pub struct Setup {
     pub settings: netx_rendezvous::Settings,
     /// How many others a node forwards a document to.
     pub fanout: u16,
-    /// The one-way delay between the farthest nodes.
+    /// The one-way delay between the farthest nodes, their access links aside.
     pub delay_max: Duration,
+    /// The most that a node's access link adds to a path.
+    pub access_delay_max: Duration,
+    /// The bytes a second that the network takes from each node, if there is a limit.
+    pub uplink: Option<NonZeroU64>,
     /// How far a node's clock may be ahead or behind.
     pub skew_max: Duration,
     /// How long the slowest disk takes to sync.
@@ -54,6 +59,8 @@ impl Default for Setup {
             settings: netx_rendezvous::Settings::default(),
             fanout: 3,
             delay_max: Duration::from_millis(80),
+            access_delay_max: Duration::ZERO,
+            uplink: None,
             skew_max: Duration::from_secs(3600),
             sync_time_max: Duration::from_millis(20),
         }
@@ -161,7 +168,7 @@ impl World {
         });
         let life = Life { id, runs: Vec::new(), has_departed: false, forgotten: Vec::new() };
         self.history.lock().nodes.push(life);
-        self.wires.lock().add(id, self.setup.delay_max);
+        self.wires.lock().add(id, &self.setup);
         sponsor.into_iter().for_each(|sponsor| self.invite(node, sponsor));
         self.start(node);
         node
@@ -322,6 +329,21 @@ impl World {
     /// What a node has sent and received, over all its runs.
     pub fn traffic(&self, node: Node) -> Traffic {
         self.wires.lock().stations[node].traffic
+    }
+
+    /// How many peers a node has had messages from within a span of time.
+    pub fn peers_within(&self, node: Node, span: Duration) -> usize {
+        self.wires.lock().stations[node].talked.values().filter(|last| last.elapsed() < span).count()
+    }
+
+    /// Sends bytes that no protocol handles, through the same uplinks and wires as all else.
+    pub async fn send_raw(&self, from: Node, to: Node, message: &Bytes) {
+        Socket::new(&self.wires, from).transmit(to, Lane::Bulk, message).await.expect("the way is clear");
+    }
+
+    /// The least that a message between two nodes can take.
+    pub fn distance(&self, from: Node, to: Node) -> Duration {
+        self.wires.lock().distance(from, to)
     }
 
     /// The bytes of the rows on a node's disk.

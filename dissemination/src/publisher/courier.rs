@@ -5,14 +5,20 @@ use std::{sync::Arc, time::Duration};
 use netx_rendezvous::{Batch, CallError, either};
 use netx_schemas::{
     call::Refusal,
-    delivery::{Cargo, Carry, Position, Reset, Stop},
+    carry::{Freight, Report},
+    delivery::{Load, Reset, Slip},
 };
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{link::Link, outbox::Outbox};
+use super::{
+    flight::ASKING_INTERVAL,
+    link::{Link, Passage},
+    outbox::Outbox,
+};
+use crate::{relay::Origin, tree::Consignment};
 
-/// A quiet publisher shows that it is alive, and learns where the node stands, this often.
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+/// A node that the pulse has not reached for this long is asked directly where it stands.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(12);
 
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -54,8 +60,7 @@ impl Outbox {
 
     /// Sends the next deliveries, if any, and returns the reset that the answer calls for.
     async fn visit(&self, link: &Link, reset: Option<Reset>) -> Result<Option<Reset>, CallError> {
-        let (overlay, node) = (&self.overlay, link.node);
-        let key = overlay.pair_key(node).ok_or_else(|| Refusal::Invalid("its id is no key".into()))?;
+        let node = link.node;
         let (acknowledged, after, durable) = link.update(|state| {
             state.last_exchange = Some(Instant::now());
             // A node that is behind what was pruned must be reset before it can take anything.
@@ -64,40 +69,63 @@ impl Outbox {
             (state.ledger.acknowledged, state.settled(), if can_take { state.durable } else { 0 })
         });
         let deliveries = if durable > after { self.deliveries(node, after, durable) } else { Ok(Vec::new()) };
-        let deliveries = deliveries.map_err(Refusal::from)?;
-        let flight = deliveries.last().map(|(slip, _)| slip.position.count);
-        let bytes = deliveries.iter().map(|(slip, load)| slip.bytes() + load.bytes()).sum();
-        let cargo = deliveries.into_iter().map(|(slip, load)| {
-            let stop = Stop { node, descendants: 0, tag: load.tag(&key, overlay.id, &slip), slip };
-            Cargo { load, stops: vec![stop] }
-        });
-        let carry =
-            Carry { publisher: overlay.id, sent_us: overlay.clock.now_us(), reset, cargo: cargo.collect() };
+        let trees = self.consign(link, deliveries.map_err(Refusal::from)?, reset.is_some());
+        let (mut flight, mut bytes) = (None, 0);
+        for Consignment { freight, stops } in &trees {
+            for passage in stops.iter().map(|stop| Passage::of(freight, &stop.slip)) {
+                (flight, bytes) = (Some(passage.count), bytes + passage.bytes);
+            }
+        }
 
         flight.inspect(|&through| link.state.lock().take_off(through, bytes));
         let outcome = async {
-            let acks = overlay.call(node, &carry).await?;
-            let position = acks.iter().find_map(|ack| self.verified(link, ack));
-            self.heed(
-                link,
-                position.ok_or_else(|| Refusal::Unable("it gave no position".into()))?,
-                acknowledged,
-            )
+            loop {
+                let (asked, origin) =
+                    (Instant::now(), Origin { reset: reset.clone(), ..self.relay.origin() });
+                let acks = self.relay.carry(&origin, node, &trees, false).await?;
+                let report = acks.iter().find_map(|ack| self.verified(link, ack));
+                let report = report.ok_or_else(|| Refusal::Unable("it gave no position".into()))?;
+                let reset = self.heed(link, &report, acknowledged)?;
+                if reset.is_some() || !report.is_fetching {
+                    return Ok(reset);
+                }
+                sleep_until(asked + ASKING_INTERVAL).await;
+            }
         };
         let outcome = outcome.await;
         flight.inspect(|&through| link.update(|state| state.land(through, bytes)));
         outcome
     }
 
+    /// Deliveries for one message. A large document goes alone, and only to a node whose position is agreed.
+    fn consign(&self, link: &Link, deliveries: Vec<(Slip, Load)>, is_resetting: bool) -> Vec<Consignment> {
+        let mut trees = Vec::with_capacity(deliveries.len());
+        for (slip, load) in deliveries {
+            let freight = match link.node == self.overlay.id {
+                true => Freight { load, outline: None },
+                false => self.freight(load),
+            };
+            let is_chunked = freight.outline.is_some();
+            if !is_chunked || trees.is_empty() && !is_resetting {
+                trees.push(self.plant(freight, vec![(link.node, Default::default(), slip)], 1));
+            }
+            if is_chunked {
+                break;
+            }
+        }
+        trees
+    }
+
     /// Acts on a node's own word, given after it had acknowledged `earlier`.
-    fn heed(&self, link: &Link, position: Position, earlier: u64) -> Result<Option<Reset>, CallError> {
+    fn heed(&self, link: &Link, report: &Report, earlier: u64) -> Result<Option<Reset>, CallError> {
+        let position = report.position;
         let is_known = self.can_go_on_from(link, position).map_err(Refusal::from)?;
         Ok(link.update(|state| {
             if is_known {
                 if position.count < earlier {
                     state.rewind(position.count);
                 }
-                state.acknowledge(position.count);
+                state.acknowledge(report);
                 return None;
             }
             // Where the two histories part is unknown, so all is sent again, and the node drops repeats.
@@ -128,6 +156,7 @@ async fn heartbeat_due(link: &Link) {
         if last.elapsed() >= HEARTBEAT_INTERVAL {
             return;
         }
-        sleep_until(last + HEARTBEAT_INTERVAL).await;
+        either(sleep_until(last + HEARTBEAT_INTERVAL), link.until(|state| state.last_exchange.is_none()))
+            .await;
     }
 }

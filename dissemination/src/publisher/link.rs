@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use netx_rendezvous::Signal;
 use netx_schemas::{
     NodeId,
-    delivery::{Position, SubscriptionId},
+    carry::{Freight, Report},
+    delivery::{Position, Slip, SubscriptionId},
+    hints::Hints,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -13,6 +15,24 @@ use tokio::time::Instant;
 
 /// With this much on its way to a node, more waits on disk, so that a slow node costs no memory.
 const WINDOW_BYTES: usize = 16 << 20;
+
+/// One place of a link, as it is about to travel.
+#[derive(Clone, Copy)]
+pub(super) struct Passage {
+    pub(super) count: u64,
+    /// How much of the window it takes. Chunked freight takes all, since nothing may overtake it.
+    pub(super) bytes: usize,
+    pub(super) is_chunked: bool,
+    pub(super) is_present: bool,
+}
+
+impl Passage {
+    pub(super) fn of(freight: &Freight, slip: &Slip) -> Self {
+        let is_chunked = freight.outline.is_some();
+        let bytes = if is_chunked { WINDOW_BYTES } else { freight.load.bytes() + slip.bytes() };
+        Self { count: slip.position.count, bytes, is_chunked, is_present: true }
+    }
+}
 
 /// A row of `Table::Links`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -40,11 +60,16 @@ pub(super) struct LinkState {
     pub(super) handed_over: u64,
     /// Places up to this count have been offered to them, taken or not.
     pub(super) offered: u64,
-    /// Since when something has been owed with no more acknowledged.
+    /// The last place in this run that has a large document.
+    pub(super) last_chunked: u64,
+    /// Since when something has been owed with no sign of progress.
     pub(super) waiting_since: Instant,
+    /// None if the node should be asked at once where it stands.
     pub(super) last_exchange: Option<Instant>,
     /// Whether the node has a profile in the mirror, and so should hear that this publisher is alive.
     pub(super) is_subscribed: bool,
+    /// From its last report, or else from a profile.
+    pub(super) hints: Option<Hints>,
 }
 
 pub(super) struct Link {
@@ -62,7 +87,9 @@ impl Link {
             handed_over: 0,
             offered: 0,
             waiting_since: Instant::now(),
-            last_exchange: None,
+            last_chunked: 0,
+            last_exchange: Some(Instant::now()),
+            hints: None,
             is_subscribed: false,
             ledger,
         };
@@ -94,8 +121,11 @@ impl LinkState {
         self.durable.saturating_sub(self.settled().max(self.handed_over))
     }
 
-    /// Notes that a place is on disk. True if it is to go down a tree now, false if the courier takes it.
-    pub(super) fn release(&mut self, count: u64, bytes: usize, is_present: bool) -> bool {
+    /// Notes that a place is on disk. True if it is to go down a tree now, false if it has to wait.
+    pub(super) fn release(&mut self, Passage { count, bytes, is_chunked, is_present }: Passage) -> bool {
+        if is_chunked {
+            self.last_chunked = count;
+        }
         if self.owed() == 0 {
             self.waiting_since = Instant::now();
         }
@@ -120,12 +150,15 @@ impl LinkState {
         }
     }
 
-    pub(super) fn acknowledge(&mut self, count: u64) {
-        self.last_exchange = Some(Instant::now());
+    pub(super) fn acknowledge(&mut self, report: &Report) {
+        let count = report.position.count;
+        (self.last_exchange, self.hints) = (Some(Instant::now()), Some(report.hints));
+        if count > self.ledger.acknowledged || report.is_fetching {
+            self.waiting_since = Instant::now();
+        }
         if count > self.ledger.acknowledged {
             self.ledger.acknowledged = count;
             self.sent = self.sent.max(count);
-            self.waiting_since = Instant::now();
         }
     }
 

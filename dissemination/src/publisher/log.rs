@@ -91,7 +91,16 @@ impl Log {
         let expires_us =
             options.ttl.or(self.settings.default_ttl).map(|ttl| number.saturating_add(micros(ttl)));
         let (meta, source, replaces) = (options.meta, options.source, options.replaces);
-        let publication = Publication { number, id, withdraws: false, meta, source, expires_us, replaces };
+        let publication = Publication {
+            number,
+            id,
+            withdraws: false,
+            meta,
+            source,
+            expires_us,
+            replaces,
+            tree: options.tree,
+        };
         change.add((own, &publication), (&draft.bytes, &draft.listing), expires_us)?;
         change.heed(own, &publication)?;
         change.rows.put(Table::Publications, key(id).and(number), &number);
@@ -111,8 +120,16 @@ impl Log {
     pub(super) fn withdraw(&mut self, id: DocumentId) -> Result<Vec<Entry>, StoreError> {
         let number = self.next_number();
         let (meta, replaces) = Default::default();
-        let notice =
-            Publication { number, id, withdraws: true, meta, source: None, expires_us: None, replaces };
+        let notice = Publication {
+            number,
+            id,
+            withdraws: true,
+            meta,
+            source: None,
+            expires_us: None,
+            replaces,
+            tree: None,
+        };
         let signed = self.library.change(|change| {
             change.heed(self.overlay.id, &notice)?;
             change.schedule_after_retention(&Expiry::LogEntry(id, number));

@@ -24,6 +24,12 @@ use super::{
 /// A node that is not known to be absent gets this long to acknowledge more.
 const PATIENCE: Duration = Duration::from_secs(4);
 
+/// One that a tree is still trying to reach gets longer, since a dead forwarder delays all its subtree's news.
+const PATIENCE_IN_FLIGHT: Duration = Duration::from_secs(8);
+
+/// A large parcel goes to four holders, so it yields the uplink this long to trees that are streaming.
+const YIELDING: Duration = Duration::from_secs(60);
+
 /// Parcels are sealed no more often than this, so that they are few.
 const GATHERING: Duration = Duration::from_secs(1);
 
@@ -41,14 +47,11 @@ impl Outbox {
             let can_clear = |state: &LinkState| has_mail && cleared != Some(state.settled());
             link.until(|state| state.held_only_here() > 0 || can_clear(state)).await;
 
-            let (settled, is_due) = {
-                let state = link.state.lock();
-                (state.settled(), state.held_only_here() > 0 && state.waiting_since.elapsed() >= PATIENCE)
-            };
+            let settled = link.state.lock().settled();
             let mut outcome = if has_mail { self.clear(&link) } else { Ok(()) };
             cleared = Some(settled);
             let was_hurried = is_hurried();
-            if outcome.is_ok() && (is_due || was_hurried || self.overlay.is_absent(link.node)) {
+            if outcome.is_ok() && (was_hurried || self.is_due(&link)) {
                 outcome = self.deposit(&link).await;
             }
             if let Err(error) = outcome {
@@ -57,6 +60,18 @@ impl Outbox {
             }
             either(sleep(GATHERING), link.until(|_| !was_hurried && is_hurried())).await;
         }
+    }
+
+    fn is_due(&self, link: &Link) -> bool {
+        let is_absent = self.overlay.is_absent(link.node);
+        let state = link.state.lock();
+        let patience = match state.bytes_in_flight {
+            _ if state.last_chunked > state.settled() && self.streams.load(Ordering::Relaxed) > 0 => YIELDING,
+            _ if is_absent => Duration::ZERO,
+            0 => PATIENCE,
+            _ => PATIENCE_IN_FLIGHT,
+        };
+        state.held_only_here() > 0 && state.waiting_since.elapsed() >= patience
     }
 
     fn clear(&self, link: &Link) -> Result<(), StoreError> {
@@ -107,8 +122,9 @@ impl Outbox {
             self.seal(link.node, &note).map(|sealed| announce(Slot::MAILBOX_NOTE, sealed)).transpose()?;
         }
 
-        let announced =
-            rendezvous.announced(rendezvous.own_slots(topic).0.into_iter().map(|slot| (topic, slot)));
+        let announced = rendezvous.announced(
+            rendezvous.own_slots(topic).0.into_iter().map(|slot| (topic, Prefix::default(), slot)),
+        );
         if let Ok(standing) = timeout(PATIENCE, rendezvous.settle(&announced)).await {
             let is_taken = standing? == Standing::Confirmed;
             link.update(|state| {

@@ -6,6 +6,7 @@ use netx_rendezvous::{Arrival, Batch, Overlay, StoreError};
 use netx_schemas::{
     DecodeError, NodeId, Table, decode,
     delivery::{SubscriptionId, Terms},
+    hints::Hints,
     shard::Profile,
 };
 use netx_signature::{Matcher, Verdict};
@@ -72,14 +73,14 @@ pub(super) struct Mirror {
     /// before its end may be logged and not yet routed.
     pub(super) live: Matcher<TermId>,
     pub(super) newcomers: Vec<Newcomer>,
-    /// The nodes with a term here, and how many children each will take.
-    pub(super) fanouts: BTreeMap<NodeId, u16>,
+    /// The nodes with a term here, and what it says of them.
+    pub(super) hints: BTreeMap<NodeId, Hints>,
 }
 
 impl Mirror {
     pub(super) fn open(overlay: &Arc<Overlay>, limits: Limits) -> Result<Self, StoreError> {
-        let (states, live, newcomers, fanouts) = Default::default();
-        let mut mirror = Self { overlay: overlay.clone(), limits, states, live, newcomers, fanouts };
+        let (states, live, newcomers, hints) = Default::default();
+        let mut mirror = Self { overlay: overlay.clone(), limits, states, live, newcomers, hints };
         for row in all_rows(&*overlay.store, Table::Mirror) {
             mirror.admit(&row?);
         }
@@ -88,7 +89,7 @@ impl Mirror {
 
     fn admit(&mut self, &Row { id, mut state, ref terms }: &Row) {
         if let Some(terms) = terms {
-            self.fanouts.insert(id.node, terms.fanout);
+            self.hints.insert(id.node, terms.hints);
             let compiled = Filter::compile(&terms.filter, &self.limits);
             state.is_undecidable = compiled.is_err();
             let everything = |_| Filter::compile(&FilterSource::from("/*"), &Limits::default());
@@ -179,7 +180,7 @@ impl Mirror {
         for (id, _) in self.states.iter().filter(|(_, state)| matches!(state.stage, Stage::Ended(_))) {
             self.live.remove(id);
         }
-        self.fanouts.retain(|&node, _| {
+        self.hints.retain(|&node, _| {
             let from_node = self.states.range(TermId { node, subscription: 0, term: 0 }..);
             from_node.take_while(|(id, _)| id.node == node).any(|(_, state)| state.stage == Stage::Open)
         });

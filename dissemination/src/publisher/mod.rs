@@ -1,20 +1,26 @@
 //! From a draft to an acknowledgement by every node that wants it.
 //!
 //! One task, the `router`, writes the `log`, keeps the `mirror` of profiles and decides who is owed what.
-//! That goes in the `outbox`, and once it is on disk, `dispatch` sends it down trees. Each subscribing
-//! node has a `courier`, which makes up for what the trees miss and falls back on its `mailbox`.
+//! That goes in the `outbox`, and once it is on disk, `dispatch` makes `departures` of it, and each `flight`
+//! goes down a tree. Nodes that fall behind together follow in a `convoy`. Each subscribing node also has a
+//! `courier`, which makes up for what the trees miss and falls back on its `mailbox`.
 
 mod backfill;
+mod convoy;
 mod courier;
+mod departures;
 mod dispatch;
+mod flight;
 mod interests;
 mod link;
 mod log;
 mod mailbox;
 mod mirror;
 mod outbox;
+mod pulse;
 mod router;
 mod routing;
+mod trace;
 
 use std::sync::Arc;
 
@@ -22,8 +28,9 @@ use netx_rendezvous::StoreError;
 use netx_schemas::DocumentId;
 use tokio::sync::{mpsc, oneshot};
 
+pub use self::trace::{Hop, Outcome, Trace};
 use self::{outbox::Outbox, router::Request};
-use crate::{Draft, Library, PublishError, Receipt, Settings};
+use crate::{Draft, Library, PublishError, Receipt, Settings, relay::Relay};
 
 type Reply = oneshot::Sender<Result<Receipt, PublishError>>;
 
@@ -34,8 +41,12 @@ pub(crate) struct Publisher {
 }
 
 impl Publisher {
-    pub(crate) fn start(library: &Arc<Library>, settings: Settings) -> Result<Self, StoreError> {
-        let outbox = Outbox::start(library)?;
+    pub(crate) fn start(
+        library: &Arc<Library>,
+        relay: &Arc<Relay>,
+        settings: Settings,
+    ) -> Result<Self, StoreError> {
+        let outbox = Outbox::start(library, relay, settings.fanout)?;
         let (requests, queue) = mpsc::unbounded_channel();
         library.rendezvous.overlay.tasks.spawn(router::run(outbox.clone(), settings, queue));
         Ok(Self { outbox, requests })

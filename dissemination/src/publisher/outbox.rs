@@ -14,7 +14,9 @@ use std::{
 use netx_rendezvous::{Batch, Overlay, StoreError};
 use netx_schemas::{
     NodeId, Table,
-    delivery::{Ack, Load, Position, Slip, SubscriptionId},
+    carry::{Ack, Report},
+    delivery::{Load, Position, Slip, SubscriptionId},
+    hints::Hints,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -27,6 +29,8 @@ use super::{
 use crate::{
     Library,
     keys::{SWEPT_ROWS_MAX, all_rows, key},
+    relay::Relay,
+    tree::Planner,
 };
 
 /// A message takes no more deliveries once it has this many bytes.
@@ -36,7 +40,7 @@ pub(super) const MESSAGE_BYTES: usize = 1 << 20;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Place {
     pub(super) slip: Slip,
-    number: u64,
+    pub(super) number: u64,
     filled_us: u64,
 }
 
@@ -50,12 +54,16 @@ pub(super) struct Owed {
 pub(super) struct Recipient {
     pub(super) link: Arc<Link>,
     pub(super) slip: Slip,
-    pub(super) fanout: u16,
 }
 
 pub(crate) struct Outbox {
     pub(crate) overlay: Arc<Overlay>,
     pub(super) library: Arc<Library>,
+    pub(super) relay: Arc<Relay>,
+    pub(super) planner: Mutex<Planner>,
+    pub(super) fanout: u16,
+    /// How many trees are carrying a large document.
+    pub(super) streams: AtomicUsize,
     /// Also held while a ledger is written, so that an older copy never overwrites a newer.
     links: Mutex<BTreeMap<NodeId, Arc<Link>>>,
     /// While anyone waits for a hand-over, mailboxes are filled without delay.
@@ -63,10 +71,16 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) fn start(library: &Arc<Library>) -> Result<Arc<Self>, StoreError> {
-        let overlay = library.rendezvous.overlay.clone();
-        let (links, handing_over) = Default::default();
-        let outbox = Arc::new(Self { overlay, library: library.clone(), links, handing_over });
+    pub(super) fn start(
+        library: &Arc<Library>,
+        relay: &Arc<Relay>,
+        fanout: u16,
+    ) -> Result<Arc<Self>, StoreError> {
+        let (overlay, library, relay) = (relay.overlay.clone(), library.clone(), relay.clone());
+        let (planner, streams, links, handing_over) = Default::default();
+        let outbox =
+            Arc::new(Self { overlay, library, relay, planner, fanout, streams, links, handing_over });
+        outbox.overlay.tasks.spawn(outbox.clone().pulse_for_good());
         for row in all_rows(&*outbox.overlay.store, Table::Links) {
             let (node, ledger) = row?;
             outbox.links.lock().insert(node, outbox.open_link(node, ledger));
@@ -87,7 +101,7 @@ impl Outbox {
     pub(super) fn enqueue(
         self: &Arc<Self>,
         routed: Vec<Routed>,
-        fanouts: &BTreeMap<NodeId, u16>,
+        hints: &BTreeMap<NodeId, Hints>,
         mut batch: Batch,
     ) -> Result<Vec<Owed>, StoreError> {
         let (mut links, filled_us) = (self.links.lock(), self.overlay.clock.now_us());
@@ -97,12 +111,16 @@ impl Outbox {
             let fill = |(node, addressees)| {
                 let link =
                     links.entry(node).or_insert_with(|| self.open_link(node, Ledger::default())).clone();
-                let head = heads.entry(node).or_insert_with(|| link.state.lock().ledger.head);
+                let head = heads.entry(node).or_insert_with(|| {
+                    let mut state = link.state.lock();
+                    state.hints = state.hints.or_else(|| hints.get(&node).copied());
+                    state.ledger.head
+                });
                 let position = Position { count: head.count + 1, incarnation: self.overlay.incarnation };
                 let follows = std::mem::replace(head, position).incarnation;
                 let place = Place { slip: Slip { position, follows, addressees }, number, filled_us };
                 batch.put(Table::Outbox, key(node).and(position.count), &place);
-                Recipient { link, slip: place.slip, fanout: fanouts.get(&node).copied().unwrap_or(0) }
+                Recipient { link, slip: place.slip }
             };
             owed.push(Owed { number, load, to: to.into_iter().map(fill).collect() });
         }
@@ -154,10 +172,10 @@ impl Outbox {
         Ok(deliveries)
     }
 
-    /// The position in an acknowledgement, if the link's node really gave it.
-    pub(super) fn verified(&self, link: &Link, ack: &Ack) -> Option<Position> {
-        let is_genuine = ack.node == link.node && ack.is_genuine(&self.overlay.pair_key(link.node)?);
-        is_genuine.then_some(ack.position)
+    /// The report in an acknowledgement, if the link's node really gave it.
+    pub(super) fn verified(&self, link: &Link, ack: &Ack) -> Option<Report> {
+        let is_genuine = ack.report.node == link.node && ack.is_genuine(&self.overlay.pair_key(link.node)?);
+        is_genuine.then_some(ack.report)
     }
 
     /// Whether a position is in this node's history of a link, and what follows it is still here.
@@ -176,15 +194,20 @@ impl Outbox {
         }
     }
 
-    fn all_links(&self) -> Vec<Arc<Link>> {
+    pub(super) fn link(&self, node: NodeId) -> Option<Arc<Link>> {
+        self.links.lock().get(&node).cloned()
+    }
+
+    pub(super) fn all_links(&self) -> Vec<Arc<Link>> {
         self.links.lock().values().cloned().collect()
     }
 
     /// Has heartbeats sent to these nodes, and to no others.
-    pub(super) fn keep_in_touch_with(self: &Arc<Self>, nodes: &BTreeMap<NodeId, u16>) {
+    pub(super) fn keep_in_touch_with(self: &Arc<Self>, nodes: &BTreeMap<NodeId, Hints>) {
         let mut links = self.links.lock();
-        for &node in nodes.keys() {
-            links.entry(node).or_insert_with(|| self.open_link(node, Ledger::default()));
+        for (&node, &hints) in nodes {
+            let link = links.entry(node).or_insert_with(|| self.open_link(node, Ledger::default()));
+            link.state.lock().hints.get_or_insert(hints);
         }
         for (node, link) in links.iter() {
             if link.state.lock().is_subscribed != nodes.contains_key(node) {

@@ -19,7 +19,7 @@ use super::{
     log::{Entry, Log, Logged},
     mirror::Mirror,
     outbox::Outbox,
-    routing::{Routing, matched_so_far},
+    routing::{Routing, audience},
 };
 use crate::{Draft, PublishError, Settings, dissemination::SWEEP_INTERVAL, keys::counter};
 
@@ -46,7 +46,7 @@ type Queue = mpsc::UnboundedReceiver<Request>;
 
 /// If the store fails, memory may be ahead of it, so the router is made again from what is stored.
 pub(super) async fn run(outbox: Arc<Outbox>, settings: Settings, mut queue: Queue) {
-    let dispatcher = dispatch::start(&outbox, settings.fanout);
+    let dispatcher = dispatch::start(&outbox);
     loop {
         let Err(error) = async { Router::open(&outbox, settings, &dispatcher)?.run(&mut queue).await }.await;
         tracing::error!(%error, "cannot publish");
@@ -175,7 +175,7 @@ impl<'a> Router<'a> {
         for ((draft, logged), reply) in drafts.into_iter().zip(logged).zip(replies) {
             let Draft { id, bytes, document, listing, names, .. } = *draft;
             let (number, matched) = match logged {
-                Logged::Repeat(number) => (number, matched_so_far(self.overlay, id, number)?),
+                Logged::Repeat(number) => (number, audience(self.overlay, id, number)?.values().sum()),
                 Logged::New(publication) => {
                     self.interests.widen(&names, &listing.signature);
                     let number = publication.content.number;
@@ -234,7 +234,7 @@ impl<'a> Router<'a> {
             } else {
                 self.cohorts.push(cohort);
             }
-            let owed = self.outbox.enqueue(routed, &self.mirror.fanouts, batch)?;
+            let owed = self.outbox.enqueue(routed, &self.mirror.hints, batch)?;
             self.dispatch(Dispatch { owed, waiting: Vec::new() }).await;
         }
         Ok(())
@@ -249,7 +249,7 @@ impl<'a> Router<'a> {
         let mut batch = Batch::default();
         let routed = self.routing(None).route(entries, &mut batch)?;
         batch.put(Table::Counters, counter::ROUTED, &through);
-        let owed = self.outbox.enqueue(routed, &self.mirror.fanouts, batch)?;
+        let owed = self.outbox.enqueue(routed, &self.mirror.hints, batch)?;
         self.routed = through;
         let waiting = std::mem::take(&mut self.waiting);
         self.dispatch(Dispatch { owed, waiting }).await;
@@ -267,7 +267,7 @@ impl<'a> Router<'a> {
         if mirror_is_fresh && !self.overlay.is_cut_off() {
             self.mirror.sweep()?;
         }
-        self.outbox.keep_in_touch_with(&self.mirror.fanouts);
+        self.outbox.keep_in_touch_with(&self.mirror.hints);
         while !self.outbox.prune(|node, subscription| self.mirror.has(node, subscription))? {
             yield_now().await;
         }

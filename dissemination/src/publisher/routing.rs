@@ -103,8 +103,17 @@ fn tidy(Addressees { matched, overrun }: &mut Addressees) {
     overrun.retain(|subscription| matched.binary_search(subscription).is_err());
 }
 
-/// How many subscriptions a publication has been routed to so far.
-pub(super) fn matched_so_far(overlay: &Overlay, id: DocumentId, number: u64) -> Result<usize, StoreError> {
-    let rows = overlay.store.rows::<Audience>(Table::Audiences, &key(id).and(number), &[]);
-    rows.map(|row| Ok(row?.1.iter().map(|(_, subscriptions)| subscriptions.len()).sum::<usize>())).sum()
+/// The nodes that a publication has been routed to so far, each with how many of its subscriptions.
+pub(super) fn audience(
+    overlay: &Overlay,
+    id: DocumentId,
+    number: u64,
+) -> Result<BTreeMap<NodeId, usize>, StoreError> {
+    let mut counts = BTreeMap::new();
+    for row in overlay.store.rows::<Audience>(Table::Audiences, &key(id).and(number), &[]) {
+        row?.1
+            .into_iter()
+            .for_each(|(node, subscriptions)| *counts.entry(node).or_default() += subscriptions.len());
+    }
+    Ok(counts)
 }

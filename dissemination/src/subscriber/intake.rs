@@ -52,7 +52,7 @@ struct Vetted<'d> {
 }
 
 impl Inbox {
-    pub(super) fn position(&self, publisher: NodeId) -> Position {
+    pub(crate) fn position(&self, publisher: NodeId) -> Position {
         self.registry.lock().source(publisher).position
     }
 

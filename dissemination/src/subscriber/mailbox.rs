@@ -19,7 +19,7 @@ use super::{
     Delivery, Inbox,
     intake::{Sender, Turn},
 };
-use crate::relay::is_genuine;
+use crate::reception::is_genuine;
 
 /// What is missing before a parcel gets this long to come, from a holder or the publisher.
 const HOLE_WAIT: Duration = Duration::from_secs(5);

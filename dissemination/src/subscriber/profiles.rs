@@ -62,11 +62,12 @@ impl Definition {
     }
 
     /// The records that must be with their holders for it to be in force.
-    pub(super) fn slots(&self) -> impl Iterator<Item = (Topic, Slot)> {
+    pub(super) fn slots(&self) -> impl Iterator<Item = (Topic, Prefix, Slot)> {
         self.terms().flat_map(|term| {
             let slot = Slot::from_pair(self.id.0, term.number);
-            let slots = move |&(name, _): &(_, _)| {
-                [(Topic::Profiles(name), slot), (Topic::ProfileDirectory, Slot::of_name(name))]
+            let slots = move |&(name, ref signature): &(_, FilterSignature)| {
+                let listing = (Topic::ProfileDirectory, Prefix::default(), Slot::of_name(name));
+                [(Topic::Profiles(name), Prefix::common(&signature.places()), slot), listing]
             };
             term.anchors.iter().flat_map(slots)
         })
@@ -126,7 +127,8 @@ impl Announcer<'_, '_> {
             0 => u64::MAX,
             began_us => self.rendezvous.overlay.clock.now_us().saturating_sub(began_us),
         };
-        let terms = encode(&Terms { filter: term.filter.clone(), reach_back_us, ended, fanout: self.fanout });
+        let hints = self.rendezvous.overlay.hints(self.fanout);
+        let terms = encode(&Terms { filter: term.filter.clone(), reach_back_us, ended, hints });
         let record = |(name, signature): &(_, FilterSignature)| {
             let profile = Profile { signature: signature.clone(), terms: terms.clone() };
             (*name, Prefix::common(&signature.places()), Slot::from_pair(id.0, term.number), encode(&profile))

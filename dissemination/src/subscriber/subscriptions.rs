@@ -6,7 +6,7 @@ use netx_rendezvous::{Standing, StoreError, micros};
 use netx_schemas::{
     NodeId, Table,
     delivery::SubscriptionId,
-    shard::{Slot, Topic},
+    shard::{Prefix, Slot, Topic},
 };
 use netx_xpath::{Filter, FilterError, FilterSource};
 use serde::{Deserialize, Serialize};
@@ -225,7 +225,7 @@ impl Inbox {
         Ok(())
     }
 
-    async fn settle(&self, slots: Vec<(Topic, Slot)>) -> Result<Standing, SubscriptionError> {
+    async fn settle(&self, slots: Vec<(Topic, Prefix, Slot)>) -> Result<Standing, SubscriptionError> {
         let rendezvous = &self.library.rendezvous;
         let announced = rendezvous.announced(slots);
         Ok(self

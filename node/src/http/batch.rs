@@ -23,7 +23,7 @@ use super::{
     request::{NoParameters, STALL_MAX, bad_request, discard},
 };
 use crate::{
-    DocumentId, Error, ErrorCode, Publication, period,
+    DocumentId, Error, ErrorCode, Publication, Tree, period,
     publish::{CHUNK_BYTES, Chunk, weight},
 };
 
@@ -43,6 +43,7 @@ struct Heading {
     ttl: Option<Duration>,
     #[serde(default)]
     replaces: Vec<DocumentId>,
+    tree: Option<Tree>,
     idempotency_key: Option<String>,
 }
 
@@ -206,14 +207,14 @@ impl Upload {
             return Ok(None);
         };
         self.count += 1;
-        let Heading { length, meta, source, ttl, replaces, idempotency_key } = heading;
+        let Heading { length, meta, source, ttl, replaces, tree, idempotency_key } = heading;
         Ok(Some(if length > bytes_max {
             self.unwanted = length;
             let complaint = format!("the document is past the limit of {bytes_max} bytes");
             Err(Error::new(ErrorCode::LimitExceeded, complaint))
         } else {
             let bytes = self.buffer.split_to(length).freeze();
-            Ok(Publication { bytes, meta, source, ttl, replaces, idempotency_key })
+            Ok(Publication { bytes, meta, source, ttl, replaces, tree, idempotency_key })
         }))
     }
 

@@ -13,7 +13,7 @@ use super::{
     Api,
     request::{JsonBody, NoParameters, Parameters, Segment, bad_request, header_text, read_body},
 };
-use crate::{DocumentId, Error, Filter, Page, Publication, period, pull::PAGE_HITS_DEFAULT};
+use crate::{DocumentId, Error, Filter, Page, Publication, Trace, period, pull::PAGE_HITS_DEFAULT};
 
 pub(super) async fn publish(
     State(api): State<Api>,
@@ -37,10 +37,11 @@ fn with_options(publication: Publication, options: &[(String, String)]) -> Resul
             ("replaces", _) => Ok(publication.replaces(value.parse().map_err(|cause| bad(&cause))?)),
             _ if !seen.insert(name) => Err(bad(&"it is given twice")),
             ("ttl", _) => Ok(publication.ttl(period::parse(value).map_err(|cause| bad(&cause))?)),
+            ("tree", _) => Ok(publication.tree(value.parse().map_err(|cause| bad(&cause))?)),
             ("source", _) => Ok(publication.source(value)),
             (_, Some(key)) => Ok(publication.meta(key, value)),
             _ => Err(bad_request(format!(
-                "unknown parameter {name:?}, expected meta.KEY, ttl, replaces or source"
+                "unknown parameter {name:?}, expected meta.KEY, ttl, replaces, tree or source"
             ))),
         }
     })
@@ -52,6 +53,14 @@ pub(super) async fn get(
     _: NoParameters,
 ) -> Result<impl IntoResponse, Error> {
     Ok(([(header::CONTENT_TYPE, "application/xml")], api.node.get(id).await?))
+}
+
+pub(super) async fn trace(
+    State(api): State<Api>,
+    Segment(id): Segment<DocumentId>,
+    _: NoParameters,
+) -> Result<Json<Trace>, Error> {
+    api.node.trace(id).await.map(Json)
 }
 
 pub(super) async fn withdraw(

@@ -155,6 +155,7 @@ fn routes() -> Router<Api> {
         .route("/v1/documents", post(documents::publish))
         .route("/v1/documents/batch", post(batch::publish_all))
         .route("/v1/documents/{id}", get(documents::get).delete(documents::withdraw))
+        .route("/v1/documents/{id}/trace", get(documents::trace))
         .route("/v1/query", post(documents::query))
         .route("/v1/search", get(search::search))
         .route(

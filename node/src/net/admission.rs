@@ -3,7 +3,7 @@
 //! On the first stream the dialler sends its wire version and its [`Hello`]. The listener answers with its
 //! own version, and then its `Hello` or what is wrong with the chain. That stream becomes the control lane.
 //! A dialler may try several addresses at once, so the listener counts the connection only when a byte on
-//! a second stream, the bulk lane, says that this is the one that was kept.
+//! each further stream, one for each other lane, says that this is the one that was kept.
 
 use std::{future::poll_fn, io, sync::Arc, time::Duration};
 
@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     PeerInfo, Refusal, Shared, address,
+    link::LANES,
     muxer::{Muxer, Stream},
     settings::is_label,
     swarm::Command,
@@ -35,8 +36,8 @@ const HELLO_BYTES_MAX: u32 = 72 << 10;
 pub(super) struct Admitted {
     pub(super) info: PeerInfo,
     pub(super) hello: Hello,
-    /// The control lane and the bulk lane.
-    pub(super) streams: [Stream; 2],
+    /// One for each lane.
+    pub(super) streams: [Stream; LANES],
     pub(super) dialled: bool,
     /// Cancelled when the connection ends, and to end it.
     pub(super) closed: CancellationToken,
@@ -90,17 +91,18 @@ pub(super) async fn admit(
     Ok((peer, StreamMuxerBox::new(muxer)))
 }
 
-async fn knock(shared: &Shared, id: NodeId, muxer: &mut Muxer) -> Result<(Hello, [Stream; 2]), Failure> {
+async fn knock(shared: &Shared, id: NodeId, muxer: &mut Muxer) -> Result<(Hello, [Stream; LANES]), Failure> {
     let mut control = poll_fn(|cx| muxer.poll_outbound_unpin(cx)).await?;
     send(shared, &mut control, own_hello(shared)).await?;
     let reply: Result<Hello, ChainError> = receive(shared, &mut control).await?;
     let hello = reply.map_err(Refusal::NotAdmitted)?;
     verify(shared, id, &hello).map_err(Refusal::Stranger)?;
     let bulk = poll_fn(|cx| muxer.poll_outbound_unpin(cx)).await?;
-    Ok((hello, [control, bulk]))
+    let chunks = poll_fn(|cx| muxer.poll_outbound_unpin(cx)).await?;
+    Ok((hello, [control, bulk, chunks]))
 }
 
-async fn answer(shared: &Shared, id: NodeId, muxer: &mut Muxer) -> Result<(Hello, [Stream; 2]), Failure> {
+async fn answer(shared: &Shared, id: NodeId, muxer: &mut Muxer) -> Result<(Hello, [Stream; LANES]), Failure> {
     let mut control = poll_fn(|cx| muxer.poll_inbound_unpin(cx)).await?;
     let hello = match receive(shared, &mut control).await {
         Err(refusal @ Failure::Refused(_)) => return Err(turn_away(shared, control, (), refusal).await),
@@ -110,14 +112,18 @@ async fn answer(shared: &Shared, id: NodeId, muxer: &mut Muxer) -> Result<(Hello
         return Err(turn_away(shared, control, Err::<Hello, _>(fault), Refusal::Stranger(fault).into()).await);
     }
     send(shared, &mut control, Ok::<_, ChainError>(own_hello(shared))).await?;
-    let mut bulk = poll_fn(|cx| muxer.poll_inbound_unpin(cx)).await?;
-    bulk.read_exact(&mut [0]).await?;
-    Ok((hello, [control, bulk]))
+    Ok((hello, [control, confirmed(muxer).await?, confirmed(muxer).await?]))
+}
+
+async fn confirmed(muxer: &mut Muxer) -> io::Result<Stream> {
+    let mut stream = poll_fn(|cx| muxer.poll_inbound_unpin(cx)).await?;
+    stream.read_exact(&mut [0]).await?;
+    Ok(stream)
 }
 
 /// The dialler's last word, once the swarm has kept the connection.
-pub(super) async fn confirm(bulk: &mut Stream) -> io::Result<()> {
-    bulk.write_all(&[0]).await
+pub(super) async fn confirm(stream: &mut Stream) -> io::Result<()> {
+    stream.write_all(&[0]).await
 }
 
 async fn turn_away(shared: &Shared, mut stream: Stream, reply: impl Serialize, failure: Failure) -> Failure {

@@ -9,6 +9,7 @@ use std::{
     io,
     panic::AssertUnwindSafe,
     sync::Arc,
+    time::Instant,
 };
 
 use bytes::{Buf, BufMut, Bytes};
@@ -25,6 +26,8 @@ use tokio::{
 };
 
 use super::{Shared, muxer::Stream};
+
+pub(super) const LANES: usize = 3;
 
 /// Unanswered requests in one lane and direction: several times the long polls that a peer parks.
 pub(super) const WINDOW_REQUESTS_MAX: usize = 2048;
@@ -81,12 +84,15 @@ struct Queues {
     replies: VecDeque<(usize, Frame)>,
     asked: Window,
     answering: Window,
+    /// When a reply last came or went.
+    used: Option<Instant>,
 }
 
 impl Queues {
     fn next_reply(&mut self) -> Option<Frame> {
         let (request_bytes, frame) = self.replies.pop_front()?;
         self.answering.leave(request_bytes);
+        self.used = Some(Instant::now());
         Some(frame)
     }
 
@@ -135,12 +141,12 @@ pub(super) struct Channel {
 
 /// Takes requests from before there is a connection until that connection ends.
 #[derive(Clone)]
-pub(super) struct Link(pub(super) [Arc<Channel>; 2]);
+pub(super) struct Link(pub(super) [Arc<Channel>; LANES]);
 
 impl Link {
     pub(super) fn new() -> Self {
         let channel = || Channel { queues: Mutex::new(Some(Queues::default())), writable: Notify::new() };
-        Self([channel().into(), channel().into()])
+        Self(std::array::from_fn(|_| channel().into()))
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
@@ -153,7 +159,7 @@ impl Link {
         lane: Lane,
         message: Bytes,
     ) -> impl Future<Output = Result<Bytes, Unreachable>> + use<> {
-        let channel = self.0[usize::from(lane == Lane::Bulk)].clone();
+        let channel = self.0[lane as usize].clone();
         let (sender, reply) = oneshot::channel();
         let queued = channel.update(|queues| {
             queues.next_number += 1;
@@ -167,6 +173,16 @@ impl Link {
             let _withdrawal = withdrawal;
             reply.await.map_err(|_| Unreachable)
         }
+    }
+
+    /// Since when no request has been open either way, on a connection that began at `since`.
+    pub(super) fn idle_since(&self, since: Instant) -> Option<Instant> {
+        self.0.iter().try_fold(since, |latest, channel| {
+            channel.with(|Queues { unsent, asked, answering, used, .. }| {
+                (unsent.len() + asked.requests + answering.requests == 0)
+                    .then(|| used.map_or(latest, |it| it.max(latest)))
+            })?
+        })
     }
 
     /// Fails every request, now and from now on.
@@ -274,6 +290,7 @@ impl Channel {
         let asker = self.update(|queues| {
             let (bytes, asker) = queues.sent.remove(&number)?;
             queues.asked.leave(bytes);
+            queues.used = Some(Instant::now());
             Some(asker)
         });
         if let Some((asker, reply)) = asker.flatten().zip(reply) {

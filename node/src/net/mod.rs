@@ -1,7 +1,7 @@
-//! The network: libp2p's Kademlia and two lanes of requests, over QUIC, among the members of one overlay.
+//! The network: libp2p's Kademlia and three lanes of requests, over QUIC, among the members of one overlay.
 //!
 //! A connection passes [`admission`] before libp2p's swarm sees it, so Kademlia only ever talks to members.
-//! Admission keeps two of its streams for a [`link`], which carries requests without passing through the
+//! Admission keeps three of its streams for a [`link`], which carries requests without passing through the
 //! swarm. The swarm and QUIC run on a thread of their own, where a busy node cannot make peers time out.
 
 mod address;
@@ -131,6 +131,7 @@ impl Transport {
         let settings = Settings::merge(last, &config)?;
         let book = Book::load(&*store, &credentials, config.join.as_ref())?;
         let (commands, inbox) = mpsc::unbounded_channel();
+        let own = credentials.identity.id();
         let shared = Arc::new(Shared {
             credentials,
             advertise: settings.advertise.clone(),
@@ -142,7 +143,7 @@ impl Transport {
             verifier: Verifier::default(),
             traffic: Arc::default(),
             book,
-            peers: Peers::default(),
+            peers: Peers::new(own, config.connections_max),
             handler: watch::Sender::new(None),
             refusal: Mutex::default(),
             turned_away: Mutex::default(),

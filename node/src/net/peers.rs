@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use netx_rendezvous::Lane;
 use netx_schemas::NodeId;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,7 @@ use super::{
     PeerInfo, Shared,
     admission::{self, Admitted},
     link::{Link, Remote},
+    reach::NEIGHBOURS,
     swarm,
 };
 
@@ -22,6 +24,8 @@ use super::{
 /// either may carry requests already. A later one means that the peer has lost those before it.
 const SIMULTANEOUS: Duration = swarm::HANDSHAKE_TIMEOUT.saturating_add(admission::TIMEOUT);
 const CONNECTIONS_PER_PEER_MAX: usize = 4;
+/// A connection is given this long for whatever it was opened for, such as a lookup.
+const IDLE_MIN: Duration = Duration::from_secs(2);
 
 struct Connection {
     info: PeerInfo,
@@ -39,21 +43,48 @@ struct Table {
     awaited: HashMap<NodeId, Link>,
 }
 
-#[derive(Default)]
-pub(super) struct Peers(Mutex<Table>);
+pub(super) struct Peers {
+    table: Mutex<Table>,
+    own: NodeId,
+    connected_max: usize,
+}
 
 impl Peers {
+    pub(super) fn new(own: NodeId, connected_max: usize) -> Self {
+        Self { table: Mutex::default(), own, connected_max }
+    }
+
+    /// Past the limit, closes the connections that have been idle longest. Those to the nearest members
+    /// stay, since Kademlia finds this node through them.
+    pub(super) fn trim(&self) {
+        let connected = &mut self.table.lock().connected;
+        let Some(excess @ 1..) = connected.len().checked_sub(self.connected_max) else { return };
+        let (own, mut by_distance) = (self.own.point(), Vec::from_iter(connected.keys().copied()));
+        by_distance.sort_by_cached_key(|id| own.distance(id.point()));
+        let idle_since = |id: NodeId| {
+            let each: Option<Vec<_>> = connected[&id].iter().map(|it| it.link.idle_since(it.since)).collect();
+            Some((each?.into_iter().max().filter(|since| since.elapsed() >= IDLE_MIN)?, id))
+        };
+        let distant = by_distance.into_iter().skip(NEIGHBOURS.min(self.connected_max / 2));
+        let mut idle: Vec<_> = distant.filter_map(idle_since).collect();
+        idle.sort_unstable();
+        for old in idle.into_iter().take(excess).filter_map(|(_, id)| connected.remove(&id)).flatten() {
+            old.link.close();
+            old.closed.cancel();
+        }
+    }
+
     pub(super) fn connected(&self) -> Vec<PeerInfo> {
-        self.0.lock().connected.values().map(|connections| connections[0].info.clone()).collect()
+        self.table.lock().connected.values().map(|connections| connections[0].info.clone()).collect()
     }
 
     pub(super) fn is_connected(&self, id: NodeId) -> bool {
-        self.0.lock().connected.contains_key(&id)
+        self.table.lock().connected.contains_key(&id)
     }
 
     /// The link to a peer, and whether it is new, so that the caller must find it a connection.
     pub(super) fn link(&self, id: NodeId) -> (Link, bool) {
-        let mut table = self.0.lock();
+        let mut table = self.table.lock();
         if let Some(connections) = table.connected.get(&id) {
             return (connections[0].link.clone(), false);
         }
@@ -63,7 +94,7 @@ impl Peers {
 
     /// Fails a link's requests, unless it has got its connection.
     pub(super) fn give_up(&self, id: NodeId, link: &Link) {
-        let mut table = self.0.lock();
+        let mut table = self.table.lock();
         if table.awaited.get(&id).is_some_and(|awaited| awaited.is(link)) {
             table.awaited.remove(&id);
             link.close();
@@ -72,7 +103,7 @@ impl Peers {
 
     fn insert(&self, admitted: &Admitted) -> Link {
         let Admitted { info, hello, closed, .. } = admitted;
-        let mut table = self.0.lock();
+        let mut table = self.table.lock();
         let link = table.awaited.remove(&info.id).unwrap_or_else(Link::new);
         let connections = table.connected.entry(info.id).or_default();
         let crowded = connections.len() == CONNECTIONS_PER_PEER_MAX;
@@ -88,7 +119,7 @@ impl Peers {
     }
 
     fn remove(&self, id: NodeId, link: &Link) {
-        let connected = &mut self.0.lock().connected;
+        let connected = &mut self.table.lock().connected;
         if let Some(connections) = connected.get_mut(&id) {
             connections.retain(|connection| !connection.link.is(link));
             if connections.is_empty() {
@@ -115,10 +146,11 @@ impl Drop for Lifeline {
     }
 }
 
-/// Puts a connection to work, with a task for each lane so that neither waits for the other's handlers.
+/// Puts a connection to work, with a task for each lane so that none waits for another's handlers.
 pub(super) fn adopt(shared: &Arc<Shared>, admitted: Admitted) {
     let link = shared.peers.insert(&admitted);
-    let Admitted { info, hello, streams: [control, mut bulk], dialled, closed } = admitted;
+    shared.peers.trim();
+    let Admitted { info, hello, streams: [control, mut bulk, mut chunks], dialled, closed } = admitted;
     tracing::debug!("connected to {:.8} at {}", info.id, info.address);
     let peer = Remote { id: info.id, message_bytes_max: hello.message_bytes_max };
     let lifeline = Lifeline { shared: shared.clone(), id: info.id, link, closed };
@@ -126,17 +158,19 @@ pub(super) fn adopt(shared: &Arc<Shared>, admitted: Admitted) {
     lifeline.clone().spawn(async move {
         if dialled {
             admission::confirm(&mut bulk).await?;
+            admission::confirm(&mut chunks).await?;
         }
         let handler = served.wait_for(Option::is_some).await.ok().and_then(|handler| handler.clone());
         let Some(handler) = handler else { return Ok(()) };
         handler.met(peer.id);
-        let carry = |lane: usize, stream| {
-            let (channel, shared) = (lifeline.link.0[lane].clone(), lifeline.shared.clone());
+        let carry = |lane: Lane, stream| {
+            let (channel, shared) = (lifeline.link.0[lane as usize].clone(), lifeline.shared.clone());
             let handler = handler.clone();
             async move { channel.carry(stream, peer, &shared, &*handler).await }
         };
-        lifeline.clone().spawn(carry(1, bulk));
-        carry(0, control).await
+        lifeline.clone().spawn(carry(Lane::Bulk, bulk));
+        lifeline.clone().spawn(carry(Lane::Chunks, chunks));
+        carry(Lane::Control, control).await
     });
 }
 

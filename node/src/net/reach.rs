@@ -11,7 +11,7 @@ use super::{Shared, address, link::Link, swarm};
 /// A member is known to its nearest neighbours, so a search for it need not settle on more of them.
 const SEARCH_WIDTH: usize = 4;
 /// Kademlia's k: how many neighbours a node makes itself known to.
-const NEIGHBOURS: usize = 20;
+pub(super) const NEIGHBOURS: usize = 20;
 /// How many of the address book's newest members are dialled without being asked for.
 const REJOIN_CONTACTS_MAX: usize = 64;
 /// How many of them are tried in each later round while there is no peer at all.
@@ -86,6 +86,7 @@ pub(super) async fn stay_joined(shared: Arc<Shared>) {
         }
 
         sleep(if is_alone() { ALONE_PAUSE } else { ABSENT_PAUSE }).await;
+        shared.peers.trim();
         let absent = absent();
         let count = absent.len().min(if is_alone() { ALONE_CONTACTS_MAX } else { 1 });
         round = (turn..turn + count).map(|n| absent[n % absent.len()]).collect();

@@ -20,6 +20,7 @@ pub(crate) struct NetConfig {
     pub(crate) label: Option<String>,
     pub(crate) join: Option<Ticket>,
     pub(crate) message_bytes_max: usize,
+    pub(crate) connections_max: usize,
 }
 
 /// What a start leaves to the next.

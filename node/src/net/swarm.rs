@@ -34,7 +34,8 @@ pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 /// It runs from the first unanswered keep-alive, so a dead peer is noticed within the sum of the two.
 const IDLE_TIMEOUT_MS: u32 = 4000;
 const KEEP_ALIVE: Duration = Duration::from_millis(1500);
-/// Well below the 10 MB that quinn buffers for a whole connection, so that bulk leaves room for control.
+/// Under half the 10 MB that quinn buffers for a whole connection, so that two full lanes leave room
+/// for control.
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 
 /// For the interfaces behind an unspecified address to be listed.

@@ -62,7 +62,14 @@ impl Handler for Echo {
 }
 
 fn config(join: Option<Ticket>) -> NetConfig {
-    NetConfig { listen: None, advertise: None, label: None, join, message_bytes_max: MESSAGE_BYTES_MAX }
+    NetConfig {
+        listen: None,
+        advertise: None,
+        label: None,
+        join,
+        message_bytes_max: MESSAGE_BYTES_MAX,
+        connections_max: 256,
+    }
 }
 
 struct Member {

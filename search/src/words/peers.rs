@@ -145,7 +145,7 @@ impl Peers for Arc<Rendezvous> {
                     Ok::<_, StoreError>(())
                 })?;
             }
-            self.settle(&self.announced([(topic, slot)])).await
+            self.settle(&self.announced([(topic, Prefix::default(), slot)])).await
         };
         enrol.await == Ok(Standing::Confirmed)
     }

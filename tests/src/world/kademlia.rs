@@ -76,6 +76,7 @@ impl Wires {
             for node in round {
                 let answers = self.carries(asker, node) && self.carries(node, asker) && !self.is_lost();
                 answered.insert(node, answers);
+                self.stations[asker].traffic.kademlia_requests += 1;
                 slowest = slowest.max(if answers { 2 * self.delay(asker, node) } else { ROUND_DEADLINE });
                 if answers {
                     self.connect(asker, node);

@@ -8,13 +8,13 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{Handler, Lane, Network, Unreachable};
+use netx_rendezvous::{Handler, Lane, Network, Unreachable, Uplink};
 use netx_schemas::NodeId;
 use parking_lot::Mutex;
 use rand::{RngExt, rngs::StdRng, seq::IteratorRandom};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{kademlia::Contacts, tap::Tap};
+use super::{Setup, kademlia::Contacts, tap::Tap};
 use crate::history::Node;
 
 /// How long a transport goes on retransmitting before it gives a connection up.
@@ -51,7 +51,7 @@ impl NetworkFault {
     }
 }
 
-/// What a node has put on the network and taken from it. Kademlia's own messages are not in it.
+/// What a node has put on the network and taken from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
     /// Requests and replies sent.
@@ -60,6 +60,8 @@ pub struct Traffic {
     pub bytes_sent: u64,
     /// The bytes that arrived.
     pub bytes_received: u64,
+    /// The requests of its lookups, which are modelled and not among the rest.
+    pub kademlia_requests: u64,
 }
 
 /// One node's place on the network.
@@ -67,6 +69,11 @@ pub(super) struct Station {
     pub(super) id: NodeId,
     /// On a plane where distance is one-way delay in milliseconds.
     position: (f64, f64),
+    /// What its access link adds to every path.
+    access: Duration,
+    uplink: Option<Arc<Uplink>>,
+    /// When it last exchanged a message with each peer.
+    pub(super) talked: BTreeMap<Node, Instant>,
     pub(super) handler: Option<Arc<dyn Handler>>,
     /// Counts the times that it went down.
     run: u64,
@@ -95,13 +102,15 @@ impl Wires {
         }
     }
 
-    /// Adds a station at most `delay_max` from any other.
-    pub(super) fn add(&mut self, id: NodeId, delay_max: Duration) {
-        let side = delay_max.as_secs_f64() * 1000.0 / 2f64.sqrt();
+    pub(super) fn add(&mut self, id: NodeId, setup: &Setup) {
+        let side = setup.delay_max.as_secs_f64() * 1000.0 / 2f64.sqrt();
         self.by_id.insert(id, self.stations.len());
         self.stations.push(Station {
             id,
             position: (self.random.random_range(0.0..=side), self.random.random_range(0.0..=side)),
+            access: setup.access_delay_max.mul_f64(self.random.random()),
+            uplink: setup.uplink.map(|rate| Arc::new(Uplink::new(rate))),
+            talked: BTreeMap::new(),
             handler: None,
             run: 0,
             connected: BTreeSet::new(),
@@ -136,10 +145,15 @@ impl Wires {
         faults.values().any(|fault| matches!(fault, &NetworkFault::Loss(rate) if random.random_bool(rate)))
     }
 
+    /// The least that a message between two nodes can take.
+    pub(super) fn distance(&self, from: Node, to: Node) -> Duration {
+        let (from, to) = (&self.stations[from], &self.stations[to]);
+        let (x, y) = (from.position.0 - to.position.0, from.position.1 - to.position.1);
+        Duration::from_secs_f64((x * x + y * y).sqrt() / 1000.0) + from.access + to.access
+    }
+
     pub(super) fn delay(&mut self, from: Node, to: Node) -> Duration {
-        let ((x1, y1), (x2, y2)) = (self.stations[from].position, self.stations[to].position);
-        let distance_ms = ((x1 - x2) * (x1 - x2) + (y1 - y2) * (y1 - y2)).sqrt();
-        let mut delay = Duration::from_secs_f64(distance_ms / 1000.0 * self.random.random_range(1.0..1.2));
+        let mut delay = self.distance(from, to).mul_f64(self.random.random_range(1.0..1.2));
         for fault in self.faults.values() {
             if let NetworkFault::Delay(extra) = fault {
                 delay += extra.mul_f64(self.random.random());
@@ -182,8 +196,15 @@ impl Socket {
 
     /// Takes a message across. One that cannot pass is tried again for a while, as a transport would, so
     /// it may arrive long after its sender stopped waiting.
-    async fn transmit(&self, to: Node, message: &Bytes) -> Result<(), Unreachable> {
-        let (from, began) = (self.node, Instant::now());
+    pub(super) async fn transmit(&self, to: Node, lane: Lane, message: &Bytes) -> Result<(), Unreachable> {
+        let (from, uplink, peer) = {
+            let stations = &self.wires.lock().stations;
+            (self.node, stations[self.node].uplink.clone(), stations[to].id)
+        };
+        let began = match uplink {
+            Some(uplink) => uplink.admit(peer, lane, message.len()).await.max(Instant::now()),
+            None => Instant::now(),
+        };
         let (delay, is_lost, patience) = {
             let mut wires = self.wires.lock();
             let traffic = &mut wires.stations[from].traffic;
@@ -195,7 +216,7 @@ impl Socket {
         if !self.is_open() {
             return Err(Unreachable);
         }
-        sleep(delay).await;
+        sleep_until(began + delay).await;
         while is_lost || !self.wires.lock().carries(from, to) {
             if began.elapsed() >= patience {
                 return Err(Unreachable);
@@ -207,13 +228,14 @@ impl Socket {
         }
         let mut wires = self.wires.lock();
         wires.stations[to].traffic.bytes_received += message.len() as u64;
+        wires.stations[to].talked.insert(from, Instant::now());
         wires.tap.observe(from, to, message);
         Ok(())
     }
 
-    async fn exchange(self, to: NodeId, request: Bytes) -> Result<Bytes, Unreachable> {
+    async fn exchange(self, to: NodeId, lane: Lane, request: Bytes) -> Result<Bytes, Unreachable> {
         let peer = *self.wires.lock().by_id.get(&to).ok_or(Unreachable)?;
-        self.transmit(peer, &request).await?;
+        self.transmit(peer, lane, &request).await?;
         let far_end = Self::new(&self.wires, peer);
         let (handler, own_id) = {
             let mut wires = self.wires.lock();
@@ -221,7 +243,7 @@ impl Socket {
             (wires.stations[peer].handler.clone().ok_or(Unreachable)?, wires.stations[self.node].id)
         };
         let reply = handler.handle(own_id, request).await;
-        if far_end.is_open() && far_end.transmit(self.node, &reply).await.is_ok() {
+        if far_end.is_open() && far_end.transmit(self.node, lane, &reply).await.is_ok() {
             return Ok(reply);
         }
         // A crash is silent: the caller learns of it only when its connection times out.
@@ -233,8 +255,13 @@ impl Socket {
 }
 
 impl Network for Socket {
-    fn request(&self, to: NodeId, _: Lane, message: Bytes) -> BoxFuture<'static, Result<Bytes, Unreachable>> {
-        let exchange = self.clone().exchange(to, message);
+    fn request(
+        &self,
+        to: NodeId,
+        lane: Lane,
+        message: Bytes,
+    ) -> BoxFuture<'static, Result<Bytes, Unreachable>> {
+        let exchange = self.clone().exchange(to, lane, message);
         // In a task of its own, because a request that has left goes on when its caller gives up.
         async move { tokio::spawn(exchange).await.unwrap_or(Err(Unreachable)) }.boxed()
     }

@@ -7,7 +7,7 @@ use netx_dissemination::{Dissemination, Event, EventKind};
 use rand::RngExt;
 
 use super::World;
-use crate::history::{Doc, NEVER, Node, Reading};
+use crate::history::{Doc, NEVER, Node, Reading, Time};
 
 const EVENTS_PER_READ: usize = 16;
 
@@ -100,7 +100,14 @@ impl World {
         history.subscriptions[index].inbox.iter().map(|reading| reading.event.clone()).collect()
     }
 
-    /// The documents among those events.
+    /// When a subscription's reader last got a document.
+    pub fn arrival(&self, node: Node, name: &str, document: Doc) -> Option<Time> {
+        let history = self.history.lock();
+        let is_it = |reading: &&Reading| matches!(reading.event.kind, EventKind::Document { id, .. } if id == history.documents[document].id);
+        Some(history.subscriptions[history.open(node, name)?].inbox.iter().rfind(is_it)?.read)
+    }
+
+    /// The documents among a subscription's events.
     pub fn received(&self, node: Node, name: &str) -> Vec<Doc> {
         let (events, history) = (self.events(node, name), self.history.lock());
         let document = |event: Event| match event.kind {

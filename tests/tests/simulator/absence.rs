@@ -5,9 +5,8 @@ use std::time::Duration;
 use netx_dissemination::EventKind;
 use netx_schemas::delivery::GapReason;
 use netx_tests::{Node, Setup, World};
-use rand::RngExt;
 
-use crate::{publish, story, subscribe, wait};
+use crate::{bulky, publish, story, subscribe, wait};
 
 fn held_only_by(world: &World, node: Node) -> u64 {
     world.running(node).unwrap().dissemination.status().held_only_here
@@ -16,13 +15,6 @@ fn held_only_by(world: &World, node: Node) -> u64 {
 fn gaps(world: &World, node: Node) -> Vec<GapReason> {
     let reason = |kind| if let EventKind::Gap { reason, .. } = kind { Some(reason) } else { None };
     world.events(node, "s").into_iter().filter_map(|event| reason(event.kind)).collect()
-}
-
-/// An alert that does not compress.
-fn bulky(world: &World, bytes: usize) -> String {
-    let text: String =
-        world.random().sample_iter(rand::distr::Alphanumeric).take(bytes).map(char::from).collect();
-    format!("<alert>{text}</alert>")
 }
 
 #[test]

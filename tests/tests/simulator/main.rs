@@ -5,11 +5,13 @@ mod corrections;
 mod delivery;
 mod random;
 mod shards;
+mod trees;
 mod words;
 
 use std::{sync::Arc, time::Duration};
 
-use netx_tests::{Doc, Node, Publish, RESUMPTION, Setup, Subscribe, World, simulate};
+use netx_tests::{Doc, Node, Publish, RESUMPTION, Setup, Subscribe, World, noise, simulate};
+use rand::RngExt;
 use tokio::time::sleep;
 
 /// Runs a story among so many nodes under a few seeds, and has the checker go over each run as well.
@@ -42,6 +44,10 @@ async fn publish(world: &World, node: Node, xml: &str) -> Doc {
     let document = world.document(xml);
     world.publish(node, document, Publish::default()).await.unwrap();
     document
+}
+
+fn bulky(world: &World, bytes: usize) -> String {
+    noise("alert", bytes, world.random().random())
 }
 
 /// The documents that a query finds, in the order of writing.

@@ -84,3 +84,37 @@ fn holders_that_missed_a_removal_do_not_bring_it_back() {
         assert_eq!(world.running(newcomer).unwrap().dissemination.status().backlog, 0);
     });
 }
+
+#[test]
+fn a_crowded_shard_splits_and_nothing_in_it_is_missed() {
+    let mut setup = Setup::default();
+    setup.settings.shard_records_max = 20;
+    story(16, setup, async |world| {
+        let reading = |sensor: usize| format!("<reading><sensor>s{sensor}</sensor></reading>");
+        let filter = |sensor: usize| format!("/reading[sensor = 's{sensor}']");
+        // Its record stays in the first shard, since nobody else may move it.
+        subscribe(world, 15, "s", &filter(1000)).await;
+        world.crash(15).await;
+        for sensor in 0..120 {
+            subscribe(world, sensor % 4, &sensor.to_string(), &filter(sensor)).await;
+        }
+        wait(10).await;
+        let most = (0..15).map(|node| records_held(world, [node])).max().unwrap();
+        assert!(most < 90, "one node holds {most} of 120");
+
+        let mut documents = Vec::new();
+        for sensor in (0..40).chain([1000]) {
+            documents.push(publish(world, 5, &reading(sensor)).await);
+        }
+        wait(10).await;
+        assert!((0..40).all(|sensor| world.received(sensor % 4, &sensor.to_string()) == [documents[sensor]]));
+        assert_eq!(found(world, 6, "/reading").await, documents);
+        assert_eq!(found(world, 7, &filter(17)).await, [documents[17]]);
+        assert!(world.get(8, documents[3]).await.is_ok());
+        world.stop(5).await;
+        world.start(15);
+        wait(15).await;
+        assert_eq!(world.received(15, "s"), documents[40..]);
+        world.start(5);
+    });
+}

@@ -14,6 +14,7 @@ mod pull;
 mod search;
 mod serve;
 mod subscribe;
+mod trace;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -96,6 +97,8 @@ enum Command {
         /// The document's id
         id: DocumentId,
     },
+    /// Show the tree that a publication took, and who has acknowledged it
+    Trace(trace::Options),
     /// Withdraw this node's publication of a document
     Rm {
         /// The document's id
@@ -140,6 +143,7 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Query(options) => pull::query(options, &client()?, out).await,
             Command::Search(options) => search::run(options, &client()?, out).await,
             Command::Get { id } => pull::get(id, &client()?, out).await,
+            Command::Trace(options) => trace::run(options, &client()?, out).await,
             Command::Rm { id } => publish::withdraw(id, &client()?).await,
             Command::Match(options) => matching::run(options, out),
             Command::Explain(options) => explain::run(options, out),

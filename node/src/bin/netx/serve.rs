@@ -43,6 +43,13 @@ pub(crate) struct Options {
     /// The most nodes that this one sends a document to
     #[arg(long, value_name = "N", env = "NETX_FANOUT", default_value_t = Config::default().fanout)]
     fanout: u16,
+    /// The bytes a second that this node may send [default: no limit]
+    #[arg(long, value_name = "BYTES", env = "NETX_UPLOAD_LIMIT")]
+    upload_limit: Option<u64>,
+    /// Past this many peers, idle connections are closed
+    #[arg(long, value_name = "N", env = "NETX_CONNECTIONS_MAX")]
+    #[arg(default_value_t = Config::default().connections_max)]
+    connections_max: usize,
     /// What one publisher may leave here for one absent subscriber
     #[arg(long, value_name = "BYTES", env = "NETX_MAILBOX_BYTES_MAX")]
     #[arg(default_value_t = Config::default().mailbox_bytes_max)]
@@ -65,6 +72,8 @@ impl Options {
         config.retention = self.retention.into();
         config.default_ttl = self.default_ttl.map(Into::into);
         config.fanout = self.fanout;
+        config.upload_limit = self.upload_limit;
+        config.connections_max = self.connections_max;
         config.mailbox_bytes_max = self.mailbox_bytes_max;
         config.disk_reserve_bytes = self.disk_reserve_bytes;
         Limits {

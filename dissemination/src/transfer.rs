@@ -1,0 +1,270 @@
+//! Large documents on their way, chunk by chunk. Whatever a node has of one, it serves at once.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::{StreamExt, stream::FuturesUnordered};
+use netx_rendezvous::{Overlay, Signal};
+use netx_schemas::{
+    DocumentId, NodeId,
+    call::Refusal,
+    chunks::{CHUNK_BYTES, Outline, ReadChunk, WHOLE_BYTES_MAX},
+};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use crate::Library;
+
+/// The memory for all transfers, in largest messages.
+const MESSAGES_MAX: usize = 10;
+
+/// How long an unused transfer stays: whole, for those further down, or in part, to be resumed.
+const WHOLE_KEPT: Duration = Duration::from_secs(60);
+const PART_KEPT: Duration = Duration::from_secs(600);
+
+/// The requests that one source has at a time. It grows while chunks come within [`QUEUEING`].
+const WINDOW_FIRST: usize = 16;
+const WINDOW_MIN: usize = 2;
+const WINDOW_MAX: usize = 64;
+const QUEUEING: Duration = Duration::from_secs(2);
+
+/// Too many large documents are on their way to this node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("too many large documents are being received at once")]
+pub struct Crowded;
+
+#[derive(Clone, PartialEq)]
+enum Chunk {
+    Missing,
+    Asked,
+    Here(Bytes),
+}
+
+struct Progress {
+    chunks: Vec<Chunk>,
+    whole: Option<Bytes>,
+    downloads: usize,
+    used: Instant,
+}
+
+struct Transfer {
+    id: DocumentId,
+    outline: Outline,
+    progress: Mutex<Progress>,
+    changed: Signal,
+}
+
+/// With the number of chunks in the key, an outline of another level of the hash tree blocks nothing.
+type Table = BTreeMap<(DocumentId, usize), Arc<Transfer>>;
+
+/// The large documents that a node is sending or receiving.
+pub struct Transfers {
+    overlay: Arc<Overlay>,
+    library: Arc<Library>,
+    table: Mutex<Table>,
+}
+
+impl Transfers {
+    pub(crate) fn start(library: &Arc<Library>) -> Arc<Self> {
+        let overlay = library.rendezvous.overlay.clone();
+        let transfers = Arc::new(Self { overlay, library: library.clone(), table: Mutex::default() });
+        transfers.overlay.serve(&transfers, Self::answer_read_chunk);
+        transfers
+    }
+
+    /// Gets ready to serve a document's chunks, unless it is small enough to go whole.
+    pub fn offer(&self, id: DocumentId, body: &Bytes) -> Option<Outline> {
+        (body.len() > WHOLE_BYTES_MAX).then(|| self.holding(id, body).outline.clone())
+    }
+
+    fn holding(&self, id: DocumentId, body: &Bytes) -> Arc<Transfer> {
+        let key = (id, body.len().div_ceil(CHUNK_BYTES));
+        let known = self.table.lock().get(&key).cloned();
+        let transfer = known.unwrap_or_else(|| {
+            let (transfer, table) = (Transfer::new(id, Outline::of(body)), &mut *self.table.lock());
+            // What is stored here is served even past the limit, which only downloads in progress can fill.
+            self.make_room(table, key.1).ok();
+            table.entry(key).or_insert(transfer).clone()
+        });
+        transfer.update(|progress| progress.complete(body.clone()));
+        transfer
+    }
+
+    /// Begins or resumes a download. The outline must lead to the id.
+    pub fn download(&self, id: DocumentId, outline: &Outline) -> Result<Download, Crowded> {
+        let (key, table) = ((id, outline.chunks()), &mut *self.table.lock());
+        if !table.contains_key(&key) {
+            self.make_room(table, key.1)?;
+        }
+        let transfer = table.entry(key).or_insert_with(|| Transfer::new(id, outline.clone())).clone();
+        transfer.update(|progress| progress.downloads += 1);
+        Ok(Download { overlay: self.overlay.clone(), transfer })
+    }
+
+    fn make_room(&self, table: &mut Table, chunks: usize) -> Result<(), Crowded> {
+        let chunks_max = self.overlay.settings.message_bytes_max / CHUNK_BYTES * MESSAGES_MAX;
+        while table.keys().map(|key| key.1).sum::<usize>() + chunks > chunks_max {
+            let idle = table.iter().filter(|(_, transfer)| transfer.progress.lock().downloads == 0);
+            let (&oldest, _) =
+                idle.min_by_key(|(_, transfer)| transfer.progress.lock().used).ok_or(Crowded)?;
+            table.remove(&oldest);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sweep(&self) {
+        self.table.lock().retain(|_, transfer| {
+            let Progress { whole, downloads, used, .. } = &*transfer.progress.lock();
+            *downloads > 0 || used.elapsed() < if whole.is_some() { WHOLE_KEPT } else { PART_KEPT }
+        });
+    }
+
+    async fn answer_read_chunk(
+        self: Arc<Self>,
+        _: NodeId,
+        read: ReadChunk,
+    ) -> Result<Option<Bytes>, Refusal> {
+        let known = self.table.lock().get(&(read.id, read.chunks)).cloned();
+        if let Some(transfer) = known
+            && let Some(chunk) = transfer.chunk(read.index).await
+        {
+            return Ok(Some(chunk));
+        }
+        let fits =
+            |body: &Bytes| body.len() > WHOLE_BYTES_MAX && body.len().div_ceil(CHUNK_BYTES) == read.chunks;
+        let Some(body) = self.library.bytes(read.id)?.filter(fits) else { return Ok(None) };
+        Ok(self.holding(read.id, &body).chunk(read.index).await)
+    }
+}
+
+impl Progress {
+    /// The chunks become views of the whole, so that the document is in memory once.
+    fn complete(&mut self, body: Bytes) {
+        if self.whole.is_none() {
+            self.chunks = body.chunks(CHUNK_BYTES).map(|chunk| Chunk::Here(body.slice_ref(chunk))).collect();
+            self.whole = Some(body);
+        }
+    }
+
+    fn store(&mut self, index: usize, chunk: Bytes) {
+        if self.whole.is_some() {
+            return;
+        }
+        self.chunks[index] = Chunk::Here(chunk);
+        let all: Option<Vec<_>> = self.chunks.iter().map(|chunk| chunk.bytes().map(|it| &it[..])).collect();
+        if let Some(body) = all.map(|all| all.concat()) {
+            self.complete(body.into());
+        }
+    }
+}
+
+impl Chunk {
+    fn bytes(&self) -> Option<&Bytes> {
+        if let Self::Here(bytes) = self { Some(bytes) } else { None }
+    }
+}
+
+impl Transfer {
+    fn new(id: DocumentId, outline: Outline) -> Arc<Self> {
+        let chunks = vec![Chunk::Missing; outline.chunks()];
+        let progress = Mutex::new(Progress { chunks, whole: None, downloads: 0, used: Instant::now() });
+        Arc::new(Self { id, outline, progress, changed: Signal::default() })
+    }
+
+    fn update(&self, update: impl FnOnce(&mut Progress)) {
+        let mut progress = self.progress.lock();
+        progress.used = Instant::now();
+        update(&mut progress);
+        drop(progress);
+        self.changed.raise();
+    }
+
+    /// One chunk, which is waited for as long as a download may bring it.
+    async fn chunk(&self, index: usize) -> Option<Bytes> {
+        let is_coming =
+            |it: &Progress| it.downloads > 0 && it.chunks.get(index).is_some_and(|it| it.bytes().is_none());
+        self.changed.until(|| !is_coming(&self.progress.lock())).await;
+        let mut progress = self.progress.lock();
+        progress.used = Instant::now();
+        progress.chunks.get(index)?.bytes().cloned()
+    }
+
+    /// The first chunk that nobody has been asked for.
+    fn claim(&self) -> Option<Claim<'_>> {
+        let chunks = &mut self.progress.lock().chunks;
+        let index = chunks.iter().position(|chunk| matches!(chunk, Chunk::Missing))?;
+        chunks[index] = Chunk::Asked;
+        Some(Claim { transfer: self, index })
+    }
+}
+
+/// A chunk that one source has been asked for. If it does not come, another source is.
+struct Claim<'t> {
+    transfer: &'t Transfer,
+    index: usize,
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.transfer.update(|progress| {
+            if progress.chunks[self.index] == Chunk::Asked {
+                progress.chunks[self.index] = Chunk::Missing;
+            }
+        });
+    }
+}
+
+/// A wish for a document. While there is one, others' requests for its chunks wait for them.
+pub struct Download {
+    overlay: Arc<Overlay>,
+    transfer: Arc<Transfer>,
+}
+
+impl Download {
+    /// The document, once every chunk is here.
+    pub fn whole(&self) -> Option<Bytes> {
+        self.transfer.progress.lock().whole.clone()
+    }
+
+    /// Draws chunks from a source until the document is whole. Several sources may be drawn on at once.
+    ///
+    /// It gives up on one that is gone, lacks a chunk, sends a false one, or sends none for `patience`.
+    pub async fn draw_from(&self, source: NodeId, patience: Duration) -> Option<Bytes> {
+        let transfer = &*self.transfer;
+        let (mut asking, mut window) = (FuturesUnordered::new(), WINDOW_FIRST);
+        while self.whole().is_none() {
+            while asking.len() < window
+                && let Some(claim) = transfer.claim()
+            {
+                asking.push(self.read(source, claim));
+            }
+            if asking.is_empty() {
+                let has_work = |it: &Progress| it.whole.is_some() || it.chunks.contains(&Chunk::Missing);
+                transfer.changed.until(|| has_work(&transfer.progress.lock())).await;
+                continue;
+            }
+            let took = timeout(patience, asking.next()).await.ok()???;
+            window = if took < QUEUEING { window + 1 } else { window - 1 }.clamp(WINDOW_MIN, WINDOW_MAX);
+        }
+        self.whole()
+    }
+
+    /// Reads one chunk, and returns how long that took.
+    async fn read(&self, source: NodeId, claim: Claim<'_>) -> Option<Duration> {
+        let (Transfer { id, outline, .. }, index, asked) = (claim.transfer, claim.index, Instant::now());
+        let request = ReadChunk { id: *id, chunks: outline.chunks(), index };
+        let chunk = self.overlay.call(source, &request).await.ok()??;
+        if !outline.admits(index, &chunk) {
+            tracing::warn!(?source, document = ?id, "a peer sent a false chunk");
+            return None;
+        }
+        claim.transfer.update(|progress| progress.store(index, chunk));
+        Some(asked.elapsed())
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        self.transfer.update(|progress| progress.downloads -= 1);
+    }
+}

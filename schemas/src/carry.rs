@@ -1,0 +1,124 @@
+//! What travels down a delivery tree, and what comes back up.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    NodeId, PairKey, Tag,
+    chunks::Outline,
+    delivery::{Load, Position, Reset, Slip},
+    hints::Hints,
+};
+
+/// A load as it travels. A large body stays behind, and its receiver draws it in chunks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Freight {
+    /// What is delivered.
+    pub load: Load,
+    /// In place of the load's body.
+    pub outline: Option<Outline>,
+}
+
+impl Freight {
+    /// Binds a slip to this freight, so that a forwarder can neither swap nor strip it.
+    pub fn tag(&self, key: &PairKey, publisher: NodeId, slip: &Slip) -> Tag {
+        let publication = self.load.publication.as_ref().map(|it| (it.content.number, it.content.id));
+        let body = (self.load.body.is_some(), self.outline.as_ref().map(Outline::chunks));
+        key.tag(&("slip", publisher, slip, publication, body))
+    }
+}
+
+/// A node in a tree, and how many of those that follow it in preorder are below it.
+pub type Branch = (NodeId, usize);
+
+/// The hash of a list of branches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TreeId(#[serde(with = "serde_bytes")] [u8; 16]);
+
+impl TreeId {
+    /// Names the tree that a value describes.
+    pub fn of(description: &impl Serialize) -> Self {
+        let hash = blake3::hash(&crate::encode(description));
+        Self(std::array::from_fn(|i| hash.as_bytes()[i]))
+    }
+}
+
+/// The nodes below a receiver.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Route {
+    /// In preorder.
+    Spelled(Vec<Branch>),
+    /// As it was lately spelled.
+    Known(TreeId),
+}
+
+/// One freight and where it has still to go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cargo {
+    /// What is delivered.
+    pub freight: Freight,
+    /// Whom the receiver forwards it to.
+    pub route: Route,
+    /// For the receiver and then each node of the route, its slip and [`Freight::tag`].
+    pub headers: Vec<(Slip, Tag)>,
+}
+
+/// Asks a node to take in and forward deliveries.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Carry {
+    /// Whose they are.
+    pub publisher: NodeId,
+    /// The publisher's clock when they left it.
+    pub sent_us: u64,
+    /// Heeded only if it comes from the publisher directly.
+    pub reset: Option<Reset>,
+    /// With chunked freight, the forwarders that it has passed, from the top down.
+    pub forwarders: Vec<NodeId>,
+    /// The sender stands in for the receiver's parent.
+    pub is_adoption: bool,
+    /// The deliveries.
+    pub cargo: Vec<Cargo>,
+}
+
+/// The reply to a [`Carry`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Carried {
+    /// From the receiver and those below it.
+    Acks(Vec<Ack>),
+    /// Nothing was taken, because a [`Route::Known`] is not.
+    UnknownTree,
+}
+
+/// Where a node stands with a publisher.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Report {
+    /// The node.
+    pub node: NodeId,
+    /// All deliveries up to here are on its disk.
+    pub position: Position,
+    /// It is still drawing chunks, and should be asked again.
+    pub is_fetching: bool,
+    /// Who served it, if not its parent.
+    pub adopter: Option<NodeId>,
+    /// Fresher than those in its profiles.
+    pub hints: Hints,
+}
+
+/// A report under the key that its node shares with the publisher.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ack {
+    /// What it claims.
+    pub report: Report,
+    tag: Tag,
+}
+
+impl Ack {
+    /// Vouches for a report.
+    pub fn new(key: &PairKey, report: Report) -> Self {
+        Self { tag: key.tag(&("ack", report)), report }
+    }
+
+    /// Whether the node made it, and not a forwarder.
+    pub fn is_genuine(&self, key: &PairKey) -> bool {
+        self.tag == Self::new(key, self.report).tag
+    }
+}

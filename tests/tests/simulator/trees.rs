@@ -1,0 +1,204 @@
+//! Trees under load, and with forwarders that die, stall or lie.
+
+use std::{num::NonZeroU64, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use netx_dissemination::Outcome;
+use netx_rendezvous::Overlay;
+use netx_schemas::{
+    NodeId,
+    carry::{Ack, Carried, Carry, Report, Route},
+    chunks::{CHUNK_BYTES, ReadChunk},
+};
+use netx_tests::{Doc, Node, Publish, Setup, Subscribe, World};
+use tokio::time::sleep;
+
+use crate::{bulky, publish, story, subscribe, wait};
+
+const RATE: u64 = 1 << 20;
+const LARGE: usize = 2 << 20;
+const NODES: usize = 9;
+
+/// A large document takes two seconds to upload once.
+fn narrow() -> Setup {
+    Setup { fanout: 2, uplink: NonZeroU64::new(RATE), ..Setup::default() }
+}
+
+/// All but node 0 subscribe, and it learns of them.
+async fn gather(world: &Arc<World>) {
+    for node in 1..NODES {
+        subscribe(world, node, "s", "/alert").await;
+    }
+    publish(world, 0, "<alert/>").await;
+    wait(5).await;
+}
+
+/// Publishes from node 0, and returns one of its children that has grandchildren.
+async fn publish_down(world: &World, xml: &str) -> (Doc, Node) {
+    let document = world.document(xml);
+    let tree = world.publish(0, document, Publish::default()).await.unwrap().tree;
+    let children = |node: NodeId| tree.iter().filter(move |edge| edge.0 == node).map(|edge| edge.1);
+    let top = children(world.id(0)).find(|&child| children(child).flat_map(children).next().is_some());
+    (document, (1..NODES).find(|&node| Some(world.id(node)) == top).unwrap())
+}
+
+fn overlay(world: &World, node: Node) -> Arc<Overlay> {
+    world.running(node).unwrap().rendezvous.overlay.clone()
+}
+
+fn has(world: &World, node: Node, document: Doc) -> bool {
+    world.arrival(node, "s", document).is_some()
+}
+
+async fn restart(world: &Arc<World>, node: Node) {
+    world.crash(node).await;
+    world.start(node);
+}
+
+#[test]
+fn a_large_document_is_forwarded_before_it_is_whole_and_holds_up_no_small_one() {
+    story(NODES, narrow(), async |world| {
+        gather(world).await;
+        publish(world, 1, "<alert/>").await;
+        wait(5).await;
+        let (began, sent) = (world.now(), world.traffic(0).bytes_sent);
+        let large = publish(world, 0, &bulky(world, LARGE)).await;
+        wait(1).await;
+        let small = publish(world, 1, "<alert/>").await;
+        wait(1).await;
+        assert!((1..NODES).all(|node| has(world, node, small) && !has(world, node, large)));
+        wait(4).await;
+        // Three levels of whole copies would take 10 s.
+        assert!((1..NODES).all(|node| has(world, node, large)), "after {:?}", world.now() - began);
+        assert!(world.traffic(0).bytes_sent - sent < LARGE as u64 * 21 / 10);
+    });
+}
+
+#[test]
+fn the_subtree_of_a_forwarder_that_dies_stalls_or_corrupts_goes_on_from_the_chunks_that_it_has() {
+    for fault in ["dies", "stalls", "corrupts"] {
+        story(NODES, narrow(), async |world| {
+            gather(world).await;
+            let (document, forwarder) = publish_down(world, &bulky(world, LARGE)).await;
+            wait(1).await;
+            let bad = overlay(world, forwarder);
+            match fault {
+                "dies" => world.crash(forwarder).await,
+                "stalls" => bad.serve(&bad, |_, _, _: ReadChunk| std::future::pending()),
+                _ => bad.serve(&bad, |_, _, _: ReadChunk| async {
+                    Ok(Some(Bytes::from(vec![b'x'; CHUNK_BYTES])))
+                }),
+            }
+            wait(18).await;
+            let trace = world.running(0).unwrap().dissemination.trace(world.document_id(document)).unwrap();
+            for hop in trace.hops.iter().filter(|hop| hop.node != bad.id) {
+                assert_eq!(hop.outcome, Outcome::Acknowledged, "when it {fault}");
+                assert_ne!(hop.parent, bad.id, "when it {fault}");
+            }
+            assert_eq!(trace.hops.len(), NODES - 1);
+            assert!(trace.hops.iter().filter(|hop| hop.parent != world.id(0)).count() >= 4);
+            restart(world, forwarder).await;
+        });
+    }
+}
+
+#[test]
+fn the_children_of_a_forwarder_that_sits_on_a_small_document_are_adopted() {
+    story(NODES, narrow(), async |world| {
+        gather(world).await;
+        let (_, forwarder) = publish_down(world, "<alert/>").await;
+        wait(2).await;
+        let bad = overlay(world, forwarder);
+        bad.serve(&bad, |_, _, _: Carry| std::future::pending());
+        let document = publish(world, 0, "<alert/>").await;
+        wait(9).await;
+        assert!((1..NODES).all(|node| node == forwarder || has(world, node, document)));
+        restart(world, forwarder).await;
+    });
+}
+
+#[test]
+fn a_forwarder_cannot_acknowledge_for_those_below_it() {
+    story(NODES, narrow(), async |world| {
+        gather(world).await;
+        let (_, forwarder) = publish_down(world, "<alert/>").await;
+        wait(2).await;
+        let bad = overlay(world, forwarder);
+        bad.serve(&bad, |bad: Arc<Overlay>, _, carry: Carry| async move {
+            let Some(cargo) = carry.cargo.first() else { return Ok(Carried::Acks(Vec::new())) };
+            let Route::Spelled(below) = &cargo.route else { return Ok(Carried::UnknownTree) };
+            let key = bad.pair_key(carry.publisher).unwrap();
+            let forged = below.iter().zip(&cargo.headers[1..]).map(|(&(node, _), (slip, _))| {
+                let (position, hints) = (slip.position, bad.hints(2));
+                Ack::new(&key, Report { node, position, is_fetching: false, adopter: None, hints })
+            });
+            Ok(Carried::Acks(forged.collect()))
+        });
+        let document = publish(world, 0, "<alert/>").await;
+        wait(2).await;
+        assert!((1..NODES).all(|node| node == forwarder || has(world, node, document)));
+        restart(world, forwarder).await;
+    });
+}
+
+#[test]
+fn a_publisher_that_outruns_its_tree_still_uploads_two_copies() {
+    story(NODES, Setup { uplink: NonZeroU64::new(8 * RATE), ..narrow() }, async |world| {
+        gather(world).await;
+        let sizes = [LARGE, 100_000, LARGE / 2].into_iter().chain([100_000; 10]);
+        let documents: Vec<_> = sizes.clone().map(|bytes| world.document(&bulky(world, bytes))).collect();
+        let sent = world.traffic(0).bytes_sent;
+        futures::future::join_all(documents.iter().map(|&it| world.publish(0, it, Publish::default()))).await;
+        wait(10).await;
+        assert!((1..NODES).all(|node| world.received(node, "s")[1..] == documents));
+        let copies = (world.traffic(0).bytes_sent - sent) as f64 / sizes.sum::<usize>() as f64;
+        assert!(copies < 2.1, "{copies}");
+    });
+}
+
+#[test]
+fn a_node_keeps_to_its_upload_limit() {
+    let mut setup = Setup::default();
+    setup.settings.upload_limit = NonZeroU64::new(RATE / 4);
+    story(3, setup, async |world| {
+        subscribe(world, 1, "s", "/alert").await;
+        let (began, document) = (world.now(), publish(world, 0, &bulky(world, LARGE)).await);
+        wait(12).await;
+        let took = world.arrival(1, "s", document).unwrap() - began;
+        assert!((8..10).contains(&took.as_secs()), "{took:?}");
+    });
+}
+
+#[test]
+fn get_draws_on_every_holder_and_resumes() {
+    story(6, narrow(), async |world| {
+        for keeper in [1, 2] {
+            world
+                .subscribe(keeper, "s", "/alert", Subscribe { keep: true, ..Subscribe::default() })
+                .await
+                .unwrap();
+        }
+        let document = publish(world, 0, &bulky(world, 2 * LARGE)).await;
+        wait(15).await;
+        let sent = || [0, 1, 2].map(|holder| world.traffic(holder).bytes_sent);
+        let before = sent();
+        assert!(world.get(3, document).await.unwrap().len() > 2 * LARGE);
+        assert!(sent().into_iter().zip(before).all(|(after, before)| after - before > LARGE as u64 / 4));
+
+        world.crash(1).await;
+        world.crash(2).await;
+        let cut_short = async {
+            while world.traffic(4).bytes_received < LARGE as u64 {
+                sleep(Duration::from_millis(10)).await;
+            }
+            world.crash(0).await;
+        };
+        assert!(futures::future::join(world.get(4, document), cut_short).await.0.is_err());
+        world.start(1);
+        wait(5).await;
+        let before = world.traffic(1).bytes_sent;
+        assert!(world.get(4, document).await.unwrap().len() > 2 * LARGE);
+        assert!(world.traffic(1).bytes_sent - before < LARGE as u64 * 13 / 10);
+        [0, 2].into_iter().for_each(|node| world.start(node));
+    });
+}
