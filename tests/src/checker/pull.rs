@@ -112,8 +112,10 @@ impl Answers {
                 && it.rolled_back.is_none()
                 && publication.attempt.settled < it.attempt.asked
         };
-        let at_publisher = !history.nodes[publication.publisher].has_departed
-            && publication.rolled_back.is_none()
+        // One that was under way during a backup may be in it.
+        let publisher = &history.nodes[publication.publisher];
+        let at_publisher = !publisher.has_departed
+            && !publisher.forgotten.iter().any(|span| span.contains(&publication.attempt.asked))
             && !history.statements.iter().any(has_ended_it);
         // Corrections no longer reach a keeper whose subscription has ended.
         let at_keeper = keepers.any(|it| {
