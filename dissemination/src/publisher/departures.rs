@@ -9,6 +9,7 @@ use netx_schemas::{
     delivery::{Load, Slip},
     hints::Hints,
 };
+use tokio::time::Instant;
 
 use super::{
     flight::Flight,
@@ -122,7 +123,7 @@ impl Outbox {
             }
         }
         let Freight { load, outline } = &freight;
-        let shape = self.planner.lock().plan(&Order {
+        let order = Order {
             publisher: (own, self.overlay.hints(fanout)),
             audience: &audience,
             document_bytes: match outline {
@@ -130,7 +131,8 @@ impl Outbox {
                 None => load.body.as_ref().map_or(0, |body| body.len()),
             },
             kind: load.publication.as_ref().and_then(|signed| signed.content.tree),
-        });
+        };
+        let shape = self.planner.lock().plan(&order, Instant::now());
         let place =
             |&(member, descendants): &(usize, usize)| Some(Stop { descendants, ..stops[member].take()? });
         Consignment { stops: shape.iter().filter_map(place).chain(at_home).collect(), freight }

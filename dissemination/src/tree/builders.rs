@@ -116,6 +116,20 @@ impl Order<'_> {
         preorder(&children)
     }
 
+    /// How long a tree would take to a node, on average, going by the coordinates.
+    pub(super) fn mean_delay_us(&self, shape: &Shape) -> f64 {
+        let (mut ancestors, mut sum) = (Vec::new(), 0.0);
+        for (index, &(member, descendants)) in shape.iter().enumerate() {
+            while ancestors.pop_if(|&mut (last, _, _)| last < index).is_some() {}
+            let (_, above, so_far) =
+                ancestors.last().copied().unwrap_or((0, self.publisher.1.coordinates, 0.0));
+            let delay_us = so_far + above.delay_us(self.place(member));
+            ancestors.push((index + descendants, self.place(member), delay_us));
+            sum += delay_us;
+        }
+        sum / shape.len().max(1) as f64
+    }
+
     fn place(&self, member: usize) -> Coordinates {
         self.audience[member].1.coordinates
     }

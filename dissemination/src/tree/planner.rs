@@ -1,7 +1,7 @@
 //! A publisher's trees, kept for as long as documents go to the same audience.
 //!
 //! Coordinates drift. A tree built anew each time would keep changing, at the cost of new connections and
-//! of documents that overtake each other.
+//! of documents that overtake each other. So it gives way only to one that is clearly faster.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -13,18 +13,31 @@ use super::builders::{Order, Shape};
 /// A tree that has carried nothing for this long is torn down.
 pub(super) const IDLE: Duration = Duration::from_secs(30);
 
+/// How often a tree in use is compared with a new one.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(30);
+
+/// The new one must save this share of the mean delay, and this much at least.
+const GAIN_SHARE: f64 = 0.1;
+const GAIN_MIN_US: f64 = 5_000.0;
+
 /// Bounds the memory that audiences which never repeat can take.
 const STOPS_MAX: usize = 1 << 18;
 
+struct Kept {
+    shape: Arc<Shape>,
+    used: Instant,
+    reviewed: Instant,
+}
+
 #[derive(Default)]
 pub(crate) struct Planner {
-    trees: BTreeMap<TreeId, (Arc<Shape>, Instant)>,
+    trees: BTreeMap<TreeId, Kept>,
     stops: usize,
 }
 
 impl Planner {
     /// Each node's index in the audience and its number of descendants, in preorder.
-    pub(crate) fn plan(&mut self, order: &Order<'_>) -> Arc<Shape> {
+    pub(crate) fn plan(&mut self, order: &Order<'_>, now: Instant) -> Arc<Shape> {
         let kind = order.kind();
         if kind == TreeKind::Star {
             return Arc::new((0..order.audience.len()).map(|member| (member, 0)).collect());
@@ -32,21 +45,28 @@ impl Planner {
         let degrees = order.degrees(kind);
         let nodes: Vec<_> = order.audience.iter().map(|&(node, _)| node).collect();
         let id = TreeId::of(&(kind, nodes, &degrees));
-        if let Some((shape, used)) = self.trees.get_mut(&id) {
-            *used = Instant::now();
+        if let Some(Kept { shape, used, reviewed }) = self.trees.get_mut(&id) {
+            if now - *reviewed >= REVIEW_INTERVAL {
+                let (rival, delay_us) = (order.build(kind, &degrees), order.mean_delay_us(shape));
+                if delay_us - order.mean_delay_us(&rival) > GAIN_MIN_US.max(GAIN_SHARE * delay_us) {
+                    *shape = Arc::new(rival);
+                }
+                *reviewed = now;
+            }
+            *used = now;
             return shape.clone();
         }
         let shape = Arc::new(order.build(kind, &degrees));
         if self.stops + shape.len() <= STOPS_MAX {
             self.stops += shape.len();
-            self.trees.insert(id, (shape.clone(), Instant::now()));
+            self.trees.insert(id, Kept { shape: shape.clone(), used: now, reviewed: now });
         }
         shape
     }
 
     pub(crate) fn sweep(&mut self, now: Instant) {
-        let idle = self.trees.extract_if(.., |_, (_, used)| now - *used >= IDLE);
-        self.stops -= idle.map(|(_, (shape, _))| shape.len()).sum::<usize>();
+        let idle = self.trees.extract_if(.., |_, kept| now - kept.used >= IDLE);
+        self.stops -= idle.map(|(_, kept)| kept.shape.len()).sum::<usize>();
     }
 }
 
@@ -57,25 +77,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_tree_outlasts_drifting_coordinates_but_not_a_new_audience_or_idleness() {
-        let hints = Hints { fanout: 2, ..Hints::default() };
-        let plan = |planner: &mut Planner, audience: &[(NodeId, Hints)]| {
-            planner.plan(&Order {
-                publisher: (NodeId([0; 32]), hints),
-                audience,
-                document_bytes: 9,
-                kind: None,
-            })
+    fn a_tree_lasts_until_it_is_idle_or_another_is_clearly_faster() {
+        let (hints, began) = (Hints { fanout: 2, ..Hints::default() }, Instant::now());
+        let plan = |planner: &mut Planner, audience: &[(NodeId, Hints)], after: Duration| {
+            let order =
+                Order { publisher: (NodeId([0; 32]), hints), audience, document_bytes: 9, kind: None };
+            planner.plan(&order, began + after)
         };
         let (mut planner, mut audience) =
             (Planner::default(), Vec::from_iter((1..9).map(|n| (NodeId([n; 32]), hints))));
-        let first = plan(&mut planner, &audience);
+        let first = plan(&mut planner, &audience, Duration::ZERO);
+        assert_eq!(plan(&mut planner, &audience[1..], Duration::ZERO).len(), 7);
+        audience[0].1.coordinates.plane_us = [900, 0];
+        assert_eq!(plan(&mut planner, &audience, REVIEW_INTERVAL), first);
+        assert_ne!(plan(&mut Planner::default(), &audience, REVIEW_INTERVAL), first);
         audience[0].1.coordinates.plane_us = [90_000, 0];
-        planner.sweep(Instant::now());
-        assert_eq!(plan(&mut planner, &audience), first);
-        assert_eq!(plan(&mut planner, &audience[1..]).len(), 7);
-        planner.sweep(Instant::now() + IDLE);
+        assert_eq!(plan(&mut planner, &audience, REVIEW_INTERVAL), first);
+        assert_ne!(plan(&mut planner, &audience, 2 * REVIEW_INTERVAL), first);
+        planner.sweep(began + IDLE);
+        assert_eq!(planner.stops, 8);
+        planner.sweep(began + 2 * REVIEW_INTERVAL + IDLE);
         assert_eq!(planner.stops, 0);
-        assert_ne!(plan(&mut planner, &audience), first);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
+use futures::future::join_all;
+use netx_rendezvous::SIEVE_MAX;
 use netx_tests::{Node, Time, World, simulate};
 use rand::seq::IteratorRandom;
 use tokio::time::sleep;
@@ -32,7 +34,7 @@ fn percentile(delays: &Delays, percent: usize) -> f64 {
     delays[(delays.len() * percent).div_ceil(100) - 1].as_secs_f64()
 }
 
-/// Everyone subscribes, each publisher publishes once, and ordinary traffic then runs for two minutes.
+/// Everyone subscribes, each publisher comes to mirror their profiles, and ordinary traffic then runs for two minutes.
 async fn prepare(world: &Arc<World>, nodes: usize, publishers: usize) {
     world.populate(nodes + 1).await;
     for node in world.up() {
@@ -42,8 +44,8 @@ async fn prepare(world: &Arc<World>, nodes: usize, publishers: usize) {
     }
     wait(5).await;
     for publisher in 0..publishers {
-        publish(world, publisher, document(world, "all", 10)).await;
-        publish(world, publisher, document(world, "some", 10)).await;
+        let roots = ["some", "all"].into_iter().chain(["none"; SIEVE_MAX]);
+        join_all(roots.map(|root| publish(world, publisher, document(world, root, 10)))).await;
     }
     wait(120).await;
 }
@@ -107,10 +109,12 @@ impl Tally {
         self.documents += 1;
     }
 
-    fn copies(&self) -> String {
+    fn row(&self) -> String {
         let (each, others) =
             (self.wanted_copies / self.delays.len() as f64, self.other_copies / self.documents as f64);
-        format!("{each:.2} | {others:.0}")
+        let [median, high] = [50, 95].map(|percent| 1000.0 * percentile(&self.delays, percent));
+        let kilobytes = self.publisher_bytes as f64 / 1000.0 / self.documents as f64;
+        format!("{each:.2} | {others:.0} | {kilobytes:.0} | {median:.0} | {high:.0} | {:.2}", self.stretch)
     }
 }
 
@@ -175,17 +179,14 @@ pub(crate) fn small(seed: u64, sizes: &[usize], plot: Option<&Path>) -> Fallible
             let idle = costs::idle(world).await;
             for (root, share) in [("some", "a tenth"), ("all", "all")] {
                 let tallies = compare(world, root, SMALL_BYTES, &publishers).await;
-                for (way, tally) in &tallies {
-                    let [median, high] = [50, 95].map(|percent| 1000.0 * percentile(&tally.delays, percent));
-                    let kilobytes = tally.publisher_bytes as f64 / 1000.0 / tally.documents as f64;
-                    let (copies, stretch) = (tally.copies(), tally.stretch);
-                    println!(
-                        "| {nodes} | {share} | {way} | {copies} | {kilobytes:.0} | {median:.0} | {high:.0} | {stretch:.2} |"
-                    );
-                }
+                tallies
+                    .iter()
+                    .for_each(|(way, tally)| println!("| {nodes} | {share} | {way} | {} |", tally.row()));
                 curves = vec![("direct path", tallies[0].1.direct.clone())];
                 curves.extend(tallies.into_iter().map(|(way, tally)| (way, tally.delays)));
             }
+            let newcomer = compare(world, "all", SMALL_BYTES, &[nodes]).await;
+            println!("| {nodes} | all | netx, a node's first | {} |", newcomer[0].1.row());
             costs.push(format!("| {nodes} | {} | {idle} |", costs::operations(world, PUBLISHERS).await));
             deaths.push(kill_forwarders(world, SMALL_BYTES, Duration::ZERO).await);
         });

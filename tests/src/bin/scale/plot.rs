@@ -20,7 +20,7 @@ pub(crate) fn draw(path: &Path, nodes: usize, curves: &[(&str, Delays)]) -> Fall
         .x_label_area_size(40)
         .y_label_area_size(50)
         .build_cartesian_2d(0..slowest.as_millis() as usize, 0..100usize)?;
-    chart.configure_mesh().max_light_lines(0).x_desc("delay (ms)").y_desc("nodes reached (%)").draw()?;
+    chart.configure_mesh().max_light_lines(1).x_desc("delay (ms)").y_desc("nodes reached (%)").draw()?;
     for ((name, delays), colour) in curves.iter().zip(COLOURS) {
         let point =
             |percent: usize| (delays[(delays.len() - 1) * percent / 100].as_millis() as usize, percent);
