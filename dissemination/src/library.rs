@@ -45,6 +45,8 @@ struct Holding {
     source: Option<String>,
     /// On this node's clock.
     ends_us: u64,
+    /// Sooner, if what lasts longest is an earlier publication that has been replaced.
+    shown_until_us: u64,
     is_replaced: bool,
 }
 
@@ -119,7 +121,8 @@ impl Library {
     /// What a query shows of a document, unless it is hidden from queries, and when it was published.
     pub fn describe(&self, id: DocumentId) -> Result<Option<(Hit, u64)>, StoreError> {
         let mut listed = self.current_holdings(id)?;
-        listed.retain(|_, holding| !holding.is_replaced);
+        let now_us = self.rendezvous.overlay.clock.now_us();
+        listed.retain(|_, holding| !holding.is_replaced && holding.shown_until_us > now_us);
         let publishers = listed.keys().copied().collect();
         let latest = listed.into_values().max_by_key(|holding| holding.number);
         Ok(latest.map(|Holding { number, meta, source, .. }| (Hit { id, publishers, source, meta }, number)))
@@ -227,12 +230,14 @@ impl Change<'_, '_> {
         if let Some(ends_us) = ends_us {
             self.schedule(ends_us, &Expiry::Holding(id));
         }
-        let earlier_end_us = holdings.by.get(&publisher).map_or(0, |earlier| earlier.ends_us);
+        let (earlier, ends_us) = (holdings.by.get(&publisher), ends_us.unwrap_or(u64::MAX));
+        let still_shown = earlier.filter(|earlier| !earlier.is_replaced);
         let holding = Holding {
             number: publication.number,
             meta: publication.meta.clone(),
             source: publication.source.clone(),
-            ends_us: ends_us.unwrap_or(u64::MAX).max(earlier_end_us),
+            ends_us: earlier.map_or(ends_us, |earlier| earlier.ends_us.max(ends_us)),
+            shown_until_us: still_shown.map_or(ends_us, |earlier| earlier.shown_until_us.max(ends_us)),
             is_replaced: false,
         };
         holdings.by.insert(publisher, holding);
@@ -257,7 +262,10 @@ impl Change<'_, '_> {
 
     pub(crate) fn drop_expired(&mut self, id: DocumentId) -> Result<(), StoreError> {
         let now_us = self.rendezvous.overlay.clock.now_us();
-        self.amend(id, |by| by.retain(|_, holding| holding.ends_us > now_us))
+        self.amend(id, |by| {
+            by.retain(|_, holding| holding.ends_us > now_us);
+            by.values_mut().for_each(|holding| holding.is_replaced |= holding.shown_until_us <= now_us);
+        })
     }
 
     /// Removes or hides holdings, and then whatever depended on them.
