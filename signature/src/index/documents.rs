@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use smallvec::SmallVec;
-
 use super::{
     lcm_tree::LcmTree,
+    postings::Postings,
     slab::{Id, Slab},
-    table::Table,
 };
 use crate::{
     DocumentSignature, FilterSignature,
@@ -23,7 +21,7 @@ pub struct DocumentIndex<K> {
     ids: BTreeMap<K, Id>,
     documents: Slab<Stored<K>>,
     tree: LcmTree,
-    by_value: Table<Feature, Listing>,
+    by_value: Postings,
 }
 
 struct Stored<K> {
@@ -32,20 +30,13 @@ struct Stored<K> {
     leaf: Id,
 }
 
-/// Removal only counts, until half the list is stale. Division rejects what a stale id now stands for.
-#[derive(Default)]
-struct Listing {
-    ids: SmallVec<[Id; 4]>,
-    live: u32,
-}
-
 impl<K> Default for DocumentIndex<K> {
     fn default() -> Self {
         Self {
             ids: BTreeMap::new(),
             documents: Slab::default(),
             tree: LcmTree::default(),
-            by_value: Table::default(),
+            by_value: Postings::default(),
         }
     }
 }
@@ -61,11 +52,7 @@ impl<K: Ord + Clone> DocumentIndex<K> {
         let id = self.documents.insert(Stored { key: key.clone(), signature: signature.clone(), leaf: 0 });
         self.documents[id].leaf = self.tree.insert(id, signature.structure());
         self.ids.insert(key, id);
-        for feature in listed_under(signature) {
-            let listing = self.by_value.entry(feature).or_default();
-            listing.ids.push(id);
-            listing.live += 1;
-        }
+        self.by_value.insert(id, listed_under(signature));
     }
 
     /// True if the key was there.
@@ -73,18 +60,7 @@ impl<K: Ord + Clone> DocumentIndex<K> {
         let Some(id) = self.ids.remove(key) else { return false };
         let Stored { signature, leaf, .. } = self.documents.remove(id);
         self.tree.remove(id, leaf);
-        for feature in listed_under(&signature) {
-            let listing = self.by_value.get_mut(&feature).expect("a document is listed under its values");
-            listing.live -= 1;
-            if listing.live == 0 {
-                self.by_value.remove(&feature);
-            } else if listing.ids.len() > 2 * listing.live as usize {
-                let has_it = |stored: &Stored<K>| stored.signature.features().binary_search(&feature).is_ok();
-                listing.ids.retain(|id| self.documents.get(*id).is_some_and(has_it));
-                listing.ids.sort_unstable();
-                listing.ids.dedup();
-            }
-        }
+        self.by_value.remove(id, listed_under(&signature).count());
         true
     }
 
@@ -105,13 +81,14 @@ impl<K: Ord + Clone> DocumentIndex<K> {
     }
 
     fn divided_by(&self, divisor: &[Feature]) -> Vec<Id> {
-        let listing = |feature| self.by_value.get(&feature).map_or(&[][..], |listing| &listing.ids);
         let rarest = (divisor.iter().filter(|factor| factor.kind() == Kind::Value))
-            .map(|&value| [value, Feature::any(value.tag()), Feature::ZERO].map(listing))
-            .min_by_key(|listings| listings.iter().map(|ids| ids.len()).sum::<usize>());
-        let Some(listings) = rarest else { return self.tree.search(&structural_part(divisor)) };
-        let divides = |stored: &Stored<K>| stored.signature.dividend().is_divisible_by(divisor);
-        listings.concat().into_iter().filter(|&id| self.documents.get(id).is_some_and(divides)).collect()
+            .map(|&value| [value, Feature::any(value.tag())])
+            .min_by_key(|features| {
+                features.iter().map(|&feature| self.by_value.count(feature)).sum::<usize>()
+            });
+        let Some([value, any]) = rarest else { return self.tree.search(&structural_part(divisor)) };
+        let listed = [value, any, Feature::ZERO].into_iter().flat_map(|feature| self.by_value.ids(feature));
+        listed.filter(|&id| self.documents[id].signature.dividend().is_divisible_by(divisor)).collect()
     }
 
     /// The number of keys.

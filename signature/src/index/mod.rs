@@ -4,6 +4,7 @@ mod anchor_tree;
 mod documents;
 mod lcm_tree;
 mod pieces;
+mod postings;
 mod profiles;
 mod ranges;
 mod registry;
