@@ -29,6 +29,10 @@ use crate::{
     output::{Closed, Outcome, Output, say},
 };
 
+/// A node frees on one thread what another allocated, which glibc's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Publish, subscribe and search for XML by content, with no broker.
 #[derive(Parser)]
 #[command(name = "netx", version, after_help = EXIT_STATUSES)]
