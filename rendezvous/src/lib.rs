@@ -15,6 +15,7 @@ mod members;
 mod network;
 mod overlay;
 mod placement;
+mod recent;
 mod reconcile;
 mod rendezvous;
 mod rows;

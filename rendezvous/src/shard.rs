@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use crate::{
     Batch, Moment, Overlay, Signal, StoreError,
     index::Index,
+    recent::Recent,
     shelf::{Entry, Shelf},
 };
 
@@ -30,7 +31,7 @@ const RECORD_OVERHEAD_BYTES: usize = 400;
 const INDEX_STEP: usize = 256;
 
 /// A row of [`Table::Records`].
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub(crate) prefix: Prefix,
     pub(crate) record: Signed<Record>,
@@ -40,6 +41,10 @@ pub(crate) struct Row {
 impl Row {
     pub(crate) fn shard(&self) -> ShardKey {
         ShardKey { topic: self.record.content.topic, prefix: self.prefix }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        RECORD_OVERHEAD_BYTES + self.record.content.body.as_ref().map_or(0, |body| body.len())
     }
 
     pub(crate) fn fades_us(&self) -> Option<u64> {
@@ -75,6 +80,7 @@ pub(crate) struct Contents {
     fading: BTreeSet<(u64, u64)>,
     pub(crate) index: Option<Index>,
     indexed: u64,
+    recent: Recent,
     pub(crate) progress: BTreeMap<NodeId, Progress>,
     /// Those who follow this copy: how far they have read, and when they last said so.
     pub(crate) watchers: BTreeMap<NodeId, (u64, Instant)>,
@@ -168,6 +174,16 @@ impl Shard {
         self.overlay.store.load(Table::Records, &self.row_key(author, slot))
     }
 
+    fn arrived_row(
+        &self,
+        recent: &Recent,
+        arrival: u64,
+        author: NodeId,
+        slot: Slot,
+    ) -> Result<Option<Row>, StoreError> {
+        recent.get(arrival).map_or_else(|| self.load(author, slot), |row| Ok(Some(row.clone())))
+    }
+
     /// Notes a row that is in the store, under an arrival number higher than any before.
     pub(crate) fn admit(&self, contents: &mut Contents, row: &Row, arrival: u64) {
         let (author, record) = (row.record.author, &row.record.content);
@@ -178,6 +194,9 @@ impl Shard {
         if record.slot == Slot::of_split(self.key.prefix) {
             let moved_before = record.body.as_deref().and_then(|body| decode(body).ok());
             contents.shelves.entry(author).or_default().moved_before = moved_before;
+        }
+        if author == self.overlay.id || contents.index.is_some() {
+            contents.recent.push(arrival, row.clone());
         }
         contents.fading.extend(row.fades_us().map(|end| (end, arrival)));
         *if author == self.overlay.id { &mut contents.own_head } else { &mut contents.foreign_head } =
@@ -210,13 +229,13 @@ impl Shard {
         let now_us = self.overlay.clock.now_us();
         for arrival in arrivals {
             let Some(&(author, slot)) = contents.arrivals.get(&arrival) else { continue };
-            let Some(Row { record, born, .. }) = self.load(author, slot)? else { continue };
+            let Some(row) = self.arrived_row(&contents.recent, arrival, author, slot)? else { continue };
             let lease_us = match contents.shelves.get(&author) {
                 Some(shelf) if author != self.overlay.id => shelf.kept_until_us.saturating_sub(now_us),
                 _ => self.overlay.settings.retention_us(),
             };
-            bytes += RECORD_OVERHEAD_BYTES + record.content.body.as_ref().map_or(0, |body| body.len());
-            records.push(Travelling { record, age: born.age(now_us), lease_us });
+            bytes += row.bytes();
+            records.push(Travelling { record: row.record, age: row.born.age(now_us), lease_us });
             if bytes >= PAGE_BYTES {
                 return Ok((records, Some(arrival)));
             }
@@ -235,11 +254,12 @@ impl Shard {
     }
 
     fn index_some(&self, head: u64) -> Result<bool, StoreError> {
-        let Contents { index: Some(index), indexed, arrivals, .. } = &mut *self.contents.lock() else {
+        let Contents { index: Some(index), indexed, arrivals, recent, .. } = &mut *self.contents.lock()
+        else {
             return Ok(false);
         };
         for (&arrival, &(author, slot)) in arrivals.range(*indexed + 1..).take(INDEX_STEP) {
-            if let Some(row) = self.load(author, slot)?.filter(|_| !slot.is_split()) {
+            if let Some(row) = self.arrived_row(recent, arrival, author, slot)?.filter(|_| !slot.is_split()) {
                 index.insert(arrival, row.record.content.body.as_deref());
             }
             *indexed = arrival;
@@ -251,6 +271,7 @@ impl Shard {
     /// others wrote.
     pub(crate) fn sweep(&self, contents: &mut Contents, handed_over: bool) -> Result<(), StoreError> {
         let now_us = self.overlay.clock.now_us();
+        contents.recent = Recent::default();
         let faded = contents.fading.extract_if(..(now_us, 0), |_| true);
         let mut doomed: Vec<_> =
             faded.filter_map(|(_, arrival)| contents.arrivals.get(&arrival).copied()).collect();

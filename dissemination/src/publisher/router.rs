@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{Draft, PublishError, Settings, dissemination::SWEEP_INTERVAL, keys::counter};
 
-const BATCH_DRAFTS_MAX: usize = 256;
+const BATCH_DRAFTS_MAX: usize = 512;
 const BATCH_BYTES_MAX: usize = 1 << 20;
 
 /// How long a document waits for shards that it is the first to need. Profiles that come later still get it.

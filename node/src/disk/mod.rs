@@ -9,7 +9,6 @@ mod sync;
 mod tests;
 
 use std::{
-    collections::BTreeMap,
     fs::File,
     ops::Bound,
     path::{Path, PathBuf},
@@ -23,7 +22,9 @@ use std::{
 };
 
 use bytes::Bytes;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, Readable, Snapshot};
+use fjall::{
+    Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, Readable, Snapshot, compaction::Leveled,
+};
 use futures::{FutureExt, future::BoxFuture};
 use netx_rendezvous::{Batch, KeyRange, Store, StoreError};
 use netx_schemas::Table;
@@ -39,6 +40,10 @@ const MEMTABLE_BYTES_MAX: u64 = 16 << 20;
 const DOCUMENT_FILE_BYTES: u64 = 8 << 20;
 /// The least that fjall allows.
 const JOURNAL_BYTES_MAX: u64 = 64 << 20;
+/// With only two, fjall's first thread spins for as long as the second compacts.
+const WORKER_THREADS: usize = 4;
+/// Keys are hashes, so each merge of new files rewrites the whole next level. fjall would do that at four.
+const NEW_FILES_MERGED: u8 = 8;
 const FREE_SPACE_AGE_MAX: Duration = Duration::from_millis(100);
 
 fn failed(cause: impl Into<fjall::Error>) -> StoreError {
@@ -122,15 +127,14 @@ impl Store for Disk {
         rows.collect()
     }
 
-    fn write(&self, batch: Batch) -> Result<(), StoreError> {
+    fn write(&self, Batch { mut changes }: Batch) -> Result<(), StoreError> {
         // fjall gives a whole batch one sequence number, and so no order to two changes of one row.
-        let mut latest = BTreeMap::new();
-        for (table, key, value) in batch.changes {
-            latest.insert(row_key(table, &key)?, (self.engine.space(table), value));
-        }
+        changes.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         let mut writes = self.engine.database.batch();
         let (mut bytes, mut deleted_from) = (0, Vec::new());
-        for (key, (space, value)) in latest {
+        for (table, key, value) in changes.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)).filter_map(<[_]>::last)
+        {
+            let (space, key) = (self.engine.space(*table), row_key(*table, key)?);
             bytes += (key.len() + value.as_ref().map_or(0, Bytes::len)) as u64;
             match value {
                 Some(value) => writes.insert(&space.rows, key, &value[..]),
@@ -192,9 +196,14 @@ struct Engine {
 
 impl Engine {
     fn open(path: &Path) -> fjall::Result<Self> {
-        let database = Database::builder(path).max_journaling_size(JOURNAL_BYTES_MAX).open()?;
+        let database = Database::builder(path)
+            .max_journaling_size(JOURNAL_BYTES_MAX)
+            .worker_threads(WORKER_THREADS)
+            .open()?;
         let space = |name, separation| {
-            let options = KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES_MAX);
+            let options = KeyspaceCreateOptions::default()
+                .max_memtable_size(MEMTABLE_BYTES_MAX)
+                .compaction_strategy(Arc::new(Leveled::default().with_l0_threshold(NEW_FILES_MERGED)));
             let rows = database.keyspace(name, || options.with_kv_separation(separation))?;
             fjall::Result::Ok(Space { rows, has_deletions: true.into() })
         };

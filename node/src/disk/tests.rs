@@ -1,4 +1,4 @@
-use std::ops::RangeBounds;
+use std::{collections::BTreeMap, ops::RangeBounds};
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 

@@ -6,9 +6,9 @@ use super::slab::Id;
 use crate::feature::Feature;
 
 /// Postings are searched one by one until there are this many.
-const UNSORTED_MAX: usize = 2048;
+const UNSORTED_MAX: usize = if cfg!(test) { 500 } else { 1 << 15 };
 /// Longer runs are not made, so that no merge takes more than a few milliseconds.
-const RUN_MAX: usize = 1 << 19;
+const RUN_MAX: usize = 20 * UNSORTED_MAX;
 
 #[derive(Clone, Copy)]
 struct Posting {
@@ -36,7 +36,8 @@ impl Postings {
         if self.unsorted.len() < UNSORTED_MAX {
             return;
         }
-        let mut run = self.unsorted.split_off(0);
+        let mut run = std::mem::take(&mut self.unsorted);
+        run.shrink_to_fit();
         run.sort_unstable_by_key(|posting| posting.feature);
         while let Some(earlier) =
             self.runs.pop_if(|earlier| earlier.len() < 2 * run.len() && earlier.len() + run.len() <= RUN_MAX)
