@@ -27,6 +27,11 @@ const SETTLING: Duration = Duration::from_secs(3);
 /// that splits make.
 const GATHERING: Duration = Duration::from_millis(100);
 
+/// Each put costs a flush, and a flood of documents makes one to every holder of every child. Their signatures
+/// then wait this long, which still lets a query find them within two seconds.
+const GATHERING_IN_FLOOD: Duration = Duration::from_secs(1);
+const FLOOD_RECORDS_MIN: usize = 16;
+
 pub(crate) const RETRY: Duration = Duration::from_millis(500);
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -175,15 +180,26 @@ impl Shard {
         }
         // A record that a crash could take back must not be out there with no author to remove it.
         self.overlay.store.sync().await.map_err(Refusal::from)?;
+        let gathering = self.gathering(arrivals.len());
         let all = self.put(holder, arrivals).await?;
         self.note_progress(holder, |progress, _| match all && progress.own >= progress.refused {
             true => progress.own = head,
             false => progress.refused = head,
         });
-        if matches!(self.key.topic, Topic::Documents(_) | Topic::Locations) {
-            sleep_until(began + GATHERING * (1 + 2 * self.key.prefix.depth())).await;
+        if let Some(gathering) = gathering {
+            sleep_until(began + gathering).await;
         }
         Ok(head)
+    }
+
+    /// How long the next put waits after one of so many records.
+    fn gathering(&self, records: usize) -> Option<Duration> {
+        let depth = self.key.prefix.depth();
+        match self.key.topic {
+            Topic::Documents(_) if depth > 0 && records >= FLOOD_RECORDS_MIN => Some(GATHERING_IN_FLOOD),
+            Topic::Documents(_) | Topic::Locations => Some(GATHERING * (1 + 2 * depth)),
+            _ => None,
+        }
     }
 
     fn note_progress(&self, holder: NodeId, update: impl FnOnce(&mut Progress, u64)) {
