@@ -1,8 +1,8 @@
 //! Real nodes beside ActiveMQ and NATS JetStream, with every publisher and subscriber in a process of its own.
 //!
-//! `cargo bench --workspace --bench overlay -- [thousand] [sixteen] [one] [library] [http] [nats] [activemq] [--quick]`
+//! `./bench overlay [thousand] [sixteen] [one] [library] [http] [nats] [activemq] [--quick]`
 //!
-//! It reads Linux's `/proc`, and counts all bytes on loopback, so it is best run in a network namespace.
+//! It reads Linux's `/proc`, and counts all bytes on loopback, so `bench` gives it a network namespace.
 
 mod activemq;
 mod http;
@@ -28,8 +28,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const ROUNDS: usize = 5;
 const ALERTS_A_ROUND: u64 = 20_000;
-/// It takes a few dozen a second.
-const ALERTS_A_ROUND_ACTIVEMQ: u64 = 40;
+/// It takes only some dozens a second.
+const ALERTS_A_ROUND_ACTIVEMQ: u64 = 60;
 const LONE_ALERTS_A_ROUND: u64 = 200;
 
 struct Scenario {
@@ -119,8 +119,9 @@ fn percentile(values: &[f64], percent: usize) -> Option<f64> {
 
 type Column = (&'static str, fn(&Totals) -> Option<f64>);
 
-const COLUMNS: [Column; 6] = [
+const COLUMNS: [Column; 7] = [
     ("Documents a second", |it| percentile(&it.rates, 50)),
+    ("Cores busy, %", |it| Some(100.0 * percentile(&it.cores, 50)?)),
     ("CPU a document, µs", |it| Some(it.cpu.as_secs_f64() * 1e6 / it.documents as f64)),
     ("Of which text indexing, µs", |it| {
         (!it.text_cpu.is_zero()).then(|| it.text_cpu.as_secs_f64() * 1e6 / it.documents as f64)

@@ -26,6 +26,8 @@ pub(crate) struct Totals {
     pub(crate) documents: u64,
     /// Documents a second in each round, from the first publication to the last receipt and delivery.
     pub(crate) rates: Vec<f64>,
+    /// How many cores were busy meanwhile.
+    pub(crate) cores: Vec<f64>,
     /// These include the work that is put off until after delivery, such as indexing.
     pub(crate) cpu: Duration,
     pub(crate) text_cpu: Duration,
@@ -56,6 +58,7 @@ impl Trial {
         let (before, bytes, began) = (self.usage()?, loopback_bytes()?, Instant::now());
         let (_, arrivals) = self.publish(&Order::Publish)?;
         self.totals.rates.push(count as f64 / began.elapsed().as_secs_f64());
+        self.totals.cores.push((self.usage()?.cpu - before.cpu).div_duration_f64(began.elapsed()));
         let after = self.usage_once_quiet()?;
         self.totals.cpu += after.cpu - before.cpu;
         if matches!(self.system, System::Library | System::Http) {
