@@ -95,6 +95,8 @@ impl Dissemination {
             Topic::DocumentDirectory | Topic::Documents(_) | Topic::Locations => library.meet_stray(record),
             Topic::Mailbox(_) | Topic::Rosters | Topic::Postings(_) => Ok(()),
         });
+        // Subscriptions made after a backup would otherwise draw documents until their lease ran out.
+        rendezvous.recall(Topic::ProfileDirectory.into());
         Ok(node)
     }
 

@@ -126,7 +126,12 @@ impl Rendezvous {
         let own = records.iter().filter(|it| it.record.author == self.overlay.id);
         for record in own.map(|it| &it.record.content) {
             self.last_version.fetch_max(record.version, Ordering::Relaxed);
-            if !record.slot.is_split() && shard.is_news(&shard.contents.lock(), self.overlay.id, record) {
+            if !shard.is_news(&shard.contents.lock(), self.overlay.id, record) {
+                continue;
+            }
+            if record.slot.is_split() {
+                shard.key.children().for_each(|child| self.recall(child));
+            } else {
                 let listeners = self.stray_listeners.lock().clone();
                 listeners.iter().try_for_each(|listener| listener(record))?;
             }

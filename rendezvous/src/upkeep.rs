@@ -5,7 +5,11 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use netx_schemas::{NodeId, call::Refusal, shard::Topic};
+use netx_schemas::{
+    NodeId,
+    call::Refusal,
+    shard::{HandOver, ShardKey, Topic},
+};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::{
@@ -39,7 +43,32 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// A node that is no longer a holder keeps its copy this long, in case the change is short-lived.
 const LINGERING: Duration = Duration::from_secs(30);
 
+/// How long a node goes on asking a shard's holders, as they come and go, for records that it may have lost.
+const RECALLING: Duration = Duration::from_secs(60);
+
 impl Rendezvous {
+    /// Asks a shard's holders for any of this node's records that it does not remember, as after a backup
+    /// was restored. Where it still has some, comparing finds the rest without this.
+    pub fn recall(&self, shard: ShardKey) {
+        let overlay = self.overlay.clone();
+        self.overlay.tasks.spawn(async move {
+            let (overlay, hand_over) = (&overlay, &HandOver { shard, author: Some(overlay.id) });
+            let ask = move |holder| async move {
+                while holder != overlay.id && overlay.call(holder, hand_over).await.is_err() {
+                    sleep(4 * RETRY).await;
+                }
+            };
+            let long_enough = async {
+                sleep(RECALLING).await;
+                while overlay.is_cut_off() {
+                    overlay.membership.until(|| !overlay.is_cut_off()).await;
+                    sleep(RECALLING).await;
+                }
+            };
+            either(long_enough, overlay.with_each_holder(shard, ask)).await;
+        });
+    }
+
     /// Runs until the shard is empty and out of use.
     pub(crate) async fn keep_up(self: Arc<Self>, shard: Arc<Shard>) {
         let supply = async {

@@ -170,6 +170,8 @@ impl Inbox {
             if record.topic == Topic::ProfileDirectory {
                 if announcer.rendezvous.has_own(Topic::Profiles(record.slot.name())) {
                     announcer.list(record.slot.name());
+                } else {
+                    announcer.rendezvous.recall(Topic::Profiles(record.slot.name()).into());
                 }
                 return Ok(());
             }

@@ -137,3 +137,16 @@ fn both_ends_go_on_after_being_restored_from_backups() {
         assert_eq!(world.received(1, "s"), expected);
     });
 }
+
+#[test]
+fn a_subscription_made_after_a_backup_ends_when_that_is_restored() {
+    story(12, Setup::default(), async |world| {
+        let backup = world.back_up(1);
+        subscribe(world, 1, "s", "/alert").await;
+        world.restore(backup).await;
+        wait(20).await;
+        let document = publish(world, 0, "<alert/>").await;
+        wait(5).await;
+        assert!(!world.copies().contains_key(&(1, document)));
+    });
+}
