@@ -4,16 +4,16 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use netx::{Config, Event, Node, Ticket};
+use netx::{Config, Event, Node};
 
 use crate::{
     role::{ACKNOWLEDGED_AT_ONCE, Inbox, Publisher},
     workload::filter,
 };
 
-pub(crate) async fn open(folder: &Path, join: Option<Ticket>) -> Result<Node> {
+pub(crate) async fn open(folder: &Path, join: Option<String>) -> Result<Node> {
     let mut config = Config::default();
-    config.join = join;
+    config.join = join.map(|ticket| ticket.parse()).transpose()?;
     Ok(Node::open(folder, config).await?)
 }
 

@@ -26,7 +26,7 @@ const PACE: Duration = Duration::from_millis(5);
 /// How a process reaches the others.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Access {
-    Library { folder: PathBuf, join: Option<netx::Ticket> },
+    Library { folder: PathBuf, join: Option<String> },
     Http { url: String },
     Nats { port: u16 },
     ActiveMq { port: u16 },

@@ -91,7 +91,7 @@ impl Running {
 }
 
 /// Returns its URL. The first node founds the overlay and leaves a ticket.
-fn start_node(folder: &Path, join: &mut Option<netx::Ticket>, servers: &mut Vec<Process>) -> Result<String> {
+fn start_node(folder: &Path, join: &mut Option<String>, servers: &mut Vec<Process>) -> Result<String> {
     let netx = || {
         let mut command = Command::new(NETX);
         command.env_clear().arg("--dir").arg(folder);
@@ -104,7 +104,7 @@ fn start_node(folder: &Path, join: &mut Option<netx::Ticket>, servers: &mut Vec<
     if join.is_none() {
         let invited = netx().arg("invite").output()?;
         ensure!(invited.status.success(), "{}", String::from_utf8_lossy(&invited.stderr));
-        *join = Some(str::from_utf8(&invited.stdout)?.trim().parse()?);
+        *join = Some(str::from_utf8(&invited.stdout)?.trim().into());
     }
     Ok(url.trim().into())
 }
