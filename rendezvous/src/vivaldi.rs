@@ -6,8 +6,15 @@
 use std::{collections::VecDeque, time::Duration};
 
 use netx_schemas::{NodeId, hints::Coordinates};
+use tokio::time::Instant;
 
 const PEERS_MAX: usize = 32;
+
+/// The whole plane drifts, so where a peer was long ago misleads.
+const SPRING_LIFETIME: Duration = Duration::from_secs(90);
+
+/// Samples are few, and arithmetic is cheap.
+const SWEEPS: usize = 4;
 
 /// A peer's delay is the least of so many samples, since queues only ever add to it.
 const SAMPLES: usize = 4;
@@ -25,6 +32,7 @@ struct Spring {
     peer: NodeId,
     far_end: Coordinates,
     delays_us: [f64; SAMPLES],
+    sampled: Instant,
 }
 
 pub(crate) struct Vivaldi {
@@ -56,15 +64,18 @@ impl Vivaldi {
         let mut delays_us = earlier.map_or([delay_us; SAMPLES], |spring| spring.delays_us);
         delays_us.rotate_left(1);
         delays_us[SAMPLES - 1] = delay_us;
+        self.springs.retain(|spring| spring.sampled.elapsed() < SPRING_LIFETIME);
         if self.springs.len() == PEERS_MAX {
             self.springs.pop_front();
         }
-        self.springs.push_back(Spring { peer, far_end, delays_us });
-        (0..self.springs.len()).for_each(|index| self.relax(index));
+        self.springs.push_back(Spring { peer, far_end, delays_us, sampled: Instant::now() });
+        for _ in 0..SWEEPS {
+            (0..self.springs.len()).for_each(|index| self.relax(index));
+        }
     }
 
     fn relax(&mut self, index: usize) {
-        let Spring { peer, far_end, delays_us } = self.springs[index];
+        let Spring { peer, far_end, delays_us, .. } = self.springs[index];
         let measured = delays_us.into_iter().fold(f64::MAX, f64::min).max(NEAR_US);
         let length = |[x, y]: [f64; 2]| (x * x + y * y).sqrt();
         let mut apart = [0, 1].map(|axis| self.plane_us[axis] - f64::from(far_end.plane_us[axis]));

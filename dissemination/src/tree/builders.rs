@@ -18,6 +18,9 @@ const SIZE_STEP_BYTES: usize = 4096;
 /// A forwarder that stalls is waited for the longer, the more levels are below it.
 const CHAIN_MAX: usize = 16;
 
+/// A head that is not where it says delays its whole cluster.
+const DOUBT_US_PER_PERCENT: f64 = 1_500.0;
+
 /// What a tree is wanted for.
 pub(crate) struct Order<'a> {
     pub(crate) publisher: (NodeId, Hints),
@@ -164,7 +167,8 @@ impl Order<'_> {
                 // The pull of the centre keeps a head from the near edge, whence the far corners are a detour.
                 _ => (0, above.delay_us(place) + 1.5 * place.delay_us(centre)),
             };
-            (Reverse((degrees[member].min(cluster.len() - 1), speed)), delay_us as u64)
+            let doubt_us = DOUBT_US_PER_PERCENT * f64::from(place.error_percent);
+            (Reverse((degrees[member].min(cluster.len() - 1), speed)), (delay_us + doubt_us) as u64)
         };
         cluster.iter().copied().min_by_key(rank).expect("no cluster is empty")
     }

@@ -137,6 +137,18 @@ async fn compare(world: &World, root: &str, bytes: usize, publishers: &[Node]) -
     tallies
 }
 
+/// How far coordinates mispredict the delay from each node to the next, which it has seldom measured.
+fn coordinate_error(world: &World) -> String {
+    let place = |node| world.running(node).expect("it is up").rendezvous.overlay.hints(0).coordinates;
+    let error = |node| {
+        let true_us = world.distance(node - 1, node).as_secs_f64() * 1e6;
+        100.0 * (place(node - 1).delay_us(place(node)) / true_us - 1.0).abs()
+    };
+    let mut errors: Vec<f64> = (1..world.up().len()).map(error).collect();
+    errors.sort_by(f64::total_cmp);
+    format!("{:.0}%, {:.0}%", errors[errors.len() / 2], errors[errors.len() * 9 / 10])
+}
+
 /// Kills a tenth of a tree's forwarders a while after node 0's receipt.
 async fn kill_forwarders(world: &World, bytes: usize, after: Duration) -> String {
     let (document, nodes) = (document(world, "all", bytes), world.up().len() - 1);
@@ -171,7 +183,7 @@ pub(crate) fn small(seed: u64, sizes: &[usize], plot: Option<&Path>) -> Fallible
         "| Nodes | Interested | Way | Copies each | Copies to others | Publisher's KB | Median ms | p95 ms | Worst p95 over direct |"
     );
     println!("|---|---|---|---|---|---|---|---|---|");
-    let (mut costs, mut deaths, mut curves) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut costs, mut deaths, mut errors, mut curves) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let publishers: Vec<_> = (0..PUBLISHERS * ROUNDS).map(|turn| turn % PUBLISHERS).collect();
     for &nodes in sizes {
         simulate(seed, wide_area(), async |world| {
@@ -187,11 +199,13 @@ pub(crate) fn small(seed: u64, sizes: &[usize], plot: Option<&Path>) -> Fallible
             }
             let newcomer = compare(world, "all", SMALL_BYTES, &[nodes]).await;
             println!("| {nodes} | all | netx, a node's first | {} |", newcomer[0].1.row());
+            errors.push(format!("{nodes} nodes: {}", coordinate_error(world)));
             costs.push(format!("| {nodes} | {} | {idle} |", costs::operations(world, PUBLISHERS).await));
             deaths.push(kill_forwarders(world, SMALL_BYTES, Duration::ZERO).await);
         });
     }
     println!("\n{}\n{}\n\n{DEATHS}\n{}", costs::HEADING, costs.join("\n"), deaths.join("\n"));
+    println!("\nCoordinates are off by, at the median and the 90th percentile:\n{}", errors.join("\n"));
     plot.zip(sizes.last()).map_or(Ok(()), |(path, &nodes)| plot::draw(path, nodes, &curves))
 }
 
