@@ -43,7 +43,11 @@ impl Routing<'_> {
                 publication.replaces.iter().chain(publication.withdraws.then_some(&publication.id))
             {
                 for row in self.overlay.store.rows::<Audience>(Table::Audiences, &corrected.0, &[]) {
-                    self.add_audience(&row?.1, &mut to);
+                    // A cohort comes by a correction when the same bytes may have been published again.
+                    let (row, audience) = row?;
+                    if *row < *key(*corrected).and(publication.number) {
+                        self.add_audience(&audience, &mut to);
+                    }
                 }
                 self.add_audience(unwritten.get(corrected).map_or(&[], Vec::as_slice), &mut to);
             }

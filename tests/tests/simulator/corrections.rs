@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use netx_dissemination::EventKind;
-use netx_tests::{Publish, Setup};
+use netx_tests::{Publish, Setup, Subscribe};
 
 use crate::{found, publish, story, subscribe, wait};
 
@@ -79,5 +79,21 @@ fn a_replaced_document_that_is_published_again_is_found_only_for_its_new_lifetim
         assert_eq!(found(world, 1, "/alert").await, [original]);
         wait(4).await;
         assert!(found(world, 1, "/alert").await.is_empty());
+    });
+}
+
+#[test]
+fn a_replay_brings_no_notice_of_a_withdrawal_from_before_the_publication_that_it_has() {
+    story(4, Setup::default(), async |world| {
+        let document = publish(world, 0, "<alert/>").await;
+        world.withdraw(0, document).await.unwrap();
+        wait(30).await;
+        subscribe(world, 1, "s", "/alert").await;
+        world.publish(0, document, Publish::default()).await.unwrap();
+        wait(2).await;
+        let all = Subscribe { since: Some(Duration::MAX), ..Subscribe::default() };
+        world.subscribe(1, "s", "/*", all).await.unwrap();
+        wait(5).await;
+        assert!(world.events(1, "s").iter().all(|event| matches!(event.kind, EventKind::Document { .. })));
     });
 }
