@@ -1,0 +1,61 @@
+//! Gossiped popularity: how soon the nodes agree, and how near the truth.
+
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
+use netx_schemas::words::Gossip;
+use tokio::time::sleep;
+
+use crate::overlay::{NODES, Overlay, word};
+
+/// A node's round while there is news.
+pub(crate) const ROUND: Duration = Duration::from_secs(2);
+
+/// Past the last word that a synopsis can have.
+const RANKS: usize = 4000;
+
+/// Gossips until every node has the same estimates, and stops. Returns the rounds that it took.
+pub(crate) async fn converge(overlay: &Overlay) -> usize {
+    overlay.begin_gossip().await;
+    let words: Vec<_> = (0..RANKS).map(word).collect();
+    let agree = || {
+        let first: Vec<_> = words.iter().map(|&word| overlay.nodes[0].popularity(word)).collect();
+        overlay
+            .nodes
+            .iter()
+            .all(|node| words.iter().zip(&first).all(|(&word, &it)| node.popularity(word) == it))
+    };
+    let mut rounds = 1;
+    while !agree() {
+        assert!(rounds < 100, "gossip does not converge");
+        sleep(ROUND).await;
+        rounds += 1;
+    }
+    overlay.network.gossips.store(false, Relaxed);
+    rounds
+}
+
+/// `sizes` are the true numbers of documents, by rank.
+pub(crate) async fn report(overlay: &Overlay, sizes: &[usize]) {
+    let (rounds, network) = (converge(overlay).await, &overlay.network);
+    println!(
+        "\nPopularity: {NODES} nodes agree after {rounds} rounds and {} KB a node; the largest message is {} bytes\n",
+        network.bytes::<Gossip>() / NODES as u64 / 1000,
+        network.largest_message.load(Relaxed),
+    );
+    println!("| Ranks | With an estimate | Median error | 95th percentile | Bias |\n|---|---|---|---|---|");
+    for ranks in [0..100, 100..1000, 1000..2000, 2000..RANKS] {
+        let error = |rank| Some(overlay.nodes[0].popularity(word(rank))? as f64 / sizes[rank] as f64 - 1.0);
+        let mut errors: Vec<_> = ranks.clone().filter_map(error).collect();
+        errors.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
+        let percentile = |percent: usize| 100.0 * errors[errors.len() * percent / 100].abs();
+        println!(
+            "| {} to {} | {}% | {:.0}% | {:.0}% | {:+.0}% |",
+            ranks.start + 1,
+            ranks.end,
+            100 * errors.len() / ranks.len(),
+            percentile(50),
+            percentile(95),
+            100.0 * errors.iter().sum::<f64>() / errors.len() as f64,
+        );
+    }
+}
