@@ -13,8 +13,11 @@ use tokio::time::{Instant, timeout};
 /// How long a request waits for the indexer before it is answered as incomplete.
 pub(super) const CATCH_UP_WAIT: Duration = Duration::from_secs(3);
 
-/// The most documents in one update. That many are worth one at once.
-const BATCH_DOCUMENTS: usize = 4096;
+/// So many documents are worth an update at once.
+const BATCH_DOCUMENTS: usize = 8192;
+
+/// An update writes each distinct word once, so an indexer that has fallen behind gains by larger ones.
+const BATCH_DOCUMENTS_MAX: usize = 4 * BATCH_DOCUMENTS;
 
 #[derive(Default)]
 struct Queue {
@@ -70,7 +73,7 @@ impl Backlog {
 
     /// The oldest ids. They stay until they are [done](Self::done).
     pub(super) fn batch(&self) -> Vec<DocumentId> {
-        self.0.queue.lock().ids.iter().take(BATCH_DOCUMENTS).copied().collect()
+        self.0.queue.lock().ids.iter().take(BATCH_DOCUMENTS_MAX).copied().collect()
     }
 
     pub(super) fn done(&self, count: usize) {

@@ -223,7 +223,7 @@ impl<'a, P: Peers> Combining<'a, P> {
                 Kept::Reconsider { .. } if size_max.take().is_some() => size = self.sizes[word],
                 Kept::Ids(list) => break score::select(score::tidy(list), candidates, true),
                 // Reverse verification: a false positive has no candidate's print.
-                Kept::Prints(prints, scores) => {
+                Kept::Prints(prints, scores) if prints.bits == prints::FULL_BITS => {
                     let found = prints::find(&prints, candidates).zip(scores);
                     let scored = |((_, found), score): ((_, std::ops::Range<usize>), u64)| {
                         ids(&candidates[found]).map(move |id| Scored { id, score })

@@ -16,7 +16,7 @@ use super::{Duty, Peers, Words};
 /// and most when no holder watches any word.
 const PAUSE_AWAITED: Duration = Duration::from_millis(200);
 const PAUSE_WATCHED: Duration = Duration::from_millis(600);
-const PAUSE_UNWATCHED: Duration = Duration::from_secs(3);
+const PAUSE_UNWATCHED: Duration = Duration::from_millis(4800);
 
 const RETRY: Duration = Duration::from_secs(2);
 
