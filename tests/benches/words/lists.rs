@@ -26,8 +26,10 @@ const WORDS: usize = 100_000;
 const QUERIES: usize = 400;
 const ALL_HITS: u32 = 100_000;
 
-/// Zipf's words are independent, so pairs of further words are planted with these percentages in common.
-const OVERLAPS: [usize; 7] = [0, 10, 25, 50, 75, 90, 100];
+/// Zipf's words are independent, so pairs of further words are planted. The first has this many documents,
+/// of which this percentage have the second.
+const OVERLAPS: [(usize, usize); 8] =
+    [(5000, 0), (5000, 10), (5000, 25), (5000, 50), (5000, 75), (5000, 90), (5000, 100), (200, 100)];
 const PLANTED_DOCUMENTS: usize = 5000;
 
 fn planted(row: usize) -> [usize; 2] {
@@ -75,10 +77,10 @@ impl Bench {
         let (mut ids, mut having) = (Vec::new(), vec![Vec::new(); WORDS + 2 * OVERLAPS.len()]);
         for number in 0..DOCUMENTS {
             let mut words = vocabulary.document(&mut random);
-            for (row, overlap) in OVERLAPS.iter().enumerate() {
-                let starts = [0, PLANTED_DOCUMENTS * (100 - overlap) / 100];
-                let has = |&(_, start): &(_, usize)| (start..start + PLANTED_DOCUMENTS).contains(&number);
-                words.extend(planted(row).into_iter().zip(starts).filter(has).map(|(word, _)| word));
+            for (row, &(size, overlap)) in OVERLAPS.iter().enumerate() {
+                let start = size * (100 - overlap) / 100;
+                let has = [number < size, (start..start + PLANTED_DOCUMENTS).contains(&number)];
+                words.extend(planted(row).into_iter().zip(has).filter_map(|(word, has)| has.then_some(word)));
             }
             ids.push(overlay.publish(number % NODES, xml(&words)));
             words.sort_unstable();
@@ -193,23 +195,26 @@ pub(crate) fn run() {
             }
         }
 
-        println!("\nAND of two lists of {PLANTED_DOCUMENTS}, in bytes between them\n");
+        println!("\nAND with a list of {PLANTED_DOCUMENTS}, in bytes between them\n");
         println!("| Overlap | Forwarding | Filter | netx, first time | netx, again |\n|---|---|---|---|---|");
-        for (row, overlap) in OVERLAPS.iter().enumerate() {
+        for (row, &(size, overlap)) in OVERLAPS.iter().enumerate() {
             let mut sums = [And::default(), And::default()];
             for sum in &mut sums {
                 bench.and(planted(row).into(), sum).await;
             }
             let [And { forward, least_traffic, planner, .. }, again] = sums;
-            println!("| {overlap}% | {forward} | {least_traffic} | {planner} | {} |", again.planner);
+            println!(
+                "| {overlap}% of {size} | {forward} | {least_traffic} | {planner} | {} |",
+                again.planner
+            );
         }
 
         println!("\nOR, all exact, in bytes against whole lists\n");
         println!("| Overlap | netx | As published | Its recall |\n|---|---|---|---|");
-        for (row, overlap) in OVERLAPS.iter().enumerate() {
+        for (row, &(size, overlap)) in OVERLAPS.iter().enumerate() {
             let mut sum = Or::default();
             bench.or(planted(row).into(), &mut sum).await;
-            print_or(&format!("{overlap}%"), &sum);
+            print_or(&format!("{overlap}% of {size}"), &sum);
         }
         let mut sum = Or::default();
         for words in pairs {

@@ -13,32 +13,35 @@ pub(crate) const ROUND: Duration = Duration::from_secs(2);
 /// Past the last word that a synopsis can have.
 const RANKS: usize = 4000;
 
-/// Gossips until every node has the same estimates, and stops. Returns the rounds that it took.
-pub(crate) async fn converge(overlay: &Overlay) -> usize {
+/// Gossips until every node has the same estimates, and stops. Returns the rounds until 99% of the estimates
+/// for the commonest thousand words were within a tenth of their last value, and the rounds in all.
+pub(crate) async fn converge(overlay: &Overlay) -> (usize, usize) {
     overlay.begin_gossip().await;
     let words: Vec<_> = (0..RANKS).map(word).collect();
-    let agree = || {
-        let first: Vec<_> = words.iter().map(|&word| overlay.nodes[0].popularity(word)).collect();
-        overlay
-            .nodes
-            .iter()
-            .all(|node| words.iter().zip(&first).all(|(&word, &it)| node.popularity(word) == it))
-    };
-    let mut rounds = 1;
-    while !agree() {
-        assert!(rounds < 100, "gossip does not converge");
+    let estimates =
+        |node: usize, count| words[..count].iter().map(move |&word| overlay.nodes[node].popularity(word));
+    let sample = || (0..NODES).step_by(10).flat_map(|node| estimates(node, 1000)).collect::<Vec<_>>();
+    let mut rounds = vec![sample()];
+    while !(1..NODES).all(|node| estimates(node, RANKS).eq(estimates(0, RANKS))) {
+        assert!(rounds.len() < 200, "gossip does not converge");
         sleep(ROUND).await;
-        rounds += 1;
+        rounds.push(sample());
     }
     overlay.network.gossips.store(false, Relaxed);
-    rounds
+    let last = sample();
+    let is_near = |round: &Vec<Option<u64>>| {
+        let near =
+            round.iter().zip(&last).filter(|(then, now)| 10 * then.unwrap_or(0) >= 9 * now.unwrap_or(0));
+        100 * near.count() >= 99 * last.len()
+    };
+    (1 + rounds.iter().position(is_near).expect("the last round is near itself"), rounds.len())
 }
 
 /// `sizes` are the true numbers of documents, by rank.
 pub(crate) async fn report(overlay: &Overlay, sizes: &[usize]) {
-    let (rounds, network) = (converge(overlay).await, &overlay.network);
+    let ((near, rounds), network) = (converge(overlay).await, &overlay.network);
     println!(
-        "\nPopularity: {NODES} nodes agree after {rounds} rounds and {} KB a node; the largest message is {} bytes\n",
+        "\nPopularity: {NODES} nodes are near after {near} rounds, and agree after {rounds} and {} KB a node; the largest message is {} bytes\n",
         network.bytes::<Gossip>() / NODES as u64 / 1000,
         network.largest_message.load(Relaxed),
     );
