@@ -63,6 +63,10 @@ pub enum ErrorCode {
     BadTicket,
     /// The request lacks the node's token.
     Unauthorized,
+    /// The token only reads, or this node may not revoke that member.
+    NotPermitted,
+    /// No member has that id or label, or several have the label.
+    UnknownNode,
     /// The request came from a web page, or under a host name that is not this node's.
     ForeignOrigin,
     /// The request was meant for another node.

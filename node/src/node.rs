@@ -106,6 +106,7 @@ impl Node {
             store: folder.store(),
             clock: Clock::system(),
             seed: rand::random(),
+            run_aside: |job| drop(tokio::task::spawn_blocking(job)),
         };
         let upload_limit = config.upload_limit.and_then(NonZeroU64::new);
         let settings = netx_rendezvous::Settings {

@@ -5,11 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use netx_schemas::{NodeId, Point};
 use tokio::time::Instant;
 
+use crate::Role;
+
 /// Bounds what peers can make this node remember by naming others.
 const MEMBERS_MAX: usize = 10_000;
 
+#[derive(Default)]
 struct Member {
-    point: Point,
     /// Only a reply counts: a request shows that one direction works.
     replied: Option<Instant>,
     pinged: Option<Instant>,
@@ -20,8 +22,11 @@ struct Member {
 pub(crate) struct Members {
     own: NodeId,
     others: BTreeMap<NodeId, Member>,
-    /// This node too.
+    /// Those that are not holders.
+    roles: BTreeMap<NodeId, Role>,
+    /// The holders that are present, this node too.
     present: BTreeMap<Point, NodeId>,
+    absent: usize,
     /// Counts the changes to who is present.
     pub(crate) epoch: u64,
     /// Counts the times that an absent member came back.
@@ -33,18 +38,60 @@ fn within(instant: Option<Instant>, span: Duration) -> bool {
 }
 
 impl Members {
-    pub(crate) fn new(own: NodeId) -> Self {
-        Self { own, others: BTreeMap::new(), present: [(own.point(), own)].into(), epoch: 0, returns: 0 }
+    pub(crate) fn new(own: NodeId, outbound_only: bool) -> Self {
+        let present = if outbound_only { [].into() } else { [(own.point(), own)].into() };
+        Self {
+            own,
+            others: BTreeMap::new(),
+            roles: BTreeMap::new(),
+            present,
+            absent: 0,
+            epoch: 0,
+            returns: 0,
+        }
+    }
+
+    pub(crate) fn role(&self, id: NodeId) -> Role {
+        self.roles.get(&id).copied().unwrap_or(Role::Holder)
+    }
+
+    fn is_gone(&self, id: NodeId) -> bool {
+        matches!(self.role(id), Role::Left | Role::Revoked)
+    }
+
+    pub(crate) fn assign(&mut self, id: NodeId, role: Role) {
+        if id == self.own || role == self.role(id) {
+            return;
+        }
+        match role {
+            Role::Holder => self.roles.remove(&id),
+            _ => self.roles.insert(id, role),
+        };
+        self.present.remove(&id.point());
+        if self.is_gone(id) {
+            self.absent -= usize::from(self.others.remove(&id).is_some_and(|it| it.absent_since.is_some()));
+        } else if self.others.get(&id).is_some_and(|member| member.absent_since.is_none()) {
+            self.seat(id);
+        }
+        self.epoch += 1;
+    }
+
+    fn seat(&mut self, id: NodeId) {
+        if self.role(id) == Role::Holder {
+            self.present.insert(id.point(), id);
+        }
+        self.epoch += 1;
     }
 
     /// Takes a stranger to be present. Hearsay never brings back a member that was found absent.
     pub(crate) fn learn(&mut self, id: NodeId) {
-        if id != self.own && !self.others.contains_key(&id) && self.others.len() < MEMBERS_MAX {
-            let member =
-                Member { point: id.point(), replied: None, pinged: None, absent_since: None, returns: 0 };
-            self.present.insert(member.point, id);
-            self.others.insert(id, member);
-            self.epoch += 1;
+        if id != self.own
+            && !self.others.contains_key(&id)
+            && self.others.len() < MEMBERS_MAX
+            && !self.is_gone(id)
+        {
+            self.others.insert(id, Member::default());
+            self.seat(id);
         }
     }
 
@@ -53,10 +100,10 @@ impl Members {
         let Some(member) = self.others.get_mut(&id) else { return };
         member.replied = Some(Instant::now());
         if member.absent_since.take().is_some() {
-            self.present.insert(member.point, id);
             member.returns += 1;
             self.returns += 1;
-            self.epoch += 1;
+            self.absent -= 1;
+            self.seat(id);
         }
     }
 
@@ -67,7 +114,8 @@ impl Members {
             && member.absent_since.is_none()
             && member.replied.is_none_or(|replied| replied <= asked)
         {
-            self.present.remove(&member.point);
+            self.present.remove(&id.point());
+            self.absent += 1;
             member.absent_since = Some(Instant::now());
             self.epoch += 1;
         }
@@ -89,7 +137,7 @@ impl Members {
     }
 
     pub(crate) fn is_absent(&self, id: NodeId) -> bool {
-        self.others.get(&id).is_some_and(|member| member.absent_since.is_some())
+        self.others.get(&id).map_or_else(|| self.is_gone(id), |member| member.absent_since.is_some())
     }
 
     pub(crate) fn select(&self, wanted: fn(bool) -> bool) -> Vec<NodeId> {
@@ -101,16 +149,16 @@ impl Members {
     }
 
     pub(crate) fn is_cut_off(&self) -> bool {
-        !self.others.is_empty() && self.present() == 1
+        self.absent > 0 && self.absent == self.others.len()
     }
 
-    /// How many nodes are thought to be up, this one included.
+    /// How many holders are thought to be up, this node included.
     pub(crate) fn present(&self) -> usize {
         self.present.len()
     }
 
     pub(crate) fn any_absent(&self) -> bool {
-        self.present() <= self.others.len()
+        self.absent > 0
     }
 
     /// The absent members that have gone longest without a ping, if that is at least `span`.
@@ -126,12 +174,13 @@ impl Members {
     /// Forgets those absent for longer than `span`, unless it is this node that is cut off.
     pub(crate) fn forget_departed(&mut self, span: Duration) {
         if !self.is_cut_off() {
-            self.others
-                .retain(|_, member| member.absent_since.is_none() || within(member.absent_since, span));
+            let departed =
+                |_: &_, it: &mut Member| it.absent_since.is_some() && !within(it.absent_since, span);
+            self.absent -= self.others.extract_if(.., departed).count();
         }
     }
 
-    /// The present nodes closest to a point, this one included, closest first.
+    /// The present holders closest to a point, closest first. A node that reaches none stands in for them.
     pub(crate) fn closest(&self, point: Point, count: usize, except: Option<NodeId>) -> Vec<NodeId> {
         let mut ranked = Vec::new();
         for bits in (0..=(self.present() / count.max(1)).max(1).ilog2()).rev() {
@@ -140,6 +189,9 @@ impl Members {
             if ranked.len() >= count {
                 break;
             }
+        }
+        if ranked.is_empty() && except != Some(self.own) {
+            return vec![self.own];
         }
         ranked.sort_unstable();
         ranked.into_iter().take(count).map(|(_, id)| id).collect()
@@ -153,7 +205,7 @@ mod tests {
     #[test]
     fn the_closest_are_those_of_a_full_sort() {
         let mut ids: Vec<_> = (0..200).map(|n| NodeId([n; 32])).collect();
-        let mut members = Members::new(ids[0]);
+        let mut members = Members::new(ids[0], false);
         ids.iter().for_each(|&id| members.learn(id));
         ids.drain(150..).for_each(|id| members.unanswered(id, Instant::now()));
         for key in 0..100 {

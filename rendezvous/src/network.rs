@@ -28,6 +28,19 @@ pub trait Network: Send + Sync + 'static {
     fn remembered(&self) -> Vec<NodeId>;
 }
 
+/// What a node is to the overlay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A member that others can dial, and so a holder of shards.
+    Holder,
+    /// A member that only dials out.
+    OutboundOnly,
+    /// It has left for good. What it left in mailboxes still counts.
+    Left,
+    /// It was shut out. Nothing that it signed counts any more.
+    Revoked,
+}
+
 /// The protocol, as the network sees it.
 pub trait Handler: Send + Sync + 'static {
     /// Answers a request. Answers may take seconds, so the network runs many at once.
@@ -35,4 +48,7 @@ pub trait Handler: Send + Sync + 'static {
 
     /// A member has connected, or been connected to.
     fn met(&self, peer: NodeId);
+
+    /// A node's role has become known. The protocol does not store roles, so each run must tell them anew.
+    fn assign(&self, node: NodeId, role: Role);
 }

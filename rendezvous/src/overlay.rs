@@ -18,7 +18,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    Clock, Handler, Host, Lane, Network, Settings, Signal, Store, Tasks, Unreachable, Uplink,
+    Aside, Clock, Handler, Host, Lane, Network, Role, Settings, Signal, Store, Tasks, Unreachable, Uplink,
     members::Members, micros, placement::Lookups, vivaldi::Vivaldi,
 };
 
@@ -72,6 +72,8 @@ pub struct Overlay {
     pub verifier: Verifier,
     /// Raised when a member is found, lost or back.
     pub membership: Signal,
+    /// For work that takes long.
+    pub aside: Aside,
     pub(crate) network: Arc<dyn Network>,
     pub(crate) members: Mutex<Members>,
     pub(crate) lookups: Lookups,
@@ -84,9 +86,9 @@ pub struct Overlay {
 
 impl Overlay {
     pub(crate) fn new(host: Host, settings: Settings) -> Arc<Self> {
-        let Host { identity, network, store, clock, seed } = host;
+        let Host { identity, network, store, clock, seed, run_aside } = host;
         let mut random = StdRng::from_seed(seed);
-        let mut members = Members::new(identity.id());
+        let mut members = Members::new(identity.id(), settings.outbound_only);
         network.remembered().into_iter().for_each(|peer| members.learn(peer));
         Arc::new(Self {
             id: identity.id(),
@@ -100,6 +102,7 @@ impl Overlay {
             tasks: Tasks::default(),
             verifier: Verifier::default(),
             membership: Signal::default(),
+            aside: Aside::new(run_aside),
             network,
             members: Mutex::new(members),
             lookups: Lookups::default(),
@@ -291,6 +294,11 @@ impl Overlay {
         self.members.lock().is_absent(peer)
     }
 
+    /// What a node is to the overlay. A stranger is taken for a holder.
+    pub fn role(&self, node: NodeId) -> Role {
+        self.members.lock().role(node)
+    }
+
     /// The other members, chosen by whether they are absent.
     pub fn members_where(&self, wanted: fn(bool) -> bool) -> Vec<NodeId> {
         self.members.lock().select(wanted)
@@ -339,5 +347,9 @@ impl Handler for Door {
             let overlay = self.0.clone();
             self.0.tasks.spawn(async move { overlay.check_on(peer).await });
         }
+    }
+
+    fn assign(&self, node: NodeId, role: Role) {
+        self.0.update_members(|members| members.assign(node, role));
     }
 }

@@ -35,6 +35,8 @@ pub struct Host {
     pub clock: Clock,
     /// Random bytes, new for each run.
     pub seed: [u8; 32],
+    /// Runs a job where it may take seconds without holding up any task.
+    pub run_aside: fn(Box<dyn FnOnce() + Send>),
 }
 
 /// What an operator may choose.
@@ -50,6 +52,8 @@ pub struct Settings {
     pub shard_records_max: usize,
     /// The bytes a second that this node may send, outside the control lane.
     pub upload_limit: Option<NonZeroU64>,
+    /// Others cannot dial this node, so it holds no shards.
+    pub outbound_only: bool,
     /// Off, nothing missed is made up for. That is only for showing that a checker notices.
     pub repair: bool,
 }
@@ -62,6 +66,7 @@ impl Default for Settings {
             mailbox_bytes_max: 64 << 20,
             shard_records_max: 16_384,
             upload_limit: None,
+            outbound_only: false,
             repair: true,
         }
     }

@@ -10,6 +10,7 @@ mod user;
 use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures::FutureExt;
 use netx_dissemination::Dissemination;
 use netx_rendezvous::{Clock, Host, Lane, Rendezvous, Signal, micros};
 use netx_schemas::{Identity, NodeId};
@@ -33,6 +34,9 @@ const EPOCH: Duration = Duration::from_secs(1_767_225_600);
 
 /// A ticket names the inviter and this many of its peers, as the real one does.
 const TICKET_PEERS: usize = 3;
+
+/// What work takes that is set aside.
+const LONG_JOB: Duration = Duration::from_secs(2);
 
 /// What all nodes of a world have in common.
 #[derive(Clone, Debug)]
@@ -201,6 +205,7 @@ impl World {
                 store: machine.disk.mount(),
                 clock: machine.clock.clone(),
                 seed: self.random().random(),
+                run_aside: |job| drop(tokio::spawn(tokio::time::sleep(LONG_JOB).map(|()| job()))),
             }
         };
         let settings = netx_dissemination::Settings { fanout: self.setup.fanout, ..Default::default() };

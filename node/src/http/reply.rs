@@ -16,8 +16,8 @@ fn status_of(code: ErrorCode) -> StatusCode {
             StatusCode::BAD_REQUEST
         }
         Unauthorized => StatusCode::UNAUTHORIZED,
-        NotPublisher | ForeignOrigin => StatusCode::FORBIDDEN,
-        UnknownDocument | UnknownSubscription | UnknownRoute => StatusCode::NOT_FOUND,
+        NotPublisher | NotPermitted | ForeignOrigin => StatusCode::FORBIDDEN,
+        UnknownDocument | UnknownSubscription | UnknownNode | UnknownRoute => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         HasConsumer | SubscriptionDiffers => StatusCode::CONFLICT,
         LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,

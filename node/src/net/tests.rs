@@ -59,6 +59,8 @@ impl Handler for Echo {
     fn met(&self, peer: NodeId) {
         self.met.lock().push(peer);
     }
+
+    fn assign(&self, _: NodeId, _: netx_rendezvous::Role) {}
 }
 
 fn config(join: Option<Ticket>) -> NetConfig {
