@@ -6,6 +6,7 @@
 use std::{convert::Infallible, io::Write, time::Duration};
 
 use axum::{
+    Extension,
     body::Body,
     extract::State,
     http::{HeaderMap, header},
@@ -19,8 +20,9 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Api,
     request::{JsonBody, NoParameters, Parameters, Segment, bad_request, header_text},
+    tokens::Access,
 };
-use crate::{Error, Events, Subscription};
+use crate::{Error, ErrorCode, Events, Subscription};
 
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 /// Events that are waiting go out together, until a chunk is this large.
@@ -36,6 +38,7 @@ pub(super) struct Reading {
 
 pub(super) async fn read(
     State(api): State<Api>,
+    Extension(access): Extension<Access>,
     Segment(name): Segment<String>,
     Parameters(reading): Parameters<Reading>,
     headers: HeaderMap,
@@ -44,7 +47,11 @@ pub(super) async fn read(
     let resumed = resumed.map_err(|_| bad_request("the header Last-Event-ID is not an event's seq"))?;
     let mut events = match reading.after {
         Some(seq) => api.node.events_after(&name, seq)?,
-        None => api.node.events(&name).await?,
+        None if access == Access::Full => api.node.events(&name).await?,
+        None => {
+            let complaint = "a read-only token may not be the consumer: watch with `after=SEQ`";
+            return Err(Error::new(ErrorCode::NotPermitted, complaint));
+        }
     };
     // A browser reconnects to the URL that it began with, so this header overrides `after`.
     if let Some(seq) = resumed {

@@ -1,19 +1,23 @@
 //! The HTTP API: a thin skin over [`Node`].
 
 mod batch;
+mod connections;
 mod documents;
 mod events;
 mod guard;
+mod places;
 mod reply;
 mod request;
 mod search;
+mod settings;
+mod sites;
 mod subscriptions;
+mod tls;
+mod tokens;
 
 use std::{
-    fmt, io,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::Duration,
 };
 
 use axum::{
@@ -22,41 +26,25 @@ use axum::{
     http::{Method, Uri},
     middleware,
     routing::{get, post},
-    serve::ListenerExt,
 };
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
+use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
-use self::{guard::Guard, request::NoParameters};
-use crate::{Error, ErrorCode, Invitation, Node, Status, folder::Folder};
+pub use self::settings::ServerConfig;
+use self::{
+    connections::Connections, guard::Guard, places::Places, request::NoParameters, settings::Settings,
+    tls::Tls,
+};
+use crate::{Error, ErrorCode, Invitation, Node, Status};
 
 const PORT_DEFAULT: u16 = 4471;
-/// How long a stop waits for the requests in progress.
-const DRAIN_WAIT: Duration = Duration::from_secs(3);
 
-/// The files by which clients find a node, and a later start finds its settings.
+/// The files by which clients find a node, and know it.
 const URL_FILE: &str = "api";
 const ID_FILE: &str = "id";
-const TOKEN_FILE: &str = "token";
-const ADDRESS_FILE: &str = "http";
-
-/// How to offer HTTP. What is left out stays as it was at the last start on the same data folder.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-pub struct ServerConfig {
-    /// Where to listen. At first, port 4471 on loopback, or a free port if that is taken.
-    pub address: Option<SocketAddr>,
-    /// What every request must show as `Authorization: Bearer`. An empty one clears it.
-    /// Any address but loopback needs one.
-    pub token: Option<String>,
-}
-
-impl fmt::Debug for ServerConfig {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerConfig").field("address", &self.address).finish_non_exhaustive()
-    }
-}
+const CERTIFICATE_FILE: &str = "api.der";
 
 /// A node's HTTP API. Dropping it stops it too, but does not wait.
 #[derive(Debug)]
@@ -64,7 +52,7 @@ pub struct Server {
     node: Node,
     url: String,
     stopping: CancellationToken,
-    serving: JoinHandle<io::Result<()>>,
+    serving: JoinHandle<()>,
 }
 
 #[derive(Clone)]
@@ -77,31 +65,28 @@ impl Server {
     /// Listens, and then writes its URL to the file `api` in the node's data folder.
     pub async fn start(node: &Node, config: ServerConfig) -> Result<Self, Error> {
         let folder = &node.0.folder;
-        let address = config.address.or(read_text(folder, ADDRESS_FILE)?.and_then(|text| text.parse().ok()));
-        let token = config.token.or(read_text(folder, TOKEN_FILE)?).filter(|token| !token.is_empty());
-        let guard = Guard::new(
-            node.id(),
-            address.is_none_or(|address| address.ip().is_loopback()),
-            token.as_deref(),
-        )?;
-        let (listener, bound) = listen(address).await?;
+        let places = Places::new(config.connections_max)?;
+        let settings = Settings::recall(folder, config)?;
+        let tls = Tls::load(&settings)?;
+        let guard = Guard::new(node.id(), &settings, tls.clone())?;
+        let (listener, bound) = listen(settings.address).await?;
 
-        folder.write(TOKEN_FILE, token.unwrap_or_default().as_bytes())?;
+        settings.remember(folder)?;
         folder.write(ID_FILE, format!("{}\n", node.id()).as_bytes())?;
-        if let Some(address) = config.address {
-            folder.write(ADDRESS_FILE, format!("{address}\n").as_bytes())?;
+        if let Some(tls) = &tls {
+            folder.write(CERTIFICATE_FILE, &tls.certificate)?;
+        } else if !settings.on_loopback() {
+            warn!("HTTP on {bound} has no TLS, so tokens and documents cross the network readable");
         }
-        let url = local_url(bound);
+        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, local_address(bound));
         folder.write(URL_FILE, format!("{url}\n").as_bytes())?;
 
         let stopping = CancellationToken::new();
         let router = routes().with_state(Api { node: node.clone(), stopping: stopping.clone() });
         let router = router.layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit));
-        // An event is a small write that must not wait for the next.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving =
-            axum::serve(listener, router).with_graceful_shutdown(stopping.clone().cancelled_owned());
-        Ok(Self { node: node.clone(), url, stopping, serving: tokio::spawn(serving.into_future()) })
+        let connections =
+            Connections { router, tls: tls.map(|tls| tls.acceptor), places, stopping: stopping.clone() };
+        Ok(Self { node: node.clone(), url, stopping, serving: tokio::spawn(connections.accept(listener)) })
     }
 
     /// Where clients on this machine reach it, such as `http://127.0.0.1:4471`.
@@ -112,9 +97,7 @@ impl Server {
     /// Ends the event streams, and gives the other requests in progress a few seconds. The node runs on.
     pub async fn stop(mut self) {
         self.stopping.cancel();
-        if timeout(DRAIN_WAIT, &mut self.serving).await.is_err() {
-            self.serving.abort();
-        }
+        let _ = (&mut self.serving).await;
     }
 }
 
@@ -126,10 +109,6 @@ impl Drop for Server {
     }
 }
 
-fn read_text(folder: &Folder, name: &str) -> Result<Option<String>, Error> {
-    Ok(folder.read(name)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().into()))
-}
-
 async fn listen(chosen: Option<SocketAddr>) -> Result<(TcpListener, SocketAddr), Error> {
     let defaults = [PORT_DEFAULT, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
     let candidates = if chosen.is_some() { chosen.as_slice() } else { &defaults };
@@ -139,7 +118,7 @@ async fn listen(chosen: Option<SocketAddr>) -> Result<(TcpListener, SocketAddr),
     })
 }
 
-fn local_url(mut bound: SocketAddr) -> String {
+fn local_address(mut bound: SocketAddr) -> SocketAddr {
     if bound.ip().is_unspecified() {
         bound.set_ip(if bound.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -147,9 +126,10 @@ fn local_url(mut bound: SocketAddr) -> String {
             std::net::Ipv6Addr::LOCALHOST.into()
         });
     }
-    format!("http://{bound}")
+    bound
 }
 
+/// A read-only token reaches only those that [`tokens`] lists.
 fn routes() -> Router<Api> {
     Router::new()
         .route("/v1/documents", post(documents::publish))

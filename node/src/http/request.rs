@@ -1,6 +1,6 @@
 //! Reading requests. axum's own extractors refuse in plain text, and these with an [`Error`].
 
-use std::{fmt::Display, time::Duration};
+use std::{borrow::Cow, fmt::Display, time::Duration};
 
 use axum::{
     body::{Body, BodyDataStream, HttpBody},
@@ -10,7 +10,7 @@ use axum::{
 use bytes::Bytes;
 use futures::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Api;
 use crate::{Error, ErrorCode, node::blocking};
@@ -19,6 +19,8 @@ const JSON_BYTES_MAX: usize = 8 << 20;
 const JSON_INLINE_BYTES_MAX: usize = 64 << 10;
 /// How long a body may stall before its request is refused.
 pub(super) const STALL_MAX: Duration = Duration::from_secs(60);
+/// What a body must average after that long, so that a trickle cannot hold its memory for ever.
+const BYTES_PER_SECOND_MIN: u64 = 1000;
 const DISCARD_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) fn bad_request(complaint: impl Display) -> Error {
@@ -83,16 +85,24 @@ pub(super) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Result<Opti
     text.map_err(|_| bad_request(format!("the header {name} is not UTF-8")))
 }
 
+pub(super) fn header_lossy<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+}
+
 /// A whole body, refused as soon as it is known to be past `bytes_max`.
 pub(super) async fn read_body(body: Body, bytes_max: usize, what: &str) -> Result<Bytes, Error> {
-    let declared = body.size_hint().lower();
+    let (declared, began) = (body.size_hint().lower(), Instant::now());
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
     while declared <= bytes_max as u64 && bytes.len() <= bytes_max {
-        match timeout(STALL_MAX, chunks.next()).await {
+        let due = began + Duration::from_secs(bytes.len() as u64 / BYTES_PER_SECOND_MIN);
+        match timeout_at(due.min(Instant::now()) + STALL_MAX, chunks.next()).await {
             Ok(None) => return Ok(bytes.into()),
             Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
             Ok(Some(Err(cause))) => return Err(bad_request(format!("the body broke off: {cause}"))),
-            Err(_) => return Err(bad_request(format!("the body stalled for {STALL_MAX:?}"))),
+            Err(_) => {
+                let pace = format!("slower than {BYTES_PER_SECOND_MIN} bytes a second");
+                return Err(bad_request(format!("the body stalled for {STALL_MAX:?}, or came {pace}")));
+            }
         }
     }
     discard(chunks);

@@ -1,5 +1,6 @@
 //! What users see: the library, the HTTP API and the commands, on nodes inside this process.
 
+mod access;
 mod bulk;
 mod commands;
 #[path = "../common/mod.rs"]
@@ -8,4 +9,6 @@ mod http;
 mod library;
 mod offline;
 mod search;
+mod secrets;
 mod support;
+mod tls;

@@ -1,6 +1,6 @@
 use std::{path::Path, time::Duration};
 
-use netx::{Config, Document, Event, Events, Node, Server, ServerConfig};
+use netx::{Config, Document, ErrorCode, Event, Events, Node, Server, ServerConfig};
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -49,6 +49,20 @@ impl Site {
         Self { server: Server::start(&node, http).await.unwrap(), node, folder }
     }
 
+    /// Starts the API again, with the changes that `change` makes to what the folder remembers.
+    pub(crate) async fn offering(mut self, change: impl FnOnce(&mut ServerConfig)) -> Self {
+        self.server.stop().await;
+        self.server = Server::start(&self.node, http_config(change)).await.unwrap();
+        self
+    }
+
+    /// Why the API does not start with these changes.
+    pub(crate) async fn refusing(&self, change: impl FnOnce(&mut ServerConfig)) -> String {
+        let error = Server::start(&self.node, http_config(change)).await.unwrap_err();
+        assert_eq!(error.code(), ErrorCode::BadSetting);
+        error.to_string()
+    }
+
     pub(crate) async fn neighbour(&self) -> Self {
         let mut config = Config::default();
         config.join = Some(self.node.invite().ticket);
@@ -58,7 +72,8 @@ impl Site {
     /// `line` is a method and a path, such as `GET /v1/status`.
     pub(crate) fn request(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();
-        let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        let client =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
         client.request(method.parse::<Method>().unwrap(), format!("{}{path}", self.server.url()))
     }
 
@@ -72,6 +87,12 @@ impl Site {
         command.arg("--dir").arg(self.folder.path());
         soon(tokio::task::spawn_blocking(move || run(command, b""))).await.unwrap()
     }
+}
+
+fn http_config(change: impl FnOnce(&mut ServerConfig)) -> ServerConfig {
+    let mut config = ServerConfig::default();
+    change(&mut config);
+    config
 }
 
 /// The status, and the body as JSON if there is one.

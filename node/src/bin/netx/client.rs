@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use netx::DocumentId;
 use reqwest::{
     Method, RequestBuilder, Response, Url,
@@ -11,9 +11,11 @@ use reqwest::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::Common;
+use crate::{Common, trust};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
+/// Well short of when a node closes an idle connection, which a request might otherwise just meet.
+const IDLE_MAX: Duration = Duration::from_secs(15);
 /// How long a node may take to begin or to finish a reply that is not a stream.
 pub(crate) const REPLY_WAIT: Duration = Duration::from_secs(300);
 
@@ -31,8 +33,15 @@ pub(crate) struct Refusal {
 impl Client {
     pub(crate) fn find(common: &Common) -> Result<Self> {
         let (mut headers, mut token) = (HeaderMap::new(), common.token.clone());
-        let url = if let Some(url) = &common.url {
-            url.clone()
+        let mut trusted = None;
+        let base = if let Some(url) = &common.url {
+            let base = parse(url)?;
+            if base.scheme() == "https" {
+                trusted = common.tls_ca.as_deref().map(trust::read).transpose()?;
+            } else {
+                ensure!(common.tls_ca.is_none(), "--tls-ca needs a --url that begins with https://");
+            }
+            base
         } else {
             let folder = common.folder()?;
             let url = read(&folder, "api")?.with_context(|| {
@@ -45,7 +54,13 @@ impl Client {
                 headers.insert("netx-node", id.parse()?);
             }
             token = token.or(read(&folder, "token")?);
-            url
+            let base = parse(&url)?;
+            if base.scheme() == "https" {
+                let path = folder.join("api.der");
+                let own = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+                trusted = Some(vec![own.into()]);
+            }
+            base
         };
         if let Some(token) = token.filter(|token| !token.is_empty()) {
             let mut value: HeaderValue =
@@ -53,11 +68,14 @@ impl Client {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        let base = Url::parse(&url).ok().filter(|url| url.scheme() == "http");
-        let base =
-            base.with_context(|| format!("{url:?} is not an address such as http://127.0.0.1:4471"))?;
         // The token and the documents go to the node and nowhere else.
-        let http = reqwest::Client::builder().no_proxy().redirect(Policy::none());
+        let http = reqwest::Client::builder().no_proxy().redirect(Policy::none()).pool_idle_timeout(IDLE_MAX);
+        let http = match trusted {
+            Some(certificates) => http.tls_backend_preconfigured(trust::only(certificates)?),
+            None if base.scheme() == "https" => http,
+            // Loading the system's certificates takes time, and fails where there are none.
+            None => http.tls_certs_only([]),
+        };
         Ok(Self { http: http.default_headers(headers).connect_timeout(CONNECT_WAIT).build()?, base })
     }
 
@@ -72,8 +90,14 @@ impl Client {
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let reply = tokio::time::timeout(REPLY_WAIT, request.send()).await.map_err(anyhow::Error::from);
         let reply = reply.and_then(|reply| Ok(reply?));
-        let reply = reply
-            .map_err(|error| anyhow!("no answer from the node at {}: {}", self.base, error.root_cause()))?;
+        let reply = reply.map_err(|error| {
+            let cause = error.root_cause().to_string();
+            if cause.contains("peer certificate") {
+                anyhow!("the node at {} is not trusted ({cause}): see --tls-ca", self.base)
+            } else {
+                anyhow!("no answer from the node at {}: {cause}", self.base)
+            }
+        })?;
         let status = reply.status();
         if status.is_success() {
             return Ok(reply);
@@ -97,6 +121,14 @@ impl Client {
         let request = self.request(Method::GET, &["documents", &id.to_string()]).timeout(REPLY_WAIT);
         self.send(request).await?.bytes().await.context("the document broke off")
     }
+}
+
+/// Later messages quote the address, so it must have no part that could hold a token.
+fn parse(url: &str) -> Result<Url> {
+    let is_plain =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && !url.as_str().contains(['@', '?', '#']);
+    let complaint = "the node's URL must be like http://127.0.0.1:4471, with any token in --token";
+    Url::parse(url).ok().filter(is_plain).context(complaint)
 }
 
 fn read(folder: &Path, name: &str) -> Result<Option<String>> {

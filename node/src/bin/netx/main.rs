@@ -12,9 +12,11 @@ mod output;
 mod publish;
 mod pull;
 mod search;
+mod secrets;
 mod serve;
 mod subscribe;
 mod trace;
+mod trust;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -58,6 +60,9 @@ struct Common {
     /// The token that the node's HTTP API requires
     #[arg(long, global = true, env = "NETX_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// With --url, a PEM file with the node's own certificate or its issuer's [default: the system's issuers]
+    #[arg(long, global = true, value_name = "FILE", env = "NETX_TLS_CA", hide_env_values = true)]
+    tls_ca: Option<PathBuf>,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     json: bool,
@@ -115,7 +120,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = run(Cli::parse()).unwrap_or_else(|error| {
+    let outcome = parse().and_then(run).unwrap_or_else(|error| {
         if error.is::<Closed>() {
             return Outcome::Done;
         }
@@ -123,6 +128,11 @@ fn main() -> ExitCode {
         Outcome::of_error(&error)
     });
     outcome.into()
+}
+
+fn parse() -> Result<Cli> {
+    secrets::refuse_stray_tickets()?;
+    Ok(Cli::try_parse().unwrap_or_else(|error| secrets::unquoted(error).exit()))
 }
 
 fn run(Cli { command, common }: Cli) -> Result<Outcome> {

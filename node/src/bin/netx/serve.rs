@@ -1,18 +1,20 @@
 //! `netx node`: runs a node and its HTTP API until it is told to stop.
 
 use std::{
+    ffi::OsString,
     io::{self, IsTerminal},
     net::SocketAddr,
+    path::PathBuf,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use netx::{Config, Node, Server, ServerConfig};
 use netx_xpath::Limits;
 use tracing::info;
 use tracing_subscriber::EnvFilter;
 
-use crate::{Common, limits::LimitOptions, output::Outcome};
+use crate::{Common, limits::LimitOptions, output::Outcome, secrets};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -22,10 +24,6 @@ pub(crate) struct Options {
     /// The address that other nodes should dial, if it is not the one listened on
     #[arg(long, value_name = "HOST:PORT", env = "NETX_ADVERTISE")]
     advertise: Option<String>,
-    /// The address of the HTTP API; any but loopback needs --token
-    /// [default: as last time; at first, 127.0.0.1:4471]
-    #[arg(long, value_name = "IP:PORT", env = "NETX_HTTP")]
-    http: Option<SocketAddr>,
     /// A name for people
     #[arg(long, value_name = "TEXT", env = "NETX_LABEL")]
     label: Option<String>,
@@ -33,6 +31,15 @@ pub(crate) struct Options {
     // Text, because clap would quote a mistyped secret in its message.
     #[arg(long, value_name = "TICKET", env = "NETX_JOIN", hide_env_values = true)]
     join: Option<String>,
+    /// Take the ticket from this file, or from standard input for -
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "NETX_JOIN_FILE",
+        hide_env_values = true,
+        conflicts_with = "join"
+    )]
+    join_file: Option<PathBuf>,
     /// How long events, idempotency keys and an absent node's subscriptions are kept
     #[arg(long, value_name = "TIME", env = "NETX_RETENTION")]
     #[arg(default_value_t = Config::default().retention.into())]
@@ -59,7 +66,52 @@ pub(crate) struct Options {
     #[arg(default_value_t = Config::default().disk_reserve_bytes)]
     disk_reserve_bytes: u64,
     #[command(flatten)]
+    http: HttpOptions,
+    #[command(flatten)]
     limits: LimitOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "HTTP (remembered until given again; an empty value clears)")]
+struct HttpOptions {
+    /// The address of the HTTP API; any but loopback needs --token [default: 127.0.0.1:4471]
+    #[arg(long, value_name = "IP:PORT", env = "NETX_HTTP")]
+    http: Option<SocketAddr>,
+    /// A further token that may query, search, get and watch, and change nothing (repeatable)
+    #[arg(long, value_name = "TOKEN", env = "NETX_READ_TOKEN", hide_env_values = true)]
+    read_token: Option<Vec<String>>,
+    /// Let the pages of this site, such as https://app.example, use the API (repeatable)
+    #[arg(long, value_name = "ORIGIN", env = "NETX_ALLOW_ORIGIN", value_delimiter = ',')]
+    allow_origin: Option<Vec<String>>,
+    /// Answer to this host name, besides localhost and those in the certificate (repeatable)
+    #[arg(long, value_name = "NAME", env = "NETX_ALLOW_HOST", value_delimiter = ',')]
+    allow_host: Option<Vec<String>>,
+    /// Offer TLS with the certificate chain in this PEM file
+    // Not a PathBuf, which clap does not let be empty.
+    #[arg(long, value_name = "FILE", env = "NETX_TLS_CERT", hide_env_values = true)]
+    tls_cert: Option<OsString>,
+    /// The PEM file with that certificate's private key
+    #[arg(long, value_name = "FILE", env = "NETX_TLS_KEY", hide_env_values = true)]
+    tls_key: Option<OsString>,
+    /// How many connections are served at once, in this run
+    #[arg(long, value_name = "N", env = "NETX_HTTP_CONNECTIONS_MAX")]
+    #[arg(default_value_t = ServerConfig::default().connections_max)]
+    http_connections_max: usize,
+}
+
+impl HttpOptions {
+    fn config(&self, common: &Common) -> ServerConfig {
+        let mut config = ServerConfig::default();
+        config.address = self.http;
+        config.token = common.token.clone();
+        config.read_tokens = self.read_token.clone();
+        config.allow_origins = self.allow_origin.clone();
+        config.allow_hosts = self.allow_host.clone();
+        config.tls_cert = self.tls_cert.clone().map(Into::into);
+        config.tls_key = self.tls_key.clone().map(Into::into);
+        config.connections_max = self.http_connections_max;
+        config
+    }
 }
 
 impl Options {
@@ -68,7 +120,9 @@ impl Options {
         config.listen = self.listen;
         config.advertise = self.advertise;
         config.label = self.label;
-        config.join = self.join.as_deref().map(str::parse).transpose()?;
+        let filed = self.join_file.as_deref().map(secrets::read).transpose();
+        let ticket = filed.context("cannot read the --join-file")?.or(self.join);
+        config.join = ticket.as_deref().map(str::parse).transpose()?;
         config.retention = self.retention.into();
         config.default_ttl = self.default_ttl.map(Into::into);
         config.fanout = self.fanout;
@@ -93,12 +147,11 @@ pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
     log.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
 
-    let mut http = ServerConfig::default();
-    http.address = options.http;
-    http.token = common.token.clone();
+    // Before signals are caught, since it may wait for standard input.
+    let (http, config) = (options.http.config(common), options.config()?);
     let (folder, mut signals) = (common.folder()?, StopSignals::listen()?);
     let node = tokio::select! {
-        node = Node::open(&folder, options.config()?) => node?,
+        node = Node::open(&folder, config) => node?,
         () = signals.next() => return Ok(Outcome::Done),
     };
     let server = match Server::start(&node, http).await {

@@ -1,0 +1,78 @@
+//! Keeps tickets, tokens and keys out of error messages, which end up in logs, even when they are misplaced.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use anyhow::{Result, bail};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+const FILE_BYTES_MAX: u64 = 1 << 20;
+/// Longer than a hash, so that a file's name is not taken for a ticket.
+const TICKET_CHARACTERS_MIN: usize = 65;
+/// Parts of the names of the options that take a secret, which most misspellings keep.
+const SECRET_OPTIONS: [&str; 4] = ["tok", "join", "ticket", "tls"];
+
+/// A file's text, or for `-` standard input's. No error quotes the path, which by mistake may be the secret.
+pub(crate) fn read(path: &Path) -> io::Result<String> {
+    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(FILE_BYTES_MAX).read_to_end(&mut bytes)?;
+    // It follows a byte order mark, as PowerShell writes one.
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
+}
+
+fn words() -> Vec<String> {
+    env::args_os().map(|word| word.to_string_lossy().into()).collect()
+}
+
+fn has_ticket(text: &str) -> bool {
+    text.split("netx").skip(1).filter_map(|rest| rest.split_once('-')).any(|(version, body)| {
+        version.parse::<u32>().is_ok()
+            && body.bytes().take_while(u8::is_ascii_alphanumeric).count() >= TICKET_CHARACTERS_MIN
+    })
+}
+
+/// Anywhere but in its own place, a ticket would be quoted as a bad value, or even sent to other nodes.
+pub(crate) fn refuse_stray_tickets() -> Result<()> {
+    for (before, pair) in words().array_windows().enumerate() {
+        let [option, word] = pair;
+        if has_ticket(word) && option != "--join" && !word.starts_with("--join=") {
+            bail!("argument {} is a ticket, which belongs after `netx node --join`", before + 1);
+        }
+    }
+    for (name, value) in env::vars_os() {
+        let name = name.to_string_lossy();
+        if name.starts_with("NETX_") && name != "NETX_JOIN" && has_ticket(&value.to_string_lossy()) {
+            bail!("{name} is a ticket, which belongs in NETX_JOIN");
+        }
+    }
+    Ok(())
+}
+
+/// clap quotes a word that it did not expect. If that might be a secret, this gives its position instead.
+pub(crate) fn unquoted(mut error: clap::Error) -> clap::Error {
+    let slot = match error.kind() {
+        ErrorKind::UnknownArgument => ContextKind::InvalidArg,
+        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        _ => return error,
+    };
+    let (Some(ContextValue::String(stray)), words) = (error.get(slot), words()) else { return error };
+    let takes_secret = |word: &String| {
+        word.starts_with('-') && SECRET_OPTIONS.iter().any(|part| word.to_lowercase().contains(part))
+    };
+    let is_name = (stray.starts_with('-') || slot == ContextKind::InvalidSubcommand)
+        && stray.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
+    if is_name && !words.iter().any(takes_secret) {
+        return error;
+    }
+    let position = words.iter().rposition(|word| word == stray);
+    let position = position.or_else(|| words.iter().rposition(|word| word.starts_with(stray)));
+    let shown = position.map_or("<hidden>".into(), |position| format!("<argument {position}>"));
+    error.insert(slot, ContextValue::String(shown));
+    error.remove(ContextKind::Suggested);
+    error
+}

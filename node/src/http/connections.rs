@@ -1,0 +1,140 @@
+//! Accepts connections and speaks HTTP/1.1 on them. axum's own loop bounds neither their number nor their time.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use axum::{Router, extract::Request, serve::Listener};
+use hyper::{
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+    task::JoinSet,
+    time::timeout,
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::places::{Place, Places};
+
+/// For a TLS handshake, and then for each request's line and headers. So it also ends an idle connection.
+const HEAD_WAIT: Duration = Duration::from_secs(30);
+/// Twice the longest URL.
+const HEAD_BYTES_MAX: usize = 128 << 10;
+/// A batch may be silent for any time, so only the system's probes find that its client has vanished.
+const PROBE_AFTER: Duration = Duration::from_secs(60);
+/// How long a stop waits for the requests in progress.
+const DRAIN_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub(super) struct Connections {
+    pub(super) router: Router,
+    pub(super) tls: Option<TlsAcceptor>,
+    pub(super) places: Arc<Places>,
+    pub(super) stopping: CancellationToken,
+}
+
+impl Connections {
+    pub(super) async fn accept(self, mut listener: TcpListener) {
+        let mut open = JoinSet::new();
+        while let Some((stream, _)) = self.stopping.run_until_cancelled(Listener::accept(&mut listener)).await
+        {
+            // An event is a small write that must not wait for the next. A socket that fails here is dead.
+            let _ = stream.set_nodelay(true);
+            let _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_AFTER));
+            while open.try_join_next().is_some() {}
+            let place = Arc::new(self.places.enter());
+            let evicted = place.evicted.clone();
+            open.spawn(evicted.run_until_cancelled_owned(self.clone().serve(stream, place)));
+            // Or a burst of arrivals could evict one that has had no turn to be read.
+            tokio::task::yield_now().await;
+        }
+        drop(listener);
+        let _ = timeout(DRAIN_WAIT, async { while open.join_next().await.is_some() {} }).await;
+        open.shutdown().await;
+    }
+
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin, place: Arc<Place>) {
+        let Some(tls) = &self.tls else { return self.converse(stream, place).await };
+        let handshake = self.stopping.run_until_cancelled(timeout(HEAD_WAIT, tls.accept(stream)));
+        if let Some(Ok(Ok(stream))) = handshake.await {
+            self.converse(stream, place).await;
+        }
+    }
+
+    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin, place: Arc<Place>) {
+        let router = TowerToHyperService::new(self.router);
+        let service = service_fn(|mut request: Request<Incoming>| {
+            request.extensions_mut().insert(place.clone());
+            router.call(request)
+        });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(HEAD_WAIT).max_header_size(HEAD_BYTES_MAX);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+        if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::{body::Body, routing::get};
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex, split},
+        time::{Instant, sleep},
+    };
+
+    use super::*;
+    use crate::http::request::read_body;
+
+    const REPLY_BYTES: usize = 1 << 20;
+
+    fn connect() -> DuplexStream {
+        let take = async |body: Body| read_body(body, 1 << 20, "it").await.map(drop);
+        let router = Router::new().route("/", get(async || vec![0; REPLY_BYTES]).post(take));
+        let ((client, server), places) = (duplex(4096), Places::new(1).unwrap());
+        let place = Arc::new(places.enter());
+        let connections = Connections { router, tls: None, places, stopping: CancellationToken::new() };
+        tokio::spawn(connections.serve(server, place));
+        client
+    }
+
+    /// Sends `start` and then a byte every seven seconds. Returns the reply, and the seconds until the end.
+    async fn trickle(start: &'static str) -> (String, u64) {
+        let ((mut reader, mut writer), began) = (split(connect()), Instant::now());
+        writer.write_all(start.as_bytes()).await.unwrap();
+        tokio::spawn(async move {
+            while !start.is_empty() && writer.write_all(b"x").await.is_ok() {
+                sleep(Duration::from_secs(7)).await;
+            }
+        });
+        let mut reply = String::new();
+        reader.read_to_string(&mut reply).await.unwrap();
+        (reply, began.elapsed().as_secs())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_or_trickling_client_is_cut_off() {
+        assert_eq!(trickle("").await, (String::new(), 30));
+        assert_eq!(trickle("GET / HTTP/1.1\r\nName: ").await, (String::new(), 30));
+        let (reply, seconds) = trickle("POST / HTTP/1.1\r\nContent-Length: 999\r\n\r\n").await;
+        assert!(reply.contains("slower than") && seconds == 60, "{reply} after {seconds} s");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reply_waits_for_a_slow_reader() {
+        let (mut client, mut reply) = (connect(), Vec::new());
+        client.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+        sleep(10 * HEAD_WAIT).await;
+        assert!(client.read_to_end(&mut reply).await.unwrap() > REPLY_BYTES);
+    }
+}
