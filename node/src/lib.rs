@@ -27,6 +27,7 @@ mod event;
 mod filter;
 mod folder;
 mod http;
+mod members;
 mod net;
 mod node;
 mod period;
