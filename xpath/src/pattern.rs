@@ -3,6 +3,8 @@
 //! A lazy DFA reads a byte in constant time, except when it must build a state. It is driven by hand so that
 //! both costs are counted as work, and from an empty cache so that the count is the same on every machine.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::hash::{Hash, Hasher};
@@ -20,6 +22,8 @@ use crate::{FilterError, Overrun};
 /// The memory for all the patterns of one filter. A Unicode `\w` takes about 20 KB.
 pub(crate) const PATTERN_BYTES_MAX: usize = 8 << 20;
 const CACHE_BYTES_MAX: usize = 256 << 10;
+/// For the caches of all its patterns together, of which there may be thousands.
+const CACHES_BYTES_MAX: usize = 16 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Pattern(DFA);
@@ -59,11 +63,7 @@ impl Pattern {
         DFA::builder().configure(config).build_from_nfa(nfa).map(Self).map_err(FilterError::invalid)
     }
 
-    pub(crate) fn cache(&self) -> Cache {
-        self.0.create_cache()
-    }
-
-    pub(crate) fn is_match(&self, text: &str, cache: &mut Cache, work: &Work) -> Result<bool, Overrun> {
+    fn is_match(&self, text: &str, cache: &mut Cache, work: &Work) -> Result<bool, Overrun> {
         if let Some(found) = self.run_dfa(text, cache, work)? {
             return Ok(found);
         }
@@ -100,6 +100,38 @@ impl Pattern {
 
     fn states(&self) -> usize {
         self.0.get_nfa().states().len()
+    }
+}
+
+/// The states that a filter's patterns have built during one evaluation.
+#[derive(Default)]
+pub(crate) struct Caches {
+    by_index: BTreeMap<u16, Box<Cache>>,
+    bytes: usize,
+}
+
+impl Caches {
+    /// Runs the pattern that has this index in its filter.
+    pub(crate) fn is_match(
+        &mut self,
+        index: u16,
+        pattern: &Pattern,
+        text: &str,
+        work: &Work,
+    ) -> Result<bool, Overrun> {
+        if self.bytes > CACHES_BYTES_MAX {
+            *self = Self::default();
+        }
+        let (before, cache) = match self.by_index.entry(index) {
+            Entry::Occupied(known) => (known.get().memory_usage(), known.into_mut()),
+            Entry::Vacant(place) => {
+                work.spend(32 + pattern.states())?;
+                (0, place.insert(pattern.0.create_cache().into()))
+            }
+        };
+        let found = pattern.is_match(text, cache, work);
+        self.bytes = self.bytes - before + cache.memory_usage();
+        found
     }
 }
 
@@ -149,4 +181,23 @@ impl Eq for Pattern {}
 
 impl Hash for Pattern {
     fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_caches_of_many_patterns_stay_within_their_limit() {
+        // Each of its many letters widens every state, and the text leads through hundreds of states.
+        let pattern = "1[01]{20}[acegikmoqsuwyACEGIKMOQSUWY!#%)+/;=?_{}é]";
+        let pattern = Pattern::new(pattern, "", &mut { PATTERN_BYTES_MAX }).unwrap();
+        let text: String = (0..70).map(|n| format!("{n:b}")).collect();
+        let (mut caches, work, mut most) = (Caches::default(), Work::new(u64::MAX), 0);
+        for index in 0..120 {
+            assert_eq!(caches.is_match(index, &pattern, &text, &work), Ok(false));
+            most = most.max(caches.by_index.values().map(|cache| cache.memory_usage()).sum());
+        }
+        assert!((CACHES_BYTES_MAX..CACHES_BYTES_MAX + CACHE_BYTES_MAX).contains(&most), "{most}");
+    }
 }

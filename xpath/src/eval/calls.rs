@@ -44,9 +44,7 @@ impl<'a> Evaluator<'a> {
         let Node::Parent { operation: Operation::Matches(index), .. } = call.node() else {
             unreachable!("the parser compiles every pattern")
         };
-        let pattern = call.program.pattern(index);
-        let mut caches = self.memo().patterns.borrow_mut();
-        pattern.is_match(text, caches.entry(index).or_insert_with(|| pattern.cache().into()), &self.work)
+        self.memo().patterns.borrow_mut().is_match(index, call.program.pattern(index), text, &self.work)
     }
 
     fn is_in_language(&self, wanted: &str, focus: Focus) -> Result<bool> {

@@ -18,10 +18,9 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use regex_automata::hybrid::dfa::Cache;
-
 pub(crate) use self::item::Item;
 use self::stream::TryAny;
+use crate::pattern::Caches;
 use crate::scalar::{self, number_text};
 use crate::syntax::{Branch, Expr, Kind, Operator, Type};
 use crate::{Context, Document, Overrun};
@@ -35,6 +34,10 @@ pub(crate) struct Work {
 }
 
 impl Work {
+    pub(crate) fn new(max: u64) -> Self {
+        Self { left: Cell::new(max), max }
+    }
+
     #[inline]
     pub(crate) fn spend(&self, units: usize) -> Result<()> {
         self.left.set(self.left.get().checked_sub(units as u64).ok_or(Overrun)?);
@@ -75,7 +78,7 @@ struct Memo<'a> {
     nodes: Table<Rc<Vec<Item>>>,
     values: Table<Rc<compare::Values<'a>>>,
     lists: Table<Rc<lists::List<'a>>>,
-    patterns: RefCell<BTreeMap<u16, Box<Cache>>>,
+    patterns: RefCell<Caches>,
     ids: OnceCell<HashMap<&'a str, Item>>,
 }
 
@@ -95,7 +98,7 @@ impl<'a> Evaluator<'a> {
             strict: false,
             tree: document.tree(),
             published_ms: context.published_ms,
-            work: Work { left: Cell::new(context.work_max), max: context.work_max },
+            work: Work::new(context.work_max),
             open_steps: Cell::new(0),
             memo: OnceCell::new(),
         }
