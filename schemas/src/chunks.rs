@@ -59,7 +59,7 @@ impl Outline {
 
     /// Whether these bytes are that chunk.
     pub fn admits(&self, index: usize, chunk: &[u8]) -> bool {
-        let shortest = if index + 1 == self.chunks() { 1 } else { CHUNK_BYTES };
+        let shortest = if self.chunks().checked_sub(1) == Some(index) { 1 } else { CHUNK_BYTES };
         (shortest..=CHUNK_BYTES).contains(&chunk.len())
             && self.hashes().get(index).is_some_and(|&expected| expected == hash(index, chunk))
     }
@@ -86,6 +86,7 @@ mod tests {
             let body: Vec<u8> = (0..bytes).map(|at| (at % 251) as u8).collect();
             let outline = Outline::of(&body);
             assert!(outline.leads_to(DocumentId::of(&body)) && !outline.leads_to(DocumentId::of(&body[1..])));
+            assert!(!outline.admits(usize::MAX, &body[..CHUNK_BYTES]));
             for (index, chunk) in body.chunks(CHUNK_BYTES).enumerate() {
                 let mut altered = chunk.to_vec();
                 altered[0] ^= 1;

@@ -1,7 +1,11 @@
 //! Values to bytes and back, and the versions of those formats.
 
+mod budget;
+
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
+
+use self::budget::{Budget, metered};
 
 /// The version of everything that crosses the wire, signatures of documents and filters included.
 pub const WIRE_VERSION: u32 = 1;
@@ -14,6 +18,9 @@ pub const MESSAGE_OVERHEAD_BYTES_MAX: usize = 8 << 20;
 
 /// Shorter messages gain too little from compression.
 const COMPRESSED_BYTES_MIN: usize = 512;
+
+/// The lists in a message may take this many times the limit on its size, once decoded.
+const GROWTH_MAX: usize = 4;
 
 const PLAIN: u8 = 0;
 const COMPRESSED: u8 = 1;
@@ -32,6 +39,9 @@ pub enum DecodeError {
         /// The limit.
         bytes_max: usize,
     },
+    /// Their items would take more memory than this.
+    #[error("a message's items would take more than the limit of {0} bytes of memory")]
+    TooManyItems(usize),
 }
 
 fn malformed(cause: impl ToString) -> DecodeError {
@@ -70,21 +80,35 @@ pub fn pack<T: Serialize>(kind: u8, value: &T) -> Bytes {
 /// The value that [`pack`] wrote, unless it would take more than `bytes_max`.
 pub fn unpack<T: DeserializeOwned>(message: &[u8], bytes_max: usize) -> Result<T, DecodeError> {
     match message {
-        [_, PLAIN, plain @ ..] => decode(plain),
+        [_, PLAIN, plain @ ..] => decode_within(plain, bytes_max),
         [_, COMPRESSED, compressed @ ..] => {
             let (bytes, block) = lz4_flex::block::uncompressed_size(compressed).map_err(malformed)?;
             if bytes > bytes_max {
                 return Err(DecodeError::TooLarge { bytes, bytes_max });
             }
-            decode(&lz4_flex::decompress(block, bytes).map_err(malformed)?)
+            decode_within(&lz4_flex::decompress(block, bytes).map_err(malformed)?, bytes_max)
         }
         _ => Err(malformed("unknown packing")),
     }
 }
 
+fn decode_within<T: DeserializeOwned>(bytes: &[u8], bytes_max: usize) -> Result<T, DecodeError> {
+    let memory_max = bytes_max.saturating_mul(GROWTH_MAX);
+    let (mut reader, budget) = (postcard::Deserializer::from_bytes(bytes), Budget::new(Some(memory_max)));
+    let value = T::deserialize(metered(&mut reader, &budget));
+    budget.get().ok_or(DecodeError::TooManyItems(memory_max))?;
+    match (value.map_err(malformed)?, reader.finalize().map_err(malformed)?) {
+        (value, []) => Ok(value),
+        _ => Err(malformed("bytes left over")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
+    use crate::carry::Freight;
 
     #[test]
     fn repetitive_messages_shrink_and_come_back() {
@@ -96,6 +120,18 @@ mod tests {
             unpack::<String>(&message, 1000),
             Err(DecodeError::TooLarge { bytes: 12_002, bytes_max: 1000 })
         );
+    }
+
+    #[test]
+    fn a_small_message_cannot_fill_memory_with_empty_items() {
+        fn refusal<T: Serialize + DeserializeOwned + Clone>(item: T, count: usize) -> Option<DecodeError> {
+            let nested = (7u8, Ok::<_, ()>(Some(vec![vec![item; count]])));
+            unpack::<(u8, Result<Option<Vec<Vec<T>>>, ()>)>(&pack(0, &nested), 100_000).err()
+        }
+        assert_eq!(refusal(Freight::default(), 10_000), Some(DecodeError::TooManyItems(400_000)));
+        assert_eq!(refusal(BTreeMap::from([(0u8, 0u8)]), 1000), Some(DecodeError::TooManyItems(400_000)));
+        assert_eq!(refusal(Freight::default(), 100), None);
+        assert_eq!(refusal([0u64; 4], 12_000), None);
     }
 
     #[test]
