@@ -23,4 +23,4 @@ pub use library::Library;
 pub use netx_schemas::delivery::{GapReason, TreeKind};
 pub use publisher::{Hop, Outcome, Trace};
 pub use subscriber::{Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo};
-pub use transfer::{Crowded, Download, Transfers};
+pub use transfer::{Download, NoRoom, Transfers};

@@ -28,10 +28,16 @@ const WINDOW_MIN: usize = 2;
 const WINDOW_MAX: usize = 64;
 const QUEUEING: Duration = Duration::from_secs(2);
 
-/// Too many large documents are on their way to this node.
+/// Why a download cannot begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("too many large documents are being received at once")]
-pub struct Crowded;
+pub enum NoRoom {
+    /// It may later.
+    #[error("too many large documents are being received at once")]
+    Crowded,
+    /// The document is larger than any message that this node takes.
+    #[error("the document is past the limit of {0} bytes on what this node receives")]
+    TooLarge(usize),
+}
 
 #[derive(Clone, PartialEq)]
 enum Chunk {
@@ -91,7 +97,11 @@ impl Transfers {
     }
 
     /// Begins or resumes a download. The outline must lead to the id.
-    pub fn download(&self, id: DocumentId, outline: &Outline) -> Result<Download, Crowded> {
+    pub fn download(&self, id: DocumentId, outline: &Outline) -> Result<Download, NoRoom> {
+        let bytes_max = self.overlay.settings.message_bytes_max;
+        if outline.chunks() > bytes_max.div_ceil(CHUNK_BYTES) {
+            return Err(NoRoom::TooLarge(bytes_max));
+        }
         let (key, table) = ((id, outline.chunks()), &mut *self.table.lock());
         if !table.contains_key(&key) {
             self.make_room(table, key.1)?;
@@ -101,12 +111,12 @@ impl Transfers {
         Ok(Download { overlay: self.overlay.clone(), transfer })
     }
 
-    fn make_room(&self, table: &mut Table, chunks: usize) -> Result<(), Crowded> {
+    fn make_room(&self, table: &mut Table, chunks: usize) -> Result<(), NoRoom> {
         let chunks_max = self.overlay.settings.message_bytes_max / CHUNK_BYTES * MESSAGES_MAX;
         while table.keys().map(|key| key.1).sum::<usize>() + chunks > chunks_max {
             let idle = table.iter().filter(|(_, transfer)| transfer.progress.lock().downloads == 0);
             let (&oldest, _) =
-                idle.min_by_key(|(_, transfer)| transfer.progress.lock().used).ok_or(Crowded)?;
+                idle.min_by_key(|(_, transfer)| transfer.progress.lock().used).ok_or(NoRoom::Crowded)?;
             table.remove(&oldest);
         }
         Ok(())

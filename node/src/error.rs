@@ -178,7 +178,7 @@ impl From<GetError> for Error {
         let code = match error {
             GetError::Store(cause) => return cause.into(),
             GetError::NotFound(_) => ErrorCode::UnknownDocument,
-            GetError::Crowded(_) => ErrorCode::LimitExceeded,
+            GetError::NoRoom(_) => ErrorCode::LimitExceeded,
             GetError::Unreachable(_) => ErrorCode::Unreachable,
         };
         Self::new(code, error)

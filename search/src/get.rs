@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::FuturesUnordered};
-use netx_dissemination::Crowded;
+use netx_dissemination::NoRoom;
 use netx_rendezvous::StoreError;
 use netx_schemas::{
     DocumentId, NodeId,
@@ -36,9 +36,9 @@ pub enum GetError {
     /// It may be stored where this node cannot reach.
     #[error("the nodes that may store {0} do not answer")]
     Unreachable(DocumentId),
-    /// This node has no memory to spare for it now.
+    /// This node has no room for it.
     #[error(transparent)]
-    Crowded(#[from] Crowded),
+    NoRoom(#[from] NoRoom),
     /// This node's disk is failing.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -88,7 +88,7 @@ impl Search {
         id: DocumentId,
         outline: &Outline,
         sources: &[NodeId],
-    ) -> Result<Option<Bytes>, Crowded> {
+    ) -> Result<Option<Bytes>, NoRoom> {
         let download = self.transfers.download(id, outline)?;
         let patience = if sources.len() == 1 { SOLE_SOURCE_PATIENCE } else { PATIENCE };
         let mut drawing: FuturesUnordered<_> =
