@@ -10,7 +10,7 @@ use std::{
 
 use netx_rendezvous::{Rendezvous, StoreError};
 use netx_schemas::{DocumentId, shard::Topic};
-use netx_xpath::Limits;
+use netx_xpath::{Context, Limits};
 use tokio::{task::yield_now, time::sleep};
 
 use crate::{
@@ -36,6 +36,12 @@ impl Default for Settings {
     fn default() -> Self {
         Self { limits: Limits::default(), fanout: 8, default_ttl: None }
     }
+}
+
+/// The work that a filter gets on a thread that others wait for: a few milliseconds, or some passes over a
+/// large document. One that needs more is decided aside.
+pub fn quick_look(context: Context, document: &[u8]) -> Context {
+    Context { work_max: context.work_max.min(200_000 + 4 * document.len() as u64), ..context }
 }
 
 /// Counts for an operator.
@@ -73,7 +79,7 @@ pub struct Dissemination {
 impl Dissemination {
     /// Picks up from the store. It runs until the rendezvous is stopped.
     pub fn start(rendezvous: &Arc<Rendezvous>, settings: Settings) -> Result<Arc<Self>, StoreError> {
-        let library = Arc::new(Library { rendezvous: rendezvous.clone(), listener: Default::default() });
+        let library = Arc::new(Library { rendezvous: rendezvous.clone(), listeners: Default::default() });
         let transfers = Transfers::start(&library);
         let relay = Relay::new(&rendezvous.overlay, &transfers);
         let node = Arc::new(Self {

@@ -3,8 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
-use netx_rendezvous::StoreError;
-use netx_schemas::{DocumentId, NodeId, delivery::TreeKind};
+use netx_rendezvous::{QuotaError, StoreError};
+use netx_schemas::{
+    DocumentId, NodeId,
+    delivery::{Readers, TreeKind},
+};
 use netx_signature::{Name, names};
 use netx_xpath::{Document, DocumentError, Limits};
 
@@ -26,6 +29,8 @@ pub struct PublishOptions {
     pub replaces: Vec<DocumentId>,
     /// The kind of tree to send it down, if not the one that suits it.
     pub tree: Option<TreeKind>,
+    /// Who may read it.
+    pub to: Readers,
     /// Publishing the same bytes under the same key again, within the retention period, does nothing.
     pub idempotency_key: Option<String>,
 }
@@ -34,7 +39,7 @@ impl PublishOptions {
     fn bytes(&self) -> usize {
         let labels = self.meta.iter().flat_map(|(key, value)| [key, value]);
         let texts = labels.chain(&self.source).chain(&self.idempotency_key);
-        texts.map(|text| text.len() + 1).sum::<usize>() + size_of_val(&self.replaces[..])
+        texts.map(|text| text.len() + 1).sum::<usize>() + 32 * (self.replaces.len() + self.to.0.len())
     }
 }
 
@@ -50,6 +55,9 @@ pub enum PublishError {
     /// Its options are past their limit.
     #[error("a document's labels and options are past the limit of {OPTIONS_BYTES_MAX} bytes")]
     OptionsTooLarge,
+    /// This node has all the room in the index that a member gets.
+    #[error(transparent)]
+    Quota(#[from] QuotaError),
     /// The disk is full or failing.
     #[error(transparent)]
     Store(#[from] StoreError),

@@ -1,13 +1,13 @@
 //! Rows that are due to go at a set time.
 
-use netx_rendezvous::StoreError;
-use netx_schemas::{DocumentId, Table, encode};
+use netx_rendezvous::{StoreError, Transaction};
+use netx_schemas::{DocumentId, Table, delivery::SubscriptionId, encode};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Library,
+    change::Change,
     keys::{SWEPT_ROWS_MAX, delete_prefix, key, leading_number},
-    library::Change,
 };
 
 /// A row of [`Table::Expiries`], whose key begins with the time.
@@ -17,11 +17,18 @@ pub(crate) enum Expiry {
     LogEntry(DocumentId, u64),
     Audience(DocumentId),
     IdempotencyKey([u8; 32]),
+    Former(SubscriptionId),
+}
+
+impl Expiry {
+    pub(crate) fn schedule(&self, rows: &mut Transaction<'_>, due_us: u64) {
+        rows.put(Table::Expiries, key(due_us).and(&encode(self)[..]), self);
+    }
 }
 
 impl Change<'_, '_> {
     pub(crate) fn schedule(&mut self, due_us: u64, expiry: &Expiry) {
-        self.rows.put(Table::Expiries, key(due_us).and(&encode(expiry)[..]), expiry);
+        expiry.schedule(self.rows, due_us);
     }
 
     pub(crate) fn schedule_after_retention(&mut self, expiry: &Expiry) {
@@ -55,6 +62,7 @@ impl Library {
                         }
                     }
                     Expiry::IdempotencyKey(hash) => change.rows.delete(Table::IdempotencyKeys, hash),
+                    Expiry::Former(id) => change.rows.delete(Table::Former, key(id)),
                 }
                 change.rows.delete(Table::Expiries, row);
             }

@@ -5,9 +5,11 @@
 //! is sent again directly, or left sealed in a mailbox. The `subscriber` side takes each publisher's
 //! deliveries in order and turns them into events. Both keep documents in the [`Library`].
 
+mod change;
 mod dissemination;
 mod draft;
 mod expiry;
+mod holdings;
 mod keys;
 mod library;
 mod publisher;
@@ -17,10 +19,13 @@ mod subscriber;
 mod transfer;
 mod tree;
 
-pub use dissemination::{Dissemination, Settings, Status};
+pub use dissemination::{Dissemination, Settings, Status, quick_look};
 pub use draft::{Draft, PublishError, PublishOptions, Receipt};
+pub use holdings::Catalogue;
 pub use library::Library;
 pub use netx_schemas::delivery::{GapReason, TreeKind};
 pub use publisher::{Hop, Outcome, Trace};
-pub use subscriber::{Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo};
+pub use subscriber::{
+    Conduct, Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo,
+};
 pub use transfer::{Download, NoRoom, Transfers};

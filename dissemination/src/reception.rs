@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures::future::{join, join_all};
-use netx_rendezvous::{Overlay, Signal};
+use netx_rendezvous::{Overlay, Role, Signal};
 use netx_schemas::{
     DocumentId, NodeId, PairKey,
     call::Refusal,
@@ -74,14 +74,20 @@ impl Dissemination {
         carry: Carry,
     ) -> Result<Carried, Refusal> {
         let overlay = &self.rendezvous.overlay;
-        let Carry { publisher, sent_us, reset, mut forwarders, is_adoption, cargo } = carry;
+        let Carry { publisher, reset, mut forwarders, is_adoption, cargo } = carry;
         let key = overlay.pair_key(publisher).ok_or_else(|| invalid("the publisher's id is no key"))?;
         if from != publisher && (reset.is_some() || cargo.is_empty()) {
             return Err(invalid("only the publisher may send a reset or a heartbeat"));
         }
+        if overlay.role(publisher) == Role::Revoked {
+            return Err(invalid("the publisher has been revoked"));
+        }
+        if self.inbox.is_throttled(publisher) {
+            return Err(Refusal::Unable("the publisher has sent too many unwanted documents".into()));
+        }
         let Some(trees) = self.unload(&key, publisher, cargo)? else { return Ok(Carried::UnknownTree) };
         forwarders.drain(..forwarders.len().saturating_sub(FORWARDERS_MAX));
-        let mut origin = Origin { publisher, sent_us, reset: None, forwarders };
+        let mut origin = Origin { publisher, reset: None, forwarders };
 
         // Before the children hear of them, so that their requests for chunks find something to wait for.
         let mut fetches = Vec::new();
@@ -100,6 +106,7 @@ impl Dissemination {
             tree.freight.outline.is_none() && tree.stops[0].slip.position != Position::default()
         };
         let deliveries = trees.iter().filter(is_here).map(delivery).collect();
+        let sent_us = trees.iter().map(|tree| tree.freight.loaded_us).max().unwrap_or(0);
         let take_in = async {
             if !fetches.is_empty() {
                 let ending = fetches.iter().map(|fetch| fetch.changed.until(|| fetch.ended.get().is_some()));
@@ -156,12 +163,13 @@ impl Dissemination {
         let (Some(outline), Some(signed)) = (&tree.freight.outline, &tree.freight.load.publication) else {
             return Ok(None);
         };
-        let (&Origin { publisher, sent_us, .. }, position) = (origin, tree.stops[0].slip.position);
+        let (publisher, sent_us, position) =
+            (origin.publisher, tree.freight.loaded_us, tree.stops[0].slip.position);
         let (key, fetches) = ((publisher, position.count, position.incarnation), &mut *self.fetches.lock());
         if fetches.contains_key(&key) || self.inbox.position(publisher).count >= position.count {
             return Ok(fetches.get(&key).cloned());
         }
-        let download = self.transfers.download(signed.content.id, outline);
+        let download = self.transfers.download(signed.content.id, outline, &signed.content.to);
         let download = download.map_err(|error| Refusal::Unable(error.to_string()))?;
         let (node, fetch, mut delivery) =
             (self.clone(), fetches.entry(key).or_default().clone(), delivery(tree));

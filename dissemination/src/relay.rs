@@ -30,7 +30,6 @@ const SLOW_LINK: f64 = 128_000.0;
 /// Where a delivery comes from.
 pub(crate) struct Origin {
     pub(crate) publisher: NodeId,
-    pub(crate) sent_us: u64,
     pub(crate) reset: Option<Reset>,
     pub(crate) forwarders: Vec<NodeId>,
 }
@@ -50,10 +49,9 @@ impl Relay {
         Arc::new(Self { overlay: overlay.clone(), transfers: transfers.clone(), routes, answered })
     }
 
-    /// For what this node publishes, now.
+    /// For what this node publishes.
     pub(crate) fn origin(&self) -> Origin {
-        let sent_us = self.overlay.clock.now_us();
-        Origin { publisher: self.overlay.id, sent_us, reset: None, forwarders: Vec::new() }
+        Origin { publisher: self.overlay.id, reset: None, forwarders: Vec::new() }
     }
 
     /// Sends shipments on. A child that fails or stalls has its children adopted.
@@ -102,7 +100,7 @@ impl Relay {
     /// Gives one child its trees.
     pub(crate) async fn carry(
         &self,
-        Origin { publisher, sent_us, reset, forwarders }: &Origin,
+        Origin { publisher, reset, forwarders }: &Origin,
         child: NodeId,
         trees: &[Consignment],
         is_adoption: bool,
@@ -110,8 +108,7 @@ impl Relay {
         for _ in 0..2 {
             let (cargo, named) = self.routes.lock().fold(child, trees);
             let (reset, forwarders) = (reset.clone(), forwarders.clone());
-            let carry =
-                Carry { publisher: *publisher, sent_us: *sent_us, reset, forwarders, is_adoption, cargo };
+            let carry = Carry { publisher: *publisher, reset, forwarders, is_adoption, cargo };
             if let Carried::Acks(acks) = self.overlay.call(child, &carry).await? {
                 self.routes.lock().note_taken(child, named);
                 self.answered.lock().insert(child, Instant::now());

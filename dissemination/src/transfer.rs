@@ -1,6 +1,10 @@
 //! Large documents on their way, chunk by chunk. Whatever a node has of one, it serves at once.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -9,6 +13,7 @@ use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
     chunks::{CHUNK_BYTES, Outline, ReadChunk, WHOLE_BYTES_MAX},
+    delivery::Readers,
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
@@ -50,6 +55,8 @@ struct Progress {
     chunks: Vec<Chunk>,
     whole: Option<Bytes>,
     downloads: usize,
+    /// Who may draw its chunks, unless anyone may.
+    readers: Option<BTreeSet<NodeId>>,
     used: Instant,
 }
 
@@ -78,12 +85,12 @@ impl Transfers {
         transfers
     }
 
-    /// Gets ready to serve a document's chunks, unless it is small enough to go whole.
-    pub fn offer(&self, id: DocumentId, body: &Bytes) -> Option<Outline> {
-        (body.len() > WHOLE_BYTES_MAX).then(|| self.holding(id, body).outline.clone())
+    /// Gets ready to serve a document's chunks to its readers, unless it is small enough to go whole.
+    pub fn offer(&self, id: DocumentId, body: &Bytes, to: &Readers) -> Option<Outline> {
+        (body.len() > WHOLE_BYTES_MAX).then(|| self.holding(id, body, to).outline.clone())
     }
 
-    fn holding(&self, id: DocumentId, body: &Bytes) -> Arc<Transfer> {
+    fn holding(&self, id: DocumentId, body: &Bytes, to: &Readers) -> Arc<Transfer> {
         let key = (id, body.len().div_ceil(CHUNK_BYTES));
         let known = self.table.lock().get(&key).cloned();
         let transfer = known.unwrap_or_else(|| {
@@ -92,12 +99,15 @@ impl Transfers {
             self.make_room(table, key.1).ok();
             table.entry(key).or_insert(transfer).clone()
         });
-        transfer.update(|progress| progress.complete(body.clone()));
+        transfer.update(|progress| {
+            progress.complete(body.clone());
+            progress.open_to(to);
+        });
         transfer
     }
 
-    /// Begins or resumes a download. The outline must lead to the id.
-    pub fn download(&self, id: DocumentId, outline: &Outline) -> Result<Download, NoRoom> {
+    /// Begins or resumes a download, on which its readers may draw. The outline must lead to the id.
+    pub fn download(&self, id: DocumentId, outline: &Outline, to: &Readers) -> Result<Download, NoRoom> {
         let bytes_max = self.overlay.settings.message_bytes_max;
         if outline.chunks() > bytes_max.div_ceil(CHUNK_BYTES) {
             return Err(NoRoom::TooLarge(bytes_max));
@@ -107,7 +117,10 @@ impl Transfers {
             self.make_room(table, key.1)?;
         }
         let transfer = table.entry(key).or_insert_with(|| Transfer::new(id, outline.clone())).clone();
-        transfer.update(|progress| progress.downloads += 1);
+        transfer.update(|progress| {
+            progress.downloads += 1;
+            progress.open_to(to);
+        });
         Ok(Download { overlay: self.overlay.clone(), transfer })
     }
 
@@ -131,23 +144,29 @@ impl Transfers {
 
     async fn answer_read_chunk(
         self: Arc<Self>,
-        _: NodeId,
+        from: NodeId,
         read: ReadChunk,
     ) -> Result<Option<Bytes>, Refusal> {
         let known = self.table.lock().get(&(read.id, read.chunks)).cloned();
         if let Some(transfer) = known
+            && transfer.is_for(from)
             && let Some(chunk) = transfer.chunk(read.index).await
         {
             return Ok(Some(chunk));
         }
         let fits =
             |body: &Bytes| body.len() > WHOLE_BYTES_MAX && body.len().div_ceil(CHUNK_BYTES) == read.chunks;
-        let Some(body) = self.library.bytes(read.id)?.filter(fits) else { return Ok(None) };
-        Ok(self.holding(read.id, &body).chunk(read.index).await)
+        let Some(body) = self.library.bytes(read.id, from)?.filter(fits) else { return Ok(None) };
+        Ok(self.holding(read.id, &body, &Readers([from].into())).chunk(read.index).await)
     }
 }
 
 impl Progress {
+    fn open_to(&mut self, to: &Readers) {
+        self.readers.take_if(|_| to.is_public());
+        self.readers.iter_mut().for_each(|readers| readers.extend(&to.0));
+    }
+
     /// The chunks become views of the whole, so that the document is in memory once.
     fn complete(&mut self, body: Bytes) {
         if self.whole.is_none() {
@@ -176,8 +195,9 @@ impl Chunk {
 
 impl Transfer {
     fn new(id: DocumentId, outline: Outline) -> Arc<Self> {
-        let chunks = vec![Chunk::Missing; outline.chunks()];
-        let progress = Mutex::new(Progress { chunks, whole: None, downloads: 0, used: Instant::now() });
+        let (chunks, readers) = (vec![Chunk::Missing; outline.chunks()], Some(BTreeSet::new()));
+        let progress =
+            Mutex::new(Progress { chunks, whole: None, downloads: 0, readers, used: Instant::now() });
         Arc::new(Self { id, outline, progress, changed: Signal::default() })
     }
 
@@ -187,6 +207,10 @@ impl Transfer {
         update(&mut progress);
         drop(progress);
         self.changed.raise();
+    }
+
+    fn is_for(&self, reader: NodeId) -> bool {
+        self.progress.lock().readers.as_ref().is_none_or(|readers| readers.contains(&reader))
     }
 
     /// One chunk, which is waited for as long as a download may bring it.

@@ -149,7 +149,7 @@ impl From<PublishError> for Error {
             PublishError::Document(cause) => return cause.into(),
             PublishError::Store(cause) => return cause.into(),
             PublishError::NotPublisher(_) => ErrorCode::NotPublisher,
-            PublishError::OptionsTooLarge => ErrorCode::LimitExceeded,
+            PublishError::OptionsTooLarge | PublishError::Quota(_) => ErrorCode::LimitExceeded,
             PublishError::Stopped => ErrorCode::Stopped,
         };
         Self::new(code, error)
@@ -164,6 +164,7 @@ impl From<SubscriptionError> for Error {
             SubscriptionError::Store(cause) => return cause.into(),
             SubscriptionError::Unknown(_) => ErrorCode::UnknownSubscription,
             SubscriptionError::BadName => ErrorCode::BadRequest,
+            SubscriptionError::TooManyPublishers | SubscriptionError::Quota(_) => ErrorCode::LimitExceeded,
             SubscriptionError::NoSuchEvent { .. } => ErrorCode::UnknownEvent,
             SubscriptionError::NotInForce => ErrorCode::NotInForce,
             SubscriptionError::Stopped => ErrorCode::Stopped,

@@ -29,8 +29,8 @@ use crate::{
 const JOIN_WAIT: Duration = Duration::from_secs(10);
 const HAND_OVER_WAIT: Duration = Duration::from_secs(10);
 
-/// The text index, within the data folder.
-const TEXT_FOLDER: &str = "text";
+/// The text indexes of public and of private documents, within the data folder.
+const TEXT_FOLDERS: [&str; 2] = ["text", "private-text"];
 
 /// A running member of an overlay. Clones share it.
 ///
@@ -45,7 +45,7 @@ pub(crate) struct Parts {
     pub(crate) rendezvous: Arc<Rendezvous>,
     pub(crate) dissemination: Arc<Dissemination>,
     pub(crate) search: Arc<Search>,
-    text: Arc<Text>,
+    text: [Arc<Text>; 2],
     pub(crate) limits: Limits,
     pub(crate) seats: Seats,
     pub(crate) documents_fetched: AtomicU64,
@@ -75,7 +75,8 @@ impl Node {
         let (path, limits) = (folder.as_ref().to_owned(), config.limits());
         let open = move || {
             let folder = Folder::open_with_reserve(&path, config.disk_reserve_bytes)?;
-            Ok((folder, Arc::new(Text::open(&path.join(TEXT_FOLDER))?)))
+            let [public, private] = TEXT_FOLDERS.map(|name| Text::open(&path.join(name)).map(Arc::new));
+            Ok((folder, [public?, private?]))
         };
         let (folder, text) = blocking(open).await?;
 
@@ -125,7 +126,7 @@ impl Node {
                 return Err(error.into());
             }
         };
-        let search = Search::start(&dissemination, text.clone());
+        let search = Search::start(&dissemination, text.clone().map(|text| text as _));
         transport.serve(rendezvous.handler());
 
         let node = Self(Arc::new(Parts {
@@ -218,11 +219,11 @@ impl Drop for Parts {
     }
 }
 
-async fn halt(rendezvous: &Rendezvous, transport: &Transport, text: &Arc<Text>) {
+async fn halt(rendezvous: &Rendezvous, transport: &Transport, text: &[Arc<Text>; 2]) {
     rendezvous.stop().await;
     // Before the store can close and free the folder for another node.
     let text = text.clone();
-    tokio::task::spawn_blocking(move || text.close()).await.ok();
+    tokio::task::spawn_blocking(move || text.iter().for_each(|text| text.close())).await.ok();
     transport.stop().await;
 }
 

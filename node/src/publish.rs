@@ -1,10 +1,17 @@
 //! Publishing and withdrawing documents.
 
-use std::{collections::BTreeMap, num::NonZero, sync::Arc, thread, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZero,
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use netx_dissemination::{Draft, PublishOptions};
+use netx_schemas::delivery::Readers;
 use netx_xpath::Limits;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -31,6 +38,7 @@ pub struct Publication {
     pub(crate) source: Option<String>,
     pub(crate) ttl: Option<Duration>,
     pub(crate) replaces: Vec<DocumentId>,
+    pub(crate) to: BTreeSet<NodeId>,
     pub(crate) tree: Option<Tree>,
     pub(crate) idempotency_key: Option<String>,
 }
@@ -67,6 +75,13 @@ impl Publication {
         self
     }
 
+    /// Makes it private to this node and to each that is named so. No other can receive, find or fetch it.
+    #[must_use]
+    pub fn only_to(mut self, reader: NodeId) -> Self {
+        self.to.insert(reader);
+        self
+    }
+
     /// Sends it down this kind of tree, and not the one that its size and audience call for.
     #[must_use]
     pub fn tree(self, kind: Tree) -> Self {
@@ -80,7 +95,7 @@ impl Publication {
     }
 
     fn draft(self, limits: &Limits) -> Result<Draft, Error> {
-        let Self { bytes, meta, source, ttl, replaces, tree, idempotency_key } = self;
+        let Self { bytes, meta, source, ttl, replaces, to, tree, idempotency_key } = self;
         let complaint = if ttl.is_some_and(|ttl| ttl.is_zero()) {
             "the ttl must be longer than zero"
         } else if meta.contains_key("") {
@@ -88,11 +103,9 @@ impl Publication {
         } else if idempotency_key.as_deref() == Some("") {
             "the idempotency key is empty"
         } else {
-            return Ok(Draft::new(
-                bytes,
-                PublishOptions { meta, source, ttl, replaces, tree: tree.map(Tree::kind), idempotency_key },
-                limits,
-            )?);
+            let (to, tree) = (Readers(to), tree.map(Tree::kind));
+            let options = PublishOptions { meta, source, ttl, replaces, to, tree, idempotency_key };
+            return Ok(Draft::new(bytes, options, limits)?);
         };
         Err(Error::new(ErrorCode::BadRequest, complaint))
     }
@@ -119,7 +132,7 @@ pub struct Receipt {
 /// Roughly the memory that a publication takes.
 pub(crate) fn weight(publication: &Result<Publication, Error>) -> usize {
     let labels = |it: &Publication| it.meta.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
-    OVERHEAD_BYTES + publication.as_ref().map_or(0, |it| it.bytes.len() + labels(it))
+    OVERHEAD_BYTES + publication.as_ref().map_or(0, |it| it.bytes.len() + labels(it) + 32 * it.to.len())
 }
 
 async fn draft_all(chunk: Chunk, limits: Limits) -> Vec<Result<Draft, Error>> {

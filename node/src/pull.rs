@@ -84,7 +84,7 @@ impl Node {
 
     /// A document's exact bytes, from this node or from one that stores it.
     pub async fn get(&self, id: DocumentId) -> Result<Bytes, Error> {
-        if let Some(bytes) = self.0.dissemination.library.bytes(id)? {
+        if let Some(bytes) = self.0.dissemination.library.bytes(id, self.id())? {
             return Ok(bytes);
         }
         let bytes = self.while_running(self.0.search.get(id)).await?;

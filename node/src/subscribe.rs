@@ -1,10 +1,13 @@
 //! Making, listing and removing subscriptions.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{Error, ErrorCode, Events, Filter, Node, NodeId, period};
 
@@ -15,6 +18,8 @@ pub struct Subscription {
     /// It gets every field that is not an option, and refuses those that it does not know.
     #[serde(flatten)]
     filter: Filter,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty", deserialize_with = "some_nodes")]
+    from: BTreeSet<NodeId>,
     #[serde(default, skip_serializing_if = "Option::is_none", with = "period")]
     since: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -23,6 +28,12 @@ pub struct Subscription {
     keep: bool,
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
     replace: bool,
+}
+
+/// An empty list would read as "nobody" and mean "anybody".
+pub(crate) fn some_nodes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<NodeId>, D::Error> {
+    let nodes = BTreeSet::deserialize(deserializer)?;
+    if nodes.is_empty() { Err(de::Error::invalid_length(0, &"at least one node")) } else { Ok(nodes) }
 }
 
 fn is_false(value: &bool) -> bool {
@@ -36,7 +47,15 @@ fn yes() -> bool {
 impl Subscription {
     /// Asks for each matching document that is published from now on.
     pub fn new(filter: impl Into<Filter>) -> Self {
-        Self { filter: filter.into(), since: None, distinct: false, keep: false, replace: true }
+        let (filter, from) = (filter.into(), BTreeSet::new());
+        Self { filter, from, since: None, distinct: false, keep: false, replace: true }
+    }
+
+    /// Accepts only the publishers that are named so, and seals the filter to them.
+    #[must_use]
+    pub fn only_from(mut self, publisher: NodeId) -> Self {
+        self.from.insert(publisher);
+        self
     }
 
     /// Begins with the stored matches that are at most this old. [`Duration::MAX`] means all of them.
@@ -64,8 +83,8 @@ impl Subscription {
     }
 
     fn options(self, ephemeral: bool) -> SubscribeOptions {
-        let Self { filter, since, distinct, keep, .. } = self;
-        SubscribeOptions { filter: filter.0, since, distinct, keep, ephemeral }
+        let Self { filter, from, since, distinct, keep, .. } = self;
+        SubscribeOptions { filter: filter.0, from, since, distinct, keep, ephemeral }
     }
 }
 
@@ -96,6 +115,8 @@ pub struct SubscriptionStatus {
     pub name: String,
     /// What it matches.
     pub filter: Filter,
+    /// The only publishers that it accepts, if it names any.
+    pub from: Vec<NodeId>,
     /// It outlives its reader and this run of the node.
     pub durable: bool,
     /// It drops bytes that it has already delivered.
@@ -132,6 +153,7 @@ impl SubscriptionStatus {
         Self {
             name: info.name,
             filter: Filter(info.options.filter),
+            from: info.options.from.into_iter().collect(),
             durable: !info.options.ephemeral,
             distinct: info.options.distinct,
             keep: info.options.keep,
@@ -196,8 +218,8 @@ impl Node {
     fn check_replacing(&self, name: &str, wanted: &Subscription) -> Result<(), Error> {
         if !wanted.replace
             && let Ok(present) = self.subscription(name)
-            && (&present.filter, present.distinct, present.keep)
-                != (&wanted.filter, wanted.distinct, wanted.keep)
+            && (&present.filter, &BTreeSet::from_iter(present.from), present.distinct, present.keep)
+                != (&wanted.filter, &wanted.from, wanted.distinct, wanted.keep)
         {
             let complaint = format!("the subscription {name:?} exists with another filter or other options");
             return Err(Error::new(ErrorCode::SubscriptionDiffers, complaint));

@@ -56,6 +56,22 @@ impl Moment {
         }
     }
 
+    /// Whether it is earlier than another by more than doubt and drifting clocks can explain.
+    pub fn surely_precedes(self, other: Self, now_us: u64) -> bool {
+        // Far more than a quartz drifts.
+        let drift_us = now_us.saturating_sub(self.latest_us) / 1000;
+        self.latest_us.saturating_add(drift_us) < other.earliest_us
+    }
+
+    /// The span of both.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            earliest_us: self.earliest_us.min(other.earliest_us),
+            latest_us: self.latest_us.max(other.latest_us),
+        }
+    }
+
     pub(crate) fn age(self, now_us: u64) -> Age {
         Age {
             at_least_us: now_us.saturating_sub(self.latest_us),

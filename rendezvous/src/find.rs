@@ -105,22 +105,24 @@ impl Rendezvous {
         loop {
             for holder in overlay.holders(shard) {
                 if asked.len() < ASKED_MAX && asked.insert(holder) {
-                    answers.push(overlay.call(holder, find));
+                    answers.push(overlay.call(holder, find).map(move |found| (holder, found)));
                 }
             }
             let answer = match ready > crate::HOLDERS / 2 {
                 true => timeout(STRAGGLER_WAIT, answers.next()).await.unwrap_or_default(),
                 false => answers.next().await,
             };
-            let Some(answer) = answer else { break };
+            let Some((holder, answer)) = answer else { break };
             let Ok(found) = answer else { continue };
-            overlay.hear_of(&found.holders);
+            overlay.hear_of(holder, &found.holders);
             ready += usize::from(found.ready);
             is_split |= found.is_split;
             let later = found.slots.into_iter().filter(|&(slot, _)| Some(slot) > after);
-            let slots: BTreeMap<_, _> =
-                later.map(|(slot, authors)| (slot, authors.into_iter().collect())).collect();
+            let counts = |&author: &NodeId| overlay.role(author).counts_in(shard.topic);
+            let mut slots: BTreeMap<_, BTreeSet<_>> =
+                later.map(|(slot, authors)| (slot, authors.into_iter().filter(counts).collect())).collect();
             let through = slots.keys().next_back().copied().filter(|_| found.more);
+            slots.retain(|_, authors| !authors.is_empty());
             findings.merge(Findings { slots, through, complete: true });
         }
         findings.complete = ready > 0 && !overlay.is_cut_off();

@@ -24,10 +24,19 @@ pub struct Arrival {
     pub author: NodeId,
     /// The record.
     pub record: Record,
+    /// Who passed it on. The times below are only its word.
+    pub holder: NodeId,
     /// When it was written.
     pub born: Moment,
     /// When it lapses unless its author renews it.
     pub kept_until_us: u64,
+}
+
+impl Arrival {
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.record.body.as_ref().map_or(0, |body| body.len())
+    }
 }
 
 type Take = Arc<dyn Fn(Vec<Arrival>) -> Result<(), StoreError> + Send + Sync>;
@@ -186,7 +195,7 @@ impl Follower {
             let earliest_us = overlay.clock.now_us();
             let page = overlay.call(holder, &read).await?;
             let answered = Moment { earliest_us, latest_us: overlay.clock.now_us() };
-            (self.take)(self.genuine(page.records, answered)).map_err(Refusal::from)?;
+            (self.take)(self.genuine(holder, page.records, answered)).map_err(Refusal::from)?;
             if page.is_split && self.children.lock().is_none() {
                 self.children.lock().get_or_insert_default();
                 self.follow_children();
@@ -207,7 +216,7 @@ impl Follower {
                 }
                 let watch = Watch { shard: self.shard, after: cursor };
                 let watched = overlay.call_patiently(holder, &watch, WATCH_WAIT).await?;
-                overlay.hear_of(&watched.holders);
+                overlay.hear_of(holder, &watched.holders);
                 if watched.news {
                     break;
                 }
@@ -215,12 +224,15 @@ impl Follower {
         }
     }
 
-    fn genuine(&self, records: Vec<Travelling>, answered: Moment) -> Vec<Arrival> {
-        let genuine = records.into_iter().filter(|it| {
-            !it.record.content.slot.is_split() && self.rendezvous.check_record(self.shard, &it.record).is_ok()
+    fn genuine(&self, holder: NodeId, records: Vec<Travelling>, answered: Moment) -> Vec<Arrival> {
+        let genuine = records.into_iter().filter(|Travelling { record, .. }| {
+            !record.content.slot.is_split()
+                && self.rendezvous.overlay.role(record.author).counts_in(self.shard.topic)
+                && self.rendezvous.check_record(self.shard, record).is_ok()
         });
         let arrival = |Travelling { record, age, lease_us }| Arrival {
             author: record.author,
+            holder,
             record: record.content,
             born: answered.less(age),
             kept_until_us: answered.latest_us.saturating_add(lease_us),

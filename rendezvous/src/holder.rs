@@ -18,7 +18,7 @@ use netx_schemas::{
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    Batch, Moment, Rendezvous, StoreError, either,
+    Batch, Moment, Rendezvous, StoreError, Usage, either,
     placement::NEIGHBOURS,
     shard::{Contents, Row, Shard, combined},
     shelf::{BUCKETS_MAX, Shelf},
@@ -46,7 +46,7 @@ const FOUND_SLOTS_MAX: usize = 20_000;
 /// All the mailboxes on one node may take this many times the quota of one sender in one mailbox.
 const MAILBOXES_FULL_MAX: u64 = 16;
 
-const MAILBOX_NOTE_BYTES_MAX: usize = 16 << 10;
+pub(crate) const MAILBOX_NOTE_BYTES_MAX: usize = 16 << 10;
 
 impl Rendezvous {
     pub(crate) fn serve_shards(self: &Arc<Self>) {
@@ -94,9 +94,21 @@ impl Rendezvous {
             let (author, record) = (row.record.author, &row.record.content);
             if shard.is_news(contents, author, record)
                 && lease_us > 0
+                && self.overlay.role(author).counts_in(record.topic)
                 && row.fades_us().is_none_or(|end| end > left.latest_us)
             {
-                let bytes = record.body.as_ref().map_or(0, |body| body.len());
+                let body_bytes = record.body.as_ref().map(|body| body.len());
+                let held = Usage::of_entry(record.topic, contents.entry(author, record.slot));
+                if self
+                    .overlay
+                    .accounts
+                    .check(author, Usage::of(record.topic, body_bytes).beyond(held))
+                    .is_err()
+                {
+                    all = false;
+                    continue;
+                }
+                let bytes = body_bytes.unwrap_or(0);
                 let exempt =
                     bytes == 0 || record.slot == Slot::MAILBOX_NOTE && bytes <= MAILBOX_NOTE_BYTES_MAX;
                 if is_mailbox && !exempt {

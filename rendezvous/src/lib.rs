@@ -5,6 +5,7 @@
 //! with [`Rendezvous::follow`]. Everything runs against the [`Network`] and [`Store`] traits, tokio's
 //! clock and a seeded generator, so that a simulator can replay it.
 
+mod aside;
 mod author;
 mod clock;
 mod find;
@@ -15,6 +16,7 @@ mod members;
 mod network;
 mod overlay;
 mod placement;
+mod quota;
 mod recent;
 mod reconcile;
 mod rendezvous;
@@ -28,6 +30,7 @@ mod upkeep;
 mod uplink;
 mod vivaldi;
 
+pub use aside::{Aside, Turn};
 pub use author::{Announced, Standing, Transaction};
 pub use clock::{Clock, Moment, micros};
 pub use find::Findings;
@@ -37,7 +40,8 @@ pub use network::{Handler, Network, Role, Unreachable};
 pub use netx_schemas::call::Lane;
 pub use overlay::{CallError, Overlay};
 pub use placement::HOLDERS;
+pub use quota::{Accounts, QuotaError, Quotas, Usage};
 pub use rendezvous::{Host, Rendezvous, Settings, Status};
 pub use store::{Batch, KeyRange, Store, StoreError};
-pub use tasks::{Aside, Signal, Tasks, either};
+pub use tasks::{Signal, Tasks, either};
 pub use uplink::Uplink;

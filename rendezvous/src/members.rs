@@ -10,8 +10,14 @@ use crate::Role;
 /// Bounds what peers can make this node remember by naming others.
 const MEMBERS_MAX: usize = 10_000;
 
+/// A peer is believed until it has named this many strangers that never answer. Otherwise one holder could
+/// put phantoms in the place of the others for good.
+const UNPROVEN_MAX: usize = 24;
+
 #[derive(Default)]
 struct Member {
+    /// Whose word it is known by, until it answers.
+    named_by: Option<NodeId>,
     /// Only a reply counts: a request shows that one direction works.
     replied: Option<Instant>,
     pinged: Option<Instant>,
@@ -55,10 +61,6 @@ impl Members {
         self.roles.get(&id).copied().unwrap_or(Role::Holder)
     }
 
-    fn is_gone(&self, id: NodeId) -> bool {
-        matches!(self.role(id), Role::Left | Role::Revoked)
-    }
-
     pub(crate) fn assign(&mut self, id: NodeId, role: Role) {
         if id == self.own || role == self.role(id) {
             return;
@@ -68,7 +70,7 @@ impl Members {
             _ => self.roles.insert(id, role),
         };
         self.present.remove(&id.point());
-        if self.is_gone(id) {
+        if self.role(id).is_gone() {
             self.absent -= usize::from(self.others.remove(&id).is_some_and(|it| it.absent_since.is_some()));
         } else if self.others.get(&id).is_some_and(|member| member.absent_since.is_none()) {
             self.seat(id);
@@ -88,17 +90,26 @@ impl Members {
         if id != self.own
             && !self.others.contains_key(&id)
             && self.others.len() < MEMBERS_MAX
-            && !self.is_gone(id)
+            && !self.role(id).is_gone()
         {
             self.others.insert(id, Member::default());
             self.seat(id);
         }
     }
 
+    /// Learns of a stranger on a peer's word.
+    pub(crate) fn hear(&mut self, peer: NodeId, id: NodeId) {
+        let unproven = || self.others.values().filter(|member| member.named_by == Some(peer)).count();
+        if id != self.own && !self.others.contains_key(&id) && unproven() < UNPROVEN_MAX {
+            self.learn(id);
+            self.others.entry(id).and_modify(|member| member.named_by = Some(peer));
+        }
+    }
+
     pub(crate) fn replied(&mut self, id: NodeId) {
         self.learn(id);
         let Some(member) = self.others.get_mut(&id) else { return };
-        member.replied = Some(Instant::now());
+        (member.replied, member.named_by) = (Some(Instant::now()), None);
         if member.absent_since.take().is_some() {
             member.returns += 1;
             self.returns += 1;
@@ -137,7 +148,7 @@ impl Members {
     }
 
     pub(crate) fn is_absent(&self, id: NodeId) -> bool {
-        self.others.get(&id).map_or_else(|| self.is_gone(id), |member| member.absent_since.is_some())
+        self.others.get(&id).map_or_else(|| self.role(id).is_gone(), |member| member.absent_since.is_some())
     }
 
     pub(crate) fn select(&self, wanted: fn(bool) -> bool) -> Vec<NodeId> {

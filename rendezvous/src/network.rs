@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use netx_schemas::{NodeId, call::Lane};
+use netx_schemas::{NodeId, call::Lane, shard::Topic};
 
 /// A request got no reply. The peer may have acted on it all the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,6 +39,18 @@ pub enum Role {
     Left,
     /// It was shut out. Nothing that it signed counts any more.
     Revoked,
+}
+
+impl Role {
+    /// Whether it is no member any more.
+    pub fn is_gone(self) -> bool {
+        matches!(self, Self::Left | Self::Revoked)
+    }
+
+    /// Whether its records in a topic still count.
+    pub(crate) fn counts_in(self, topic: Topic) -> bool {
+        !self.is_gone() || self == Self::Left && matches!(topic, Topic::Mailbox(_))
+    }
 }
 
 /// The protocol, as the network sees it.

@@ -18,8 +18,8 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    Aside, Clock, Handler, Host, Lane, Network, Role, Settings, Signal, Store, Tasks, Unreachable, Uplink,
-    members::Members, micros, placement::Lookups, vivaldi::Vivaldi,
+    Accounts, Aside, Clock, Handler, Host, Lane, Network, Role, Settings, Signal, Store, Tasks, Unreachable,
+    Uplink, members::Members, micros, placement::Lookups, vivaldi::Vivaldi,
 };
 
 /// A peer that has been silent this long while it owes a reply is pinged.
@@ -74,6 +74,8 @@ pub struct Overlay {
     pub membership: Signal,
     /// For work that takes long.
     pub aside: Aside,
+    /// What each member has used of its quotas.
+    pub accounts: Accounts,
     pub(crate) network: Arc<dyn Network>,
     pub(crate) members: Mutex<Members>,
     pub(crate) lookups: Lookups,
@@ -103,6 +105,7 @@ impl Overlay {
             verifier: Verifier::default(),
             membership: Signal::default(),
             aside: Aside::new(run_aside),
+            accounts: Accounts::new(settings.quotas),
             network,
             members: Mutex::new(members),
             lookups: Lookups::default(),
@@ -156,10 +159,21 @@ impl Overlay {
         let kind = message.first().copied().unwrap_or_default();
         let refuse = move |refusal| pack(kind, &Answer::<()> { echo: None, outcome: Err(refusal) });
         let service = self.services.read().get(&kind).cloned();
+        let wait = match self.role(from) {
+            _ if from == self.id => Ok(Duration::ZERO),
+            Role::Revoked => Err(Refusal::Invalid("its sender has been revoked".into())),
+            _ => self.accounts.pace(from, kind == Ping::KIND),
+        };
         let answer = self.tasks.until_stopped(async move {
-            match service {
-                Some(service) => service(from, message).await,
-                None => refuse(Refusal::UnknownKind(kind)),
+            match (service, wait) {
+                (_, Err(refusal)) => refuse(refusal),
+                (None, _) => refuse(Refusal::UnknownKind(kind)),
+                (Some(service), Ok(wait)) => {
+                    if !wait.is_zero() {
+                        sleep(wait).await;
+                    }
+                    service(from, message).await
+                }
             }
         });
         answer.map(move |reply| reply.unwrap_or_else(|| refuse(Refusal::Unable("stopping".into())))).boxed()
@@ -180,6 +194,9 @@ impl Overlay {
         let message = pack(C::KIND, call);
         if peer == self.id {
             return self.read::<C>(&self.dispatch(peer, message).await).outcome.map_err(Into::into);
+        }
+        if self.role(peer).is_gone() {
+            return Err(CallError::Unanswered);
         }
         self.pace(peer, C::LANE, &message).await;
         let outcome = tokio::select! {

@@ -77,9 +77,9 @@ impl Overlay {
         self.members.lock().closest(Point::of(&shard.routing_key()), count, owner)
     }
 
-    /// Takes note of nodes that a peer or Kademlia has named.
-    pub(crate) fn hear_of(&self, nodes: &[NodeId]) {
-        self.update_members(|members| nodes.iter().take(NEIGHBOURS).for_each(|&node| members.learn(node)));
+    /// Takes note of the holders that a peer has named.
+    pub(crate) fn hear_of(&self, peer: NodeId, nodes: &[NodeId]) {
+        self.update_members(|members| nodes.iter().take(NEIGHBOURS).for_each(|&id| members.hear(peer, id)));
     }
 
     /// Looks a shard up unless that was done lately. Only the first lookup is waited for, and briefly.
@@ -104,7 +104,7 @@ impl Overlay {
     async fn look_up(&self, routing_key: Vec<u8>) -> Vec<NodeId> {
         let lookup = self.network.look_up(routing_key, NEIGHBOURS);
         let found = timeout(LOOKUP_DEADLINE, lookup).await.unwrap_or_default();
-        self.hear_of(&found);
+        self.update_members(|members| found.iter().for_each(|&node| members.learn(node)));
         found
     }
 

@@ -45,7 +45,7 @@ impl Shard {
         let lease_us = self.overlay.settings.retention_us();
         let compare = Compare { shard: self.key, author: only, digest: combined(&ours), lease_us };
         let compared = self.overlay.call(peer, &compare).await?;
-        self.overlay.hear_of(&compared.holders);
+        self.overlay.hear_of(peer, &compared.holders);
         self.note_crowded(compared.is_crowded);
         let mut outcome = Reconciled { authors: compared.authors, ..Reconciled::default() };
         let Some(theirs) = compared.digests else { return Ok(outcome) };
@@ -132,7 +132,7 @@ impl Shard {
             };
             let (records, _) = self.page(&self.contents.lock(), &mut arrivals).map_err(Refusal::from)?;
             let stored = self.overlay.call(peer, &Put { shard: self.key, left_after_us, records }).await?;
-            self.overlay.hear_of(&stored.holders);
+            self.overlay.hear_of(peer, &stored.holders);
             self.note_crowded(stored.is_crowded);
             if !stored.all {
                 return Ok(false);

@@ -18,7 +18,7 @@ use netx_schemas::{
 use parking_lot::Mutex;
 
 use crate::{
-    Clock, Handler, Network, Overlay, Store, StoreError, micros,
+    Clock, Handler, Network, Overlay, Quotas, Store, StoreError, micros,
     overlay::Door,
     shard::{Lease, Row, Shard},
 };
@@ -52,6 +52,8 @@ pub struct Settings {
     pub shard_records_max: usize,
     /// The bytes a second that this node may send, outside the control lane.
     pub upload_limit: Option<NonZeroU64>,
+    /// What one member may cost.
+    pub quotas: Quotas,
     /// Others cannot dial this node, so it holds no shards.
     pub outbound_only: bool,
     /// Off, nothing missed is made up for. That is only for showing that a checker notices.
@@ -66,6 +68,7 @@ impl Default for Settings {
             mailbox_bytes_max: 64 << 20,
             shard_records_max: 16_384,
             upload_limit: None,
+            quotas: Quotas::default(),
             outbound_only: false,
             repair: true,
         }

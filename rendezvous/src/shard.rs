@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::{
-    Batch, Moment, Overlay, Signal, StoreError,
+    Batch, Moment, Overlay, Signal, StoreError, Usage,
     index::Index,
     recent::Recent,
     shelf::{Entry, Shelf},
@@ -25,7 +25,7 @@ use crate::{
 const PAGE_BYTES: usize = 1 << 20;
 
 /// What a record takes besides its body.
-const RECORD_OVERHEAD_BYTES: usize = 400;
+pub(crate) const RECORD_OVERHEAD_BYTES: usize = 400;
 
 /// How many records are indexed before others get a turn.
 const INDEX_STEP: usize = 256;
@@ -124,13 +124,14 @@ impl Contents {
         shelves.map(|(&author, shelf)| (author, shelf.digest)).collect()
     }
 
-    fn replace(&mut self, author: NodeId, slot: Slot, entry: Option<Entry>) {
-        let shelf = self.shelves.entry(author).or_default();
-        if let Some(old) = shelf.replace(slot, entry) {
+    fn replace(&mut self, author: NodeId, slot: Slot, entry: Option<Entry>) -> Option<Entry> {
+        let old = self.shelves.entry(author).or_default().replace(slot, entry);
+        if let Some(old) = old {
             self.arrivals.remove(&old.arrival);
             self.index.iter_mut().for_each(|index| index.remove(old.arrival));
         }
         self.arrivals.extend(entry.map(|entry| (entry.arrival, (author, slot))));
+        old
     }
 }
 
@@ -184,13 +185,18 @@ impl Shard {
         recent.get(arrival).map_or_else(|| self.load(author, slot), |row| Ok(Some(row.clone())))
     }
 
+    fn replace(&self, contents: &mut Contents, author: NodeId, slot: Slot, entry: Option<Entry>) {
+        let usage = |entry| Usage::of_entry(self.key.topic, entry);
+        self.overlay.accounts.replace(author, usage(contents.replace(author, slot, entry)), usage(entry));
+    }
+
     /// Notes a row that is in the store, under an arrival number higher than any before.
     pub(crate) fn admit(&self, contents: &mut Contents, row: &Row, arrival: u64) {
         let (author, record) = (row.record.author, &row.record.content);
         let body_bytes = record.body.as_ref().map_or(0, |body| body.len().try_into().unwrap_or(u32::MAX));
         let (is_live, is_movable) = (record.body.is_some(), self.key.child(record.place).is_some());
         let entry = Entry { version: record.version, arrival, body_bytes, is_live, is_movable };
-        contents.replace(author, record.slot, Some(entry));
+        self.replace(contents, author, record.slot, Some(entry));
         if record.slot == Slot::of_split(self.key.prefix) {
             let moved_before = record.body.as_deref().and_then(|body| decode(body).ok());
             contents.shelves.entry(author).or_default().moved_before = moved_before;
@@ -204,7 +210,7 @@ impl Shard {
     }
 
     pub(crate) fn remove(&self, contents: &mut Contents, author: NodeId, slot: Slot, batch: &mut Batch) {
-        contents.replace(author, slot, None);
+        self.replace(contents, author, slot, None);
         batch.delete(Table::Records, self.row_key(author, slot));
     }
 
@@ -267,8 +273,8 @@ impl Shard {
         Ok(*indexed < head && arrivals.range(*indexed + 1..).next().is_some())
     }
 
-    /// Drops the records past their lifetime or their author's lease, and with `handed_over` all that
-    /// others wrote.
+    /// Drops the records past their lifetime or their author's lease or membership, and with
+    /// `handed_over` all that others wrote.
     pub(crate) fn sweep(&self, contents: &mut Contents, handed_over: bool) -> Result<(), StoreError> {
         let now_us = self.overlay.clock.now_us();
         contents.recent = Recent::default();
@@ -276,7 +282,9 @@ impl Shard {
         let mut doomed: Vec<_> =
             faded.filter_map(|(_, arrival)| contents.arrivals.get(&arrival).copied()).collect();
         for (&author, shelf) in &contents.shelves {
-            if author != self.overlay.id && (handed_over || shelf.kept_until_us <= now_us) {
+            let has_lapsed =
+                shelf.kept_until_us <= now_us || !self.overlay.role(author).counts_in(self.key.topic);
+            if author != self.overlay.id && (handed_over || has_lapsed) {
                 doomed.extend(shelf.entries.keys().map(|&slot| (author, slot)));
             }
         }

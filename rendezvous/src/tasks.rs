@@ -3,9 +3,7 @@
 //! Nothing here draws a random number, as tokio's `watch` and unbiased `select!` do, so a simulation
 //! replays exactly.
 
-use std::sync::Arc;
-
-use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// The tasks of one node.
@@ -37,32 +35,6 @@ impl Tasks {
         self.stopping.cancel();
         self.running.close();
         self.running.wait().await;
-    }
-}
-
-/// Runs long jobs off the tasks' threads, in the order of asking.
-#[derive(Clone, Debug)]
-pub struct Aside {
-    run: fn(Box<dyn FnOnce() + Send>),
-    places: Arc<Semaphore>,
-}
-
-impl Aside {
-    /// With two, one caller that always has a job keeps no other waiting.
-    pub const AT_ONCE: usize = 2;
-
-    pub(crate) fn new(run: fn(Box<dyn FnOnce() + Send>)) -> Self {
-        Self { run, places: Arc::new(Semaphore::new(Self::AT_ONCE)) }
-    }
-
-    /// What a job returns, unless it was dropped.
-    pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-        let (place, (done, outcome)) = (self.places.clone().acquire_owned().await, oneshot::channel());
-        (self.run)(Box::new(move || {
-            done.send(job()).ok();
-            drop(place);
-        }));
-        outcome.await.ok()
     }
 }
 

@@ -85,6 +85,8 @@ calls! {
     21: chunks::ReadChunk => Option<Bytes>, Chunks;
     30: pull::Evaluate => pull::Evaluated, Bulk;
     31: pull::Fetch => Option<pull::Fetched>, Bulk;
+    32: pull::Browse => pull::Browsed, Bulk;
+    33: pull::RankPrivate => words::Best, Bulk;
     40: words::Watch => words::Part, Bulk;
     41: words::Audit => words::Standing, Control;
     42: words::Post => Vec<u64>, Bulk;

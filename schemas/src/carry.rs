@@ -16,6 +16,8 @@ pub struct Freight {
     pub load: Load,
     /// In place of the load's body.
     pub outline: Option<Outline>,
+    /// The publisher's clock when it was made ready, by which a receiver tells how long it has to live.
+    pub loaded_us: u64,
 }
 
 impl Freight {
@@ -23,7 +25,7 @@ impl Freight {
     pub fn tag(&self, key: &PairKey, publisher: NodeId, slip: &Slip) -> Tag {
         let publication = self.load.publication.as_ref().map(|it| (it.content.number, it.content.id));
         let body = (self.load.body.is_some(), self.outline.as_ref().map(Outline::chunks));
-        key.tag(&("slip", publisher, slip, publication, body))
+        key.tag(&("slip", publisher, slip, publication, body, self.loaded_us))
     }
 }
 
@@ -67,8 +69,6 @@ pub struct Cargo {
 pub struct Carry {
     /// Whose they are.
     pub publisher: NodeId,
-    /// The publisher's clock when they left it.
-    pub sent_us: u64,
     /// Heeded only if it comes from the publisher directly.
     pub reset: Option<Reset>,
     /// With chunked freight, the forwarders that it has passed, from the top down.

@@ -1,12 +1,12 @@
 //! Publications, the terms of subscriptions, and how the one reaches the other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, Signable, Signed, hints::Hints};
+use crate::{DocumentId, NodeId, Signable, Signed, hints::Hints};
 
 /// Tells a node's subscriptions apart. It is random, so a name used again is a new subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -55,6 +55,24 @@ pub struct Publication {
     pub replaces: Vec<DocumentId>,
     /// The kind of tree that its publisher asked for.
     pub tree: Option<TreeKind>,
+    /// Who may read it.
+    pub to: Readers,
+}
+
+/// The nodes that a private document is for, besides its publisher. A public one names none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Readers(pub BTreeSet<NodeId>);
+
+impl Readers {
+    /// Whether any member may read it.
+    pub fn is_public(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether a node is named, or need not be.
+    pub fn admits(&self, node: NodeId) -> bool {
+        self.is_public() || self.0.contains(&node)
+    }
 }
 
 impl Signable for Publication {
@@ -138,7 +156,7 @@ impl Load {
         let described = |publication: &Publication| {
             let labels = publication.meta.iter().map(|(key, value)| key.len() + value.len());
             let source = publication.source.as_ref().map_or(0, String::len);
-            labels.sum::<usize>() + source + 32 * publication.replaces.len()
+            labels.sum::<usize>() + source + 32 * (publication.replaces.len() + publication.to.0.len())
         };
         let publication = self.publication.as_ref().map_or(0, |signed| described(&signed.content));
         400 + publication + self.body.as_ref().map_or(0, Bytes::len)

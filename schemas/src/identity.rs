@@ -38,10 +38,7 @@ impl Identity {
         let public = VerifyingKey::from_bytes(&peer.0).ok().filter(|key| !key.is_weak())?;
         let shared = public.to_montgomery().mul_clamped(self.0.to_scalar_bytes());
         let material = [shared.to_bytes(), self.id().min(peer).0, self.id().max(peer).0].concat();
-        Some(PairKey {
-            tagging: blake3::derive_key("netx pair tag", &material),
-            sealing: blake3::derive_key("netx pair seal", &material),
-        })
+        Some(PairKey::derive(&material))
     }
 }
 
@@ -63,6 +60,13 @@ pub struct PairKey {
 }
 
 impl PairKey {
+    pub(crate) fn derive(secret: &[u8]) -> Self {
+        Self {
+            tagging: blake3::derive_key("netx pair tag", secret),
+            sealing: blake3::derive_key("netx pair seal", secret),
+        }
+    }
+
     /// Authenticates a value. It should name its purpose and its sender, since both ends hold the key.
     pub fn tag(&self, value: &impl Serialize) -> Tag {
         let hash = blake3::keyed_hash(&self.tagging, &encode(value));

@@ -5,6 +5,7 @@ pub mod carry;
 pub mod chunks;
 mod codec;
 pub mod delivery;
+pub mod envelope;
 pub mod hints;
 mod id;
 mod identity;

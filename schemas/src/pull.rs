@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use netx_signature::FilterSignature;
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, NodeId, chunks::Outline};
+use crate::{DocumentId, NodeId, chunks::Outline, words::Stretch};
 
 /// A stored document that matches.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,3 +54,27 @@ pub enum Fetched {
     /// A large one, whose chunks any node that stores it will serve.
     Chunked(Outline),
 }
+
+/// Asks a node for the candidates among the private documents that it stores for the asker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Browse {
+    /// What must divide their signatures.
+    pub filter: FilterSignature,
+    /// Only ids after this.
+    pub after: Option<DocumentId>,
+    /// At most this many.
+    pub limit: usize,
+}
+
+/// Candidates, by id.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Browsed {
+    /// The candidates.
+    pub ids: Vec<DocumentId>,
+    /// If there may be more, the last id that this answer speaks for.
+    pub through: Option<DocumentId>,
+}
+
+/// Asks a node to rank the private documents that it stores for the asker. Every word has a scale.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RankPrivate(pub Stretch);

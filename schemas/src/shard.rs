@@ -4,7 +4,7 @@ use bytes::Bytes;
 use netx_signature::{DocumentSignature, FilterSignature, Name};
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Signable, Signed, encode};
+use crate::{NodeId, Signable, Signed, encode, envelope::Envelope};
 
 /// What the records of a shard are about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -21,7 +21,8 @@ pub enum Topic {
     Locations,
     /// What waits for a node. A body is a sealed [`crate::delivery::Parcel`].
     Mailbox(NodeId),
-    /// The nodes that have words to search, and those that hold posting lists: a slot each. Bodies are empty.
+    /// The nodes that have words to search, and those that hold posting lists: a slot each. Then a slot
+    /// for each node, taken by those that store private documents for it. Bodies are empty.
     Rosters,
     /// Has no records. The node nearest to it holds the word's posting list.
     Postings(crate::words::Word),
@@ -147,6 +148,16 @@ impl Slot {
         (is_named != 0).then_some(Name(name))
     }
 
+    /// The slot in [`Topic::Rosters`] of those that store private documents for a node.
+    pub fn of_reader(reader: NodeId) -> Self {
+        Self(reader.0)
+    }
+
+    /// The node that [`Slot::of_reader`] was given. The other rosters' slots are small numbers.
+    pub fn reader(self) -> Option<NodeId> {
+        (self.0[8..] != [0; 24]).then_some(NodeId(self.0))
+    }
+
     /// The two numbers that the slot begins with.
     pub fn pair(self) -> (u64, u64) {
         let (words, _) = self.0.as_chunks();
@@ -181,7 +192,7 @@ pub struct Profile {
     /// The filter's alternatives that are anchored under this shard's name.
     pub signature: FilterSignature,
     /// [`crate::delivery::Terms`], which mean nothing to a holder.
-    pub terms: Bytes,
+    pub terms: Envelope,
 }
 
 /// How long ago a record was made. Clocks need not agree, so this is what travels; every hop widens it.

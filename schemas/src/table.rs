@@ -52,6 +52,10 @@ pub enum Table {
     Removed = 22,
     /// The trees that publications went down, by document id.
     Trees = 23,
+    /// Private documents, by reader and id. The node's own rows have their signatures.
+    Private = 24,
+    /// The ids of subscriptions that were removed within the retention period.
+    Former = 25,
 }
 
 impl Table {

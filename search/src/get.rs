@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{StreamExt, future::join, stream::FuturesUnordered};
 use netx_dissemination::NoRoom;
 use netx_rendezvous::StoreError;
 use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
     chunks::Outline,
+    delivery::Readers,
     pull::{Fetch, Fetched},
     shard::{Slot, Topic, Wanted},
 };
@@ -48,7 +49,7 @@ impl Search {
     /// A document's exact bytes, from this node or any others that store it. If a large one is cut
     /// short, the next call goes on from the chunks that came.
     pub async fn get(&self, id: DocumentId) -> Result<Bytes, GetError> {
-        if let Some(bytes) = self.library.bytes(id)? {
+        if let Some(bytes) = self.node.library.bytes(id, self.rendezvous.overlay.id)? {
             return Ok(bytes);
         }
         match self.fetch(id).await {
@@ -62,10 +63,15 @@ impl Search {
 
     async fn fetch(&self, id: DocumentId) -> Result<Bytes, GetError> {
         let overlay = &self.rendezvous.overlay;
-        let findings = self.rendezvous.find(Topic::Locations, Wanted::Slot(Slot(id.0)), None, 1).await;
+        let located = self.rendezvous.find(Topic::Locations, Wanted::Slot(Slot(id.0)), None, 1);
+        let (findings, confidants) = join(located, self.confidants()).await;
         let mut sources: Vec<_> = findings.slots.into_values().flatten().collect();
-        sources.sort_by_key(|&source| overlay.is_absent(source));
         let mut all_answered = findings.complete;
+        if sources.is_empty() {
+            sources.extend(confidants.nodes.into_iter().filter(|&node| node != overlay.id));
+            all_answered &= confidants.complete;
+        }
+        sources.sort_by_key(|&source| overlay.is_absent(source));
         for (index, &source) in sources.iter().enumerate() {
             let fetched = match overlay.call(source, &Fetch(id)).await {
                 Ok(Some(Fetched::Whole(bytes))) => Some(bytes).filter(|bytes| DocumentId::of(bytes) == id),
@@ -89,7 +95,8 @@ impl Search {
         outline: &Outline,
         sources: &[NodeId],
     ) -> Result<Option<Bytes>, NoRoom> {
-        let download = self.transfers.download(id, outline)?;
+        let download =
+            self.node.transfers.download(id, outline, &Readers([self.rendezvous.overlay.id].into()))?;
         let patience = if sources.len() == 1 { SOLE_SOURCE_PATIENCE } else { PATIENCE };
         let mut drawing: FuturesUnordered<_> =
             sources.iter().take(SOURCES_MAX).map(|&source| download.draw_from(source, patience)).collect();
@@ -99,11 +106,12 @@ impl Search {
 
     pub(crate) async fn answer_fetch(
         self: Arc<Self>,
-        _: NodeId,
+        from: NodeId,
         Fetch(id): Fetch,
     ) -> Result<Option<Fetched>, Refusal> {
+        let (node, asker) = (&self.node, Readers([from].into()));
         let describe =
-            |bytes| self.transfers.offer(id, &bytes).map_or(Fetched::Whole(bytes), Fetched::Chunked);
-        Ok(self.library.bytes(id)?.map(describe))
+            |bytes| node.transfers.offer(id, &bytes, &asker).map_or(Fetched::Whole(bytes), Fetched::Chunked);
+        Ok(node.library.bytes(id, from)?.map(describe))
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::join_all;
+use futures::{
+    FutureExt,
+    future::{join, join_all},
+};
 use netx_schemas::{
     DocumentId, NodeId,
     pull::Hit,
@@ -96,8 +99,12 @@ impl Search {
         let count = u32::try_from(limit).unwrap_or(u32::MAX).saturating_add(1);
         let mut stretch = Stretch { query: text, scales, after, count };
         let (mut found, mut complete, mut steps) = (Vec::new(), true, Vec::new());
+        let confidants = self.confidants().boxed().shared();
         while found.len() <= limit {
-            let mut ranking = self.words.rank(stretch.clone(), explain).await.map_err(SearchError::Query)?;
+            let (public, confidants) =
+                join(self.words.rank(stretch.clone(), explain), confidants.clone()).await;
+            let public = public.map_err(SearchError::Query)?;
+            let mut ranking = self.rank_private(&confidants, (&query, &stretch), public).await;
             let word = |step: Step| Some((query.words().get(step.word as usize)?.1.clone(), step));
             steps.extend(ranking.steps.drain(..).filter_map(word));
             complete &= ranking.complete & self.check_ranking(&ranking, &check, limit, &mut found).await;
@@ -172,7 +179,9 @@ impl Search {
         while !request.ids.is_empty() {
             let Ok(outcome) = self.rendezvous.call(owner, &request).await else { break };
             let looked_at: Vec<_> = request.ids.drain(..outcome.count.clamp(1, request.ids.len())).collect();
-            hits.extend(outcome.hits.into_iter().filter(|(hit, _)| looked_at.binary_search(&hit.id).is_ok()));
+            let asked_for =
+                outcome.hits.into_iter().filter(|(hit, _)| looked_at.binary_search(&hit.id).is_ok());
+            hits.extend(asked_for.filter_map(|(hit, snippet)| Some((self.unless_shunned(hit)?, snippet))));
             if outcome.undecided {
                 undecided.extend(looked_at);
             }

@@ -6,6 +6,7 @@
 
 mod get;
 mod keywords;
+mod private;
 mod query;
 mod serve;
 mod snippet;
@@ -13,12 +14,12 @@ pub mod words;
 
 use std::sync::Arc;
 
-use netx_dissemination::{Dissemination, Library, Transfers};
+use netx_dissemination::{Catalogue, Dissemination};
 use netx_rendezvous::Rendezvous;
 pub use netx_schemas::pull::Hit;
 use netx_xpath::Limits;
 
-use self::words::{Policy, TextIndex, Words};
+use self::words::{Listed, Policy, TextIndex, Words};
 pub use self::{
     get::GetError,
     keywords::{Cursor, Keywords, Match, Matches, SearchError},
@@ -28,23 +29,32 @@ pub use self::{
 /// A node's part in pulling: it asks, and it answers for its own library.
 pub struct Search {
     rendezvous: Arc<Rendezvous>,
-    library: Arc<Library>,
-    transfers: Arc<Transfers>,
+    node: Arc<Dissemination>,
     limits: Limits,
     /// Its posting lists, and its gossip.
     pub words: Arc<Words<Arc<Rendezvous>>>,
+    /// Only indexes, and is only asked by this node.
+    private_words: Arc<Words<Arc<Rendezvous>>>,
 }
 
 impl Search {
-    /// Starts indexing the library, and answering other nodes.
-    pub fn start(node: &Dissemination, index: Arc<dyn TextIndex>) -> Arc<Self> {
-        let (rendezvous, library) = (node.rendezvous.clone(), node.library.clone());
-        let limits = node.settings.limits;
-        let words = Words::new(rendezvous.clone(), index, library.clone(), limits, Policy::Adaptive);
-        // Listening begins before the index is compared with the library, so no change falls between them.
-        library.on_relisting(words.listener());
+    /// Starts indexing the library's public and private documents, and answering other nodes.
+    pub fn start(node: &Arc<Dissemination>, [public, private]: [Arc<dyn TextIndex>; 2]) -> Arc<Self> {
+        let (rendezvous, limits) = (node.rendezvous.clone(), node.settings.limits);
+        let words_of = |catalogue, index, policy| {
+            let documents = Arc::new(Listed(node.library.clone(), catalogue));
+            let words = Words::new(rendezvous.clone(), index, documents, limits, policy);
+            // Listening begins before the index is compared with the library, so no change falls between them.
+            node.library.on_relisting(catalogue, words.listener());
+            words
+        };
+        let words = words_of(Catalogue::Public, public, Policy::Adaptive);
+        let private_words = words_of(Catalogue::Private, private, Policy::Never);
         words.start();
-        let search = Arc::new(Self { rendezvous, library, transfers: node.transfers.clone(), limits, words });
+        private_words.start_indexing();
+        let search = Arc::new(Self { rendezvous, node: node.clone(), limits, words, private_words });
+        search.rendezvous.overlay.serve(&search, Self::answer_browse);
+        search.rendezvous.overlay.serve(&search, Self::answer_rank_private);
         search.rendezvous.overlay.serve(&search, Self::answer_check);
         search.rendezvous.overlay.serve(&search, Self::answer_evaluate);
         search.rendezvous.overlay.serve(&search, Self::answer_fetch);

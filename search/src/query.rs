@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, future::join_all, stream};
+use futures::{
+    FutureExt, StreamExt,
+    future::{join, join_all},
+    stream,
+};
 use netx_rendezvous::Findings;
 use netx_schemas::{
     DocumentId, NodeId,
-    pull::{Evaluate, Hit},
+    pull::{Browse, Evaluate, Hit},
     shard::{Slot, Topic, Wanted},
 };
 use netx_signature::{FilterSignature, Name};
@@ -38,17 +42,22 @@ impl Search {
         after: Option<DocumentId>,
         limit: usize,
     ) -> Result<Page, FilterError> {
-        let wanted = Wanted::DividedBy(FilterSignature::of(&Filter::compile(source, &self.limits)?));
-        let (roots, complete) = self.roots(&wanted).await;
+        let filter = FilterSignature::of(&Filter::compile(source, &self.limits)?);
+        let wanted = Wanted::DividedBy(filter.clone());
+        let ((roots, complete), confidants) = join(self.roots(&wanted), self.confidants()).await;
+        let complete = complete && confidants.complete;
         let (mut page, limit) = (Page { hits: Vec::new(), next: None, complete }, limit.max(1));
         let (mut after, mut count) =
             (after.map(|id| Slot(id.0)), CANDIDATES_MIN.max(limit.saturating_add(1)));
         // One hit more than is wanted shows that there is a next page.
         while page.hits.len() <= limit {
             let mut candidates = Findings::default();
-            let finding: Vec<_> = (roots.iter())
-                .map(|&root| self.rendezvous.find(Topic::Documents(root), wanted.clone(), after, count))
-                .collect();
+            let browse =
+                Browse { filter: filter.clone(), after: after.map(|it| DocumentId(it.0)), limit: count };
+            let find =
+                |&root| self.rendezvous.find(Topic::Documents(root), wanted.clone(), after, count).boxed();
+            let private = confidants.nodes.iter().map(|&node| self.browse(node, &browse).boxed());
+            let finding: Vec<_> = roots.iter().map(find).chain(private).collect();
             let mut found = stream::iter(finding).buffered(SHARDS_AT_ONCE);
             while let Some(findings) = found.next().await {
                 candidates.merge(findings);
@@ -111,6 +120,12 @@ impl Search {
         (hits.into_values().collect(), decided.len() == candidates.len())
     }
 
+    /// A hit without its blocked and revoked publishers, if it has any other.
+    pub(crate) fn unless_shunned(&self, mut hit: Hit) -> Option<Hit> {
+        hit.publishers.retain(|&publisher| !self.node.shuns(publisher));
+        (!hit.publishers.is_empty()).then_some(hit)
+    }
+
     /// One node's hits among ids, which are in order, and those of the ids that it decided.
     async fn evaluate_at(
         &self,
@@ -124,7 +139,8 @@ impl Search {
         while !request.ids.is_empty() && !overlay.is_absent(node) {
             let Ok(outcome) = overlay.call(node, &request).await else { break };
             let looked_at: Vec<_> = request.ids.drain(..outcome.count.clamp(1, request.ids.len())).collect();
-            hits.extend(outcome.hits.into_iter().filter(|hit| looked_at.binary_search(&hit.id).is_ok()));
+            let asked_for = outcome.hits.into_iter().filter(|hit| looked_at.binary_search(&hit.id).is_ok());
+            hits.extend(asked_for.filter_map(|hit| self.unless_shunned(hit)));
             if !outcome.undecided {
                 decided.extend(looked_at);
             }

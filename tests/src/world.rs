@@ -2,6 +2,7 @@
 
 mod disk;
 mod kademlia;
+mod misconduct;
 mod network;
 mod reader;
 mod tap;
@@ -27,7 +28,10 @@ pub use self::{
     network::{NetworkFault, Traffic},
     user::{Failure, Publish, Subscribe},
 };
-use crate::history::{Doc, History, Life, NEVER, Node, Subscription, Time};
+use crate::{
+    MemoryIndex,
+    history::{Doc, History, Life, NEVER, Node, Subscription, Time},
+};
 
 /// What the wall clocks read when a run begins, skew aside: the start of 2026.
 const EPOCH: Duration = Duration::from_secs(1_767_225_600);
@@ -211,7 +215,7 @@ impl World {
         let settings = netx_dissemination::Settings { fanout: self.setup.fanout, ..Default::default() };
         let rendezvous = Rendezvous::start(host, self.setup.settings).expect("the shards load");
         let dissemination = Dissemination::start(&rendezvous, settings).expect("the logs load");
-        let search = Search::start(&dissemination, Arc::new(crate::MemoryIndex::default()));
+        let search = Search::start(&dissemination, [(); 2].map(|()| Arc::new(MemoryIndex::default()) as _));
         self.wires.lock().stations[node].handler = Some(rendezvous.handler());
         self.machines.lock()[node].running = Some(Running { rendezvous, dissemination, search });
         let now = self.now();

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use netx_rendezvous::StoreError;
 use netx_schemas::{NodeId, delivery::SubscriptionId};
-use netx_signature::{FilterSignature, Matcher};
+use netx_signature::{FilterSignature, Matcher, Verdict};
 
 use super::{
     log::{Entry, Log},
@@ -23,6 +23,9 @@ const STEP_BYTES_MAX: usize = 4 << 20;
 pub(super) struct Cohort {
     /// The first publication number that it has not seen.
     next: u64,
+    step_entries: usize,
+    /// A publication on which an appeal has given all its members one verdict.
+    pub(super) ruling: Option<(u64, Option<Verdict>)>,
     pub(super) members: Vec<Newcomer>,
     pub(super) matcher: Matcher<TermId>,
     pub(super) subscriptions: BTreeSet<(NodeId, SubscriptionId)>,
@@ -41,9 +44,7 @@ pub(super) fn enrol(newcomers: Vec<Newcomer>, log: &Log, routed: u64) -> (Vec<Ne
         let cohort =
             cohorts.entry(behind.max(1 << 20).ilog2() / 2).or_insert_with(|| Cohort::starting_at(start));
         cohort.next = cohort.next.min(start);
-        cohort.matcher.insert(newcomer.id, newcomer.filter.clone());
-        cohort.subscriptions.insert((newcomer.id.node, SubscriptionId(newcomer.id.subscription)));
-        cohort.members.push(newcomer);
+        cohort.add(newcomer);
     }
     (current, cohorts.into_values().collect())
 }
@@ -58,7 +59,30 @@ fn first_possible(newcomer: &Newcomer, log: &Log) -> u64 {
 
 impl Cohort {
     pub(super) fn starting_at(next: u64) -> Self {
-        Self { next, ..Self::default() }
+        Self { next, step_entries: STEP_ENTRIES_MAX, ..Self::default() }
+    }
+
+    /// Its steps begin small, since the next document may well stop it again.
+    pub(super) fn after_appeal(number: u64, verdict: Option<Verdict>, members: Vec<Newcomer>) -> Self {
+        let mut cohort =
+            Self { step_entries: 2, ruling: Some((number, verdict)), ..Self::starting_at(number) };
+        members.into_iter().for_each(|member| cohort.add(member));
+        cohort
+    }
+
+    fn add(&mut self, member: Newcomer) {
+        self.matcher.insert(member.id, member.filter.clone());
+        self.subscriptions.insert(member.id.subscriber());
+        self.members.push(member);
+    }
+
+    /// Takes out the members with these ids, which are in order.
+    pub(super) fn remove(&mut self, ids: &[TermId]) -> Vec<Newcomer> {
+        for id in ids {
+            self.matcher.remove(id);
+            self.subscriptions.remove(&id.subscriber());
+        }
+        self.members.extract_if(.., |member| ids.binary_search(&member.id).is_ok()).collect()
     }
 
     /// The next entries up to `through`, and whether they are the last.
@@ -72,7 +96,8 @@ impl Cohort {
             self.next = entry.number() + 1;
             bytes += entry.document.as_ref().map_or(0, |(body, _)| body.len());
             entries.push(entry);
-            if entries.len() == STEP_ENTRIES_MAX || bytes >= STEP_BYTES_MAX {
+            if entries.len() == self.step_entries || bytes >= STEP_BYTES_MAX {
+                self.step_entries = STEP_ENTRIES_MAX.min(2 * self.step_entries);
                 return Ok((entries, false));
             }
         }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use netx_rendezvous::{Batch, CallError, either};
 use netx_schemas::{
     call::Refusal,
-    carry::{Freight, Report},
+    carry::Report,
     delivery::{Load, Reset, Slip},
 };
 use tokio::time::{Instant, sleep, sleep_until};
@@ -102,7 +102,7 @@ impl Outbox {
         let mut trees = Vec::with_capacity(deliveries.len());
         for (slip, load) in deliveries {
             let freight = match link.node == self.overlay.id {
-                true => Freight { load, outline: None },
+                true => self.whole(load),
                 false => self.freight(load),
             };
             let is_chunked = freight.outline.is_some();

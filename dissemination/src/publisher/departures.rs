@@ -47,10 +47,10 @@ impl<'o> Departures<'o> {
         let (at_home, readers): (Vec<_>, _) = readers.into_iter().partition(|it| it.link.node == own);
         if !others.is_empty() {
             let notice = Load { publication: load.publication.clone(), body: None };
-            self.add_forest(Freight { load: notice, outline: None }, others, &board);
+            self.add_forest(self.outbox.whole(notice), others, &board);
         }
         if !at_home.is_empty() {
-            self.add_forest(Freight { load: load.clone(), outline: None }, at_home, &board);
+            self.add_forest(self.outbox.whole(load.clone()), at_home, &board);
         }
         if readers.is_empty() {
             Vec::new()
@@ -101,12 +101,18 @@ impl<'o> Departures<'o> {
 }
 
 impl Outbox {
+    /// A load that travels in one piece.
+    pub(super) fn whole(&self, load: Load) -> Freight {
+        Freight { load, outline: None, loaded_us: self.overlay.clock.now_us() }
+    }
+
     /// A load as it travels to another node.
     pub(super) fn freight(&self, mut load: Load) -> Freight {
         let document = load.publication.as_ref().zip(load.body.as_ref());
-        let outline = document.and_then(|(signed, body)| self.relay.transfers.offer(signed.content.id, body));
+        let outline =
+            document.and_then(|(it, body)| self.relay.transfers.offer(it.content.id, body, &it.content.to));
         load.body.take_if(|_| outline.is_some());
-        Freight { load, outline }
+        Freight { outline, ..self.whole(load) }
     }
 
     /// Arranges nodes below this one. Those whose id is no key are left out.
@@ -122,7 +128,7 @@ impl Outbox {
                 stops.push(stop);
             }
         }
-        let Freight { load, outline } = &freight;
+        let Freight { load, outline, .. } = &freight;
         let order = Order {
             publisher: (own, self.overlay.hints(fanout)),
             audience: &audience,

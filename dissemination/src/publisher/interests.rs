@@ -7,22 +7,36 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use netx_rendezvous::{Arrival, Following, Rendezvous, SIEVE_MAX, Signal, StoreError};
-use netx_schemas::shard::Topic;
+use netx_schemas::{delivery::Readers, shard::Topic};
 use netx_signature::{DocumentSignature, Name, names};
 use parking_lot::Mutex;
 
-use super::log::Log;
+use super::log::{Entry, Log};
 
-/// The records that followers have read and the router has not.
+/// With this much waiting for the router, followers pause.
+const NEWS_BYTES_MAX: usize = 256 << 20;
+
+/// The records that followers have read and the router has not, and their size.
 #[derive(Default)]
 pub(super) struct News {
-    arrivals: Mutex<Vec<Arrival>>,
+    arrivals: Mutex<(Vec<Arrival>, usize)>,
     arrived: Signal,
 }
 
 impl News {
     pub(super) async fn wait(&self) {
-        self.arrived.until(|| !self.arrivals.lock().is_empty()).await;
+        self.arrived.until(|| !self.arrivals.lock().0.is_empty()).await;
+    }
+
+    fn add(&self, page: Vec<Arrival>) -> Result<(), StoreError> {
+        let (arrivals, bytes) = &mut *self.arrivals.lock();
+        if *bytes > NEWS_BYTES_MAX {
+            return Err(StoreError::Failed("profiles come faster than they are stored".into()));
+        }
+        *bytes += page.iter().map(Arrival::bytes).sum::<usize>();
+        arrivals.extend(page);
+        self.arrived.raise();
+        Ok(())
     }
 }
 
@@ -49,8 +63,12 @@ impl Interests {
             sieve: Some(Vec::new()),
         };
         for entry in log.read(0) {
-            if let Some((_, document)) = entry?.document {
-                interests.widen(&names(&document), &DocumentSignature::of(&document));
+            if let Entry { publication, document: Some((_, document)) } = entry? {
+                interests.widen(
+                    &names(&document),
+                    &DocumentSignature::of(&document),
+                    &publication.content.to,
+                );
             }
             if interests.sieve.is_none() {
                 break;
@@ -64,11 +82,12 @@ impl Interests {
     }
 
     /// Follows whatever may match one more document.
-    pub(super) fn widen(&mut self, names: &[Name], signature: &DocumentSignature) {
+    pub(super) fn widen(&mut self, names: &[Name], signature: &DocumentSignature, to: &Readers) {
         let mut resifted = Vec::new();
         if let Some(sieve) = &mut self.sieve {
             sieve.push((names.to_vec(), signature.clone()));
-            let is_full = sieve.len() > SIEVE_MAX;
+            // A sieve shows its documents' values to the holders.
+            let is_full = sieve.len() > SIEVE_MAX || !to.is_public();
             let is_touched = |name: Option<Name>| is_full || name.is_none_or(|name| names.contains(&name));
             let followed = self.following.keys();
             resifted
@@ -89,7 +108,7 @@ impl Interests {
 
     /// Acts on the directory's news, and returns the profiles' news.
     pub(super) fn take_news(&mut self, log: &Log) -> Vec<Arrival> {
-        let mut arrivals = std::mem::take(&mut *self.news.arrivals.lock());
+        let (mut arrivals, _) = std::mem::take(&mut *self.news.arrivals.lock());
         for entry in arrivals.extract_if(.., |arrival| arrival.record.topic == Topic::ProfileDirectory) {
             // A tombstone counts too: the shard may have tombstones that the mirror lacks.
             let name = entry.record.slot.name();
@@ -125,11 +144,7 @@ impl Interests {
             return;
         }
         let news = self.news.clone();
-        let take = move |arrivals| {
-            news.arrivals.lock().extend(arrivals);
-            news.arrived.raise();
-            Ok(())
-        };
+        let take = move |arrivals| news.add(arrivals);
         self.following.insert(topic, self.rendezvous.follow(topic, self.sieve_for(topic), take));
         self.unread.insert(topic);
     }

@@ -9,13 +9,13 @@ use netx_schemas::{
     delivery::{Load, Publication},
 };
 use netx_signature::Name;
-use netx_xpath::{Document, Limits};
+use netx_xpath::{Document, DocumentError, Limits};
 
 use crate::{
     Draft, Library, Settings,
+    change::Change,
     expiry::Expiry,
     keys::{all_rows, counter, key},
-    library::Change,
 };
 
 /// A publication, ready to be matched. A withdrawal has no document.
@@ -100,6 +100,7 @@ impl Log {
             expires_us,
             replaces,
             tree: options.tree,
+            to: options.to,
         };
         change.add((own, &publication), (&draft.bytes, &draft.listing), expires_us)?;
         change.heed(own, &publication)?;
@@ -119,7 +120,7 @@ impl Log {
     /// Removes a document's publications, and logs a notice of that.
     pub(super) fn withdraw(&mut self, id: DocumentId) -> Result<Vec<Entry>, StoreError> {
         let number = self.next_number();
-        let (meta, replaces) = Default::default();
+        let (meta, replaces, to) = Default::default();
         let notice = Publication {
             number,
             id,
@@ -129,6 +130,7 @@ impl Log {
             expires_us: None,
             replaces,
             tree: None,
+            to,
         };
         let signed = self.library.change(|change| {
             change.heed(self.overlay.id, &notice)?;
@@ -151,11 +153,9 @@ impl Log {
 
     /// The publications from a number on, passing over those whose documents are gone.
     pub(super) fn read(&self, from: u64) -> impl Iterator<Item = Result<Entry, StoreError>> {
-        // What was stored was within the limits of its day.
-        let limits = Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..self.settings.limits };
         let entry = move |row: Result<(_, Signed<Publication>), StoreError>| {
             let Load { publication, body } = complete(&self.library, row?.1, true)?;
-            let parsed = |bytes: Bytes| Document::parse(&bytes, &limits).map(|document| (bytes, document));
+            let parsed = |bytes: Bytes| parse_stored(&bytes).map(|document| (bytes, document));
             let document = body.map(parsed).transpose();
             let document =
                 document.map_err(|error| StoreError::Failed(format!("a document is damaged: {error}")))?;
@@ -163,6 +163,14 @@ impl Log {
         };
         self.overlay.store.rows(Table::Log, &[], &key(from)).map(entry).filter_map(Result::transpose)
     }
+}
+
+/// What was stored was within the limits of its day.
+pub(super) fn parse_stored(bytes: &[u8]) -> Result<Document, DocumentError> {
+    Document::parse(
+        bytes,
+        &Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..Limits::default() },
+    )
 }
 
 /// What is to be delivered for a publication: nothing, if it has expired or been withdrawn.

@@ -5,6 +5,7 @@
 //! goes down a tree. Nodes that fall behind together follow in a `convoy`. Each subscribing node also has a
 //! `courier`, which makes up for what the trees miss and falls back on its `mailbox`.
 
+mod appeals;
 mod backfill;
 mod convoy;
 mod courier;

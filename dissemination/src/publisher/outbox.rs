@@ -216,11 +216,13 @@ impl Outbox {
         }
     }
 
-    /// Drops some of the places that are older than the retention period. True if that was all.
+    /// Drops some of the places that are older than the retention period, or for a node that is gone.
+    /// True if that was all.
     pub(super) fn prune(&self, exists: impl Fn(NodeId, SubscriptionId) -> bool) -> Result<bool, StoreError> {
         let oldest_us = self.overlay.clock.now_us().saturating_sub(self.overlay.settings.retention_us());
         let mut is_done = true;
         for link in self.all_links() {
+            let oldest_us = if self.overlay.role(link.node).is_gone() { u64::MAX } else { oldest_us };
             let (floor, durable) = {
                 let state = link.state.lock();
                 (state.ledger.floor.count, state.durable)

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use netx_rendezvous::{Batch, Overlay, StoreError};
+use netx_rendezvous::{Batch, Overlay, StoreError, Usage};
 use netx_schemas::{DocumentId, Table};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -13,6 +13,7 @@ use tokio::{
 
 use super::{
     Reply,
+    appeals::Appeals,
     backfill::{Cohort, enrol},
     dispatch::{self, Dispatch, Waiting},
     interests::Interests,
@@ -25,6 +26,9 @@ use crate::{Draft, PublishError, Settings, dissemination::SWEEP_INTERVAL, keys::
 
 const BATCH_DRAFTS_MAX: usize = 512;
 const BATCH_BYTES_MAX: usize = 1 << 20;
+
+/// More than one document adds to the index.
+const LISTING_BYTES_MAX: u64 = 32 << 10;
 
 /// How long a document waits for shards that it is the first to need. Profiles that come later still get it.
 const READING_WAIT: Duration = Duration::from_millis(500);
@@ -69,6 +73,7 @@ struct Router<'a> {
     mirror: Mirror,
     interests: Interests,
     cohorts: Vec<Cohort>,
+    appeals: Arc<Appeals>,
     /// The live terms have seen every publication up to this number.
     routed: u64,
     /// Those who wait for the next dispatch.
@@ -90,6 +95,7 @@ impl<'a> Router<'a> {
             mirror: Mirror::open(overlay, settings.limits)?,
             interests: Interests::resume(&outbox.library.rendezvous, &log)?,
             cohorts: Vec::new(),
+            appeals: Appeals::new(&outbox.library),
             routed: overlay.store.load(Table::Counters, counter::ROUTED)?.unwrap_or(0),
             waiting: Vec::new(),
             log,
@@ -118,6 +124,7 @@ impl<'a> Router<'a> {
                     biased;
                     Some(request) = queue.recv() => request,
                     () = news.wait() => continue,
+                    () = self.appeals.wait() => continue,
                     () = yield_now(), if !self.cohorts.is_empty() => continue,
                     () = sleep_until(sweep_due) => continue,
                 },
@@ -153,21 +160,28 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
+    fn check_room(&self, drafts: &[Box<Draft>]) -> Result<(), PublishError> {
+        self.overlay.store.check_room(drafts.iter().map(|draft| draft.bytes.len() as u64).sum())?;
+        let listed = drafts.iter().filter(|draft| draft.options.to.is_public()).count() as u64;
+        Ok(self
+            .overlay
+            .accounts
+            .check(self.overlay.id, Usage { profiles: 0, bytes: listed * LISTING_BYTES_MAX })?)
+    }
+
     async fn publish(&mut self, batch: Vec<(Box<Draft>, Reply)>) -> Result<(), StoreError> {
         let (drafts, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-        let refuse = |replies: Vec<Reply>, error: &StoreError| {
-            replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone().into()))));
+        let refuse = |replies: Vec<Reply>, error: PublishError| {
+            replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone()))));
         };
-        if let Err(error) =
-            self.overlay.store.check_room(drafts.iter().map(|draft| draft.bytes.len() as u64).sum())
-        {
-            refuse(replies, &error);
+        if let Err(error) = self.check_room(&drafts) {
+            refuse(replies, error);
             return Ok(());
         }
         let logged = match self.log.publish(&drafts) {
             Ok(logged) => logged,
             Err(error) => {
-                refuse(replies, &error);
+                refuse(replies, error.clone().into());
                 return Err(error);
             }
         };
@@ -177,7 +191,7 @@ impl<'a> Router<'a> {
             let (number, matched) = match logged {
                 Logged::Repeat(number) => (number, audience(self.overlay, id, number)?.values().sum()),
                 Logged::New(publication) => {
-                    self.interests.widen(&names, &listing.signature);
+                    self.interests.widen(&names, &listing.signature, &publication.content.to);
                     let number = publication.content.number;
                     entries.push(Entry { publication: *publication, document: Some((bytes, document)) });
                     (number, 0)
@@ -225,11 +239,12 @@ impl<'a> Router<'a> {
         current.into_iter().try_for_each(|newcomer| self.mirror.serve(newcomer, &mut batch))?;
         self.overlay.store.commit(batch)?;
 
+        let cohorts = cohorts.into_iter().chain(self.appeals.take_decided());
         for mut cohort in std::mem::take(&mut self.cohorts).into_iter().chain(cohorts) {
             let (entries, is_last) = cohort.step(&self.log, self.routed)?;
             let mut batch = Batch::default();
-            let routed = self.routing(Some(&cohort)).route(entries, &mut batch)?;
-            if is_last {
+            let routed = self.routing(Some(&mut cohort)).route(entries, &mut batch)?;
+            if is_last || cohort.members.is_empty() {
                 cohort.members.into_iter().try_for_each(|member| self.mirror.serve(member, &mut batch))?;
             } else {
                 self.cohorts.push(cohort);
@@ -240,8 +255,9 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    fn routing<'b>(&'b self, cohort: Option<&'b Cohort>) -> Routing<'b> {
-        Routing { overlay: self.overlay, mirror: &self.mirror, cohort, work_max: self.work_max }
+    fn routing<'b>(&'b mut self, cohort: Option<&'b mut Cohort>) -> Routing<'b> {
+        let Self { overlay, mirror, appeals, work_max, .. } = self;
+        Routing { overlay, mirror, cohort, appeals, work_max: *work_max }
     }
 
     /// Routes the entries that follow `routed`, up to `through`, to the live terms.
@@ -264,9 +280,7 @@ impl<'a> Router<'a> {
     }
 
     async fn sweep(&mut self, mirror_is_fresh: bool) -> Result<(), StoreError> {
-        if mirror_is_fresh && !self.overlay.is_cut_off() {
-            self.mirror.sweep()?;
-        }
+        self.mirror.sweep(mirror_is_fresh && !self.overlay.is_cut_off())?;
         self.outbox.keep_in_touch_with(&self.mirror.hints);
         while !self.outbox.prune(|node, subscription| self.mirror.has(node, subscription))? {
             yield_now().await;

@@ -1,6 +1,6 @@
 //! Who is owed a publication: those whose filters match it, and those who were sent what it corrects.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use netx_rendezvous::{Batch, Overlay, StoreError};
 use netx_schemas::{
@@ -10,8 +10,8 @@ use netx_schemas::{
 use netx_signature::Verdict;
 use netx_xpath::Context;
 
-use super::{backfill::Cohort, log::Entry, mirror::Mirror};
-use crate::keys::key;
+use super::{appeals::Appeals, backfill::Cohort, log::Entry, mirror::Mirror};
+use crate::{keys::key, quick_look};
 
 /// A row of [`Table::Audiences`]: whom one pass over a publication sent its document to.
 type Audience = Vec<(NodeId, Vec<SubscriptionId>)>;
@@ -26,19 +26,24 @@ pub(super) struct Routed {
 /// One pass over some entries of the log, for the live terms or for a cohort.
 pub(super) struct Routing<'a> {
     pub(super) overlay: &'a Overlay,
-    pub(super) mirror: &'a Mirror,
-    pub(super) cohort: Option<&'a Cohort>,
+    pub(super) mirror: &'a mut Mirror,
+    pub(super) cohort: Option<&'a mut Cohort>,
+    pub(super) appeals: &'a Arc<Appeals>,
     pub(super) work_max: u64,
 }
 
 impl Routing<'_> {
     /// Routes entries, and adds their audiences to a batch.
-    pub(super) fn route(&self, entries: Vec<Entry>, batch: &mut Batch) -> Result<Vec<Routed>, StoreError> {
+    pub(super) fn route(
+        &mut self,
+        entries: Vec<Entry>,
+        batch: &mut Batch,
+    ) -> Result<Vec<Routed>, StoreError> {
         let pass = u64::from_le_bytes(self.overlay.random());
         let mut unwritten: BTreeMap<DocumentId, Audience> = BTreeMap::new();
         let mut routed = Vec::with_capacity(entries.len());
         for entry in entries {
-            let (publication, mut to) = (&entry.publication.content, self.matching(&entry));
+            let (publication, mut to) = (&entry.publication.content, self.matching(&entry, batch)?);
             for corrected in
                 publication.replaces.iter().chain(publication.withdraws.then_some(&publication.id))
             {
@@ -51,6 +56,7 @@ impl Routing<'_> {
                 }
                 self.add_audience(unwritten.get(corrected).map_or(&[], Vec::as_slice), &mut to);
             }
+            to.retain(|&node, _| self.may_read(node, &entry));
             to.values_mut().for_each(tidy);
 
             let readers = to.iter().filter(|(_, addressees)| !addressees.matched.is_empty());
@@ -68,19 +74,46 @@ impl Routing<'_> {
         Ok(routed)
     }
 
-    fn matching(&self, entry: &Entry) -> BTreeMap<NodeId, Addressees> {
-        let mut to: BTreeMap<NodeId, Addressees> = BTreeMap::new();
-        let Some((_, document)) = &entry.document else { return to };
-        let matcher = self.cohort.map_or(&self.mirror.live, |cohort| &cohort.matcher);
-        let context =
-            Context { published_ms: (entry.number() / 1000).cast_signed(), work_max: self.work_max };
-        for (term, verdict) in matcher.matches(document, &context) {
-            let Some(verdict) = self.mirror.owed(term, entry.number(), verdict) else { continue };
+    fn may_read(&self, node: NodeId, entry: &Entry) -> bool {
+        node == self.overlay.id
+            || entry.publication.content.to.admits(node) && !self.overlay.role(node).is_gone()
+    }
+
+    fn matching(
+        &mut self,
+        entry: &Entry,
+        batch: &mut Batch,
+    ) -> Result<BTreeMap<NodeId, Addressees>, StoreError> {
+        let (mut to, mut costly) = (BTreeMap::<NodeId, Addressees>::new(), Vec::new());
+        let (Some((bytes, document)), number) = (&entry.document, entry.number()) else { return Ok(to) };
+        let full = Context { published_ms: (number / 1000).cast_signed(), work_max: self.work_max };
+        let mut context = quick_look(full, bytes);
+        let verdicts = match self.cohort.as_deref() {
+            Some(Cohort { ruling: Some((ruled, verdict)), members, .. }) if *ruled == number => {
+                context = full;
+                members.iter().filter_map(|member| Some((member.id, (*verdict)?))).collect()
+            }
+            Some(cohort) => cohort.matcher.matches(document, &context),
+            None => self.mirror.live.matches(document, &context),
+        };
+        for (term, verdict) in verdicts {
+            let Some(owed) = self.mirror.owed(term, number, verdict) else { continue };
+            if verdict == Verdict::Overrun && context != full {
+                costly.extend(self.may_read(term.node, entry).then_some(term));
+                continue;
+            }
             let Addressees { matched, overrun } = to.entry(term.node).or_default();
-            (if verdict == Verdict::Match { matched } else { overrun })
-                .push(SubscriptionId(term.subscription));
+            (if owed == Verdict::Match { matched } else { overrun }).push(SubscriptionId(term.subscription));
         }
-        to
+        if !costly.is_empty() {
+            let suspend = |&term| self.mirror.suspend(term, number, batch).transpose();
+            let terms = match &mut self.cohort {
+                Some(cohort) => cohort.remove(&costly),
+                None => costly.iter().filter_map(suspend).collect::<Result<_, _>>()?,
+            };
+            self.appeals.lodge(number, full, terms);
+        }
+        Ok(to)
     }
 
     /// A node whose subscriptions are gone is still told, without the document, since it may keep the original.
@@ -90,8 +123,10 @@ impl Routing<'_> {
         to: &mut BTreeMap<NodeId, Addressees>,
     ) {
         for &(node, ref subscriptions) in audience {
-            let concerns =
-                |id: &&_| self.cohort.is_none_or(|cohort| cohort.subscriptions.contains(&(node, **id)));
+            let concerns = |id: &&_| match &self.cohort {
+                Some(cohort) => cohort.subscriptions.contains(&(node, **id)),
+                None => !self.mirror.lagging.contains(&(node, **id)),
+            };
             for &subscription in subscriptions.iter().filter(concerns) {
                 let matched = &mut to.entry(node).or_default().matched;
                 matched.extend(self.mirror.has(node, subscription).then_some(subscription));

@@ -1,6 +1,6 @@
 //! Taking in one publisher's deliveries, in the order of their positions.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use netx_rendezvous::StoreError;
 use netx_schemas::{
@@ -14,7 +14,7 @@ use super::{
     Inbox,
     journal::{About, Happening, Journal, Received},
 };
-use crate::{keys::key, library::Listing};
+use crate::{keys::key, library::Listing, quick_look};
 
 /// A delivery that has overtaken another on a different tree waits this long. After that it is sent again.
 const OVERTAKING_WAIT: Duration = Duration::from_secs(2);
@@ -111,7 +111,8 @@ impl Inbox {
             return Ok(());
         }
         self.overlay.store.check_room(vetted.iter().map(|it| it.delivery.load.bytes() as u64).sum())?;
-        self.write(|journal| {
+        let unwanted = self.write(|journal| {
+            let mut unwanted = 0;
             for vetted in &vetted {
                 let (slip, source) = (&vetted.delivery.slip, journal.source(sender.node));
                 match turn {
@@ -119,16 +120,38 @@ impl Inbox {
                     Turn::Kept => continue,
                     Turn::Ignored => {}
                 }
+                if self.is_unwanted(vetted)? {
+                    source.unwanted += 1;
+                    // A blocked publisher may be keeping to the protocol, and is not told.
+                    unwanted += u32::from(!source.is_blocked);
+                }
                 if let Some(signed) = &vetted.delivery.load.publication {
                     self.record(journal, sender, &signed.content, vetted)?;
                 }
             }
-            Ok(())
-        })
+            Ok(unwanted)
+        })?;
+        if unwanted > 0 {
+            self.charge(sender.node, unwanted);
+        }
+        Ok(())
+    }
+
+    /// What was meant for a subscription that has since been removed is not held against its publisher.
+    fn is_unwanted(&self, Vetted { delivery, matched, .. }: &Vetted<'_>) -> Result<bool, StoreError> {
+        if delivery.load.body.is_none() || !matched.is_empty() {
+            return Ok(false);
+        }
+        for &id in &delivery.slip.addressees.matched {
+            if self.overlay.store.get(Table::Former, &key(id))?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Leaves out the subscriptions that a document plainly does not match. In doubt, the publisher's word
-    /// stands: its limits may be wider, and whom a correction is for, only it knows.
+    /// stands: it has spent more work, and whom a correction is for, only it knows.
     fn vet<'d>(&self, publisher: NodeId, delivery: &'d Delivery) -> Vetted<'d> {
         let mut vetted =
             Vetted { delivery, matched: delivery.slip.addressees.matched.clone(), listing: None };
@@ -138,13 +161,19 @@ impl Inbox {
         }
         let mut addressed: Vec<_> = {
             let registry = self.registry.lock();
-            let known = vetted.matched.iter().filter_map(|id| registry.subscriptions.get_key_value(id));
-            known.map(|(&id, subscription)| (id, subscription.filters.clone(), subscription.keep)).collect()
+            let named = BTreeSet::from_iter(&vetted.matched).into_iter();
+            let known = named.filter_map(|id| registry.subscriptions.get_key_value(id));
+            let willing = known.filter(|(_, subscription)| registry.accepts(subscription, publisher));
+            willing.map(|(&id, subscription)| (id, subscription.filters.clone(), subscription.keep)).collect()
         };
+        if addressed.is_empty() {
+            return Vetted { matched: Vec::new(), ..vetted };
+        }
         match Document::parse(body, &self.settings.limits) {
             Ok(document) => {
                 let published_ms = (signed.content.number / 1000).cast_signed();
-                let context = Context { published_ms, work_max: self.settings.limits.work_max };
+                let context =
+                    quick_look(Context { published_ms, work_max: self.settings.limits.work_max }, body);
                 let may_match = |filter: &Filter| filter.matches(&document, &context).unwrap_or(true);
                 if signed.content.replaces.is_empty() {
                     addressed.retain(|(_, filters, _)| {

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Inbox, Registry, Source};
 use crate::{
+    change::Change,
     keys::{Key, counter, key},
-    library::Change,
 };
 
 /// A row of [`Table::Progress`].
@@ -71,6 +71,15 @@ const SEEN_DOCUMENT: &[u8] = b"d";
 const SEEN_WITHDRAWAL: &[u8] = b"w";
 
 impl Happening {
+    fn publisher(&self) -> Option<NodeId> {
+        match *self {
+            Self::Document { about, .. } | Self::Withdrawn(about) | Self::Overrun(about) => {
+                Some(about.publisher)
+            }
+            Self::Gap(publisher, _) => publisher,
+        }
+    }
+
     /// The publication, and the row of [`Table::Seen`] that keeps this from happening twice.
     pub(super) fn seen(&self, subscription: SubscriptionId) -> Option<(About, Key)> {
         let (kind, about): (&[u8], _) = match *self {
@@ -120,13 +129,17 @@ impl Journal<'_, '_, '_> {
         Ok(next)
     }
 
-    /// Adds an event, unless the subscription is gone or has had it. True if it did.
+    /// Adds an event, unless the subscription is gone, has had it, or does not accept its publisher.
+    /// True if it did.
     pub(super) fn append(
         &mut self,
         id: SubscriptionId,
         mut happening: Happening,
     ) -> Result<bool, StoreError> {
         let Some(subscription) = self.registry.subscriptions.get(&id) else { return Ok(false) };
+        if happening.publisher().is_some_and(|publisher| !self.registry.accepts(subscription, publisher)) {
+            return Ok(false);
+        }
         let rows = &mut *self.change.rows;
         if let Some((about, seen)) = happening.seen(id) {
             let marks = key(id).and(about.publisher);

@@ -24,6 +24,11 @@ use crate::reception::is_genuine;
 /// What is missing before a parcel gets this long to come, from a holder or the publisher.
 const HOLE_WAIT: Duration = Duration::from_secs(5);
 
+/// A parcel's age is its holder's word. One that it makes expired waits this long for the other holders'.
+const SECOND_OPINION_WAIT: Duration = Duration::from_secs(2);
+
+const PAGES_QUEUED_MAX: usize = 16;
+
 const TICK: Duration = Duration::from_millis(500);
 
 /// What one publisher has left, and this node has not dealt with.
@@ -43,11 +48,9 @@ impl Inbox {
             !registry.subscriptions.is_empty() || !registry.sources.is_empty()
         };
         self.advanced.until(expects_mail).await;
-        // The holders' quotas bound this queue.
-        let (post, mut arrivals) = mpsc::unbounded_channel();
+        let (post, mut arrivals) = mpsc::channel(PAGES_QUEUED_MAX);
         let _following = self.library.rendezvous.follow(Topic::Mailbox(self.overlay.id), None, move |page| {
-            drop(post.send(page));
-            Ok(())
+            post.try_send(page).map_err(|_| StoreError::Failed("mail comes faster than it is stored".into()))
         });
         let mut versions: BTreeMap<(NodeId, Slot), (u64, u64)> = BTreeMap::new();
         let mut piles: BTreeMap<NodeId, Pile> = BTreeMap::new();
@@ -66,6 +69,10 @@ impl Inbox {
                     let ends_us = arrival.born.latest_us.saturating_add(self.overlay.settings.retention_us());
                     versions.insert(slot, (version, ends_us));
                     self.sort(arrival, &mut piles);
+                } else if let Some((first, _)) =
+                    piles.get_mut(&slot.0).and_then(|it| it.parcels.get_mut(&slot.1))
+                {
+                    first.born = first.born.or(arrival.born);
                 }
             }
             for (&publisher, pile) in &mut piles {
@@ -81,8 +88,12 @@ impl Inbox {
         let (parcels, note, position, stirred) = (BTreeMap::new(), None, Position::default(), Instant::now());
         let pile = piles.entry(arrival.author).or_insert(Pile { parcels, note, position, stirred });
         if arrival.record.slot != Slot::MAILBOX_NOTE {
-            pile.stirred = stirred;
-            pile.parcels.insert(arrival.record.slot, (arrival, 0));
+            // Each holder allows one quota. What is dropped here still comes from the publisher.
+            let bytes: usize = pile.parcels.values().map(|(parcel, _)| parcel.bytes()).sum();
+            if bytes as u64 / 4 <= self.overlay.settings.mailbox_bytes_max {
+                pile.stirred = stirred;
+                pile.parcels.insert(arrival.record.slot, (arrival, 0));
+            }
         } else if let Some(Parcel::Note { through, subscriptions }) = self.open(&arrival) {
             pile.note = Some((through, subscriptions));
         }
@@ -109,6 +120,13 @@ impl Inbox {
             let position = self.position(publisher);
             if !is_had(position) && *follows <= position.count {
                 let Some((sender, deliveries)) = self.unwrap(arrival) else { continue };
+                let mut ends_us =
+                    deliveries.iter().filter_map(|it| it.load.publication.as_ref()?.content.expires_us);
+                if pile.stirred.elapsed() < SECOND_OPINION_WAIT
+                    && ends_us.any(|end_us| end_us <= sender.clock_us)
+                {
+                    break;
+                }
                 *follows = deliveries.first().map_or(0, |first| first.slip.previous().count);
                 self.take_in(sender, &deliveries, Turn::Kept)?;
                 if *follows <= position.count && !is_had(self.position(publisher)) {

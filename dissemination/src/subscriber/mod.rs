@@ -10,10 +10,11 @@ mod journal;
 mod mailbox;
 mod profiles;
 mod retention;
+mod senders;
 mod subscriptions;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::AtomicU64},
 };
 
@@ -25,10 +26,12 @@ use netx_schemas::{
 use netx_xpath::Filter;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 pub(crate) use self::intake::Delivery;
 pub use self::{
     events::{Event, EventKind},
+    senders::Conduct,
     subscriptions::{SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo},
 };
 use self::{journal::Progress, profiles::Definition};
@@ -41,6 +44,8 @@ use crate::{
 struct Subscription {
     /// Of its present term and its recent ones. None if this node's limits now refuse one of them.
     filters: Option<Arc<[Filter]>>,
+    /// The only publishers that it accepts, if it names any.
+    from: BTreeSet<NodeId>,
     distinct: bool,
     keep: bool,
     progress: Progress,
@@ -56,6 +61,8 @@ struct Source {
     /// A gap has been reported for the deliveries missing up to this count.
     gap_reported: u64,
     heard_us: u64,
+    unwanted: u64,
+    is_blocked: bool,
 }
 
 #[derive(Default)]
@@ -73,6 +80,11 @@ impl Registry {
         Ok((*id, &self.subscriptions[id]))
     }
 
+    fn accepts(&self, subscription: &Subscription, publisher: NodeId) -> bool {
+        (subscription.from.is_empty() || subscription.from.contains(&publisher))
+            && !self.source(publisher).is_blocked
+    }
+
     fn source(&self, publisher: NodeId) -> Source {
         self.sources.get(&publisher).copied().unwrap_or_default()
     }
@@ -88,12 +100,14 @@ pub(crate) struct Inbox {
     registry: Mutex<Registry>,
     /// Raised when a position moves or a subscription is made.
     advanced: Signal,
+    /// When time will have paid for each publisher's unwanted documents.
+    debts: Mutex<BTreeMap<NodeId, Instant>>,
 }
 
 impl Inbox {
     pub(crate) fn start(library: &Arc<Library>, settings: Settings) -> Result<Arc<Self>, StoreError> {
         let overlay = library.rendezvous.overlay.clone();
-        let (documents_received, registry, advanced) = Default::default();
+        let (documents_received, registry, advanced, debts) = Default::default();
         let inbox = Arc::new(Self {
             documents_received,
             overlay,
@@ -101,6 +115,7 @@ impl Inbox {
             settings,
             registry,
             advanced,
+            debts,
         });
         inbox.load()?;
         inbox.report_absence(false)?;

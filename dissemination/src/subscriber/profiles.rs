@@ -3,11 +3,14 @@
 //! A term is one filter and the span of time that it answers for. Replacing a filter ends one term and
 //! begins the next in one transaction, so a publisher that hears of it late still knows which applied when.
 
-use netx_rendezvous::{Rendezvous, StoreError, Transaction};
+use std::collections::BTreeSet;
+
+use netx_rendezvous::{Rendezvous, StoreError, Transaction, Usage};
 use netx_schemas::{
-    Table,
+    NodeId, Table,
     delivery::{SubscriptionId, Terms},
     encode,
+    envelope::Envelope,
     shard::{Prefix, Profile, Record, Slot, Topic},
 };
 use netx_signature::{FilterSignature, Name};
@@ -36,19 +39,28 @@ pub(super) struct Term {
     /// Random, so that a node restored from a backup repeats none.
     number: u64,
     pub(super) filter: FilterSource,
+    /// The publishers that it is sealed to, if any.
+    from: BTreeSet<NodeId>,
     /// Zero for all that is stored.
     began_us: u64,
     anchors: Vec<(Option<Name>, FilterSignature)>,
 }
 
 impl Term {
-    pub(super) fn new(number: u64, source: FilterSource, filter: &Filter) -> Self {
+    pub(super) fn new(number: u64, options: &SubscribeOptions, filter: &Filter) -> Self {
         let signature = FilterSignature::of(filter);
         let mut anchors = signature.by_anchor_name();
         if anchors.len() > ANCHOR_NAMES_MAX {
             anchors = vec![(None, signature)];
         }
-        Self { number, filter: source, began_us: 0, anchors }
+        Self { number, filter: options.filter.clone(), from: options.from.clone(), began_us: 0, anchors }
+    }
+
+    /// Adds what its records count for in a quota, at most.
+    pub(super) fn added_to(&self, usage: Usage) -> Usage {
+        let (records, each) =
+            (self.anchors.len() as u64, 2 * encode(self).len() + 1200 + 80 * self.from.len());
+        Usage { profiles: usage.profiles + records, bytes: usage.bytes + records * each as u64 }
     }
 
     pub(super) fn beginning(self, began_us: u64) -> Self {
@@ -127,8 +139,13 @@ impl Announcer<'_, '_> {
             0 => u64::MAX,
             began_us => self.rendezvous.overlay.clock.now_us().saturating_sub(began_us),
         };
-        let hints = self.rendezvous.overlay.hints(self.fanout);
-        let terms = encode(&Terms { filter: term.filter.clone(), reach_back_us, ended, hints });
+        let (overlay, filter) = (&self.rendezvous.overlay, term.filter.clone());
+        let terms = encode(&Terms { filter, reach_back_us, ended, hints: overlay.hints(self.fanout) });
+        let publishers = term.from.iter().filter_map(|&publisher| overlay.pair_key(publisher));
+        let terms = match term.from.is_empty() {
+            true => Envelope::Open(terms),
+            false => Envelope::seal(&terms, overlay.random(), publishers),
+        };
         let record = |(name, signature): &(_, FilterSignature)| {
             let profile = Profile { signature: signature.clone(), terms: terms.clone() };
             (*name, Prefix::common(&signature.places()), Slot::from_pair(id.0, term.number), encode(&profile))

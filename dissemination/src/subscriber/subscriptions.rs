@@ -1,11 +1,16 @@
 //! Making, replacing, listing and removing subscriptions.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use netx_rendezvous::{Standing, StoreError, micros};
+use netx_rendezvous::{QuotaError, Standing, StoreError, Usage, micros};
 use netx_schemas::{
     NodeId, Table,
     delivery::SubscriptionId,
+    envelope::Envelope,
     shard::{Prefix, Slot, Topic},
 };
 use netx_xpath::{Filter, FilterError, FilterSource};
@@ -17,7 +22,7 @@ use super::{
     journal::Progress,
     profiles::{Announcer, Definition, Term},
 };
-use crate::{Dissemination, keys::key};
+use crate::{Dissemination, expiry::Expiry, keys::key};
 
 const NAME_BYTES_MAX: usize = 255;
 
@@ -29,6 +34,8 @@ const GRANTED_AT_ONCE: usize = 256;
 pub struct SubscribeOptions {
     /// Which documents.
     pub filter: FilterSource,
+    /// The only publishers that it accepts, and that can read its filter, if it names any.
+    pub from: BTreeSet<NodeId>,
     /// Also those already stored that are no older than this. [`Duration::MAX`] is all of them.
     pub since: Option<Duration>,
     /// Leaves out bytes that it has had within the retention period.
@@ -41,7 +48,14 @@ pub struct SubscribeOptions {
 
 impl<F: Into<FilterSource>> From<F> for SubscribeOptions {
     fn from(filter: F) -> Self {
-        Self { filter: filter.into(), since: None, distinct: false, keep: false, ephemeral: false }
+        Self {
+            filter: filter.into(),
+            from: BTreeSet::new(),
+            since: None,
+            distinct: false,
+            keep: false,
+            ephemeral: false,
+        }
     }
 }
 
@@ -68,6 +82,12 @@ pub enum SubscriptionError {
     /// It cannot have this name.
     #[error("a subscription's name has 1 to {NAME_BYTES_MAX} bytes and no control character")]
     BadName,
+    /// It names too many publishers.
+    #[error("a subscription is past the limit of {} publishers", Envelope::READERS_MAX)]
+    TooManyPublishers,
+    /// This node has all that a member may.
+    #[error(transparent)]
+    Quota(#[from] QuotaError),
     /// An event was acknowledged that has not happened.
     #[error("there is no event {seq}: the last is {last}")]
     NoSuchEvent {
@@ -116,11 +136,12 @@ impl Registry {
         progress: Progress,
     ) {
         self.names.insert(definition.name.clone(), definition.id);
-        let (readable, changed) = (progress.last_seq, Arc::default());
-        let fresh = Subscription { filters: None, distinct: false, keep: false, progress, readable, changed };
+        let (readable, changed, from) = (progress.last_seq, Arc::default(), BTreeSet::new());
+        let fresh =
+            Subscription { filters: None, from, distinct: false, keep: false, progress, readable, changed };
         let subscription = self.subscriptions.entry(definition.id).or_insert(fresh);
         (subscription.distinct, subscription.keep) = (definition.options.distinct, definition.options.keep);
-        subscription.filters = filters;
+        (subscription.filters, subscription.from) = (filters, definition.options.from.clone());
     }
 }
 
@@ -137,12 +158,27 @@ impl Inbox {
         definition.terms().map(|term| Filter::compile(&term.filter, &self.settings.limits).ok()).collect()
     }
 
-    fn wish(&self, name: String, options: SubscribeOptions) -> Result<Wish, SubscriptionError> {
+    /// `growth` is what the wishes before this one, which are still to be granted, add to the index.
+    fn wish(
+        &self,
+        name: String,
+        options: SubscribeOptions,
+        growth: &mut Usage,
+    ) -> Result<Wish, SubscriptionError> {
         if !(1..=NAME_BYTES_MAX).contains(&name.len()) || name.chars().any(char::is_control) {
             return Err(SubscriptionError::BadName);
         }
+        if options.from.len() > Envelope::READERS_MAX {
+            return Err(SubscriptionError::TooManyPublishers);
+        }
         let filter = Filter::compile(&options.filter, &self.settings.limits)?;
-        let term = Term::new(u64::from_le_bytes(self.overlay.random()), options.filter.clone(), &filter);
+        let term = Term::new(u64::from_le_bytes(self.overlay.random()), &options, &filter);
+        let grown = term.added_to(*growth);
+        match self.overlay.accounts.check(self.overlay.id, grown) {
+            Ok(()) => *growth = grown,
+            Err(_) if self.named(&self.registry.lock(), &name).is_ok_and(|it| it.options == options) => {}
+            Err(past) => return Err(past.into()),
+        }
         Ok(Wish { name, options, filter, term })
     }
 
@@ -188,7 +224,10 @@ impl Inbox {
             Some(same) if same.options == options => return Ok((Subscribed::Unchanged, same)),
             Some(mut definition) => {
                 let replays = options.since.is_some() && options.since != definition.options.since;
-                if replays || options.filter != definition.options.filter {
+                if replays
+                    || (&options.filter, &options.from)
+                        != (&definition.options.filter, &definition.options.from)
+                {
                     announcer.end(definition.id, &definition.current);
                     announcer.begin(definition.id, &term)?;
                     let oldest_us = now_us.saturating_sub(self.overlay.settings.retention_us());
@@ -218,6 +257,9 @@ impl Inbox {
             announcer.rows.delete(Table::Subscriptions, key(id));
             announcer.rows.delete(Table::Progress, key(id));
             announcer.rows.put(Table::Removed, key(id), &id);
+            announcer.rows.put(Table::Former, key(id), &());
+            let due_us = self.overlay.clock.now_us().saturating_add(self.overlay.settings.retention_us());
+            Expiry::Former(id).schedule(announcer.rows, due_us);
             Ok(())
         })?;
         registry.names.remove(&definition.name);
@@ -265,8 +307,9 @@ impl Dissemination {
             if !results.is_empty() {
                 yield_now().await;
             }
-            let mut wishes = Vec::new();
-            let check = |(name, options)| inbox.wish(name, options).map(|wish| wishes.push(wish));
+            let (mut wishes, mut growth) = (Vec::new(), Usage::default());
+            let check =
+                |(name, options)| inbox.wish(name, options, &mut growth).map(|wish| wishes.push(wish));
             let checks: Vec<_> = requests.by_ref().take(GRANTED_AT_ONCE).map(check).collect();
             let (outcomes, definitions) = inbox.grant(wishes)?;
             slots.extend(definitions.iter().flat_map(Definition::slots));
@@ -307,6 +350,9 @@ impl Dissemination {
             publishers: registry
                 .sources
                 .iter()
+                .filter(|&(&publisher, source)| {
+                    source.heard_us > 0 && registry.accepts(subscription, publisher)
+                })
                 .map(|(&publisher, source)| (publisher, source.heard_us))
                 .collect(),
         })

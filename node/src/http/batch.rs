@@ -1,7 +1,13 @@
 //! Publishing many documents in one request. Each is a line of JSON and then its bytes, which need no
 //! escaping. Results go back as JSON lines while the request is still being read.
 
-use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     body::{Body, BodyDataStream},
@@ -23,8 +29,9 @@ use super::{
     request::{NoParameters, STALL_MAX, bad_request, discard},
 };
 use crate::{
-    DocumentId, Error, ErrorCode, Publication, Tree, period,
+    DocumentId, Error, ErrorCode, NodeId, Publication, Tree, period,
     publish::{CHUNK_BYTES, Chunk, weight},
+    subscribe::some_nodes,
 };
 
 /// Enough for the largest options, with every character escaped.
@@ -43,6 +50,8 @@ struct Heading {
     ttl: Option<Duration>,
     #[serde(default)]
     replaces: Vec<DocumentId>,
+    #[serde(default, deserialize_with = "some_nodes")]
+    to: BTreeSet<NodeId>,
     tree: Option<Tree>,
     idempotency_key: Option<String>,
 }
@@ -207,14 +216,14 @@ impl Upload {
             return Ok(None);
         };
         self.count += 1;
-        let Heading { length, meta, source, ttl, replaces, tree, idempotency_key } = heading;
+        let Heading { length, meta, source, ttl, replaces, to, tree, idempotency_key } = heading;
         Ok(Some(if length > bytes_max {
             self.unwanted = length;
             let complaint = format!("the document is past the limit of {bytes_max} bytes");
             Err(Error::new(ErrorCode::LimitExceeded, complaint))
         } else {
             let bytes = self.buffer.split_to(length).freeze();
-            Ok(Publication { bytes, meta, source, ttl, replaces, tree, idempotency_key })
+            Ok(Publication { bytes, meta, source, ttl, replaces, to, tree, idempotency_key })
         }))
     }
 

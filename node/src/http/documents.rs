@@ -35,13 +35,14 @@ fn with_options(publication: Publication, options: &[(String, String)]) -> Resul
         let bad = |cause: &dyn std::fmt::Display| bad_request(format!("in the parameter {name:?}: {cause}"));
         match (name.as_str(), name.strip_prefix("meta.")) {
             ("replaces", _) => Ok(publication.replaces(value.parse().map_err(|cause| bad(&cause))?)),
+            ("to", _) => Ok(publication.only_to(value.parse().map_err(|cause| bad(&cause))?)),
             _ if !seen.insert(name) => Err(bad(&"it is given twice")),
             ("ttl", _) => Ok(publication.ttl(period::parse(value).map_err(|cause| bad(&cause))?)),
             ("tree", _) => Ok(publication.tree(value.parse().map_err(|cause| bad(&cause))?)),
             ("source", _) => Ok(publication.source(value)),
             (_, Some(key)) => Ok(publication.meta(key, value)),
             _ => Err(bad_request(format!(
-                "unknown parameter {name:?}, expected meta.KEY, ttl, replaces, tree or source"
+                "unknown parameter {name:?}, expected meta.KEY, ttl, replaces, to, tree or source"
             ))),
         }
     })

@@ -2,20 +2,20 @@
 //!
 //! It serves words that are too common to list, very long queries, and a holder that fails in mid-search.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use netx_rendezvous::StoreError;
 use netx_schemas::{
-    NodeId,
+    DocumentId, NodeId,
     call::Refusal,
-    words::{Best, Method, Rank, Ranking, Scale, Scored, Step, Stretch},
+    words::{Best, Method, Rank, Ranking, Scale, Step, Stretch},
 };
 use netx_xpath::words::Query;
 use tokio::time::Instant;
 
 use super::{
-    Duty, Peers, Words,
+    Duty, Merger, Peers, Words,
     combine::wire_bytes,
     holder::CALLS_AT_ONCE,
     plan::Plan,
@@ -24,29 +24,18 @@ use super::{
 
 impl<P: Peers> Words<P> {
     pub(super) async fn ask_everyone(&self, query: &Query, mut stretch: Stretch, explain: bool) -> Ranking {
-        let mut complete = self.read_roster(Instant::now()).await;
+        let complete = self.read_roster(Instant::now()).await;
         let publishers: Vec<_> = self.lists.lock().publishers.keys().copied().collect();
-        let ((estimates, sizes), totals) = (self.estimates(query), self.popularity.lock().totals());
-        for (scale, &size) in stretch.scales.iter_mut().zip(&sizes) {
-            scale.get_or_insert(score::scale(size, totals));
-        }
-        let (count, rank) = (stretch.count as usize, &Rank(stretch));
+        let (estimates, sizes) = self.estimates(query);
+        self.fill_scales(query, &mut stretch.scales);
+        let ranking = Ranking { complete, scales: stretch.scales.clone(), ..Ranking::default() };
+        let (mut merger, rank, mut bytes) = (Merger::new(ranking, stretch.count as usize), &Rank(stretch), 0);
         let asking = stream::iter(publishers).map(|id| async move { (id, self.peers.call(id, rank).await) });
         let mut answers = asking.buffer_unordered(CALLS_AT_ONCE);
-        let (mut best, mut more, mut bytes) = (BTreeMap::<Scored, Vec<NodeId>>::new(), false, 0);
         while let Some((publisher, answer)) = answers.next().await {
-            complete &= answer.as_ref().is_ok_and(|answer| !answer.is_behind);
-            let Ok(answer) = answer else { continue };
-            bytes += if explain && publisher != self.peers.id() { wire_bytes(rank, &answer) } else { 0 };
-            more |= answer.more;
-            for candidate in answer.candidates {
-                best.entry(candidate).or_default().push(publisher);
-                more |= best.len() > count && best.pop_last().is_some();
-            }
-        }
-        let mut owners: BTreeMap<NodeId, Vec<u32>> = BTreeMap::new();
-        for (publishers, place) in best.values().zip(0..) {
-            publishers.iter().for_each(|&publisher| owners.entry(publisher).or_default().push(place));
+            let measured = answer.as_ref().ok().filter(|_| explain && publisher != self.peers.id());
+            bytes += measured.map_or(0, |answer| wire_bytes(rank, answer));
+            merger.add(publisher, answer.ok());
         }
         let step = |word: usize| Step {
             word: word as u32,
@@ -58,29 +47,41 @@ impl<P: Peers> Words<P> {
             filter_bits: 0,
             bytes: std::mem::take(&mut bytes),
         };
-        Ranking {
-            candidates: best.into_keys().collect(),
-            owners: owners.into_iter().collect(),
-            more,
-            complete,
-            scales: rank.0.scales.clone(),
-            steps: (0..if explain { sizes.len() } else { 0 }).map(step).collect(),
+        Ranking { steps: (0..if explain { sizes.len() } else { 0 }).map(step).collect(), ..merger.finish() }
+    }
+
+    /// Gives the words that have no scale one from gossip.
+    pub(crate) fn fill_scales(&self, query: &Query, scales: &mut Vec<Option<Scale>>) {
+        let ((_, sizes), totals) = (self.estimates(query), self.popularity.lock().totals());
+        scales.resize(sizes.len(), None);
+        for (scale, size) in scales.iter_mut().zip(sizes) {
+            scale.get_or_insert(score::scale(size, totals));
         }
     }
 
     pub(super) async fn answer_rank(
         self: Arc<Self>,
         _: NodeId,
-        Rank(mut stretch): Rank,
+        Rank(stretch): Rank,
+    ) -> Result<Best, Refusal> {
+        self.join_gossip();
+        self.rank_here(stretch, |_| Ok(true)).await
+    }
+
+    /// Ranks those of this index's documents that the asker may see.
+    pub(crate) async fn rank_here(
+        self: &Arc<Self>,
+        mut stretch: Stretch,
+        may_see: impl Fn(DocumentId) -> Result<bool, StoreError> + Send + 'static,
     ) -> Result<Best, Refusal> {
         let query = self.read_stretch(&mut stretch).map_err(|error| Refusal::Invalid(error.to_string()))?;
         let scales: Option<Vec<_>> = stretch.scales.iter().copied().collect();
         let scales = scales.ok_or_else(|| Refusal::Invalid("a word has no scale".into()))?;
-        self.join_gossip();
         let is_behind = !self.backlog.catch_up().await;
         let ranking = self.offload(Duty::Reading, move |words| {
-            let set = words.evaluate_here(&Plan::of(&query), &query, &scales)?;
-            Ok(score::best(set, stretch.after, stretch.count as usize))
+            let set = words.evaluate_here(&Plan::of(&query), &query, &scales)?.into_iter();
+            let seen = set.filter_map(|it| may_see(it.id).map(|may| may.then_some(it)).transpose());
+            Ok(score::best(seen.collect::<Result<_, _>>()?, stretch.after, stretch.count as usize))
         });
         let (candidates, more) = ranking.await?;
         Ok(Best { candidates, more, is_behind })

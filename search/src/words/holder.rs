@@ -139,7 +139,7 @@ impl<P: Peers> Words<P> {
         };
         let (roster, complete) = self.peers.roster(Role::Publisher).await;
         let mut lists = self.lists.lock();
-        lists.set_roster(&roster, complete);
+        lists.set_roster(&roster, complete, |node| self.peers.is_gone(node));
         lists.audits.roster = complete.then_some((began, if is_healed { returns } else { 0 }));
         complete
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use netx_dissemination::Library;
+use netx_dissemination::{Catalogue, Library};
 use netx_rendezvous::StoreError;
 use netx_schemas::{
     DocumentId,
@@ -27,17 +27,20 @@ pub trait Documents: Send + Sync + 'static {
     fn listed_bytes(&self, id: DocumentId) -> Result<Option<Bytes>>;
 }
 
-impl Documents for Library {
+/// One catalogue of a library.
+pub(crate) struct Listed(pub(crate) Arc<Library>, pub(crate) Catalogue);
+
+impl Documents for Listed {
     fn ids(&self) -> Result<Vec<DocumentId>> {
-        self.listed_ids()
+        self.0.listed_ids(self.1)
     }
 
     fn is_listed(&self, id: DocumentId) -> Result<bool> {
-        self.is_listed(id)
+        self.0.is_listed(self.1, id)
     }
 
     fn listed_bytes(&self, id: DocumentId) -> Result<Option<Bytes>> {
-        self.listed_bytes(id)
+        self.0.listed_bytes(self.1, id)
     }
 }
 

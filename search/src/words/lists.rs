@@ -173,7 +173,7 @@ impl Lists {
     }
 
     /// Takes in a reading of the roster, which is in order.
-    pub(super) fn set_roster(&mut self, roster: &[NodeId], complete: bool) {
+    pub(super) fn set_roster(&mut self, roster: &[NodeId], complete: bool, is_gone: impl Fn(NodeId) -> bool) {
         roster.iter().for_each(|&id| _ = self.admit(id));
         let mut departed = Vec::new();
         for (id, &place) in self.publishers.iter().filter(|_| complete) {
@@ -182,6 +182,7 @@ impl Lists {
                 source.unlisted_since = None;
             } else if source.unlisted_since.get_or_insert_with(Instant::now).elapsed() > UNLISTED_WAIT
                 || (source.epoch.is_some() && source.totals.documents == 0)
+                || is_gone(*id)
             {
                 departed.push((*id, place));
             }

@@ -19,6 +19,7 @@ mod index;
 mod indexer;
 mod list;
 mod lists;
+mod merge;
 mod peers;
 mod plan;
 pub mod prints;
@@ -35,6 +36,7 @@ use netx_xpath::Limits;
 use parking_lot::Mutex;
 
 use self::{backlog::Backlog, feeds::Feeds, gossip::Popularity, lists::Lists};
+pub(crate) use self::{index::Listed, merge::Merger, ranking::COUNT_MAX};
 pub use self::{
     index::{Documents, Duty, TextIndex},
     peers::{Peers, Role},
@@ -107,8 +109,12 @@ impl<P: Peers> Words<P> {
         peers.serve(self, Self::answer_locate);
         peers.serve(self, Self::answer_lead);
         peers.serve(self, Self::answer_gossip);
-        peers.spawn(self.clone().keep_indexing());
+        self.start_indexing();
         peers.spawn(self.clone().keep_enrolled());
+    }
+
+    pub(crate) fn start_indexing(self: &Arc<Self>) {
+        self.peers.spawn(self.clone().keep_indexing());
     }
 
     /// What to call with documents that have just been listed or unlisted. It only queues their ids.

@@ -64,6 +64,11 @@ pub trait Peers: Send + Sync + 'static {
     /// All such members.
     fn absent(&self) -> Vec<NodeId>;
 
+    /// Whether a node has left for good, or been revoked.
+    fn is_gone(&self, _node: NodeId) -> bool {
+        false
+    }
+
     /// How often an absent member has come back. Each time, a partition may have healed.
     fn returns(&self) -> u64;
 
@@ -123,6 +128,10 @@ impl Peers for Arc<Rendezvous> {
 
     fn absent(&self) -> Vec<NodeId> {
         self.overlay.members_where(|is_absent| is_absent)
+    }
+
+    fn is_gone(&self, node: NodeId) -> bool {
+        self.overlay.role(node).is_gone()
     }
 
     fn returns(&self) -> u64 {

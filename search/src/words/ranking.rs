@@ -15,7 +15,7 @@ use super::{Peers, Policy, Words, combine::Combining, list::DOCUMENTS_MAX, plan:
 const LISTS_MAX: usize = 24;
 
 /// The most candidates in one ranking.
-const COUNT_MAX: u32 = 100_000;
+pub(crate) const COUNT_MAX: u32 = 100_000;
 
 impl<P: Peers> Words<P> {
     /// The next candidates for a query: the documents that have the words which it needs.

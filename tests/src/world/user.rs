@@ -153,7 +153,7 @@ impl World {
             index
         };
         tracing::info!(subscription = index, node, name, xpath, ?since, distinct, keep, "subscribes");
-        let options = SubscribeOptions { filter: xpath.into(), since, distinct, keep, ephemeral: false };
+        let options = SubscribeOptions { since, distinct, keep, ..xpath.into() };
         let subscribe = |node: Running| async move { node.dissemination.subscribe(name, options).await };
         let outcome = self.ask(node, subscribe).await;
         tracing::info!(subscription = index, ?outcome, "answered");

@@ -136,10 +136,7 @@ fn a_kept_document_outlives_its_publisher() {
 fn a_reader_that_never_reads_holds_up_nobody_and_loses_nothing() {
     story(5, Setup { fanout: 1, ..Setup::default() }, async |world| {
         let slow = world.running(1).unwrap().dissemination;
-        let filter = "/alert".into();
-        let options =
-            SubscribeOptions { filter, since: None, distinct: false, keep: false, ephemeral: false };
-        slow.subscribe("slow", options).await.unwrap();
+        slow.subscribe("slow", SubscribeOptions::from("/alert")).await.unwrap();
         subscribe(world, 1, "quick", "/alert").await;
         subscribe(world, 2, "quick", "/alert").await;
         let documents: Vec<_> = (0..200).map(|_| world.document("<alert/>")).collect();

@@ -3,6 +3,10 @@
 mod absence;
 mod corrections;
 mod delivery;
+mod dishonest;
+mod limits;
+mod member;
+mod privacy;
 mod random;
 mod shards;
 mod trees;

@@ -1,0 +1,46 @@
+//! Work that may take seconds, which is done off the tasks' threads and in the order of asking.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+/// With two, one caller that always has a job keeps no other waiting.
+const JOBS_AT_ONCE: usize = 2;
+
+type Run = fn(Box<dyn FnOnce() + Send>);
+
+/// Where long jobs queue.
+#[derive(Debug)]
+pub struct Aside {
+    run: Run,
+    turns: Arc<Semaphore>,
+}
+
+/// The right to run one job. What the job needs in memory is best fetched only now.
+pub struct Turn {
+    run: Run,
+    _held: OwnedSemaphorePermit,
+}
+
+impl Aside {
+    pub(crate) fn new(run: Run) -> Self {
+        Self { run, turns: Arc::new(Semaphore::new(JOBS_AT_ONCE)) }
+    }
+
+    /// Waits for those that asked earlier.
+    pub async fn turn(&self) -> Turn {
+        Turn { run: self.run, _held: self.turns.clone().acquire_owned().await.expect("it is never closed") }
+    }
+}
+
+impl Turn {
+    /// What a job returns, unless the node stopped first.
+    pub async fn run<T: Send + 'static>(self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        let (done, outcome) = oneshot::channel();
+        (self.run)(Box::new(move || {
+            done.send(job()).ok();
+            drop(self);
+        }));
+        outcome.await.ok()
+    }
+}

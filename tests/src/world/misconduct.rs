@@ -1,0 +1,73 @@
+//! Members that lie or pry, and members that are shut out.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+use netx_rendezvous::{HOLDERS, Handler, Role};
+use netx_schemas::{
+    NodeId, Point,
+    call::{Answer, Call},
+    pack,
+    shard::{ShardKey, Topic},
+    unpack,
+};
+
+use super::World;
+use crate::history::Node;
+
+type Alter = Arc<dyn Fn(&[u8], Bytes) -> Bytes + Send + Sync>;
+
+struct Tampering {
+    honest: Arc<dyn Handler>,
+    alter: Alter,
+}
+
+impl Handler for Tampering {
+    fn handle(&self, from: NodeId, request: Bytes) -> BoxFuture<'static, Bytes> {
+        let alter = self.alter.clone();
+        self.honest.handle(from, request.clone()).map(move |reply| alter(&request, reply)).boxed()
+    }
+
+    fn met(&self, peer: NodeId) {
+        self.honest.met(peer);
+    }
+
+    fn assign(&self, node: NodeId, role: Role) {
+        self.honest.assign(node, role);
+    }
+}
+
+impl World {
+    /// Until a node restarts, shows it each request of one type that it grants, and lets it change the reply.
+    pub fn tamper<C: Call>(&self, node: Node, tamper: impl Fn(C, &mut C::Reply) + Send + Sync + 'static) {
+        let alter = move |request: &[u8], reply: Bytes| {
+            if request.first() != Some(&C::KIND) {
+                return reply;
+            }
+            let mut answer: Answer<C::Reply> = unpack(&reply, usize::MAX).expect("the node is honest so far");
+            if let (Ok(call), Ok(granted)) = (unpack(request, usize::MAX), &mut answer.outcome) {
+                tamper(call, granted);
+            }
+            pack(C::KIND, &answer)
+        };
+        let handler = &mut self.wires.lock().stations[node].handler;
+        let honest = handler.take().expect("it is up");
+        *handler = Some(Arc::new(Tampering { honest, alter: Arc::new(alter) }));
+    }
+
+    /// Tells the nodes that are up what one is to the overlay, as their networks would.
+    pub fn assign(&self, node: Node, role: Role) {
+        for other in self.up() {
+            self.running(other).expect("it is up").rendezvous.handler().assign(self.id(node), role);
+        }
+    }
+
+    /// The nodes that are up and should hold a topic's first shard.
+    pub fn holders(&self, topic: Topic) -> Vec<Node> {
+        let (mut nodes, point) = (self.up(), Point::of(&ShardKey::from(topic).routing_key()));
+        nodes.sort_by_key(|&node| point.distance(self.id(node).point()));
+        nodes.truncate(HOLDERS);
+        nodes
+    }
+}

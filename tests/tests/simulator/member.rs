@@ -1,0 +1,92 @@
+//! A member as its own user sees it, for stories that the checker's model has no words for.
+
+use std::sync::Arc;
+
+use netx_dissemination::{Draft, EventKind, PublishError, PublishOptions, SubscribeOptions};
+use netx_schemas::{DocumentId, call::Call, delivery::Readers};
+use netx_search::Keywords;
+use netx_tests::{Node, Running, Setup, World, simulate};
+use netx_xpath::Limits;
+use parking_lot::Mutex;
+
+pub(crate) fn unchecked_story(nodes: usize, setup: Setup, script: impl AsyncFn(&Arc<World>)) {
+    for seed in 0..2 {
+        println!("seed {seed}");
+        simulate(seed, setup.clone(), async |world| {
+            world.populate(nodes).await;
+            script(world).await;
+        });
+    }
+}
+
+pub(crate) fn at(world: &World, node: Node) -> Running {
+    world.running(node).unwrap()
+}
+
+pub(crate) fn only_to(world: &World, readers: &[Node]) -> PublishOptions {
+    PublishOptions { to: Readers(readers.iter().map(|&node| world.id(node)).collect()), ..Default::default() }
+}
+
+pub(crate) async fn try_send(
+    world: &World,
+    node: Node,
+    xml: &str,
+    options: PublishOptions,
+) -> Result<DocumentId, PublishError> {
+    let draft = Draft::new(xml.to_owned().into(), options, &Limits::default())?;
+    Ok(at(world, node).dissemination.publish(draft).await?.id)
+}
+
+pub(crate) async fn send(world: &World, node: Node, xml: &str) -> DocumentId {
+    try_send(world, node, xml, PublishOptions::default()).await.unwrap()
+}
+
+/// Subscribes under the name that [`events`] reads.
+pub(crate) async fn listen(world: &World, node: Node, options: impl Into<SubscribeOptions>) {
+    at(world, node).dissemination.subscribe("s", options.into()).await.unwrap();
+}
+
+pub(crate) fn events(world: &World, node: Node, name: &str) -> Vec<EventKind> {
+    at(world, node).dissemination.events(name, 0, usize::MAX).unwrap().into_iter().map(|it| it.kind).collect()
+}
+
+pub(crate) fn got(world: &World, node: Node) -> Vec<DocumentId> {
+    let id = |event| if let EventKind::Document { id, .. } = event { Some(id) } else { None };
+    events(world, node, "s").into_iter().filter_map(id).collect()
+}
+
+/// What a query finds, one hit a page. A search for a word must find the same.
+pub(crate) async fn pulled(world: &World, node: Node, xpath: &str, word: &str) -> Vec<DocumentId> {
+    let (search, mut queried, mut searched) = (at(world, node).search, Vec::new(), Vec::new());
+    let (mut query_after, mut search_after) = (None, None);
+    loop {
+        let page = search.query(&xpath.into(), query_after, 1).await.unwrap();
+        let (query, after) = (word.into(), search_after);
+        let matches =
+            search.search(Keywords { query, filter: None, after, limit: 1, explain: false }).await.unwrap();
+        assert!(page.complete && matches.complete);
+        queried.extend(page.hits.iter().map(|hit| hit.id));
+        searched.extend(matches.hits.iter().map(|found| found.hit.id));
+        (query_after, search_after) = (page.next, matches.next);
+        if query_after.is_none() && search_after.is_none() {
+            searched.sort_unstable();
+            assert_eq!(queried, searched);
+            return queried;
+        }
+    }
+}
+
+pub(crate) fn sorted<const N: usize>(mut ids: [DocumentId; N]) -> [DocumentId; N] {
+    ids.sort_unstable();
+    ids
+}
+
+/// The requests of one type that some nodes get from now on.
+pub(crate) fn overhear<C: Call>(world: &World, nodes: impl IntoIterator<Item = Node>) -> Arc<Mutex<Vec<C>>> {
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    for node in nodes {
+        let heard = heard.clone();
+        world.tamper(node, move |call: C, _| heard.lock().push(call));
+    }
+    heard
+}
