@@ -9,7 +9,8 @@ use crate::{Error, ErrorCode};
 
 /// How to start a node. Change the fields of [`Config::default`].
 ///
-/// The data folder remembers `listen`, `advertise`, `label` and the overlay. The rest holds for one run.
+/// The data folder remembers `listen`, `advertise`, `label`, `outbound_only` and the overlay. The rest holds
+/// for one run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -19,6 +20,8 @@ pub struct Config {
     pub advertise: Option<String>,
     /// A name for people. An empty one clears it.
     pub label: Option<String>,
+    /// For a node that others cannot dial, as behind NAT. They reach it through relays, and it holds no shards.
+    pub outbound_only: Option<bool>,
     /// The overlay to join. Without it, the first start founds a new one.
     pub join: Option<Ticket>,
     /// How long events, idempotency keys and the subscriptions of an absent node are kept.
@@ -56,6 +59,7 @@ impl Default for Config {
             listen: None,
             advertise: None,
             label: None,
+            outbound_only: None,
             join: None,
             retention: rendezvous.retention,
             default_ttl: None,
@@ -106,7 +110,8 @@ impl Config {
     }
 }
 
-/// An invitation to an overlay, which prints and parses as one word. Whoever has it can join.
+/// An invitation to an overlay, which prints and parses as one word. Whoever has it can join, until
+/// it expires.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ticket(pub(crate) netx_schemas::Ticket);
 

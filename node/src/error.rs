@@ -59,7 +59,7 @@ pub enum ErrorCode {
     FolderInUse,
     /// A setting is not valid, or its address cannot be listened on.
     BadSetting,
-    /// The ticket is damaged, is for another overlay, or was refused.
+    /// The ticket is damaged, has expired, is for another overlay, or was refused.
     BadTicket,
     /// The request lacks the node's token.
     Unauthorized,
@@ -131,7 +131,17 @@ impl From<NetError> for Error {
         let code = match error {
             NetError::Folder(cause) => return cause.into(),
             NetError::Store(cause) => return cause.into(),
-            NetError::Listen { .. } | NetError::Advertise(_) | NetError::Label => ErrorCode::BadSetting,
+            NetError::Listen { .. }
+            | NetError::Advertise(_)
+            | NetError::Label
+            | NetError::OutboundOnly(_)
+            | NetError::Left(_) => ErrorCode::BadSetting,
+            NetError::OtherKey { .. } | NetError::NoMember(_) | NetError::NotAbove(_) => {
+                ErrorCode::NotPermitted
+            }
+            NetError::RevokingSelf => ErrorCode::BadRequest,
+            NetError::Unrecorded(_) => ErrorCode::LimitExceeded,
+            NetError::Unheard => ErrorCode::Unreachable,
             NetError::OtherOverlay { .. } | NetError::Ticket(_) | NetError::Refused { .. } => {
                 ErrorCode::BadTicket
             }

@@ -162,7 +162,21 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>, FolderError> {
     }
 }
 
-fn write(folder: &Path, name: &str, contents: &[u8]) -> Result<(), FolderError> {
+/// Overwrites a secret and then deletes its file, if it is there. A disk may keep old blocks all the same.
+pub(crate) fn erase(folder: &Path, name: &str) -> Result<(), FolderError> {
+    let path = folder.join(name);
+    let erased = File::options().write(true).open(&path).and_then(|mut file| {
+        io::copy(&mut io::Read::take(io::repeat(0), file.metadata()?.len()), &mut file)?;
+        file.sync_all()?;
+        fs::remove_file(&path)?;
+        sync_folder(folder)
+    });
+    erased
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(at(&path)(error)) })
+}
+
+/// As [`Folder::write`], for those that must not keep the store open.
+pub(crate) fn write(folder: &Path, name: &str, contents: &[u8]) -> Result<(), FolderError> {
     let (path, unfinished) = (folder.join(name), folder.join(format!("{name}.unfinished")));
     let mut options = File::options();
     options.create(true).write(true).truncate(true);
@@ -177,6 +191,10 @@ fn write(folder: &Path, name: &str, contents: &[u8]) -> Result<(), FolderError> 
 
 fn move_into_place(folder: &Path, from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;
+    sync_folder(folder)
+}
+
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 

@@ -13,12 +13,11 @@ use netx_rendezvous::{Clock, Host, Rendezvous};
 use netx_schemas::MESSAGE_OVERHEAD_BYTES_MAX;
 use netx_search::Search;
 use netx_xpath::Limits;
-use serde::{Deserialize, Serialize};
 use tokio::{runtime::Handle, sync::OnceCell, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Config, Error, NodeId, Ticket,
+    Config, Error, NodeId,
     folder::Folder,
     net::{NetConfig, Transport},
     reader::Seats,
@@ -56,16 +55,6 @@ pub(crate) struct Parts {
     halted: OnceCell<()>,
 }
 
-/// What a newcomer needs to join.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Invitation {
-    /// Goes into the newcomer's [`Config::join`].
-    pub ticket: Ticket,
-    /// This node listens on loopback only, so other machines cannot reach it.
-    pub loopback_only: bool,
-}
-
 impl Node {
     /// Starts a node on a data folder, which is made if need be. It needs a tokio runtime.
     ///
@@ -94,6 +83,7 @@ impl Node {
                 listen,
                 advertise,
                 label,
+                outbound_only: config.outbound_only,
                 join,
                 message_bytes_max,
                 connections_max: config.connections_max,
@@ -115,6 +105,7 @@ impl Node {
             message_bytes_max,
             mailbox_bytes_max,
             upload_limit,
+            outbound_only: transport.outbound_only(),
             ..defaults
         };
         let rendezvous = Rendezvous::start(host, settings)?;
@@ -153,7 +144,7 @@ impl Node {
         match timeout(JOIN_WAIT, self.0.transport.joined()).await {
             Ok(Ok(())) => {}
             Ok(Err(refusal)) => {
-                self.0.halted.get_or_init(|| halt(&self.0.rendezvous, &self.0.transport, &self.0.text)).await;
+                self.halt().await;
                 return Err(refusal.into());
             }
             Err(_) => {
@@ -168,21 +159,15 @@ impl Node {
         self.0.rendezvous.overlay.id
     }
 
-    /// Makes a ticket to this node's overlay.
-    pub fn invite(&self) -> Invitation {
-        let transport = &self.0.transport;
-        Invitation { ticket: Ticket(transport.invite()), loopback_only: transport.loopback_only() }
-    }
-
     /// Hands what only this node holds to others, for at most 10 seconds, and then stops it for all clones.
     ///
     /// The data folder is free once they, and the node's [`Events`](crate::Events), are dropped.
     pub async fn stop(self) {
-        let Parts { dissemination, rendezvous, transport, text, stopped, halted, .. } = &*self.0;
+        let Parts { rendezvous, transport, text, stopped, halted, .. } = &*self.0;
         stopped.cancel();
         let stop = async || {
-            let _ = timeout(HAND_OVER_WAIT, dissemination.hand_over()).await;
-            if let held_only_here @ 1.. = dissemination.status().held_only_here {
+            self.hand_over().await;
+            if let held_only_here @ 1.. = self.0.dissemination.status().held_only_here {
                 tracing::warn!(
                     held_only_here,
                     "no peer took some deliveries, so they wait for this node's return"
@@ -191,6 +176,23 @@ impl Node {
             halt(rendezvous, transport, text).await;
         };
         halted.get_or_init(stop).await;
+    }
+
+    /// Ends once the node has stopped, by [`Node::stop`] or [`Node::leave`] on any clone.
+    pub async fn stopped(&self) {
+        self.0.stopped.cancelled().await;
+        self.clone().stop().await;
+    }
+
+    pub(crate) async fn hand_over(&self) {
+        let _ = timeout(HAND_OVER_WAIT, self.0.dissemination.hand_over()).await;
+    }
+
+    /// Stops without handing over.
+    pub(crate) async fn halt(&self) {
+        let Parts { rendezvous, transport, text, stopped, halted, .. } = &*self.0;
+        stopped.cancel();
+        halted.get_or_init(|| halt(rendezvous, transport, text)).await;
     }
 
     /// Runs an operation, unless or until the node stops.

@@ -20,6 +20,12 @@ pub struct Status {
     pub version: String,
     /// The UDP address that it listens on.
     pub listen: SocketAddr,
+    /// Others reach it through relays, and it holds no shards.
+    pub outbound_only: bool,
+    /// The overlay's secret key is still in its data folder.
+    pub has_overlay_key: bool,
+    /// Why it has no peers, if members refuse it, as they do once it is revoked.
+    pub refused: Option<String>,
     /// How many members it is connected to.
     pub peers: usize,
     /// Those members, in order of id.
@@ -56,8 +62,10 @@ pub struct Peer {
     pub id: NodeId,
     /// The name that it gives itself.
     pub label: Option<String>,
-    /// The far end of the connection.
+    /// The far end of the connection: the relay's address, if there is one.
     pub address: SocketAddr,
+    /// The member that the connection runs through.
+    pub relay: Option<NodeId>,
 }
 
 impl Node {
@@ -66,14 +74,18 @@ impl Node {
         let transport = &self.0.transport;
         let (index, delivery) = (self.0.rendezvous.status(), self.0.dissemination.status());
         let peers = transport.peers().into_iter();
-        let connected: Vec<_> =
-            peers.map(|peer| Peer { id: peer.id, label: peer.label, address: peer.address }).collect();
+        let connected: Vec<_> = peers
+            .map(|peer| Peer { id: peer.id, label: peer.label, address: peer.address, relay: peer.relay })
+            .collect();
         Status {
             id: self.id(),
             label: transport.label(),
             overlay: transport.overlay_id(),
             version: env!("CARGO_PKG_VERSION").into(),
             listen: transport.address(),
+            outbound_only: transport.outbound_only(),
+            has_overlay_key: self.has_overlay_key(),
+            refused: transport.refusal().map(|refusal| refusal.to_string()),
             peers: connected.len(),
             connected,
             subscriptions: self.0.dissemination.subscription_count(),

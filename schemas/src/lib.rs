@@ -9,7 +9,7 @@ pub mod envelope;
 pub mod hints;
 mod id;
 mod identity;
-mod membership;
+pub mod membership;
 pub mod pull;
 pub mod shard;
 mod signed;
@@ -21,6 +21,6 @@ pub use codec::{
 };
 pub use id::{DocumentId, NodeId, ParseIdError, Point};
 pub use identity::{Identity, PairKey, Tag};
-pub use membership::{Chain, ChainError, Contact, Hello, Ticket, TicketError};
+pub use membership::{ChainError, Contact, Hello, Ticket, TicketError};
 pub use signed::{Signable, Signed, Verifier};
 pub use table::Table;

@@ -5,6 +5,7 @@ mod connections;
 mod documents;
 mod events;
 mod guard;
+mod members;
 mod places;
 mod reply;
 mod request;
@@ -37,7 +38,7 @@ use self::{
     connections::Connections, guard::Guard, places::Places, request::NoParameters, settings::Settings,
     tls::Tls,
 };
-use crate::{Error, ErrorCode, Invitation, Node, Status};
+use crate::{Error, ErrorCode, Node, Status};
 
 const PORT_DEFAULT: u16 = 4471;
 
@@ -148,7 +149,12 @@ fn routes() -> Router<Api> {
         )
         .route("/v1/subscriptions/{name}/events", get(events::read))
         .route("/v1/subscriptions/{name}/ack", post(subscriptions::acknowledge))
-        .route("/v1/invite", post(invite))
+        .route("/v1/invite", post(members::invite))
+        .route("/v1/members", get(members::list))
+        .route("/v1/revoke", post(members::revoke))
+        .route("/v1/leave", post(members::leave))
+        .route("/v1/export-key", post(members::export_key))
+        .route("/v1/forget-key", post(members::forget_key))
         .route("/v1/status", get(status))
         .route("/v1/health", get(health))
         .fallback(async |uri: Uri| {
@@ -157,10 +163,6 @@ fn routes() -> Router<Api> {
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Error::new(ErrorCode::MethodNotAllowed, format!("{} does not take {method}", uri.path()))
         })
-}
-
-async fn invite(State(api): State<Api>, _: NoParameters) -> Json<Invitation> {
-    Json(api.node.invite())
 }
 
 async fn status(State(api): State<Api>, _: NoParameters) -> Json<Status> {

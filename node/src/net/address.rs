@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use libp2p::{Multiaddr, PeerId, multiaddr::Protocol};
+use libp2p::{Multiaddr, PeerId, core::ConnectedPoint, multiaddr::Protocol};
 use netx_schemas::NodeId;
 
 /// How many addresses of one node are told, kept and dialled.
@@ -26,6 +26,29 @@ pub(super) fn node_id(peer: PeerId) -> Option<NodeId> {
 
 pub(super) fn multiaddr(address: SocketAddr) -> Multiaddr {
     Multiaddr::from(address.ip()).with(Protocol::Udp(address.port())).with(Protocol::QuicV1)
+}
+
+/// The way through a relay.
+pub(super) fn circuit(relay: NodeId, address: SocketAddr) -> Multiaddr {
+    multiaddr(address).with(Protocol::P2p(peer_id(relay))).with(Protocol::P2pCircuit)
+}
+
+pub(super) fn is_relayed(address: &Multiaddr) -> bool {
+    address.iter().any(|part| part == Protocol::P2pCircuit)
+}
+
+/// Where a connection's packets go, and the relay if that is one.
+pub(super) fn far_end(point: &ConnectedPoint) -> Option<(SocketAddr, Option<NodeId>)> {
+    let way = match point {
+        ConnectedPoint::Listener { local_addr, .. } if point.is_relayed() => local_addr,
+        _ => point.get_remote_address(),
+    };
+    let relay = match way.iter().nth(3) {
+        _ if !point.is_relayed() => None,
+        Some(Protocol::P2p(relay)) => Some(node_id(relay)?),
+        _ => return None,
+    };
+    Some((socket_address(way)?, relay))
 }
 
 pub(super) fn socket_address(address: &Multiaddr) -> Option<SocketAddr> {

@@ -1,11 +1,16 @@
 //! The first exchange on a connection, in which each end shows that it is a member.
 //!
-//! On the first stream the dialler sends its wire version and its [`Hello`]. The listener answers with its
-//! own version, and then its `Hello` or what is wrong with the chain. That stream becomes the control lane.
-//! A dialler may try several addresses at once, so the listener counts the connection only when a byte on
-//! each further stream, one for each other lane, says that this is the one that was kept.
+//! The dialler opens a stream for each lane, and begins each with its wire version and the lane's number.
+//! On the control lane its [`Hello`] follows. The listener answers with its own version, and then a
+//! [`Welcome`] or what is wrong with the proof. A dialler may try several addresses at once, so the listener
+//! counts the connection only when a further byte on the bulk lane says that this is the one that was kept.
 
-use std::{future::poll_fn, io, sync::Arc, time::Duration};
+use std::{
+    future::{pending, poll_fn},
+    io,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{AsyncReadExt, AsyncWriteExt};
 use libp2p::{
@@ -16,7 +21,11 @@ use libp2p::{
     },
     multiaddr::Protocol,
 };
-use netx_schemas::{ChainError, Hello, NodeId, decode, encode};
+use netx_schemas::{
+    ChainError, Hello, NodeId, decode, encode,
+    membership::{Proof, Welcome},
+};
+use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::sync::CancellationToken;
 
@@ -24,13 +33,12 @@ use super::{
     PeerInfo, Refusal, Shared, address,
     link::LANES,
     muxer::{Muxer, Stream},
-    settings::is_label,
     swarm::Command,
 };
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
-/// Twice what the longest chain takes.
-const HELLO_BYTES_MAX: u32 = 72 << 10;
+/// A welcome with two of the longest proofs.
+pub(super) const HELLO_BYTES_MAX: u32 = 512 << 10;
 
 /// A connection to a member.
 pub(super) struct Admitted {
@@ -44,12 +52,14 @@ pub(super) struct Admitted {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub(super) enum Failure {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
+
+type Greeted = Result<(Hello, [Stream; LANES]), Failure>;
 
 /// Hands a connection on to the swarm if a member is at the other end.
 pub(super) async fn admit(
@@ -58,16 +68,28 @@ pub(super) async fn admit(
     connection: StreamMuxerBox,
     point: ConnectedPoint,
 ) -> io::Result<(PeerId, StreamMuxerBox)> {
-    let (remote, dialled) = (point.get_remote_address(), point.is_dialer());
-    if dialled && remote.iter().last() != Some(Protocol::P2p(peer)) {
+    let dialled = point.is_dialer();
+    if dialled && point.get_remote_address().iter().last() != Some(Protocol::P2p(peer)) {
         return Err(io::Error::other("another node has that address now"));
     }
-    let known = address::node_id(peer).zip(address::socket_address(remote));
-    let (id, address) = known.ok_or_else(|| io::Error::other("not a netx node"))?;
+    let known = address::node_id(peer).zip(address::far_end(&point));
+    let (id, (address, relay)) = known.ok_or_else(|| io::Error::other("not a netx node"))?;
     let closed = CancellationToken::new();
-    let mut muxer = Muxer::new(connection, shared.traffic.clone(), closed.clone());
+    // The connection to a relay counts what passes through it.
+    let traffic = if relay.is_none() { shared.traffic.clone() } else { Arc::default() };
+    let muxer = Mutex::new(Muxer::new(connection, traffic, closed.clone()));
     let exchange = async {
-        if dialled { knock(&shared, id, &mut muxer).await } else { answer(&shared, id, &mut muxer).await }
+        // The streams of a relayed connection move only while it is polled. They fail when it does.
+        let drive = async {
+            while poll_fn(|cx| muxer.lock().poll_unpin(cx)).await.is_ok() {}
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            greeted = knock(&shared, id, &muxer), if dialled => greeted,
+            greeted = answer(&shared, id, &muxer), if !dialled => greeted,
+            never = drive => never,
+        }
     };
     let (hello, streams) = match tokio::time::timeout(TIMEOUT, exchange).await? {
         Ok(admitted) => admitted,
@@ -85,92 +107,113 @@ pub(super) async fn admit(
             return Err(io::Error::other(refusal));
         }
     };
-    let info = PeerInfo { id, label: hello.label.clone().filter(|label| is_label(label)), address };
+    let Some(note) = shared.membership.roll.lock().note_of(id).cloned() else {
+        return Err(io::Error::other("it was revoked meanwhile"));
+    };
+    let info = PeerInfo { id, label: note.label, outbound_only: note.outbound_only, address, relay };
     let admitted = Box::new(Admitted { info, hello, streams, dialled, closed });
+    let mut muxer = muxer.into_inner();
     muxer.once_established(move || drop(shared.commands.send(Command::Adopt(admitted))));
     Ok((peer, StreamMuxerBox::new(muxer)))
 }
 
-async fn knock(shared: &Shared, id: NodeId, muxer: &mut Muxer) -> Result<(Hello, [Stream; LANES]), Failure> {
-    let mut control = poll_fn(|cx| muxer.poll_outbound_unpin(cx)).await?;
-    send(shared, &mut control, own_hello(shared)).await?;
-    let reply: Result<Hello, ChainError> = receive(shared, &mut control).await?;
-    let hello = reply.map_err(Refusal::NotAdmitted)?;
-    verify(shared, id, &hello).map_err(Refusal::Stranger)?;
-    let bulk = poll_fn(|cx| muxer.poll_outbound_unpin(cx)).await?;
-    let chunks = poll_fn(|cx| muxer.poll_outbound_unpin(cx)).await?;
+/// All are opened before the listener answers, so that none can be mistaken for one of libp2p's.
+pub(super) async fn open_lanes(shared: &Shared, muxer: &Mutex<Muxer>) -> io::Result<[Stream; LANES]> {
+    let open = async |lane: u8| {
+        let mut stream = poll_fn(|cx| muxer.lock().poll_outbound_unpin(cx)).await?;
+        stream.write_all(&[&shared.wire_version.to_be_bytes()[..], &[lane]].concat()).await?;
+        io::Result::Ok(stream)
+    };
+    Ok([open(0).await?, open(1).await?, open(2).await?])
+}
+
+pub(super) async fn knock(shared: &Arc<Shared>, id: NodeId, muxer: &Mutex<Muxer>) -> Greeted {
+    let [mut control, bulk, chunks] = open_lanes(shared, muxer).await?;
+    let own = shared.hello();
+    send(&mut control, &own).await?;
+    check_version(shared, &mut control).await?;
+    let reply: Result<Welcome, ChainError> = receive(&mut control).await?;
+    let Welcome { hello, chain } = reply.map_err(Refusal::NotAdmitted)?;
+    shared.examine(id, &hello).map_err(Refusal::Stranger)?;
+    if let Proof::Newcomer(_) = own.proof {
+        let (chain, credentials) =
+            (shared.enrol(chain).map_err(Refusal::Stranger)?, shared.credentials.clone());
+        let saved = tokio::task::spawn_blocking(move || credentials.admitted(chain)).await;
+        let saved = saved.map_err(io::Error::other)?;
+        saved.inspect_err(|error| tracing::warn!("cannot join: {error}")).map_err(io::Error::other)?;
+    }
     Ok((hello, [control, bulk, chunks]))
 }
 
-async fn answer(shared: &Shared, id: NodeId, muxer: &mut Muxer) -> Result<(Hello, [Stream; LANES]), Failure> {
-    let mut control = poll_fn(|cx| muxer.poll_inbound_unpin(cx)).await?;
-    let hello = match receive(shared, &mut control).await {
-        Err(refusal @ Failure::Refused(_)) => return Err(turn_away(shared, control, (), refusal).await),
-        hello => hello?,
-    };
-    if let Err(fault) = verify(shared, id, &hello) {
-        return Err(turn_away(shared, control, Err::<Hello, _>(fault), Refusal::Stranger(fault).into()).await);
+async fn answer(shared: &Arc<Shared>, id: NodeId, muxer: &Mutex<Muxer>) -> Greeted {
+    let mut lanes = [const { None }; LANES];
+    for _ in 0..LANES {
+        let mut stream = poll_fn(|cx| muxer.lock().poll_inbound_unpin(cx)).await?;
+        match check_version(shared, &mut stream).await {
+            Err(Failure::Refused(refusal)) => return Err(turn_away(shared, stream, (), refusal).await),
+            checked => checked?,
+        }
+        let [lane] = read(&mut stream).await?;
+        *lanes.get_mut(usize::from(lane)).ok_or_else(|| io::Error::other("no such lane"))? = Some(stream);
     }
-    send(shared, &mut control, Ok::<_, ChainError>(own_hello(shared))).await?;
-    Ok((hello, [control, confirmed(muxer).await?, confirmed(muxer).await?]))
-}
-
-async fn confirmed(muxer: &mut Muxer) -> io::Result<Stream> {
-    let mut stream = poll_fn(|cx| muxer.poll_inbound_unpin(cx)).await?;
-    stream.read_exact(&mut [0]).await?;
-    Ok(stream)
+    let [Some(mut control), Some(mut bulk), Some(chunks)] = lanes else {
+        return Err(io::Error::other("a lane is missing").into());
+    };
+    let hello: Hello = receive(&mut control).await?;
+    match shared.examine(id, &hello) {
+        Ok(chain) => {
+            reply(shared, &mut control, Ok::<_, ChainError>(Welcome { hello: shared.hello(), chain })).await?
+        }
+        Err(fault) => {
+            return Err(turn_away(shared, control, Err::<Welcome, _>(fault), Refusal::Stranger(fault)).await);
+        }
+    }
+    let [_confirmation] = read(&mut bulk).await?;
+    Ok((hello, [control, bulk, chunks]))
 }
 
 /// The dialler's last word, once the swarm has kept the connection.
-pub(super) async fn confirm(stream: &mut Stream) -> io::Result<()> {
-    stream.write_all(&[0]).await
+pub(super) async fn confirm(bulk: &mut Stream) -> io::Result<()> {
+    bulk.write_all(&[0]).await
 }
 
-async fn turn_away(shared: &Shared, mut stream: Stream, reply: impl Serialize, failure: Failure) -> Failure {
-    if send(shared, &mut stream, reply).await.is_ok() {
+async fn turn_away(shared: &Shared, mut stream: Stream, why: impl Serialize, refusal: Refusal) -> Failure {
+    if reply(shared, &mut stream, why).await.is_ok() {
         // Closing would discard the reply, so let the dialler hang up.
         let hung_up = futures::io::copy(stream.take(HELLO_BYTES_MAX.into()), &mut futures::io::sink()).await;
         hung_up.ok();
     }
-    failure
+    refusal.into()
 }
 
-fn own_hello(shared: &Shared) -> Hello {
-    Hello {
-        chain: shared.credentials.chain().clone(),
-        label: shared.label.clone(),
-        addresses: shared.addresses(),
-        boot: shared.boot,
-        message_bytes_max: shared.message_bytes_max,
-    }
+async fn check_version(shared: &Shared, stream: &mut Stream) -> Result<(), Failure> {
+    let (theirs, ours) = (u32::from_be_bytes(read(stream).await?), shared.wire_version);
+    if theirs == ours { Ok(()) } else { Err(Refusal::Version { theirs, ours }.into()) }
 }
 
-fn verify(shared: &Shared, id: NodeId, hello: &Hello) -> Result<(), ChainError> {
-    hello.chain.verify(shared.credentials.chain().overlay(), id, &shared.verifier)
+async fn reply(shared: &Shared, stream: &mut Stream, value: impl Serialize) -> io::Result<()> {
+    stream.write_all(&shared.wire_version.to_be_bytes()).await?;
+    send(stream, value).await
 }
 
-async fn send(shared: &Shared, stream: &mut Stream, value: impl Serialize) -> io::Result<()> {
+pub(super) async fn send(stream: &mut Stream, value: impl Serialize) -> io::Result<()> {
     let body = encode(&value);
-    let header = [shared.wire_version, body.len() as u32].map(u32::to_be_bytes);
-    stream.write_all(&[header.as_flattened(), &body].concat()).await
+    stream.write_all(&[&(body.len() as u32).to_be_bytes()[..], &body].concat()).await
 }
 
-async fn receive<T: DeserializeOwned>(shared: &Shared, stream: &mut Stream) -> Result<T, Failure> {
-    let theirs = read_u32(stream).await?;
-    if theirs != shared.wire_version {
-        return Err(Refusal::Version { theirs, ours: shared.wire_version }.into());
-    }
-    let bytes = read_u32(stream).await?;
+async fn receive<T: DeserializeOwned>(stream: &mut Stream) -> io::Result<T> {
+    let bytes = u32::from_be_bytes(read(stream).await?);
     if bytes > HELLO_BYTES_MAX {
-        return Err(io::Error::other("the greeting is too long").into());
+        return Err(io::Error::other("the greeting is too long"));
     }
-    let mut body = vec![0; bytes as usize];
-    stream.read_exact(&mut body).await?;
-    Ok(decode(&body).map_err(io::Error::other)?)
+    // It grows with what comes, not with what a stranger promises.
+    let mut body = Vec::new();
+    stream.take(bytes.into()).read_to_end(&mut body).await?;
+    decode(&body).map_err(io::Error::other)
 }
 
-async fn read_u32(stream: &mut Stream) -> io::Result<u32> {
-    let mut bytes = [0; 4];
+async fn read<const N: usize>(stream: &mut Stream) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
     stream.read_exact(&mut bytes).await?;
-    Ok(u32::from_be_bytes(bytes))
+    Ok(bytes)
 }

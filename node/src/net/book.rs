@@ -1,6 +1,9 @@
 //! The address book: the members met most recently, kept across restarts.
 
-use std::sync::Arc;
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+};
 
 use netx_rendezvous::{Store, StoreError};
 use netx_schemas::{Contact, NodeId, Ticket};
@@ -30,9 +33,9 @@ impl Book {
         ticket: Option<&Ticket>,
     ) -> Result<Self, StoreError> {
         let stored: Option<Vec<Contact>> = super::load(store, ROW)?;
-        let sponsors = if stored.is_none() { own.sponsors() } else { &[] };
+        let sponsors = if stored.is_none() { own.sponsors() } else { Vec::new() };
         let book = Self { contacts: Mutex::new(stored.unwrap_or_default()), changed: Notify::new() };
-        let told = ticket.map_or(&[][..], Ticket::contacts).iter().chain(sponsors);
+        let told = ticket.map(Ticket::contacts).unwrap_or_default().into_iter().chain(sponsors);
         for contact in told.rev().filter(|contact| contact.id != own.identity.id()) {
             let mut addresses = book.addresses(contact.id);
             addresses.retain(|known| !contact.addresses.contains(known));
@@ -43,9 +46,13 @@ impl Book {
         Ok(book)
     }
 
-    /// Puts a member first, in place of what was known of it.
+    /// Puts a member first, in place of what was known of it. One with no address is left out.
     pub(super) fn note(&self, contact: Contact) {
         let mut contacts = self.contacts.lock();
+        if contact.addresses.is_empty() {
+            contacts.extract_if(.., |known| known.id == contact.id).for_each(|_| self.changed.notify_one());
+            return;
+        }
         if !contacts.contains(&contact) {
             self.changed.notify_one();
         }
@@ -61,6 +68,15 @@ impl Book {
     pub(super) fn addresses(&self, id: NodeId) -> Vec<String> {
         let contacts = self.contacts.lock();
         contacts.iter().find(|known| known.id == id).map(|known| known.addresses.clone()).unwrap_or_default()
+    }
+
+    /// Every interface, in the family that the members are dialled in.
+    pub(super) fn any_interface(&self) -> IpAddr {
+        let is_v6 = |text: &String| text.parse().is_ok_and(|address: SocketAddr| address.is_ipv6());
+        match self.contacts.lock().iter().flat_map(|contact| &contact.addresses).all(is_v6) {
+            true => Ipv6Addr::UNSPECIFIED.into(),
+            false => Ipv4Addr::UNSPECIFIED.into(),
+        }
     }
 
     /// Whether there are members, and none is on loopback.

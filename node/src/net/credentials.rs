@@ -1,89 +1,181 @@
-//! A node's keys and its proof of membership, in one private file that is written once.
+//! A node's keys and its proof of membership, in private files of their own.
 
-use netx_schemas::{Chain, Contact, Identity, Ticket, Verifier, decode, encode};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use netx_rendezvous::Clock;
+use netx_schemas::{
+    ChainError, Contact, Identity, NodeId, Ticket, decode, encode,
+    membership::{Application, Fact, FactId, OverlayKey, Proof},
+};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::NetError;
-use crate::folder::{Folder, FolderError};
+use crate::folder::{self, Folder, FolderError};
 
 const FILE: &str = "identity";
+/// At the founder, until it is exported.
+pub(crate) const OVERLAY_KEY_FILE: &str = "overlay-key";
+/// In place of [`FILE`], once the node has left.
+const LEFT_FILE: &str = "left";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Stored {
     secret: [u8; 32],
-    chain: Chain,
-    origin: Origin,
+    overlay: NodeId,
+    proof: Proof,
+    /// The ticket's contacts are here so that no crash leaves a member that knows nobody.
+    sponsors: Vec<Contact>,
 }
 
-#[derive(Serialize, Deserialize)]
-enum Origin {
-    Founded {
-        overlay_secret: [u8; 32],
-    },
-    /// The ticket's contacts are here so that no crash leaves a member that knows nobody.
-    Invited {
-        contacts: Vec<Contact>,
-    },
+impl Stored {
+    fn application(&self) -> Option<&Application> {
+        match &self.proof {
+            Proof::Newcomer(application) => Some(application),
+            Proof::Member(chain) => chain.iter().rev().find_map(|fact| match fact {
+                Fact::Certificate(certificate) => Some(&certificate.application),
+                _ => None,
+            }),
+        }
+    }
+
+    fn applying(identity: &Identity, ticket: &Ticket) -> Result<Self, NetError> {
+        if ticket.expires_us() <= Clock::system().now_us() {
+            return Err(NetError::Ticket(ChainError::Expired));
+        }
+        let proof = Proof::Newcomer(ticket.redeem(identity).into());
+        Ok(Self { secret: identity.secret(), overlay: ticket.overlay(), proof, sponsors: ticket.contacts() })
+    }
+
+    /// The founder invites and admits itself, by a ticket that is then thrown away.
+    fn founding(identity: &Identity, overlay: &Identity) -> Self {
+        let own = Contact { id: identity.id(), addresses: Vec::new() };
+        let ticket = Ticket::issue(overlay.id(), overlay, None, rand::random(), 1, [own]);
+        let certificate =
+            ticket.redeem(identity).admit(identity, 0).expect("it is the doorkeeper, and in time");
+        let proof = Proof::Member(vec![Fact::Certificate(certificate.into())]);
+        Self { secret: identity.secret(), overlay: overlay.id(), proof, sponsors: Vec::new() }
+    }
 }
 
 pub(super) struct Credentials {
     pub(super) identity: Identity,
-    stored: Stored,
-    is_new: bool,
+    pub(super) overlay: NodeId,
+    /// The name of its certificate, also before it is admitted.
+    pub(super) certificate: FactId,
+    folder: PathBuf,
+    stored: Mutex<Stored>,
+    /// Held while the file is written.
+    writing: Mutex<()>,
+}
+
+/// What a start has made, and must save once it is sure to run.
+#[derive(Default)]
+pub(super) struct Unsaved {
+    identity: bool,
+    pub(super) overlay_key: Option<OverlayKey>,
 }
 
 impl Credentials {
     /// The folder's credentials, or new ones if it has never had any.
-    pub(super) fn obtain(folder: &Folder, ticket: Option<&Ticket>, has_run: bool) -> Result<Self, NetError> {
-        let lost = || NetError::Identity(folder.path().join(FILE));
-        let credentials = match folder.read(FILE)? {
-            Some(bytes) => Self::parse(&bytes).ok_or_else(lost)?,
+    pub(super) fn obtain(
+        folder: &Folder,
+        ticket: Option<&Ticket>,
+        has_run: bool,
+    ) -> Result<(Arc<Self>, Unsaved), NetError> {
+        if folder.read(LEFT_FILE)?.is_some() {
+            return Err(NetError::Left(folder.path().into()));
+        }
+        let lost = || damaged(folder.path());
+        let mut unsaved = Unsaved::default();
+        let mut stored: Stored = match folder.read(FILE)? {
+            Some(bytes) => decode(&bytes).map_err(|_| lost())?,
             None if has_run => return Err(lost()),
-            None => Self::generate(ticket)?,
-        };
-        let overlay = credentials.chain().overlay();
-        match ticket.map(Ticket::overlay) {
-            Some(ticket) if ticket != overlay => Err(NetError::OtherOverlay { ticket, folder: overlay }),
-            _ => Ok(credentials),
-        }
-    }
-
-    fn parse(bytes: &[u8]) -> Option<Self> {
-        let stored: Stored = decode(bytes).ok()?;
-        let identity = Identity::from_secret(stored.secret);
-        stored.chain.verify(stored.chain.overlay(), identity.id(), &Verifier::default()).ok()?;
-        Some(Self { identity, stored, is_new: false })
-    }
-
-    fn generate(ticket: Option<&Ticket>) -> Result<Self, NetError> {
-        let identity = Identity::from_secret(rand::random());
-        let (chain, origin) = match ticket {
-            Some(ticket) => {
-                let chain = ticket.redeem(identity.id()).map_err(NetError::Ticket)?;
-                (chain, Origin::Invited { contacts: ticket.contacts().to_vec() })
-            }
             None => {
-                let overlay_secret = rand::random();
-                let chain = Chain::found(&Identity::from_secret(overlay_secret), identity.id());
-                (chain, Origin::Founded { overlay_secret })
+                let identity = Identity::from_secret(rand::random());
+                unsaved.identity = true;
+                let found = || OverlayKey(Identity::from_secret(rand::random()));
+                match ticket {
+                    Some(ticket) => Stored::applying(&identity, ticket)?,
+                    None => Stored::founding(&identity, &unsaved.overlay_key.insert(found()).0),
+                }
             }
         };
-        Ok(Self { stored: Stored { secret: identity.secret(), chain, origin }, identity, is_new: true })
+        let identity = Identity::from_secret(stored.secret);
+        let own = stored.application().filter(|it| it.member() == identity.id());
+        let mut certificate = own.ok_or_else(lost)?.id();
+        if let Some(ticket) = ticket {
+            if ticket.overlay() != stored.overlay {
+                return Err(NetError::OtherOverlay { ticket: ticket.overlay(), folder: stored.overlay });
+            }
+            // One that came too late, or to the wrong door, may try again with a new ticket.
+            let offered = ticket.redeem(&identity).id();
+            if matches!(stored.proof, Proof::Newcomer(_)) && offered != certificate {
+                (stored, certificate, unsaved.identity) =
+                    (Stored::applying(&identity, ticket)?, offered, true);
+            }
+        }
+        let (overlay, folder, stored) = (stored.overlay, folder.path().into(), Mutex::new(stored));
+        Ok((
+            Arc::new(Self { identity, overlay, certificate, folder, stored, writing: Mutex::new(()) }),
+            unsaved,
+        ))
     }
 
-    pub(super) fn save(&self, folder: &Folder) -> Result<(), FolderError> {
-        if self.is_new { folder.write(FILE, &encode(&self.stored)) } else { Ok(()) }
-    }
-
-    pub(super) fn chain(&self) -> &Chain {
-        &self.stored.chain
-    }
-
-    /// The members named in the ticket that this node first joined with.
-    pub(super) fn sponsors(&self) -> &[Contact] {
-        match &self.stored.origin {
-            Origin::Invited { contacts } => contacts,
-            Origin::Founded { .. } => &[],
+    pub(super) fn save(&self, unsaved: Unsaved) -> Result<(), FolderError> {
+        if let Some(key) = unsaved.overlay_key {
+            folder::write(&self.folder, OVERLAY_KEY_FILE, format!("{}\n", key.reveal()).as_bytes())?;
+        }
+        if unsaved.identity {
+            folder::write(&self.folder, FILE, &encode(&*self.stored.lock()))
+        } else {
+            Ok(())
         }
     }
+
+    /// Its application, or its chain as it was when it was admitted.
+    pub(super) fn proof(&self) -> Proof {
+        self.stored.lock().proof.clone()
+    }
+
+    pub(super) fn application(&self) -> Option<Box<Application>> {
+        if let Proof::Newcomer(application) = &self.stored.lock().proof {
+            Some(application.clone())
+        } else {
+            None
+        }
+    }
+
+    /// Keeps the chain that a doorkeeper gave, unless another was first. This blocks.
+    pub(super) fn admitted(&self, chain: Vec<Fact>) -> Result<(), FolderError> {
+        let _writing = self.writing.lock();
+        if self.application().is_some() {
+            let stored = Stored { proof: Proof::Member(chain), ..self.stored.lock().clone() };
+            folder::write(&self.folder, FILE, &encode(&stored))?;
+            *self.stored.lock() = stored;
+        }
+        Ok(())
+    }
+
+    /// Deletes the node's key, which could otherwise still invite and revoke. This blocks.
+    pub(super) fn surrender(&self) -> Result<(), FolderError> {
+        folder::write(&self.folder, LEFT_FILE, format!("{}\n", self.identity.id()).as_bytes())?;
+        folder::erase(&self.folder, FILE)
+    }
+
+    /// The members named in the ticket that this node joined with.
+    pub(super) fn sponsors(&self) -> Vec<Contact> {
+        self.stored.lock().sponsors.clone()
+    }
+
+    pub(super) fn damaged(&self) -> NetError {
+        damaged(&self.folder)
+    }
+}
+
+fn damaged(folder: &Path) -> NetError {
+    NetError::Identity(folder.join(FILE))
 }

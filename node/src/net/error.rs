@@ -28,6 +28,35 @@ pub enum NetError {
     /// The label is too long, or would not print.
     #[error("a label is at most {LABEL_BYTES_MAX} bytes, with no control characters")]
     Label,
+    /// It was asked to do what only a node that can be dialled does.
+    #[error("an outbound-only node {0}")]
+    OutboundOnly(&'static str),
+    /// The key is not that of this node's overlay.
+    #[error("the key is that of another overlay ({key:.8}) than this node's ({folder:.8})")]
+    OtherKey {
+        /// The key's public half.
+        key: NodeId,
+        /// The overlay that the node is a member of.
+        folder: NodeId,
+    },
+    /// The folder's node has departed.
+    #[error("the node of {} has left its overlay for good: start anew in an empty folder", .0.display())]
+    Left(PathBuf),
+    /// Only a member can invite and revoke.
+    #[error("this node is not a member: {0}")]
+    NoMember(&'static str),
+    /// The revocation would not count.
+    #[error("{0:.8} can be revoked only by the member that invited it, one above that, or the overlay's key")]
+    NotAbove(NodeId),
+    /// The revocation would fell its own author.
+    #[error("that would revoke this node itself: revoke from another, or leave")]
+    RevokingSelf,
+    /// The roll did not take a revocation.
+    #[error("cannot record the revocation without the overlay's key: {0}")]
+    Unrecorded(ChainError),
+    /// A departure reached nobody.
+    #[error("no other member has confirmed that this node leaves: try again when one is up")]
+    Unheard,
     /// The data folder already belongs to an overlay, and the ticket to a different one.
     #[error("the ticket is for another overlay ({ticket:.8}) than this data folder's ({folder:.8})")]
     OtherOverlay {
@@ -79,4 +108,12 @@ pub enum Refusal {
     /// This node did not accept the peer's.
     #[error("it is not a member: {0}")]
     Stranger(ChainError),
+}
+
+impl Refusal {
+    /// Whether this node itself is out, so that trying again is unlikely to help.
+    pub(super) fn is_final(self) -> bool {
+        use ChainError::{Expired, Left, Revoked, TicketVoid};
+        matches!(self, Self::NotAdmitted(Expired | TicketVoid | Revoked | Left))
+    }
 }

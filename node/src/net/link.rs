@@ -9,7 +9,7 @@ use std::{
     io,
     panic::AssertUnwindSafe,
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use bytes::{Buf, BufMut, Bytes};
@@ -25,7 +25,12 @@ use tokio::{
     task::coop,
 };
 
-use super::{Shared, muxer::Stream};
+use super::{
+    Shared,
+    allowance::{Allowance, Share},
+    gossip,
+    muxer::Stream,
+};
 
 pub(super) const LANES: usize = 3;
 
@@ -39,15 +44,27 @@ const BUFFER_BYTES: usize = 16 << 10;
 
 /// A frame is its kind, the request's number, the length of the payload, and the payload.
 const HEADER_BYTES: usize = 1 + 8 + 4;
-const REQUEST: u8 = 0;
-const REPLY: u8 = 1;
+pub(super) const REQUEST: u8 = 0;
+pub(super) const REPLY: u8 = 1;
 /// In place of a reply that could not be made or sent.
-const NO_REPLY: u8 = 2;
+pub(super) const NO_REPLY: u8 = 2;
+/// A request about the roll of members, which the network answers itself.
+pub(super) const ROLL_REQUEST: u8 = 3;
+/// The least time between the answers to one peer's, each of which holds the roll.
+const ROLL_PAUSE: Duration = Duration::from_millis(2);
 
 struct Frame {
     kind: u8,
     number: u64,
     payload: Bytes,
+    /// A reply's part of the allowance, until it is written.
+    share: Option<Share>,
+}
+
+impl Frame {
+    fn no_reply(number: u64) -> Self {
+        Self { kind: NO_REPLY, number, payload: Bytes::new(), share: None }
+    }
 }
 
 /// The requests that one end has been sent and has not answered.
@@ -77,7 +94,7 @@ impl Window {
 #[derive(Default)]
 struct Queues {
     next_number: u64,
-    unsent: BTreeMap<u64, (Bytes, oneshot::Sender<Bytes>)>,
+    unsent: BTreeMap<u64, (u8, Bytes, oneshot::Sender<Bytes>)>,
     /// With their sizes. One that was given up stays until its reply, since it still fills the window.
     sent: HashMap<u64, (usize, oneshot::Sender<Bytes>)>,
     /// With the sizes of their requests.
@@ -99,7 +116,7 @@ impl Queues {
     fn next_request(&mut self, peer: &Remote) -> Option<Frame> {
         loop {
             let first = self.unsent.first_entry()?;
-            let bytes = first.get().0.len();
+            let bytes = first.get().1.len();
             if !peer.takes(bytes) {
                 first.remove();
                 continue;
@@ -107,23 +124,24 @@ impl Queues {
             if !self.asked.try_enter(bytes, peer.message_bytes_max) {
                 return None;
             }
-            let (number, (payload, reply)) = first.remove_entry();
+            let (number, (kind, payload, reply)) = first.remove_entry();
             self.sent.insert(number, (bytes, reply));
-            return Some(Frame { kind: REQUEST, number, payload });
+            return Some(Frame { kind, number, payload, share: None });
         }
     }
 }
 
-/// The far end of a link.
-#[derive(Clone, Copy)]
+/// The far end of a lane.
+#[derive(Clone)]
 pub(super) struct Remote {
     pub(super) id: NodeId,
     pub(super) message_bytes_max: u32,
+    pub(super) allowance: Arc<Allowance>,
 }
 
 impl Remote {
     fn takes(&self, bytes: usize) -> bool {
-        let Self { id, message_bytes_max } = *self;
+        let Self { id, message_bytes_max, .. } = *self;
         let fits = bytes <= message_bytes_max as usize;
         if !fits {
             tracing::warn!("a message of {bytes} bytes is past {id:.8}'s limit of {message_bytes_max}");
@@ -159,12 +177,26 @@ impl Link {
         lane: Lane,
         message: Bytes,
     ) -> impl Future<Output = Result<Bytes, Unreachable>> + use<> {
+        self.queue(lane, REQUEST, message)
+    }
+
+    /// The same for a request about the roll.
+    pub(super) fn confer(&self, message: Bytes) -> impl Future<Output = Result<Bytes, Unreachable>> + use<> {
+        self.queue(Lane::Control, ROLL_REQUEST, message)
+    }
+
+    fn queue(
+        &self,
+        lane: Lane,
+        kind: u8,
+        message: Bytes,
+    ) -> impl Future<Output = Result<Bytes, Unreachable>> + use<> {
         let channel = self.0[lane as usize].clone();
         let (sender, reply) = oneshot::channel();
         let queued = channel.update(|queues| {
             queues.next_number += 1;
             if queues.unsent.len() < UNSENT_MAX {
-                queues.unsent.insert(queues.next_number, (message, sender));
+                queues.unsent.insert(queues.next_number, (kind, message, sender));
             }
             queues.next_number
         });
@@ -222,8 +254,8 @@ impl Channel {
     pub(super) async fn carry(
         self: &Arc<Self>,
         stream: Stream,
-        peer: Remote,
-        shared: &Shared,
+        peer: &Remote,
+        shared: &Arc<Shared>,
         handler: &dyn Handler,
     ) -> io::Result<()> {
         let (reader, writer) = stream.split();
@@ -234,16 +266,16 @@ impl Channel {
         }
     }
 
-    async fn write(&self, mut writer: impl AsyncWrite + Unpin, peer: Remote) -> io::Result<()> {
+    async fn write(&self, mut writer: impl AsyncWrite + Unpin, peer: &Remote) -> io::Result<()> {
         loop {
             // One of each, so that neither kind starves the other.
             let frames =
-                self.with(|queues| [queues.next_reply(), queues.next_request(&peer)]).unwrap_or_default();
+                self.with(|queues| [queues.next_reply(), queues.next_request(peer)]).unwrap_or_default();
             if frames.iter().all(Option::is_none) {
                 writer.flush().await?;
                 self.writable.notified().await;
             }
-            for Frame { kind, number, payload } in frames.into_iter().flatten() {
+            for Frame { kind, number, payload, share } in frames.into_iter().flatten() {
                 let mut header = [0; HEADER_BYTES];
                 let mut fields = &mut header[..];
                 fields.put_u8(kind);
@@ -251,6 +283,7 @@ impl Channel {
                 fields.put_u32(payload.len() as u32);
                 writer.write_all(&header).await?;
                 writer.write_all(&payload).await?;
+                drop(share);
             }
         }
     }
@@ -258,8 +291,8 @@ impl Channel {
     async fn read(
         self: &Arc<Self>,
         mut reader: impl AsyncRead + Unpin,
-        peer: Remote,
-        shared: &Shared,
+        peer: &Remote,
+        shared: &Arc<Shared>,
         handler: &dyn Handler,
     ) -> io::Result<()> {
         let breach = |what| Err(io::Error::new(io::ErrorKind::InvalidData, what));
@@ -269,19 +302,31 @@ impl Channel {
             reader.read_exact(&mut header).await?;
             let mut fields = &header[..];
             let (kind, number, bytes) = (fields.get_u8(), fields.get_u64(), fields.get_u32());
-            if kind > NO_REPLY || bytes > shared.message_bytes_max {
+            if kind > ROLL_REQUEST || bytes > shared.message_bytes_max {
                 return breach("a frame is too long or of an unknown kind");
+            }
+            let is_reply = matches!(kind, REPLY | NO_REPLY);
+            let is_due = self.with(|queues| match is_reply {
+                true => queues.sent.contains_key(&number),
+                false => queues.answering.try_enter(bytes as usize, shared.message_bytes_max),
+            });
+            match is_due {
+                Some(true) => {}
+                Some(false) if is_reply => return breach("a reply answers no request"),
+                Some(false) => return breach("too many requests are unanswered"),
+                None => return Ok(()),
             }
             let mut payload = vec![0; bytes as usize];
             reader.read_exact(&mut payload).await?;
-            if kind != REQUEST {
+            if is_reply {
                 self.settle(number, (kind == REPLY).then(|| payload.into()));
-                continue;
-            }
-            match self.with(|queues| queues.answering.try_enter(payload.len(), shared.message_bytes_max)) {
-                Some(true) => self.answer(number, payload.into(), peer, shared, handler),
-                Some(false) => return breach("too many requests are unanswered"),
-                None => return Ok(()),
+            } else {
+                self.answer(
+                    Frame { kind, number, payload: payload.into(), share: None },
+                    peer,
+                    shared,
+                    handler,
+                );
             }
         }
     }
@@ -298,23 +343,35 @@ impl Channel {
         }
     }
 
-    fn answer(
-        self: &Arc<Self>,
-        number: u64,
-        request: Bytes,
-        peer: Remote,
-        shared: &Shared,
-        handler: &dyn Handler,
-    ) {
-        let (channel, request_bytes) = (self.clone(), request.len());
-        let mut answering =
-            AssertUnwindSafe(handler.handle(peer.id, request)).catch_unwind().map(move |reply| {
-                let frame = match reply {
-                    Ok(payload) if peer.takes(payload.len()) => Frame { kind: REPLY, number, payload },
-                    _ => Frame { kind: NO_REPLY, number, payload: Bytes::new() },
-                };
-                channel.update(|queues| queues.replies.push_back((request_bytes, frame)));
+    fn answer(self: &Arc<Self>, request: Frame, peer: &Remote, shared: &Arc<Shared>, handler: &dyn Handler) {
+        let Frame { kind, number, payload, .. } = request;
+        let (channel, request_bytes) = (self.clone(), payload.len());
+        let Some(handling) = peer.allowance.request(request_bytes) else {
+            self.update(|queues| queues.replies.push_back((request_bytes, Frame::no_reply(number))));
+            return;
+        };
+        let reply = if kind == REQUEST {
+            handler.handle(peer.id, payload).map(Some).left_future()
+        } else {
+            let (shared, peer) = (shared.clone(), peer.clone());
+            let conference = async move {
+                let _turn = peer.allowance.conferring.lock().await;
+                tokio::time::sleep(ROLL_PAUSE).await;
+                gossip::answer(shared, peer.id, payload).await
+            };
+            conference.boxed().right_future()
+        };
+        let peer = peer.clone();
+        let mut answering = AssertUnwindSafe(reply).catch_unwind().map(move |reply| {
+            drop(handling);
+            let payload = reply.ok().flatten().filter(|payload| peer.takes(payload.len()));
+            let frame = payload.and_then(|payload| {
+                let share = Some(peer.allowance.reply(payload.len())?);
+                Some(Frame { kind: REPLY, number, payload, share })
             });
+            let frame = frame.unwrap_or_else(|| Frame::no_reply(number));
+            channel.update(|queues| queues.replies.push_back((request_bytes, frame)));
+        });
         // The first poll is made here, so that handlers start in order and quick ones cost no task. One
         // that has started runs to its end even if the connection does not.
         if coop::unconstrained(&mut answering).now_or_never().is_none() {

@@ -30,7 +30,8 @@ pub(super) const TICK: Duration = Duration::from_millis(50);
 
 pub(super) type Kademlia = kad::Behaviour<MemoryStore>;
 
-pub(super) fn kademlia(own: PeerId) -> Kademlia {
+/// A node that cannot be dialled only asks.
+pub(super) fn kademlia(own: PeerId, is_reachable: bool) -> Kademlia {
     let mut config = kad::Config::new(PROTOCOL);
     config
         .set_parallelism(PARALLELISM)
@@ -39,7 +40,7 @@ pub(super) fn kademlia(own: PeerId) -> Kademlia {
         // Kademlia only finds nodes here, and stores nothing.
         .set_record_filtering(kad::StoreInserts::FilterBoth);
     let mut kademlia = Kademlia::with_config(own, MemoryStore::new(own), config);
-    kademlia.set_mode(Some(kad::Mode::Server));
+    kademlia.set_mode(Some(if is_reachable { kad::Mode::Server } else { kad::Mode::Client }));
     kademlia
 }
 

@@ -1,19 +1,27 @@
 //! The network: libp2p's Kademlia and three lanes of requests, over QUIC, among the members of one overlay.
 //!
-//! A connection passes [`admission`] before libp2p's swarm sees it, so Kademlia only ever talks to members.
+//! A connection passes [`admission`] before libp2p's swarm sees it, so Kademlia and the [`relay`] only ever talk
+//! to those on the [`roll`] of members.
 //! Admission keeps three of its streams for a [`link`], which carries requests without passing through the
 //! swarm. The swarm and QUIC run on a thread of their own, where a busy node cannot make peers time out.
 
 mod address;
 mod admission;
+mod allowance;
 mod book;
 mod credentials;
 mod error;
+mod gate;
+mod gossip;
 mod link;
 mod lookups;
+mod membership;
 mod muxer;
+mod office;
 mod peers;
 mod reach;
+mod relay;
+mod roll;
 mod settings;
 mod swarm;
 #[cfg(test)]
@@ -27,7 +35,7 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use netx_rendezvous::{Batch, Handler, Lane, Network, Store, StoreError, Unreachable};
-use netx_schemas::{Contact, Identity, NodeId, Table, Ticket, Verifier, WIRE_VERSION, decode};
+use netx_schemas::{Contact, Identity, NodeId, Table, WIRE_VERSION, decode};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
@@ -36,15 +44,18 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub(crate) use self::error::{NetError, Refusal};
-pub(crate) use self::settings::NetConfig;
 use self::{
-    book::Book, credentials::Credentials, muxer::Traffic, peers::Peers, settings::Settings, swarm::Command,
+    book::Book, credentials::Credentials, gossip::Errands, membership::Membership, muxer::Traffic,
+    peers::Peers, settings::Settings, swarm::Command,
+};
+pub(crate) use self::{
+    credentials::OVERLAY_KEY_FILE,
+    error::{NetError, Refusal},
+    roll::Entry,
+    settings::NetConfig,
 };
 use crate::folder::Folder;
 
-/// The members in a ticket besides the inviter.
-const TICKET_PEERS_MAX: usize = 3;
 const SETTINGS_ROW: &str = "network settings";
 
 /// A member that is connected now.
@@ -54,8 +65,12 @@ pub(crate) struct PeerInfo {
     pub id: NodeId,
     /// The name that it gives itself.
     pub label: Option<String>,
-    /// The far end of the connection.
+    /// It cannot be dialled.
+    pub outbound_only: bool,
+    /// The far end of the connection: the relay's address, if there is one.
     pub address: SocketAddr,
+    /// The member that the connection runs through.
+    pub relay: Option<NodeId>,
 }
 
 fn load<T: DeserializeOwned>(store: &dyn Store, row: &str) -> Result<Option<T>, StoreError> {
@@ -71,20 +86,21 @@ async fn save(store: &dyn Store, row: &str, value: impl Serialize) -> Result<(),
 
 /// What the transport's tasks have in common.
 struct Shared {
-    credentials: Credentials,
+    credentials: Arc<Credentials>,
+    membership: Membership,
+    errands: Errands,
     advertise: Option<String>,
-    label: Option<String>,
+    outbound_only: bool,
     boot: u64,
     wire_version: u32,
     message_bytes_max: u32,
     /// One address for each interface that the socket is bound to.
     listening: Mutex<Vec<SocketAddr>>,
-    verifier: Verifier,
     traffic: Arc<Traffic>,
     book: Book,
     peers: Peers,
     handler: watch::Sender<Option<Arc<dyn Handler>>>,
-    /// The last member that was dialled in vain for a reason worth telling.
+    /// The last member that was dialled in vain for a reason worth telling, since one last connected.
     refusal: Mutex<Option<(NodeId, Refusal)>>,
     /// Why the last node that dialled in vain was turned away.
     turned_away: Mutex<Option<Refusal>>,
@@ -106,9 +122,21 @@ impl Shared {
     /// Where others should dial this node.
     fn addresses(&self) -> Vec<String> {
         match &self.advertise {
+            _ if self.outbound_only => Vec::new(),
             Some(advertised) => vec![advertised.clone()],
             None => address::worth_telling(&self.listening.lock()),
         }
+    }
+
+    fn is_refused_for_good(&self) -> bool {
+        self.refusal.lock().is_some_and(|(_, refusal)| refusal.is_final())
+    }
+
+    /// The address book without the departed. They stay in the book, since a revocation can be undone.
+    fn contacts(&self) -> Vec<Contact> {
+        let mut contacts = self.book.contacts();
+        contacts.retain(|contact| !self.membership.has_departed(contact.id));
+        contacts
     }
 }
 
@@ -127,20 +155,33 @@ impl Transport {
     async fn start_speaking(version: u32, folder: &Folder, config: NetConfig) -> Result<Arc<Self>, NetError> {
         let store = folder.store();
         let last: Option<Settings> = load(&*store, SETTINGS_ROW)?;
-        let credentials = Credentials::obtain(folder, config.join.as_ref(), last.is_some())?;
-        let settings = Settings::merge(last, &config)?;
+        let (credentials, unsaved) = Credentials::obtain(folder, config.join.as_ref(), last.is_some())?;
+        let mut settings = Settings::merge(last, &config)?;
+        if settings.outbound_only && unsaved.overlay_key.is_some() {
+            return Err(NetError::OutboundOnly(
+                "cannot found an overlay, since nobody could join: give it a ticket",
+            ));
+        }
         let book = Book::load(&*store, &credentials, config.join.as_ref())?;
+        // It dials from this socket, and takes no connection on it.
+        let is_confined = settings.listen.ip().is_loopback() && book.all_are_elsewhere();
+        if settings.outbound_only && config.listen.is_none() && is_confined {
+            settings.listen = (book.any_interface(), 0).into();
+        }
+        let (saves, save_requests) = mpsc::unbounded_channel();
+        let membership = Membership::load(&*store, &credentials, &settings, saves)?;
         let (commands, inbox) = mpsc::unbounded_channel();
         let own = credentials.identity.id();
         let shared = Arc::new(Shared {
             credentials,
+            membership,
+            errands: Errands::default(),
             advertise: settings.advertise.clone(),
-            label: settings.label.clone(),
+            outbound_only: settings.outbound_only,
             boot: rand::random(),
             wire_version: version,
             message_bytes_max: config.message_bytes_max.try_into().unwrap_or(u32::MAX),
             listening: Mutex::default(),
-            verifier: Verifier::default(),
             traffic: Arc::default(),
             book,
             peers: Peers::new(own, config.connections_max),
@@ -159,12 +200,15 @@ impl Transport {
             listening.map_err(|cause| NetError::Listen { address: settings.listen, cause })?;
 
         // Only now, so that a start that could not listen ties the folder to no overlay.
-        shared.credentials.save(folder)?;
+        shared.credentials.save(unsaved)?;
         save(&*store, SETTINGS_ROW, Settings { listen: transport.address, ..settings }).await?;
         if transport.loopback_only() && shared.book.all_are_elsewhere() {
             tracing::warn!("this node listens on loopback only, from where it cannot reach other machines");
         }
-        shared.tasks.spawn(book::keep_saved(shared.clone(), store));
+        shared.tasks.spawn(book::keep_saved(shared.clone(), store.clone()));
+        shared.tasks.spawn(membership::keep_saved(shared.clone(), store, save_requests));
+        shared.spawn(gossip::run_errands(shared.clone()));
+        shared.spawn(gossip::spread(shared.clone()));
         shared.spawn(reach::stay_joined(shared.clone()));
         Ok(Arc::new(transport))
     }
@@ -172,6 +216,7 @@ impl Transport {
     /// Names who answers requests. Until then they wait, in both directions.
     pub(crate) fn serve(&self, handler: Arc<dyn Handler>) {
         self.shared.handler.send_replace(Some(handler));
+        self.shared.tell_roles();
     }
 
     pub(crate) fn identity(&self) -> Identity {
@@ -180,7 +225,7 @@ impl Transport {
 
     /// The overlay's public key.
     pub(crate) fn overlay_id(&self) -> NodeId {
-        self.shared.credentials.chain().overlay()
+        self.shared.credentials.overlay
     }
 
     /// The address that the socket is bound to.
@@ -193,7 +238,18 @@ impl Transport {
     }
 
     pub(crate) fn label(&self) -> Option<String> {
-        self.shared.label.clone()
+        self.shared.membership.note.content.label.clone()
+    }
+
+    pub(crate) fn outbound_only(&self) -> bool {
+        self.shared.outbound_only
+    }
+
+    /// Why this node has no peer, if a member has refused it.
+    pub(crate) fn refusal(&self) -> Option<NetError> {
+        let refusal = *self.shared.refusal.lock();
+        let (peer, refusal) = refusal.filter(|_| self.shared.peers.ids().is_empty())?;
+        Some(NetError::Refused { peer, refusal })
     }
 
     /// The members connected now, in order of id.
@@ -209,15 +265,6 @@ impl Transport {
     /// Bytes read from any stream.
     pub(crate) fn bytes_received(&self) -> u64 {
         self.shared.traffic.received.load(Ordering::Relaxed)
-    }
-
-    /// A ticket that names this node and a few of its peers, so that it outlives this node's absence.
-    pub(crate) fn invite(&self) -> Ticket {
-        let Shared { credentials, book, peers, .. } = &*self.shared;
-        let own = Contact { id: credentials.identity.id(), addresses: self.shared.addresses() };
-        let others = book.contacts().into_iter().filter(|contact| peers.is_connected(contact.id));
-        let contacts = [own].into_iter().chain(others.take(TICKET_PEERS_MAX)).collect();
-        Ticket::issue(&credentials.identity, credentials.chain(), rand::random(), contacts)
     }
 
     /// Ends once a member has admitted this node and it has looked up its neighbours, or at once if it
@@ -261,6 +308,6 @@ impl Network for Transport {
     }
 
     fn remembered(&self) -> Vec<NodeId> {
-        self.shared.book.contacts().into_iter().map(|contact| contact.id).collect()
+        self.shared.contacts().into_iter().map(|contact| contact.id).collect()
     }
 }

@@ -1,9 +1,10 @@
 //! Which link leads to each peer, and the life of a connection once it is admitted.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     io,
-    sync::Arc,
+    net::SocketAddr,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -15,9 +16,11 @@ use tokio_util::sync::CancellationToken;
 use super::{
     PeerInfo, Shared,
     admission::{self, Admitted},
+    allowance::Allowance,
+    gossip,
     link::{Link, Remote},
     reach::NEIGHBOURS,
-    swarm,
+    relay, swarm,
 };
 
 /// Connections that begin this close together come of both ends dialling at once. Both are kept, since
@@ -35,12 +38,23 @@ struct Connection {
     closed: CancellationToken,
 }
 
+impl Connection {
+    fn end(self) {
+        self.link.close();
+        self.closed.cancel();
+    }
+}
+
 #[derive(Default)]
 struct Table {
     /// Never empty. Requests take the first, which keeps them in order.
     connected: BTreeMap<NodeId, Vec<Connection>>,
     /// Links that wait for a connection.
     awaited: HashMap<NodeId, Link>,
+    /// How many reservations and circuits connected peers have at this relay.
+    pins: HashMap<NodeId, usize>,
+    /// Each lasts as long as a connection or a handler uses it.
+    allowances: BTreeMap<(NodeId, Lane), Weak<Allowance>>,
 }
 
 pub(super) struct Peers {
@@ -55,9 +69,11 @@ impl Peers {
     }
 
     /// Past the limit, closes the connections that have been idle longest. Those to the nearest members
-    /// stay, since Kademlia finds this node through them.
+    /// stay, since Kademlia finds this node through them, and so do those that carry circuits.
     pub(super) fn trim(&self) {
-        let connected = &mut self.table.lock().connected;
+        let Table { connected, pins, allowances, .. } = &mut *self.table.lock();
+        pins.retain(|id, count| *count > 0 && connected.contains_key(id));
+        allowances.retain(|_, allowance| allowance.strong_count() > 0);
         let Some(excess @ 1..) = connected.len().checked_sub(self.connected_max) else { return };
         let (own, mut by_distance) = (self.own.point(), Vec::from_iter(connected.keys().copied()));
         by_distance.sort_by_cached_key(|id| own.distance(id.point()));
@@ -66,12 +82,52 @@ impl Peers {
             Some((each?.into_iter().max().filter(|since| since.elapsed() >= IDLE_MIN)?, id))
         };
         let distant = by_distance.into_iter().skip(NEIGHBOURS.min(self.connected_max / 2));
-        let mut idle: Vec<_> = distant.filter_map(idle_since).collect();
+        let relays: HashSet<_> = connected.values().flatten().filter_map(|it| it.info.relay).collect();
+        let unused = distant.filter(|id| !pins.contains_key(id) && !relays.contains(id));
+        let mut idle: Vec<_> = unused.filter_map(idle_since).collect();
         idle.sort_unstable();
         for old in idle.into_iter().take(excess).filter_map(|(_, id)| connected.remove(&id)).flatten() {
-            old.link.close();
-            old.closed.cancel();
+            old.end();
         }
+    }
+
+    pub(super) fn pin(&self, id: NodeId, change: isize) {
+        let pins = &mut self.table.lock().pins;
+        let count = pins.entry(id).or_default();
+        *count = count.saturating_add_signed(change);
+    }
+
+    pub(super) fn disconnect(&self, id: NodeId) {
+        self.table.lock().connected.remove(&id).into_iter().flatten().for_each(Connection::end);
+    }
+
+    pub(super) fn ids(&self) -> Vec<NodeId> {
+        self.table.lock().connected.keys().copied().collect()
+    }
+
+    /// The relays with a direct connection that are nearest to a node, nearest first.
+    pub(super) fn relays_near(&self, node: NodeId) -> Vec<(NodeId, SocketAddr)> {
+        let table = self.table.lock();
+        let direct = table.connected.values().filter_map(|all| all.iter().find(|it| it.info.relay.is_none()));
+        let relays = direct.filter(|it| !it.info.outbound_only && it.info.id != node);
+        let (mut relays, point): (Vec<_>, _) =
+            (relays.map(|it| (it.info.id, it.info.address)).collect(), node.point());
+        drop(table);
+        relays.sort_by_cached_key(|(id, _)| point.distance(id.point()));
+        relays.truncate(relay::CANDIDATES);
+        relays
+    }
+
+    pub(super) fn link_if_connected(&self, id: NodeId) -> Option<Link> {
+        self.table.lock().connected.get(&id).map(|connections| connections[0].link.clone())
+    }
+
+    fn allowance(&self, id: NodeId, lane: Lane, message_bytes_max: u32) -> Arc<Allowance> {
+        let allowances = &mut self.table.lock().allowances;
+        let known = allowances.entry((id, lane)).or_default();
+        let allowance = known.upgrade().unwrap_or_else(|| Arc::new(Allowance::new(message_bytes_max)));
+        *known = Arc::downgrade(&allowance);
+        allowance
     }
 
     pub(super) fn connected(&self) -> Vec<PeerInfo> {
@@ -109,10 +165,7 @@ impl Peers {
         let crowded = connections.len() == CONNECTIONS_PER_PEER_MAX;
         let is_stale =
             |old: &mut Connection| crowded || old.boot != hello.boot || old.since.elapsed() > SIMULTANEOUS;
-        for old in connections.extract_if(.., is_stale) {
-            old.link.close();
-            old.closed.cancel();
-        }
+        connections.extract_if(.., is_stale).for_each(Connection::end);
         let (info, since, closed) = (info.clone(), Instant::now(), closed.clone());
         connections.push(Connection { info, boot: hello.boot, since, link: link.clone(), closed });
         link
@@ -149,24 +202,31 @@ impl Drop for Lifeline {
 /// Puts a connection to work, with a task for each lane so that none waits for another's handlers.
 pub(super) fn adopt(shared: &Arc<Shared>, admitted: Admitted) {
     let link = shared.peers.insert(&admitted);
+    // It may have been revoked since it was examined, when there was no connection to end.
+    if shared.membership.has_departed(admitted.info.id) {
+        return shared.peers.disconnect(admitted.info.id);
+    }
+    shared.refusal.lock().take();
     shared.peers.trim();
-    let Admitted { info, hello, streams: [control, mut bulk, mut chunks], dialled, closed } = admitted;
+    let Admitted { info, hello, streams: [control, mut bulk, chunks], dialled, closed } = admitted;
     tracing::debug!("connected to {:.8} at {}", info.id, info.address);
-    let peer = Remote { id: info.id, message_bytes_max: hello.message_bytes_max };
-    let lifeline = Lifeline { shared: shared.clone(), id: info.id, link, closed };
+    let (id, message_bytes_max) = (info.id, hello.message_bytes_max);
+    let lifeline = Lifeline { shared: shared.clone(), id, link, closed };
     let mut served = shared.handler.subscribe();
     lifeline.clone().spawn(async move {
         if dialled {
             admission::confirm(&mut bulk).await?;
-            admission::confirm(&mut chunks).await?;
         }
         let handler = served.wait_for(Option::is_some).await.ok().and_then(|handler| handler.clone());
         let Some(handler) = handler else { return Ok(()) };
-        handler.met(peer.id);
+        lifeline.shared.tell_roles();
+        handler.met(id);
+        gossip::nudge(&lifeline.shared, [id]);
         let carry = |lane: Lane, stream| {
             let (channel, shared) = (lifeline.link.0[lane as usize].clone(), lifeline.shared.clone());
-            let handler = handler.clone();
-            async move { channel.carry(stream, peer, &shared, &*handler).await }
+            let allowance = shared.peers.allowance(id, lane, shared.message_bytes_max);
+            let (peer, handler) = (Remote { id, message_bytes_max, allowance }, handler.clone());
+            async move { channel.carry(stream, &peer, &shared, &*handler).await }
         };
         lifeline.clone().spawn(carry(Lane::Bulk, bulk));
         lifeline.clone().spawn(carry(Lane::Chunks, chunks));

@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use netx_rendezvous::Role;
 use netx_schemas::NodeId;
 use tokio::time::sleep;
 
-use super::{Shared, address, link::Link, swarm};
+use super::{Shared, address, link::Link, relay, swarm};
 
 /// A member is known to its nearest neighbours, so a search for it need not settle on more of them.
 const SEARCH_WIDTH: usize = 4;
@@ -38,9 +39,19 @@ struct Search {
 
 impl Search {
     async fn run(self) {
-        if !dial(&self.shared, self.id).await {
-            // Kademlia dials the nodes that it hears of, and so the one that it is looking for.
-            swarm::look_up(&self.shared, self.id.routing_key(), SEARCH_WIDTH).await;
+        let (shared, id) = (&*self.shared, self.id);
+        let width = match shared.membership.role(id) {
+            Some(Role::Left | Role::Revoked) => return,
+            Some(Role::OutboundOnly) if dial_through_relays(shared, id).await => return,
+            Some(Role::OutboundOnly) => relay::CANDIDATES,
+            _ if dial(shared, id).await => return,
+            _ => SEARCH_WIDTH,
+        };
+        // Kademlia dials the nodes that it hears of, and so the one that it is looking for, or its relays.
+        swarm::look_up(shared, id.routing_key(), width).await;
+        // One that this node has not heard of yet may be outbound-only too.
+        if shared.membership.role(id) != Some(Role::Holder) {
+            dial_through_relays(shared, id).await;
         }
     }
 }
@@ -52,17 +63,23 @@ impl Drop for Search {
 }
 
 async fn dial(shared: &Shared, id: NodeId) -> bool {
-    swarm::dial(shared, id, address::resolve(&shared.book.addresses(id)).await).await
+    let addresses = address::resolve(&shared.book.addresses(id)).await;
+    swarm::dial(shared, id, addresses.into_iter().map(address::multiaddr).collect()).await
+}
+
+async fn dial_through_relays(shared: &Shared, id: NodeId) -> bool {
+    let relays = shared.peers.relays_near(id).into_iter();
+    swarm::dial(shared, id, relays.map(|(relay, address)| address::circuit(relay, address)).collect()).await
 }
 
 /// Joins through the address book, and joins again whenever members have been lost.
 pub(super) async fn stay_joined(shared: Arc<Shared>) {
     let shared = &*shared;
     let absent = || -> Vec<NodeId> {
-        let newest = shared.book.contacts().into_iter().take(REJOIN_CONTACTS_MAX);
+        let newest = shared.contacts().into_iter().take(REJOIN_CONTACTS_MAX);
         newest.map(|contact| contact.id).filter(|id| !shared.peers.is_connected(*id)).collect()
     };
-    let is_alone = || shared.peers.connected().is_empty();
+    let is_alone = || shared.peers.ids().is_empty();
     let mut round = absent();
     if round.is_empty() {
         shared.joined.send_replace(Some(Ok(())));
@@ -85,7 +102,13 @@ pub(super) async fn stay_joined(shared: Arc<Shared>) {
             shared.joined.send_replace(Some(Err(refusal)));
         }
 
-        sleep(if is_alone() { ALONE_PAUSE } else { ABSENT_PAUSE }).await;
+        // Even a revoked node keeps trying, since a revocation can be undone.
+        let is_out = shared.is_refused_for_good();
+        sleep(if is_alone() && !is_out { ALONE_PAUSE } else { ABSENT_PAUSE }).await;
+        if shared.outbound_only {
+            // New members do not find this node, so it must find those that are now its nearest relays.
+            swarm::look_up(shared, shared.credentials.identity.id().routing_key(), SEARCH_WIDTH).await;
+        }
         shared.peers.trim();
         let absent = absent();
         let count = absent.len().min(if is_alone() { ALONE_CONTACTS_MAX } else { 1 });

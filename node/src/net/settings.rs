@@ -18,6 +18,7 @@ pub(crate) struct NetConfig {
     pub(crate) advertise: Option<String>,
     /// An empty one clears it.
     pub(crate) label: Option<String>,
+    pub(crate) outbound_only: Option<bool>,
     pub(crate) join: Option<Ticket>,
     pub(crate) message_bytes_max: usize,
     pub(crate) connections_max: usize,
@@ -29,12 +30,17 @@ pub(super) struct Settings {
     pub(super) listen: SocketAddr,
     pub(super) advertise: Option<String>,
     pub(super) label: Option<String>,
+    pub(super) outbound_only: bool,
 }
 
 impl Settings {
     pub(super) fn merge(last: Option<Self>, config: &NetConfig) -> Result<Self, NetError> {
-        let last =
-            last.unwrap_or(Self { listen: (Ipv4Addr::LOCALHOST, 0).into(), advertise: None, label: None });
+        let last = last.unwrap_or(Self {
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            advertise: None,
+            label: None,
+            outbound_only: false,
+        });
         let either = |given: &Option<String>, last| given.clone().or(last).filter(|text| !text.is_empty());
         let (advertise, label) =
             (either(&config.advertise, last.advertise), either(&config.label, last.label));
@@ -44,7 +50,11 @@ impl Settings {
         if !label.as_deref().is_none_or(is_label) {
             return Err(NetError::Label);
         }
-        Ok(Self { listen: config.listen.unwrap_or(last.listen), advertise, label })
+        let outbound_only = config.outbound_only.unwrap_or(last.outbound_only);
+        if outbound_only && advertise.is_some() {
+            return Err(NetError::OutboundOnly("has no address to advertise; an empty one clears it"));
+        }
+        Ok(Self { listen: config.listen.unwrap_or(last.listen), advertise, label, outbound_only })
     }
 }
 

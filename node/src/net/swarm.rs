@@ -1,18 +1,18 @@
-//! The thread that runs QUIC and libp2p's swarm: dials, lookups and the routing table.
+//! The thread that runs QUIC and libp2p's swarm: dials, lookups, the routing table and the relay.
 //!
-//! The routing table holds connected members only. One leaves it with its last connection, so that lookups
-//! do not wait for the dead, and returns with its next.
+//! The routing table holds connected members only, and none that is outbound-only. One leaves it with its last
+//! connection, so that lookups do not wait for the dead, and returns with its next.
 
 use std::{collections::HashMap, io, net::SocketAddr, num::NonZeroUsize, sync::Arc, thread, time::Duration};
 
 use futures::StreamExt;
 use libp2p::{
-    PeerId, Swarm, Transport,
+    Multiaddr, PeerId, Swarm, Transport,
     core::{muxing::StreamMuxerBox, transport::ListenerId},
     identity::Keypair,
     kad, quic,
     swarm::{
-        self, DialError, SwarmEvent,
+        self, DialError, NetworkBehaviour, SwarmEvent,
         dial_opts::{DialOpts, PeerCondition},
     },
 };
@@ -25,8 +25,10 @@ use tokio::{
 use super::{
     Shared, address,
     admission::{self, Admitted},
+    gate::Gate,
     lookups::{self, Kademlia, Lookups},
     peers,
+    relay::{self, Reservations},
 };
 
 /// QUIC repeats its first packet after a second, so this allows two tries.
@@ -44,7 +46,7 @@ const INTERFACES_WAIT: Duration = Duration::from_millis(100);
 const FAREWELL_WAIT: Duration = Duration::from_millis(20);
 
 pub(super) enum Command {
-    Dial(NodeId, Vec<SocketAddr>, oneshot::Sender<()>),
+    Dial(NodeId, Vec<Multiaddr>, oneshot::Sender<()>),
     LookUp(Vec<u8>, NonZeroUsize, oneshot::Sender<Vec<NodeId>>),
     Adopt(Box<Admitted>),
     /// A connected member's host names have been resolved.
@@ -55,7 +57,7 @@ pub(super) enum Command {
 }
 
 /// Whether the peer is connected, or becomes so by this dial or by one under way.
-pub(super) async fn dial(shared: &Shared, id: NodeId, addresses: Vec<SocketAddr>) -> bool {
+pub(super) async fn dial(shared: &Shared, id: NodeId, addresses: Vec<Multiaddr>) -> bool {
     let (connected, outcome) = oneshot::channel();
     shared.commands.send(Command::Dial(id, addresses, connected)).ok();
     outcome.await.is_ok()
@@ -86,6 +88,8 @@ pub(super) async fn start(
                 match driver.listen(listen).await {
                     Err(error) => drop(report.send(Err(error))),
                     Ok((listener, address)) => {
+                        // A relay must name some address when it grants a reservation. Nobody dials that.
+                        driver.swarm.add_external_address(address::multiaddr(address));
                         report.send(Ok(address)).ok();
                         driver.run(listener, commands).await;
                     }
@@ -97,12 +101,21 @@ pub(super) async fn start(
     listening.await.map_err(io::Error::other)?
 }
 
+#[derive(NetworkBehaviour)]
+struct Behaviour {
+    gate: Gate,
+    kademlia: Kademlia,
+    relay: libp2p::relay::Behaviour,
+    circuits: libp2p::relay::client::Behaviour,
+}
+
 struct Driver {
     shared: Arc<Shared>,
-    swarm: Swarm<Kademlia>,
+    swarm: Swarm<Behaviour>,
     /// Who waits for each dial. Dropping them says that it failed.
     dials: HashMap<PeerId, Vec<oneshot::Sender<()>>>,
     lookups: Lookups,
+    reservations: Reservations,
     /// The addresses of connected members, including those that a full bucket has no room for.
     routes: HashMap<PeerId, Vec<SocketAddr>>,
 }
@@ -118,15 +131,25 @@ impl Driver {
         quic.max_idle_timeout = IDLE_TIMEOUT_MS;
         quic.keep_alive_interval = KEEP_ALIVE;
         quic.max_stream_data = STREAM_WINDOW_BYTES;
-        let gate = shared.clone();
-        let transport = quic::tokio::Transport::new(quic).and_then(move |(peer, connection), point| {
-            admission::admit(gate, peer, StreamMuxerBox::new(connection), point)
+        let direct = quic::tokio::Transport::new(quic).map(|(peer, it), _| (peer, StreamMuxerBox::new(it)));
+        let (relayed, circuits) = relay::client(&key);
+        let door = shared.clone();
+        let transport = relayed.or_transport(direct).and_then(move |either, point| {
+            let (peer, connection) = either.into_inner();
+            admission::admit(door, peer, connection, point)
         });
+        let behaviour = Behaviour {
+            gate: Gate::new(shared.outbound_only),
+            kademlia: lookups::kademlia(own, !shared.outbound_only),
+            relay: relay::server(own, !shared.outbound_only),
+            circuits,
+        };
 
         // The swarm does not see the lanes, and would take a busy connection for an idle one.
         let config = swarm::Config::with_tokio_executor().with_idle_connection_timeout(Duration::MAX);
-        let swarm = Swarm::new(transport.boxed(), lookups::kademlia(own), own, config);
-        Self { shared, swarm, dials: HashMap::new(), lookups: Lookups::default(), routes: HashMap::new() }
+        let swarm = Swarm::new(transport.boxed(), behaviour, own, config);
+        let (dials, lookups, reservations, routes) = Default::default();
+        Self { shared, swarm, dials, lookups, reservations, routes }
     }
 
     async fn listen(&mut self, mut address: SocketAddr) -> io::Result<(ListenerId, SocketAddr)> {
@@ -154,11 +177,14 @@ impl Driver {
         let stopping = self.shared.stopping.clone();
         let mut ticks = tokio::time::interval(lookups::TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut renewals = tokio::time::interval(relay::TICK);
+        renewals.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 event = self.swarm.select_next_some() => self.observe(event),
                 Some(command) = commands.recv() => self.obey(command),
-                _ = ticks.tick(), if !self.lookups.is_empty() => self.lookups.end_stalled(self.swarm.behaviour_mut()),
+                _ = ticks.tick(), if !self.lookups.is_empty() => self.lookups.end_stalled(&mut self.swarm.behaviour_mut().kademlia),
+                _ = renewals.tick(), if self.shared.outbound_only => self.reservations.renew(&self.shared, &mut self.swarm),
                 () = stopping.cancelled() => break,
             }
         }
@@ -172,7 +198,6 @@ impl Driver {
             Command::Dial(id, _, connected) if self.shared.peers.is_connected(id) => drop(connected.send(())),
             Command::Dial(id, addresses, connected) => {
                 let peer = address::peer_id(id);
-                let addresses = addresses.into_iter().map(address::multiaddr).collect();
                 let options =
                     DialOpts::peer_id(peer).condition(PeerCondition::NotDialing).addresses(addresses);
                 if let Ok(()) | Err(DialError::DialPeerConditionFalse(_)) = self.swarm.dial(options.build()) {
@@ -180,7 +205,7 @@ impl Driver {
                 }
             }
             Command::LookUp(key, count, found) => {
-                self.lookups.begin(self.swarm.behaviour_mut(), key, count, found)
+                self.lookups.begin(&mut self.swarm.behaviour_mut().kademlia, key, count, found)
             }
             Command::Adopt(admitted) => self.adopt(*admitted),
             Command::Route(id, addresses) => self.route(address::peer_id(id), addresses),
@@ -194,7 +219,10 @@ impl Driver {
 
     fn adopt(&mut self, admitted: Admitted) {
         let (id, peer) = (admitted.info.id, address::peer_id(admitted.info.id));
-        let addresses = address::worth_keeping(&admitted.hello.addresses, admitted.info.address);
+        let Admitted { info, hello, .. } = &admitted;
+        let mut addresses = address::worth_keeping(&hello.addresses, info.address);
+        // Where a relayed peer was seen is the relay's address.
+        addresses.retain(|it| !info.outbound_only && (info.relay.is_none() || hello.addresses.contains(it)));
         let literal: Vec<SocketAddr> = addresses.iter().filter_map(|text| text.parse().ok()).collect();
         if literal.len() < addresses.len() {
             let (addresses, commands) = (addresses.clone(), self.shared.commands.clone());
@@ -205,6 +233,9 @@ impl Driver {
         self.route(peer, literal);
         self.shared.book.note(Contact { id, addresses });
         peers::adopt(&self.shared, admitted);
+        if self.shared.outbound_only {
+            self.reservations.renew(&self.shared, &mut self.swarm);
+        }
         for connected in self.dials.remove(&peer).into_iter().flatten() {
             connected.send(()).ok();
         }
@@ -219,7 +250,7 @@ impl Driver {
         if addresses.iter().any(|address| !address.ip().is_loopback()) {
             addresses.retain(|address| !address.ip().is_loopback());
         }
-        let kademlia = self.swarm.behaviour_mut();
+        let kademlia = &mut self.swarm.behaviour_mut().kademlia;
         if self.routes.get(&peer) != Some(&addresses) {
             kademlia.remove_peer(&peer);
         }
@@ -231,7 +262,7 @@ impl Driver {
 
     fn prune(&mut self, peer: PeerId) {
         self.routes.remove(&peer);
-        let kademlia = self.swarm.behaviour_mut();
+        let kademlia = &mut self.swarm.behaviour_mut().kademlia;
         if kademlia.remove_peer(&peer).is_some() {
             // Another member may have been waiting for that place.
             for (peer, addresses) in &self.routes {
@@ -242,12 +273,12 @@ impl Driver {
         }
     }
 
-    fn observe(&mut self, event: SwarmEvent<kad::Event>) {
+    fn observe(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
-            SwarmEvent::NewListenAddr { address, .. } => {
+            SwarmEvent::NewListenAddr { address, .. } if !address::is_relayed(&address) => {
                 self.shared.listening.lock().extend(address::socket_address(&address));
             }
-            SwarmEvent::ExpiredListenAddr { address, .. } => {
+            SwarmEvent::ExpiredListenAddr { address, .. } if !address::is_relayed(&address) => {
                 self.shared.listening.lock().retain(|own| Some(*own) != address::socket_address(&address));
             }
             SwarmEvent::OutgoingConnectionError { peer_id: Some(peer), error, .. } => {
@@ -255,11 +286,15 @@ impl Driver {
                 self.dials.remove(&peer);
             }
             SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => self.prune(peer_id),
-            SwarmEvent::Behaviour(kad::Event::OutboundQueryProgressed {
+            SwarmEvent::ListenerClosed { listener_id, reason, .. } => {
+                self.reservations.ended(listener_id, reason.is_err())
+            }
+            SwarmEvent::Behaviour(BehaviourEvent::Relay(event)) => relay::observe(&self.shared, event),
+            SwarmEvent::Behaviour(BehaviourEvent::Kademlia(kad::Event::OutboundQueryProgressed {
                 id,
                 result: kad::QueryResult::GetClosestPeers(result),
                 ..
-            }) => self.lookups.end(self.swarm.behaviour_mut(), id, result),
+            })) => self.lookups.end(&mut self.swarm.behaviour_mut().kademlia, id, result),
             _ => {}
         }
     }

@@ -1,11 +1,15 @@
 //! Real transports on loopback, in one process.
 
+mod departures;
+mod hostile;
 mod joining;
 mod lookups;
+mod outbound;
 mod requests;
 mod restarts;
 
 use std::{
+    collections::BTreeMap,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
     time::Duration,
@@ -13,14 +17,14 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{Handler, Lane, Network, Unreachable};
-use netx_schemas::{NodeId, Ticket};
+use netx_rendezvous::{Handler, Lane, Network, Role, Unreachable};
+use netx_schemas::{ChainError, NodeId, Ticket};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{NetConfig, Transport, swarm::Command};
+use super::{NetConfig, NetError, Refusal, Transport, swarm::Command};
 use crate::folder::Folder;
 
 const MESSAGE_BYTES_MAX: usize = 6 << 20;
@@ -28,11 +32,14 @@ const FREE_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOC
 /// Only so that a failure ends. No test measures time.
 const PATIENCE: Duration = Duration::from_secs(90);
 
-/// Replies with the request, except to these three.
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// Replies with the request, except to these four.
 #[derive(Default)]
 struct Echo {
     requests: Mutex<Vec<(NodeId, Bytes)>>,
     met: Mutex<Vec<NodeId>>,
+    roles: Mutex<BTreeMap<NodeId, Role>>,
     release: CancellationToken,
 }
 
@@ -40,6 +47,8 @@ struct Echo {
 const HOLD: Bytes = Bytes::from_static(b"hold");
 /// Answered with more than the asker takes.
 const FLOOD: Bytes = Bytes::from_static(b"flood");
+/// Answered with as much as the asker takes.
+const LARGEST: Bytes = Bytes::from_static(b"largest");
 const PANIC: Bytes = Bytes::from_static(b"panic");
 
 impl Handler for Echo {
@@ -51,16 +60,20 @@ impl Handler for Echo {
             if message == HOLD {
                 release.cancelled().await;
             }
-            if message == FLOOD { vec![0; MESSAGE_BYTES_MAX + 1].into() } else { message }
+            let is_large = message == FLOOD || message == LARGEST;
+            if is_large { vec![0; MESSAGE_BYTES_MAX + usize::from(message == FLOOD)].into() } else { message }
         }
         .boxed()
     }
 
     fn met(&self, peer: NodeId) {
+        assert!(self.roles.lock().contains_key(&peer), "a role comes before `met`");
         self.met.lock().push(peer);
     }
 
-    fn assign(&self, _: NodeId, _: netx_rendezvous::Role) {}
+    fn assign(&self, node: NodeId, role: Role) {
+        self.roles.lock().insert(node, role);
+    }
 }
 
 fn config(join: Option<Ticket>) -> NetConfig {
@@ -68,6 +81,7 @@ fn config(join: Option<Ticket>) -> NetConfig {
         listen: None,
         advertise: None,
         label: None,
+        outbound_only: None,
         join,
         message_bytes_max: MESSAGE_BYTES_MAX,
         connections_max: 256,
@@ -94,10 +108,14 @@ impl Home {
     }
 
     async fn start(self, config: NetConfig) -> Member {
-        let net = Transport::start(&self.folder, config).await.unwrap();
+        self.try_start(config).await.unwrap()
+    }
+
+    async fn try_start(self, config: NetConfig) -> Result<Member, NetError> {
+        let net = Transport::start(&self.folder, config).await?;
         let echo = Arc::new(Echo::default());
         net.serve(echo.clone());
-        Member { id: net.identity().id(), net, echo, home: self }
+        Ok(Member { id: net.identity().id(), net, echo, home: self })
     }
 
     async fn join(self, config: NetConfig) -> Member {
@@ -117,7 +135,7 @@ impl Member {
     }
 
     async fn invitee(&self) -> Self {
-        let ticket = self.net.invite().to_string().parse().unwrap();
+        let ticket = self.net.invite(DAY).to_string().parse().unwrap();
         let invitee = Home::new().join(config(Some(ticket))).await;
         until(|| self.is_connected_to(&invitee)).await;
         invitee
@@ -138,6 +156,16 @@ impl Member {
         assert!(self.net.shared.commands.send(Command::Freeze(frozen, thawed)).is_ok());
         is_frozen.await.unwrap();
         thaw
+    }
+
+    async fn hears(&self, id: NodeId, role: Role) {
+        until(|| self.echo.roles.lock().get(&id) == Some(&role)).await;
+    }
+
+    /// Waits until a member has turned it away.
+    async fn is_refused(&self, cause: ChainError) {
+        until(|| self.net.shared.refusal.lock().is_some_and(|(_, it)| it == Refusal::NotAdmitted(cause)))
+            .await;
     }
 
     fn is_connected_to(&self, other: &Self) -> bool {

@@ -6,6 +6,11 @@ mod absence;
 #[path = "../common/mod.rs"]
 mod common;
 mod crashes;
+mod membership;
+#[cfg(target_os = "linux")]
+mod namespace;
+#[cfg(target_os = "linux")]
+mod outbound;
 #[cfg(target_os = "linux")]
 mod partition;
 mod rejoining;

@@ -1,73 +1,21 @@
 //! A real partition: two network namespaces, and a wire between them that is pulled.
 
-use std::{
-    io::{self, Write},
-    process::Command,
+use crate::{
+    namespace::{Namespace, remark},
+    support::await_connected,
 };
 
-use crate::support::{Member, await_connected};
-
-fn ip(words: &str) -> Result<(), String> {
-    let output =
-        Command::new("ip").args(words.split(' ')).output().map_err(|error| format!("ip: {error}"))?;
-    let complaint = || format!("ip {words}: {}", String::from_utf8_lossy(&output.stderr).trim());
-    output.status.success().then_some(()).ok_or_else(complaint)
-}
-
-/// Dropping it removes it, with its end of the wire.
-struct Namespace {
-    name: String,
-    host: &'static str,
-}
-
-impl Namespace {
-    fn new(host: &'static str) -> Result<Self, String> {
-        let name = format!("netx-test-{:016x}", rand::random::<u64>());
-        ip(&format!("netns add {name}"))?;
-        Ok(Self { name, host })
-    }
-
-    /// Two that are wired to each other and to nothing else.
-    fn pair() -> Result<[Self; 2], String> {
-        let (west, east) = (Self::new("192.0.2.1")?, Self::new("192.0.2.2")?);
-        west.ip(&format!("link add name wire type veth peer name wire netns {}", east.name))?;
-        Ok([west, east])
-    }
-
-    fn ip(&self, words: &str) -> Result<(), String> {
-        ip(&format!("-netns {} {words}", self.name))
-    }
-
-    fn member(&self, sponsor: Option<&Member>) -> Member {
-        let (mut member, listen) = (Member::new(Some(&self.name)), format!("{}:0", self.host));
-        match sponsor {
-            Some(sponsor) => member.join(sponsor, &["--listen", &listen]),
-            None => member.start(&["--listen", &listen]),
-        }
-        member
-    }
-}
-
-impl Drop for Namespace {
-    fn drop(&mut self) {
-        if let Err(complaint) = ip(&format!("netns delete {}", self.name)) {
-            eprintln!("{complaint}");
-        }
-    }
+fn pair() -> Result<[Namespace; 2], String> {
+    let (west, east) = (Namespace::new("192.0.2.1")?, Namespace::new("192.0.2.2")?);
+    west.wire("wire", "192.0.2.1", &east).map(|()| [west, east])
 }
 
 #[test]
 fn both_sides_of_a_partition_go_on_and_miss_nothing_once_it_heals() {
-    let [west, east] = match Namespace::pair() {
+    let [west, east] = match pair() {
         Ok(pair) => pair,
-        // Unlike `eprintln!`, this is shown for a test that passes.
-        Err(cause) => return writeln!(io::stderr(), "the partition test is skipped: {cause}").unwrap(),
+        Err(cause) => return remark(&format!("the partition test is skipped: {cause}")),
     };
-    for side in [&west, &east] {
-        side.ip(&format!("address add {}/24 dev wire", side.host)).unwrap();
-        side.ip("link set dev wire up").unwrap();
-        side.ip("link set dev lo up").unwrap();
-    }
     let publisher = west.member(None);
     let [neighbour, veteran, latecomer] = [&west, &east, &east].map(|side| side.member(Some(&publisher)));
     let everyone = [&publisher, &neighbour, &veteran, &latecomer];

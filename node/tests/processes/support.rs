@@ -96,6 +96,14 @@ impl Member {
         ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// Runs a command that must fail, and returns its complaint.
+    #[track_caller]
+    pub(crate) fn refusal(&self, words: &[&str]) -> String {
+        let ran = run(self.command(words), b"");
+        assert_eq!(ran.status, 2, "{words:?}: {ran:?}");
+        ran.stderr
+    }
+
     #[track_caller]
     pub(crate) fn status(&self) -> Status {
         self.netx(&["status"]).remove(0)
@@ -143,7 +151,7 @@ impl Member {
         assert_eq!(self.await_end().code(), Some(0));
     }
 
-    fn await_end(&mut self) -> ExitStatus {
+    pub(crate) fn await_end(&mut self) -> ExitStatus {
         let process = self.process.as_mut().unwrap();
         eventually("a node has ended", || process.try_wait().unwrap().is_some());
         self.placeholder = UdpSocket::bind(self.address()).ok();

@@ -1,27 +1,16 @@
-//! `netx invite`, `status` and `subs`.
+//! `netx status` and `subs`.
 
 use anyhow::Result;
-use netx::{Invitation, SubscriptionStatus};
+use netx::SubscriptionStatus;
 use reqwest::Method;
 use serde::Deserialize;
 
 use crate::{
     client::Client,
-    output::{Outcome, Output, counted, printable, say},
+    output::{Outcome, Output, counted, printable},
 };
 
 const FILTER_CHARACTERS_SHOWN: usize = 200;
-
-pub(crate) async fn invite(client: &Client, out: &mut Output) -> Result<Outcome> {
-    let invitation: Invitation = client.call(client.request(Method::POST, &["invite"])).await?;
-    if invitation.loopback_only {
-        say!(
-            "netx: this node listens on loopback only; for other machines to join, restart it with --listen"
-        );
-    }
-    out.either(&invitation, &invitation.ticket)?;
-    Ok(Outcome::Done)
-}
 
 pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome> {
     let status = client.status().await?;
@@ -32,10 +21,18 @@ pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome>
     let label = |label: &Option<String>| printable(label.as_deref().unwrap_or_default()).into_owned();
     row("node", format!("{}  {}", status.id, label(&status.label)))?;
     row("overlay", status.overlay.to_string())?;
-    row("listening", format!("{} (netx {})", status.listen, status.version))?;
+    if status.has_overlay_key {
+        row("", "its key is still in the data folder; see `netx export-key`".into())?;
+    }
+    let socket = if status.outbound_only { "outbound only" } else { "listening" };
+    row(socket, format!("{} (netx {})", status.listen, status.version))?;
+    if let Some(refused) = &status.refused {
+        row("refused", printable(refused).into())?;
+    }
     row("peers", status.peers.to_string())?;
     for peer in &status.connected {
-        row("", format!("{:.8}  {}  {}", peer.id, peer.address, label(&peer.label)))?;
+        let way = peer.relay.map_or_else(|| peer.address.to_string(), |relay| format!("through {relay:.8}"));
+        row("", format!("{:.8}  {way}  {}", peer.id, label(&peer.label)))?;
     }
     row("subscriptions", status.subscriptions.to_string())?;
     row("backlog", format!("{} unconfirmed, {} held only here", status.backlog, status.held_only_here))?;

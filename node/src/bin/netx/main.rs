@@ -8,6 +8,7 @@ mod inputs;
 mod inspect;
 mod limits;
 mod matching;
+mod members;
 mod output;
 mod publish;
 mod pull;
@@ -82,7 +83,15 @@ enum Command {
     /// Run a node
     Node(Box<serve::Options>),
     /// Print a ticket with which another node can join
-    Invite,
+    Invite(members::InviteOptions),
+    /// List the overlay's members, past and present
+    Members,
+    /// Shut a node out of the overlay
+    Revoke(members::RevokeOptions),
+    /// Depart from the overlay for good, and stop the node
+    Leave,
+    /// Move the overlay's key from the founder's data folder to a file
+    ExportKey(members::ExportOptions),
     /// Show the node's identity, peers, backlog and counters
     Status,
     /// Publish documents
@@ -148,7 +157,11 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
         match command {
             Command::Demo(options) => demo::run(options, out).await,
             Command::Node(options) => serve::run(*options, &common).await,
-            Command::Invite => inspect::invite(&client()?, out).await,
+            Command::Invite(options) => members::invite(options, &client()?, out).await,
+            Command::Members => members::list(&client()?, out).await,
+            Command::Revoke(options) => members::revoke(options, &client()?, out).await,
+            Command::Leave => members::leave(&client()?).await,
+            Command::ExportKey(options) => members::export_key(options, &common, &client()?).await,
             Command::Status => inspect::status(&client()?, out).await,
             Command::Pub(options) => publish::run(options, &client()?, out).await,
             Command::Sub(options) => subscribe::run(options, &client()?, out).await,

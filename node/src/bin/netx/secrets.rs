@@ -36,10 +36,17 @@ fn has_ticket(text: &str) -> bool {
     })
 }
 
+fn has_overlay_key(text: &str) -> bool {
+    text.find("netx-overlay-key-").is_some_and(|start| text[start..].parse::<netx::OverlayKey>().is_ok())
+}
+
 /// Anywhere but in its own place, a ticket would be quoted as a bad value, or even sent to other nodes.
 pub(crate) fn refuse_stray_tickets() -> Result<()> {
     for (before, pair) in words().array_windows().enumerate() {
         let [option, word] = pair;
+        if has_overlay_key(word) {
+            bail!("argument {} is an overlay's key: give the name of its file to --overlay-key", before + 1);
+        }
         if has_ticket(word) && option != "--join" && !word.starts_with("--join=") {
             bail!("argument {} is a ticket, which belongs after `netx node --join`", before + 1);
         }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args, builder::BoolishValueParser};
 use netx::{Config, Node, Server, ServerConfig};
 use netx_xpath::Limits;
 use tracing::info;
@@ -27,6 +27,11 @@ pub(crate) struct Options {
     /// A name for people
     #[arg(long, value_name = "TEXT", env = "NETX_LABEL")]
     label: Option<String>,
+    /// For a node that others cannot dial, as behind NAT: they reach it through relays, and it holds no shards
+    /// [default: as last time]
+    #[arg(long, value_name = "BOOL", env = "NETX_OUTBOUND_ONLY", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    outbound_only: Option<bool>,
     /// Join the overlay that this ticket from `netx invite` is for
     // Text, because clap would quote a mistyped secret in its message.
     #[arg(long, value_name = "TICKET", env = "NETX_JOIN", hide_env_values = true)]
@@ -120,6 +125,7 @@ impl Options {
         config.listen = self.listen;
         config.advertise = self.advertise;
         config.label = self.label;
+        config.outbound_only = self.outbound_only;
         let filed = self.join_file.as_deref().map(secrets::read).transpose();
         let ticket = filed.context("cannot read the --join-file")?.or(self.join);
         config.join = ticket.as_deref().map(str::parse).transpose()?;
@@ -162,10 +168,15 @@ pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
         }
     };
     info!("node {} is running on {}", node.id(), folder.display());
-    info!("peers reach it at {} (UDP), and clients at {}", node.status().listen, server.url());
+    let status = node.status();
+    let way =
+        if status.outbound_only { "through relays".into() } else { format!("at {} (UDP)", status.listen) };
+    info!("peers reach it {way}, and clients at {}", server.url());
 
-    signals.next().await;
-    info!("handing over what only this node holds; a second signal stops it at once");
+    tokio::select! {
+        () = signals.next() => info!("handing over what only this node holds; a second signal stops it at once"),
+        () = node.stopped() => {}
+    }
     let stop = async {
         server.stop().await;
         node.stop().await;

@@ -1,0 +1,84 @@
+//! Inviting, listing, revoking and leaving, and the overlay's key.
+
+use axum::{
+    Json,
+    body::HttpBody,
+    extract::{FromRequest, Request, State},
+    http::StatusCode,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{
+    Api,
+    request::{JsonBody, NoParameters},
+};
+use crate::{Error, Invitation, Invite, OverlayKey, Revocation, Revoked};
+
+/// A JSON body that may be left out.
+pub(super) struct Options<T>(T);
+
+impl<T: DeserializeOwned + Default + Send + 'static> FromRequest<Api> for Options<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, api: &Api) -> Result<Self, Error> {
+        if request.body().is_end_stream() {
+            return Ok(Self(T::default()));
+        }
+        JsonBody::from_request(request, api).await.map(|body| Self(body.0))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Empty {}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Key {
+    overlay_key: OverlayKey,
+}
+
+pub(super) async fn invite(
+    State(api): State<Api>,
+    _: NoParameters,
+    Options(terms): Options<Invite>,
+) -> Result<Json<Invitation>, Error> {
+    api.node.invite_with(terms).map(Json)
+}
+
+pub(super) async fn list(State(api): State<Api>, _: NoParameters) -> Result<Json<Value>, Error> {
+    Ok(Json(json!({ "members": api.node.members().await? })))
+}
+
+pub(super) async fn revoke(
+    State(api): State<Api>,
+    _: NoParameters,
+    JsonBody(revocation): JsonBody<Revocation>,
+) -> Result<Json<Revoked>, Error> {
+    api.node.revoke(revocation).await.map(Json)
+}
+
+pub(super) async fn leave(
+    State(api): State<Api>,
+    _: NoParameters,
+    _: Options<Empty>,
+) -> Result<StatusCode, Error> {
+    api.node.leave().await.map(|()| StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn export_key(
+    State(api): State<Api>,
+    _: NoParameters,
+    _: Options<Empty>,
+) -> Result<Json<Key>, Error> {
+    Ok(Json(Key { overlay_key: api.node.export_key()? }))
+}
+
+pub(super) async fn forget_key(
+    State(api): State<Api>,
+    _: NoParameters,
+    JsonBody(exported): JsonBody<Key>,
+) -> Result<StatusCode, Error> {
+    api.node.forget_key(&exported.overlay_key).await.map(|()| StatusCode::NO_CONTENT)
+}

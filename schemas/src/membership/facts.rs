@@ -1,0 +1,74 @@
+//! The signed statements about members, of which every member keeps a copy.
+
+use serde::{Deserialize, Serialize};
+
+use super::Certificate;
+use crate::{Signable, Signed, encode};
+
+/// A hash that names a fact, a ticket or a set of facts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FactId(#[serde(with = "serde_bytes")] pub [u8; 16]);
+
+impl FactId {
+    /// The name of a value. `kind` keeps those of different types apart.
+    pub fn of(kind: &str, value: &impl Serialize) -> Self {
+        let hash = blake3::hash(&encode(&(kind, value)));
+        Self(std::array::from_fn(|i| hash.as_bytes()[i]))
+    }
+}
+
+/// A statement about a member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fact {
+    /// It has joined.
+    Certificate(Box<Certificate>),
+    /// It says this of itself.
+    Note(Signed<Note>),
+    /// It is shut out.
+    Revocation(Signed<Revocation>),
+}
+
+impl Fact {
+    /// Its name. Signatures are no part of that, so signing again makes no new fact.
+    pub fn id(&self) -> FactId {
+        match self {
+            Self::Certificate(certificate) => certificate.application.id(),
+            Self::Note(note) => FactId::of(Note::DOMAIN, &(note.author, &note.content)),
+            Self::Revocation(order) => FactId::of(Revocation::DOMAIN, &(order.author, &order.content)),
+        }
+    }
+}
+
+/// What a member says of itself. The greater note replaces the lesser, so leaving is final.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Note {
+    /// It has left for good.
+    pub left: bool,
+    /// Rises with each change.
+    pub version: u64,
+    /// Its name for people.
+    pub label: Option<String>,
+    /// It cannot be dialled, except through a relay.
+    pub outbound_only: bool,
+}
+
+impl Signable for Note {
+    const DOMAIN: &'static str = "note";
+}
+
+/// Voids a certificate, by the overlay's key or by that of a member above it.
+///
+/// The revoked node still has its key and its ticket, and could put any date on what it signs with them. So
+/// all that depends on either falls, except what the revocation names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revocation {
+    /// The certificate.
+    pub target: FactId,
+    /// What still counts, in ascending order: certificates from its ticket or from the tickets that its
+    /// holder issued, and the revocations that its holder made.
+    pub spared: Vec<FactId>,
+}
+
+impl Signable for Revocation {
+    const DOMAIN: &'static str = "revocation";
+}
