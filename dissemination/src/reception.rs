@@ -74,7 +74,7 @@ impl Dissemination {
         carry: Carry,
     ) -> Result<Carried, Refusal> {
         let overlay = &self.rendezvous.overlay;
-        let Carry { publisher, reset, mut forwarders, is_adoption, cargo } = carry;
+        let Carry { publisher, sent_us, reset, mut forwarders, is_adoption, cargo } = carry;
         let key = overlay.pair_key(publisher).ok_or_else(|| invalid("the publisher's id is no key"))?;
         if from != publisher && (reset.is_some() || cargo.is_empty()) {
             return Err(invalid("only the publisher may send a reset or a heartbeat"));
@@ -88,11 +88,14 @@ impl Dissemination {
         let Some(trees) = self.unload(&key, publisher, cargo)? else { return Ok(Carried::UnknownTree) };
         forwarders.drain(..forwarders.len().saturating_sub(FORWARDERS_MAX));
         let mut origin = Origin { publisher, reset: None, forwarders };
+        // Freight can wait long for its turn, but a forwarder could make it seem expired.
+        let loaded_us = trees.iter().map(|tree| tree.freight.loaded_us).max().unwrap_or(0);
+        let sent_us = if from == publisher { sent_us } else { loaded_us };
 
         // Before the children hear of them, so that their requests for chunks find something to wait for.
         let mut fetches = Vec::new();
         for tree in &trees {
-            fetches.extend(self.fetch(&origin, tree)?);
+            fetches.extend(self.fetch(&origin, sent_us, tree)?);
         }
         if trees.iter().any(|tree| tree.freight.outline.is_some()) {
             origin.forwarders.push(overlay.id);
@@ -106,7 +109,6 @@ impl Dissemination {
             tree.freight.outline.is_none() && tree.stops[0].slip.position != Position::default()
         };
         let deliveries = trees.iter().filter(is_here).map(delivery).collect();
-        let sent_us = trees.iter().map(|tree| tree.freight.loaded_us).max().unwrap_or(0);
         let take_in = async {
             if !fetches.is_empty() {
                 let ending = fetches.iter().map(|fetch| fetch.changed.until(|| fetch.ended.get().is_some()));
@@ -159,12 +161,16 @@ impl Dissemination {
     }
 
     /// Sees to it that a large delivery is being fetched, unless this node has had it.
-    fn fetch(self: &Arc<Self>, origin: &Origin, tree: &Consignment) -> Result<Option<Arc<Fetch>>, Refusal> {
+    fn fetch(
+        self: &Arc<Self>,
+        origin: &Origin,
+        sent_us: u64,
+        tree: &Consignment,
+    ) -> Result<Option<Arc<Fetch>>, Refusal> {
         let (Some(outline), Some(signed)) = (&tree.freight.outline, &tree.freight.load.publication) else {
             return Ok(None);
         };
-        let (publisher, sent_us, position) =
-            (origin.publisher, tree.freight.loaded_us, tree.stops[0].slip.position);
+        let (publisher, position) = (origin.publisher, tree.stops[0].slip.position);
         let (key, fetches) = ((publisher, position.count, position.incarnation), &mut *self.fetches.lock());
         if fetches.contains_key(&key) || self.inbox.position(publisher).count >= position.count {
             return Ok(fetches.get(&key).cloned());

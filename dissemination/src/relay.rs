@@ -107,8 +107,9 @@ impl Relay {
     ) -> Result<Vec<Ack>, CallError> {
         for _ in 0..2 {
             let (cargo, named) = self.routes.lock().fold(child, trees);
-            let (reset, forwarders) = (reset.clone(), forwarders.clone());
-            let carry = Carry { publisher: *publisher, reset, forwarders, is_adoption, cargo };
+            let (sent_us, reset, forwarders) =
+                (self.overlay.clock.now_us(), reset.clone(), forwarders.clone());
+            let carry = Carry { publisher: *publisher, sent_us, reset, forwarders, is_adoption, cargo };
             if let Carried::Acks(acks) = self.overlay.call(child, &carry).await? {
                 self.routes.lock().note_taken(child, named);
                 self.answered.lock().insert(child, Instant::now());

@@ -69,7 +69,9 @@ pub struct Cargo {
 pub struct Carry {
     /// Whose they are.
     pub publisher: NodeId,
-    /// Heeded only if it comes from the publisher directly.
+    /// The sender's clock. Like `reset`, it is heeded only if the sender is the publisher.
+    pub sent_us: u64,
+    /// Ends a disagreement about the receiver's position.
     pub reset: Option<Reset>,
     /// With chunked freight, the forwarders that it has passed, from the top down.
     pub forwarders: Vec<NodeId>,

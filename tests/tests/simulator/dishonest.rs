@@ -235,6 +235,7 @@ fn spam(
         Cargo { freight, route: Route::Spelled(Vec::new()), headers: vec![(slip, tag)] }
     };
     Carry {
+        sent_us: 0,
         publisher: overlay.id,
         reset: None,
         forwarders: Vec::new(),
