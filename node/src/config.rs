@@ -1,7 +1,8 @@
 //! What may be chosen when a node starts.
 
-use std::{fmt, net::SocketAddr, str::FromStr, time::Duration};
+use std::{fmt, net::SocketAddr, num::NonZeroU32, str::FromStr, time::Duration};
 
+use netx_rendezvous::Quotas;
 use netx_xpath::Limits;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -36,6 +37,12 @@ pub struct Config {
     pub connections_max: usize,
     /// What one publisher may leave here for one absent subscriber.
     pub mailbox_bytes_max: u64,
+    /// The subscriptions of one member, each counted once for every name that it is filed under.
+    pub subscriptions_max: u64,
+    /// What one member's records may take in the overlay's index.
+    pub index_bytes_max: u64,
+    /// The requests that one member may make of this node in a second.
+    pub requests_per_second_max: NonZeroU32,
     /// The disk space to leave free. Publishing is refused rather than use it.
     pub disk_reserve_bytes: u64,
     /// The size of a document, before and after its entities are expanded.
@@ -67,6 +74,9 @@ impl Default for Config {
             upload_limit: None,
             connections_max: 256,
             mailbox_bytes_max: rendezvous.mailbox_bytes_max,
+            subscriptions_max: rendezvous.quotas.subscriptions_max,
+            index_bytes_max: rendezvous.quotas.index_bytes_max,
+            requests_per_second_max: rendezvous.quotas.requests_per_second_max,
             disk_reserve_bytes: crate::folder::RESERVE_BYTES_DEFAULT,
             document_bytes_max,
             depth_max,
@@ -88,6 +98,11 @@ impl Config {
     pub(crate) fn limits(&self) -> Limits {
         let Self { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max, .. } = *self;
         Limits { document_bytes_max, depth_max, xpath_bytes_max, xpath_depth_max, work_max }
+    }
+
+    pub(crate) fn quotas(&self) -> Quotas {
+        let Self { subscriptions_max, index_bytes_max, requests_per_second_max, .. } = *self;
+        Quotas { subscriptions_max, index_bytes_max, requests_per_second_max }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

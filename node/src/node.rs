@@ -61,7 +61,7 @@ impl Node {
     /// The first start makes a key and, without [`Config::join`], a new overlay. Later ones rejoin.
     pub async fn open(folder: impl AsRef<Path>, config: Config) -> Result<Self, Error> {
         config.check()?;
-        let (path, limits) = (folder.as_ref().to_owned(), config.limits());
+        let (path, limits, quotas) = (folder.as_ref().to_owned(), config.limits(), config.quotas());
         let open = move || {
             let folder = Folder::open_with_reserve(&path, config.disk_reserve_bytes)?;
             let [public, private] = TEXT_FOLDERS.map(|name| Text::open(&path.join(name)).map(Arc::new));
@@ -105,6 +105,7 @@ impl Node {
             message_bytes_max,
             mailbox_bytes_max,
             upload_limit,
+            quotas,
             outbound_only: transport.outbound_only(),
             ..defaults
         };

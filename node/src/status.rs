@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::atomic::Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Node, NodeId};
+use crate::{Node, NodeId, Sender};
 
 /// A node's identity, peers, backlog and counters. The counters start at zero with each run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub struct Status {
     pub documents_received: u64,
     /// Documents that it passed on down others' trees.
     pub documents_forwarded: u64,
+    /// The publishers that it blocks, or that have ever sent it an unwanted document.
+    pub senders: Vec<Sender>,
     /// The shards of the overlay's index that it holds.
     pub shards_held: usize,
     /// The records in them.
@@ -95,6 +97,7 @@ impl Node {
             documents_received: delivery.documents_received
                 + self.0.documents_fetched.load(Ordering::Relaxed),
             documents_forwarded: delivery.documents_forwarded,
+            senders: self.senders(),
             shards_held: index.shards_held,
             records_held: index.records_held,
             bytes_sent: transport.bytes_sent(),

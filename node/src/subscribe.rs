@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
+    fmt::Display,
     time::Duration,
 };
 
@@ -32,8 +33,11 @@ pub struct Subscription {
 
 /// An empty list would read as "nobody" and mean "anybody".
 pub(crate) fn some_nodes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<NodeId>, D::Error> {
-    let nodes = BTreeSet::deserialize(deserializer)?;
-    if nodes.is_empty() { Err(de::Error::invalid_length(0, &"at least one node")) } else { Ok(nodes) }
+    let complaint = |cause: &dyn Display| {
+        de::Error::custom(format_args!("\"from\" and \"to\" each take a list of node ids: {cause}"))
+    };
+    let nodes = BTreeSet::deserialize(deserializer).map_err(|cause| complaint(&cause))?;
+    if nodes.is_empty() { Err(complaint(&"this one is empty")) } else { Ok(nodes) }
 }
 
 fn is_false(value: &bool) -> bool {

@@ -1,4 +1,4 @@
-//! Inviting, listing, revoking and leaving, and the overlay's key.
+//! Inviting, listing, blocking, revoking and leaving, and the overlay's key.
 
 use axum::{
     Json,
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     Api,
-    request::{JsonBody, NoParameters},
+    request::{JsonBody, NoParameters, Parameters},
 };
 use crate::{Error, Invitation, Invite, OverlayKey, Revocation, Revoked};
 
@@ -37,6 +37,36 @@ pub(super) struct Empty {}
 #[serde(deny_unknown_fields)]
 pub(super) struct Key {
     overlay_key: OverlayKey,
+}
+
+/// An id or a label.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Named {
+    node: String,
+}
+
+pub(super) async fn resolve(
+    State(api): State<Api>,
+    Parameters(named): Parameters<Named>,
+) -> Result<Json<Value>, Error> {
+    Ok(Json(json!({ "id": api.node.resolve(&named.node).await? })))
+}
+
+pub(super) async fn block(
+    State(api): State<Api>,
+    _: NoParameters,
+    JsonBody(named): JsonBody<Named>,
+) -> Result<StatusCode, Error> {
+    api.node.block(api.node.resolve(&named.node).await?).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn unblock(
+    State(api): State<Api>,
+    _: NoParameters,
+    JsonBody(named): JsonBody<Named>,
+) -> Result<StatusCode, Error> {
+    api.node.unblock(api.node.resolve(&named.node).await?).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn invite(

@@ -22,6 +22,7 @@ const READING: &[(Method, &str)] = &[
     // Its handler refuses to make such a reader the consumer.
     (Method::GET, "/v1/subscriptions/{name}/events"),
     (Method::GET, "/v1/members"),
+    (Method::GET, "/v1/resolve"),
     (Method::GET, "/v1/status"),
     (Method::GET, "/v1/health"),
 ];

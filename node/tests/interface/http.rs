@@ -69,7 +69,9 @@ async fn every_refusal_has_a_code_and_names_its_cause() {
         ("POST /v1/documents?ttl=soon", "<r/>", "400 bad_request", "\"soon\""),
         ("POST /v1/documents?ttl=1h&ttl=2h", "<r/>", "400 bad_request", "twice"),
         ("POST /v1/documents?replaces=12", "<r/>", "400 bad_request", "64 hexadecimal"),
-        ("POST /v1/documents/batch", "{\"length\": 4, \"to\": 1}\n<r/>", "400 bad_request", "`to`"),
+        ("POST /v1/documents?cc=ash", "<r/>", "400 bad_request", "\"cc\""),
+        ("POST /v1/documents/batch", "{\"length\": 4, \"cc\": 1}\n<r/>", "400 bad_request", "`cc`"),
+        ("POST /v1/documents/batch", "{\"length\": 4, \"to\": []}\n<r/>", "400 bad_request", "empty"),
         ("POST /v1/documents/batch", "{\"length\": 5}\n<r/>", "400 bad_request", "ends within"),
         ("POST /v1/documents/batch", &"x".repeat(1 << 20), "413 limit_exceeded", "heading"),
         (

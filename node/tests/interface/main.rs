@@ -8,6 +8,7 @@ mod common;
 mod http;
 mod library;
 mod offline;
+mod privacy;
 mod search;
 mod secrets;
 mod support;

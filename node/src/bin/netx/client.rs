@@ -3,7 +3,7 @@
 use std::{fs, io, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use netx::DocumentId;
+use netx::{DocumentId, NodeId};
 use reqwest::{
     Method, RequestBuilder, Response, Url,
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
@@ -115,6 +115,20 @@ impl Client {
 
     pub(crate) async fn status(&self) -> Result<netx::Status> {
         self.call(self.request(Method::GET, &["status"])).await
+    }
+
+    /// The members that these ids or labels stand for.
+    pub(crate) async fn resolve(&self, names: &[String]) -> Result<Vec<NodeId>> {
+        #[derive(Deserialize)]
+        struct Resolved {
+            id: NodeId,
+        }
+        let mut ids = Vec::new();
+        for name in names {
+            let request = self.request(Method::GET, &["resolve"]).query(&[("node", name)]);
+            ids.push(self.call::<Resolved>(request).await?.id);
+        }
+        Ok(ids)
     }
 
     pub(crate) async fn document(&self, id: DocumentId) -> Result<bytes::Bytes> {

@@ -39,6 +39,11 @@ pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome>
     let (stored, received, forwarded) =
         (status.documents_stored, status.documents_received, status.documents_forwarded);
     row("documents", format!("{stored} stored, {received} received, {forwarded} forwarded"))?;
+    for sender in &status.senders {
+        let state = [(sender.throttled, ", throttled"), (sender.blocked, ", blocked")];
+        let state: String = state.iter().filter(|(holds, _)| *holds).map(|(_, word)| *word).collect();
+        row("unwanted", format!("{} from {:.8}{state}", sender.unwanted, sender.id))?;
+    }
     row(
         "index",
         format!("{} in {}", counted(status.records_held, "record"), counted(status.shards_held, "shard")),
@@ -66,6 +71,7 @@ fn describe(subscription: &SubscriptionStatus) -> Result<String> {
         format!("{} unhandled", subscription.last_seq.saturating_sub(subscription.acknowledged)),
     ];
     facts.extend(subscription.last_delivery.map(|time| format!("last delivery {time:.0}")));
+    facts.extend(subscription.from.iter().map(|publisher| format!("from {publisher:.8}")));
     facts.extend(subscription.distinct.then(|| "distinct".into()));
     facts.extend(subscription.keep.then(|| "keeps documents".into()));
 

@@ -88,6 +88,16 @@ enum Command {
     Members,
     /// Shut a node out of the overlay
     Revoke(members::RevokeOptions),
+    /// Drop all that a publisher sends, and hide its documents from query and search
+    Block {
+        /// Its id, or its label
+        node: String,
+    },
+    /// End a block
+    Unblock {
+        /// Its id, or its label
+        node: String,
+    },
     /// Depart from the overlay for good, and stop the node
     Leave,
     /// Move the overlay's key from the founder's data folder to a file
@@ -160,6 +170,8 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Invite(options) => members::invite(options, &client()?, out).await,
             Command::Members => members::list(&client()?, out).await,
             Command::Revoke(options) => members::revoke(options, &client()?, out).await,
+            Command::Block { node } => members::set_block("block", &node, &client()?).await,
+            Command::Unblock { node } => members::set_block("unblock", &node, &client()?).await,
             Command::Leave => members::leave(&client()?).await,
             Command::ExportKey(options) => members::export_key(options, &common, &client()?).await,
             Command::Status => inspect::status(&client()?, out).await,

@@ -1,4 +1,4 @@
-//! `netx invite`, `members`, `revoke`, `leave` and `export-key`.
+//! `netx invite`, `members`, `block`, `unblock`, `revoke`, `leave` and `export-key`.
 
 use std::path::{Path, PathBuf};
 
@@ -7,6 +7,7 @@ use clap::Args;
 use netx::{Invitation, Invite, Member, MemberState, OverlayKey, Revocation, Revoked};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{
     Common,
@@ -108,6 +109,11 @@ pub(crate) async fn revoke(options: RevokeOptions, client: &Client, out: &mut Ou
     if outcome.told == 0 {
         say!("netx: no other member has heard of it yet; keep this node running until one connects");
     }
+    Ok(Outcome::Done)
+}
+
+pub(crate) async fn set_block(route: &str, node: &str, client: &Client) -> Result<Outcome> {
+    client.send(client.request(Method::POST, &[route]).json(&json!({ "node": node }))).await?;
     Ok(Outcome::Done)
 }
 

@@ -8,7 +8,7 @@ use std::{borrow::Cow, collections::BTreeMap, io, path::PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
-use netx::{DocumentId, Receipt, Tree};
+use netx::{DocumentId, NodeId, Receipt, Tree};
 use reqwest::{Body, Method};
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -44,6 +44,9 @@ pub(crate) struct Options {
     /// Correct this earlier document: whoever got it gets the new one, matching or not (repeatable)
     #[arg(long, value_name = "ID")]
     replaces: Vec<DocumentId>,
+    /// Keep the documents private to this node, by id or label (repeatable)
+    #[arg(long, value_name = "NODE")]
+    to: Vec<String>,
     /// The kind of tree: star, low-delay or pipeline [default: by size and audience]
     #[arg(long, value_name = "KIND")]
     tree: Option<Tree>,
@@ -67,6 +70,8 @@ struct Shared {
     meta: BTreeMap<String, String>,
     ttl: Option<String>,
     replaces: Vec<DocumentId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    to: Vec<NodeId>,
     tree: Option<Tree>,
     idempotency_key: Option<String>,
 }
@@ -86,12 +91,13 @@ struct Row<'a> {
 }
 
 pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let Options { paths, meta: labels, ttl, replaces, tree, idempotency_key } = options;
+    let Options { paths, meta: labels, ttl, replaces, to, tree, idempotency_key } = options;
     let mut meta = BTreeMap::new();
     for (key, value) in labels {
         ensure!(meta.insert(key.clone(), value).is_none(), "--meta {key} is given twice");
     }
-    let shared = Shared { meta, ttl: ttl.map(|ttl| ttl.to_string()), replaces, tree, idempotency_key };
+    let (ttl, to) = (ttl.map(|ttl| ttl.to_string()), client.resolve(&to).await?);
+    let shared = Shared { meta, ttl, replaces, to, tree, idempotency_key };
     let inputs = inputs::read_all(paths, client.status().await?.document_bytes_max);
     let (pieces, mut to_send) = mpsc::channel(1);
     let (sent, mut unanswered) = mpsc::channel(UNANSWERED_PIECES_MAX);

@@ -14,7 +14,12 @@ use netx_xpath::Limits;
 use tracing::info;
 use tracing_subscriber::EnvFilter;
 
-use crate::{Common, limits::LimitOptions, output::Outcome, secrets};
+use crate::{
+    Common,
+    limits::{LimitOptions, QuotaOptions},
+    output::Outcome,
+    secrets,
+};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -62,16 +67,14 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N", env = "NETX_CONNECTIONS_MAX")]
     #[arg(default_value_t = Config::default().connections_max)]
     connections_max: usize,
-    /// What one publisher may leave here for one absent subscriber
-    #[arg(long, value_name = "BYTES", env = "NETX_MAILBOX_BYTES_MAX")]
-    #[arg(default_value_t = Config::default().mailbox_bytes_max)]
-    mailbox_bytes_max: u64,
     /// The disk space to leave free; publishing is refused rather than use it
     #[arg(long, value_name = "BYTES", env = "NETX_DISK_RESERVE_BYTES")]
     #[arg(default_value_t = Config::default().disk_reserve_bytes)]
     disk_reserve_bytes: u64,
     #[command(flatten)]
     http: HttpOptions,
+    #[command(flatten)]
+    quotas: QuotaOptions,
     #[command(flatten)]
     limits: LimitOptions,
 }
@@ -134,7 +137,7 @@ impl Options {
         config.fanout = self.fanout;
         config.upload_limit = self.upload_limit;
         config.connections_max = self.connections_max;
-        config.mailbox_bytes_max = self.mailbox_bytes_max;
+        self.quotas.apply(&mut config);
         config.disk_reserve_bytes = self.disk_reserve_bytes;
         Limits {
             document_bytes_max: config.document_bytes_max,

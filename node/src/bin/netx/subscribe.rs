@@ -57,6 +57,9 @@ pub(crate) struct Options {
     /// Begin with the stored matches of this last period, such as 2h, or with all
     #[arg(long, value_name = "TIME|all", value_parser = age, requires = "filter")]
     since: Option<Duration>,
+    /// Accept only this publisher, by id or label, and let no other node read the filter (repeatable)
+    #[arg(long, value_name = "NODE", requires = "filter")]
+    from: Vec<String>,
     /// Drop bytes that were already delivered, as redundant publishers send them
     #[arg(long, requires = "filter")]
     distinct: bool,
@@ -115,7 +118,8 @@ impl Options {
 
     /// Subscribes, says so, and returns the stream of events unless they are to be left.
     async fn open(&self, client: &Client) -> Result<Option<Response>> {
-        let subscription = self.subscription()?;
+        let (subscription, from) = (self.subscription()?, client.resolve(&self.from).await?);
+        let subscription = subscription.map(|it| from.into_iter().fold(it, Subscription::only_from));
         let Some(name) = &self.name else {
             let events =
                 client.send(client.request(Method::POST, &["subscriptions"]).json(&subscription)).await?;
