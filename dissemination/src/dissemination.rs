@@ -99,7 +99,7 @@ impl Dissemination {
         rendezvous.on_stray(move |record| match record.topic {
             Topic::ProfileDirectory | Topic::Profiles(_) => inbox.meet_stray(record),
             Topic::DocumentDirectory | Topic::Documents(_) | Topic::Locations => library.meet_stray(record),
-            Topic::Mailbox(_) | Topic::Rosters | Topic::Postings(_) => Ok(()),
+            Topic::Mailbox(_) | Topic::Rosters | Topic::Postings(_) | Topic::Collections => Ok(()),
         });
         // Subscriptions made after a backup would otherwise draw documents until their lease ran out.
         rendezvous.recall(Topic::ProfileDirectory.into());

@@ -106,7 +106,9 @@ impl Library {
         listed.retain(|holding| !holding.is_replaced && holding.shown_until_us > now_us);
         let publishers = Vec::from_iter(listed.iter().map(|it| it.publisher).collect::<BTreeSet<_>>());
         let latest = listed.into_iter().max_by_key(|holding| holding.number);
-        Ok(latest.map(|Holding { number, meta, source, .. }| (Hit { id, publishers, source, meta }, number)))
+        Ok(latest.map(|Holding { number, meta, source, .. }| {
+            (Hit { id, publishers, source, meta, collection: None }, number)
+        }))
     }
 
     /// Whether a document is among the private ones that a node may read.

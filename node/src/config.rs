@@ -25,6 +25,8 @@ pub struct Config {
     pub outbound_only: Option<bool>,
     /// The overlay to join. Without it, the first start founds a new one.
     pub join: Option<Ticket>,
+    /// Makes it index the parts of others' collections that have all these labels. With none, it takes any.
+    pub worker: Option<Vec<(String, String)>>,
     /// How long events, idempotency keys and the subscriptions of an absent node are kept.
     pub retention: Duration,
     /// The lifetime of a document that is published with none. Without it, they stay until withdrawn.
@@ -68,6 +70,7 @@ impl Default for Config {
             label: None,
             outbound_only: None,
             join: None,
+            worker: None,
             retention: rendezvous.retention,
             default_ttl: None,
             fanout: netx_dissemination::Settings::default().fanout,

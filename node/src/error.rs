@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use netx_dissemination::{PublishError, SubscriptionError};
 use netx_rendezvous::StoreError;
-use netx_search::GetError;
+use netx_search::{GetError, collections::CollectionError};
 use netx_xpath::{DocumentError, FilterError};
 use serde::{Deserialize, Serialize};
 
@@ -37,9 +37,11 @@ pub enum ErrorCode {
     UnknownDocument,
     /// This node has no subscription of that name.
     UnknownSubscription,
+    /// No node has a collection of that name.
+    UnknownCollection,
     /// The subscription has not reached the `seq` to acknowledge.
     UnknownEvent,
-    /// This node did not publish the document.
+    /// This node did not publish the document, or does not own the collection.
     NotPublisher,
     /// The subscription already has its one consumer.
     HasConsumer,
@@ -87,6 +89,15 @@ impl Error {
 
     pub(crate) fn stopped() -> Self {
         Self::new(ErrorCode::Stopped, "the node has stopped")
+    }
+
+    pub(crate) fn within(self, place: impl Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// For a document that may have been split from a larger input.
+    pub(crate) fn in_record(self, line: Option<u64>) -> Self {
+        line.into_iter().fold(self, |error, line| error.within(format_args!("in the record at line {line}")))
     }
 
     /// What kind of error this is.
@@ -191,6 +202,21 @@ impl From<GetError> for Error {
             GetError::NotFound(_) => ErrorCode::UnknownDocument,
             GetError::NoRoom(_) => ErrorCode::LimitExceeded,
             GetError::Unreachable(_) => ErrorCode::Unreachable,
+        };
+        Self::new(code, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<CollectionError> for Error {
+    fn from(error: CollectionError) -> Self {
+        let code = match error {
+            CollectionError::Store(cause) => return cause.into(),
+            CollectionError::BadName => ErrorCode::BadRequest,
+            CollectionError::LabelsTooLarge | CollectionError::Quota(_) => ErrorCode::LimitExceeded,
+            CollectionError::Unknown(_) => ErrorCode::UnknownCollection,
+            CollectionError::NotOwner(_) => ErrorCode::NotPublisher,
+            CollectionError::Unreachable(_) => ErrorCode::Unreachable,
         };
         Self::new(code, error)
     }

@@ -20,6 +20,7 @@
 //!
 //! [`Server`] offers the same over HTTP. The types here serialise as its requests and replies.
 
+mod collections;
 mod config;
 mod disk;
 mod error;
@@ -38,11 +39,13 @@ mod pull;
 mod reader;
 mod search;
 mod senders;
+mod split;
 mod status;
 mod subscribe;
 mod text;
 mod trace;
 
+pub use collections::{Added, Collection, Refused};
 pub use config::{Config, Ticket};
 pub use error::{Error, ErrorCode};
 pub use event::{Document, Event, GapReason};
@@ -54,10 +57,11 @@ pub use netx_schemas::{DocumentId, NodeId};
 pub use node::Node;
 pub use overlay_key::OverlayKey;
 pub use publish::{Publication, Receipt};
-pub use pull::{Hit, Page};
+pub use pull::{Hit, Page, Query};
 pub use reader::Events;
 pub use search::{Search, Step};
 pub use senders::Sender;
+pub use split::{Record, Split};
 pub use status::{Peer, Status};
 pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus};
 pub use trace::{Hop, HopState, Trace, Tree};

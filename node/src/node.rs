@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Config, Error, NodeId,
+    collections::labels,
     folder::Folder,
     net::{NetConfig, Transport},
     reader::Seats,
@@ -61,6 +62,7 @@ impl Node {
     /// The first start makes a key and, without [`Config::join`], a new overlay. Later ones rejoin.
     pub async fn open(folder: impl AsRef<Path>, config: Config) -> Result<Self, Error> {
         config.check()?;
+        let worker = config.worker.as_deref().map(labels).transpose()?;
         let (path, limits, quotas) = (folder.as_ref().to_owned(), config.limits(), config.quotas());
         let open = move || {
             let folder = Folder::open_with_reserve(&path, config.disk_reserve_bytes)?;
@@ -97,7 +99,7 @@ impl Node {
             store: folder.store(),
             clock: Clock::system(),
             seed: rand::random(),
-            run_aside: |job| drop(tokio::task::spawn_blocking(job)),
+            run_aside: Arc::new(|job| drop(tokio::task::spawn_blocking(job))),
         };
         let upload_limit = config.upload_limit.and_then(NonZeroU64::new);
         let settings = netx_rendezvous::Settings {
@@ -111,14 +113,16 @@ impl Node {
         };
         let rendezvous = Rendezvous::start(host, settings)?;
         let settings = netx_dissemination::Settings { limits, fanout, default_ttl };
-        let dissemination = match Dissemination::start(&rendezvous, settings) {
-            Ok(dissemination) => dissemination,
+        let started = Dissemination::start(&rendezvous, settings).and_then(|dissemination| {
+            Ok((Search::start(&dissemination, text.clone().map(|text| text as _), worker)?, dissemination))
+        });
+        let (search, dissemination) = match started {
+            Ok(layers) => layers,
             Err(error) => {
                 halt(&rendezvous, &transport, &text).await;
                 return Err(error.into());
             }
         };
-        let search = Search::start(&dissemination, text.clone().map(|text| text as _));
         transport.serve(rendezvous.handler());
 
         let node = Self(Arc::new(Parts {

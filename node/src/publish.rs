@@ -36,6 +36,8 @@ pub struct Publication {
     pub(crate) bytes: Bytes,
     pub(crate) meta: BTreeMap<String, String>,
     pub(crate) source: Option<String>,
+    /// Where it began in the input that it was split from.
+    pub(crate) line: Option<u64>,
     pub(crate) ttl: Option<Duration>,
     pub(crate) replaces: Vec<DocumentId>,
     pub(crate) to: BTreeSet<NodeId>,
@@ -95,7 +97,7 @@ impl Publication {
     }
 
     fn draft(self, limits: &Limits) -> Result<Draft, Error> {
-        let Self { bytes, meta, source, ttl, replaces, to, tree, idempotency_key } = self;
+        let Self { bytes, meta, source, line, ttl, replaces, to, tree, idempotency_key } = self;
         let complaint = if ttl.is_some_and(|ttl| ttl.is_zero()) {
             "the ttl must be longer than zero"
         } else if meta.contains_key("") {
@@ -105,7 +107,7 @@ impl Publication {
         } else {
             let (to, tree) = (Readers(to), tree.map(Tree::kind));
             let options = PublishOptions { meta, source, ttl, replaces, to, tree, idempotency_key };
-            return Ok(Draft::new(bytes, options, limits)?);
+            return Draft::new(bytes, options, limits).map_err(|cause| Error::from(cause).in_record(line));
         };
         Err(Error::new(ErrorCode::BadRequest, complaint))
     }

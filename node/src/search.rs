@@ -5,7 +5,10 @@ use netx_schemas::{decode, encode, words};
 use netx_search::{Keywords, Match, SearchError, words::POSTING_BYTES};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Filter, Hit, Node, NodeId, Page, pull::check_limit};
+use crate::{
+    Error, ErrorCode, Filter, Hit, Node, NodeId, Page,
+    pull::{Within, check_limit},
+};
 
 /// A keyword query with its options. A string converts into one.
 ///
@@ -17,19 +20,34 @@ use crate::{Error, ErrorCode, Filter, Hit, Node, NodeId, Page, pull::check_limit
 pub struct Search {
     query: String,
     filter: Option<Filter>,
+    pub(crate) within: Within,
     explain: bool,
 }
 
 impl Search {
     /// Finds documents that have all the words. `OR`, parentheses, `-word` and `"phrases"` refine that.
     pub fn new(query: impl Into<String>) -> Self {
-        Self { query: query.into(), filter: None, explain: false }
+        Self { query: query.into(), filter: None, within: Within::default(), explain: false }
     }
 
     /// Keeps only the hits that match a filter.
     #[must_use]
     pub fn filter(self, filter: impl Into<Filter>) -> Self {
         Self { filter: Some(filter.into()), ..self }
+    }
+
+    /// Looks only in the collections of this name.
+    #[must_use]
+    pub fn collection(mut self, name: impl Into<String>) -> Self {
+        self.within.collection = Some(name.into());
+        self
+    }
+
+    /// Looks only at documents that have this label, besides any given before.
+    #[must_use]
+    pub fn where_meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.within.labels.push((key.into(), value.into()));
+        self
     }
 
     /// Whether to fill in [`Page::plan`].
@@ -96,11 +114,12 @@ impl Node {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Page, Error> {
-        let Search { query, filter, explain } = search.into();
+        let Search { query, filter, within, explain } = search.into();
         check_limit(limit)?;
         let cursor = |text: &str| decode(&BASE64URL_NOPAD.decode(text.as_bytes()).ok()?).ok();
         let after = after.map(|text| cursor(text).ok_or(SearchError::Cursor)).transpose()?;
-        let keywords = Keywords { query, filter: filter.map(|filter| filter.0), after, limit, explain };
+        let (filter, scope) = (filter.map(|filter| filter.0), self.scope(within).await?);
+        let keywords = Keywords { query, filter, scope, after, limit, explain };
         let found = self.while_running(self.0.search.search(keywords)).await?;
         let hit = |Match { hit, score, snippet }| Hit {
             score: Some(score),

@@ -7,10 +7,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 /// With two, one caller that always has a job keeps no other waiting.
 const JOBS_AT_ONCE: usize = 2;
 
-type Run = fn(Box<dyn FnOnce() + Send>);
+pub(crate) type Run = Arc<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
 
 /// Where long jobs queue.
-#[derive(Debug)]
 pub struct Aside {
     run: Run,
     turns: Arc<Semaphore>,
@@ -29,7 +28,10 @@ impl Aside {
 
     /// Waits for those that asked earlier.
     pub async fn turn(&self) -> Turn {
-        Turn { run: self.run, _held: self.turns.clone().acquire_owned().await.expect("it is never closed") }
+        Turn {
+            run: self.run.clone(),
+            _held: self.turns.clone().acquire_owned().await.expect("it is never closed"),
+        }
     }
 }
 
@@ -37,7 +39,7 @@ impl Turn {
     /// What a job returns, unless the node stopped first.
     pub async fn run<T: Send + 'static>(self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let (done, outcome) = oneshot::channel();
-        (self.run)(Box::new(move || {
+        self.run.clone()(Box::new(move || {
             done.send(job()).ok();
             drop(self);
         }));

@@ -24,7 +24,7 @@ impl Index {
             Topic::Documents(_) => Some(Self::Documents(DocumentIndex::default())),
             Topic::DocumentDirectory => Some(Self::Directory(BTreeMap::new())),
             Topic::ProfileDirectory | Topic::Locations | Topic::Mailbox(_) => None,
-            Topic::Rosters | Topic::Postings(_) => None,
+            Topic::Rosters | Topic::Postings(_) | Topic::Collections => None,
         }
     }
 

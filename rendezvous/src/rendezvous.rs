@@ -18,7 +18,9 @@ use netx_schemas::{
 use parking_lot::Mutex;
 
 use crate::{
-    Clock, Handler, Network, Overlay, Quotas, Store, StoreError, micros,
+    Clock, Handler, Network, Overlay, Quotas, Store, StoreError,
+    aside::Run,
+    micros,
     overlay::Door,
     shard::{Lease, Row, Shard},
 };
@@ -36,7 +38,7 @@ pub struct Host {
     /// Random bytes, new for each run.
     pub seed: [u8; 32],
     /// Runs a job where it may take seconds without holding up any task.
-    pub run_aside: fn(Box<dyn FnOnce() + Send>),
+    pub run_aside: Run,
 }
 
 /// What an operator may choose.

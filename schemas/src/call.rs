@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{carry, chunks, hints::Coordinates, pull, shard, words};
+use crate::{carry, chunks, collections, hints::Coordinates, pull, shard, words};
 
 /// Requests in one lane never wait behind those in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -96,4 +96,11 @@ calls! {
     46: words::Rank => words::Best, Bulk;
     47: words::Check => words::Checked, Bulk;
     48: words::Gossip => Option<words::Synopsis>, Bulk;
+    50: collections::ReadBlocks => Vec<Bytes>, Chunks;
+    51: collections::Claim => Option<collections::PartId>, Bulk;
+    52: collections::Finish => (), Bulk;
+    53: collections::Keep => (), Bulk;
+    54: collections::Count => Vec<u64>, Bulk;
+    55: collections::Seek => collections::Sought, Bulk;
+    56: collections::Pick => Option<Bytes>, Bulk;
 }

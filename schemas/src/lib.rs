@@ -4,6 +4,7 @@ pub mod call;
 pub mod carry;
 pub mod chunks;
 mod codec;
+pub mod collections;
 pub mod delivery;
 pub mod envelope;
 pub mod hints;

@@ -20,6 +20,8 @@ pub struct Hit {
     pub source: Option<String>,
     /// Its labels.
     pub meta: BTreeMap<String, String>,
+    /// The collection that it is in, if it is in one.
+    pub collection: Option<String>,
 }
 
 /// Asks a node to evaluate a filter on some of its documents.

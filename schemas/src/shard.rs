@@ -26,6 +26,8 @@ pub enum Topic {
     Rosters,
     /// Has no records. The node nearest to it holds the word's posting list.
     Postings(crate::words::Word),
+    /// The parts of collections, their holders and the workers. A body is a [`crate::collections::Notice`].
+    Collections,
 }
 
 /// The leading bits of a 64-bit place.

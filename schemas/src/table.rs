@@ -56,11 +56,17 @@ pub enum Table {
     Private = 24,
     /// The ids of subscriptions that were removed within the retention period.
     Former = 25,
+    /// The parts of collections that are held here, by id.
+    Parts = 26,
+    /// Their blocks, by part, section and number.
+    Blocks = 27,
+    /// The part that each document of this node's collections is in, by collection and document id.
+    Collected = 28,
 }
 
 impl Table {
     /// Whether values are whole documents, which a store may want to keep apart from small rows.
     pub fn is_bulky(self) -> bool {
-        matches!(self, Self::Documents | Self::Received)
+        matches!(self, Self::Documents | Self::Received | Self::Blocks)
     }
 }

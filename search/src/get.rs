@@ -52,12 +52,17 @@ impl Search {
         if let Some(bytes) = self.node.library.bytes(id, self.rendezvous.overlay.id)? {
             return Ok(bytes);
         }
-        match self.fetch(id).await {
-            Err(GetError::NotFound(_)) => {
+        let failure = match self.fetch(id).await {
+            Err(failure @ (GetError::NotFound(_) | GetError::Unreachable(_))) => failure,
+            outcome => return outcome,
+        };
+        match self.collections.pick(id).await {
+            (Some(bytes), _) => Ok(bytes),
+            (None, true) if failure == GetError::NotFound(id) => {
                 sleep(ANNOUNCING).await;
                 self.fetch(id).await
             }
-            outcome => outcome,
+            (None, _) => Err(GetError::Unreachable(id)),
         }
     }
 

@@ -8,13 +8,19 @@ use futures::{
 };
 use netx_schemas::{
     DocumentId, NodeId,
+    collections::Seek,
     pull::Hit,
-    words::{Check, Ranking, Scale, Scored, Step, Stretch},
+    words::{Check, Ranking, Scale, Scored, Step, Stretch, Totals},
 };
 use netx_xpath::{Filter, FilterError, FilterSource, words::Query};
 use serde::{Deserialize, Serialize};
 
-use crate::{Search, words::Peers};
+use crate::{
+    Scope, Search,
+    collections::Part,
+    hits::Hits,
+    words::{Peers, fill_scales},
+};
 
 /// When candidates fail their check, each further ranking asks for this many times more.
 const GROWTH: u32 = 8;
@@ -26,6 +32,8 @@ pub struct Keywords {
     pub query: String,
     /// What hits must match as well.
     pub filter: Option<FilterSource>,
+    /// Which documents to look in.
+    pub scope: Scope,
     /// Where the last page ended.
     pub after: Option<Cursor>,
     /// The most hits on this page.
@@ -80,10 +88,21 @@ pub struct Matches {
     pub steps: Vec<(String, Step)>,
 }
 
+/// A search among published documents, as it goes.
+struct Published<'s> {
+    stretch: Stretch,
+    check: Check,
+    scope: &'s Scope,
+    wanted: usize,
+    hits: Hits,
+    /// If they are asked for.
+    steps: Option<Vec<Step>>,
+}
+
 impl Search {
     /// The best stored documents for a keyword query.
     pub async fn search(&self, keywords: Keywords) -> Result<Matches, SearchError> {
-        let Keywords { query: text, filter, after, limit, explain } = keywords;
+        let Keywords { query: text, filter, scope, after, limit, explain } = keywords;
         let query = Query::parse(&text, &self.limits).map_err(SearchError::Query)?;
         filter
             .iter()
@@ -94,74 +113,116 @@ impl Search {
             return Err(SearchError::Cursor);
         }
         // One hit more than is wanted shows that there is a next page.
-        let (limit, check) = (limit.max(1), Check { query: text.clone(), filter, ids: Vec::new() });
-        let (after, scales) = after.map(|cursor| (Some(cursor.last), cursor.scales)).unwrap_or_default();
-        let count = u32::try_from(limit).unwrap_or(u32::MAX).saturating_add(1);
-        let mut stretch = Stretch { query: text, scales, after, count };
-        let (mut found, mut complete, mut steps) = (Vec::new(), true, Vec::new());
+        let (limit, wanted) = (limit.max(1), limit.max(1).saturating_add(1));
+        let (after, mut scales) = after.map(|cursor| (Some(cursor.last), cursor.scales)).unwrap_or_default();
+        let parts = self.collections.within(&scope).await;
+        if !parts.is_empty() {
+            self.scale_with(&parts, (&text, &query), &scope, &mut scales).await;
+        }
+        let keywords = Some((text.clone(), scales.iter().flatten().copied().collect()));
+        let seek = Seek { parts: Vec::new(), filter: filter.clone(), keywords, after, limit: wanted };
+        let mut published = Published {
+            stretch: Stretch {
+                query: text.clone(),
+                scales,
+                after,
+                count: wanted.try_into().unwrap_or(u32::MAX),
+            },
+            check: Check { query: text, filter, ids: Vec::new() },
+            steps: explain.then(Vec::new),
+            hits: Hits::default(),
+            scope: &scope,
+            wanted,
+        };
+        let (outcome, collected) =
+            join(self.search_published(&query, &mut published), self.collections.seek(&parts, seek)).await;
+        outcome.map_err(SearchError::Query)?;
+
+        let Published { mut hits, stretch: Stretch { scales, .. }, steps, .. } = published;
+        hits.merge(collected);
+        let (complete, (page, last)) = (hits.complete, hits.page(limit));
+        let scored = |(Scored { score, .. }, (hit, snippet))| Match {
+            hit,
+            score: score as f64 / Scored::UNIT,
+            snippet,
+        };
+        let word = |step: Step| Some((query.words().get(step.word as usize)?.1.clone(), step));
+        Ok(Matches {
+            hits: page.into_iter().map(scored).collect(),
+            next: last.map(|last| Cursor { query: name, scales, last }),
+            complete,
+            steps: steps.into_iter().flatten().filter_map(word).collect(),
+        })
+    }
+
+    /// Gives every word one scale for parts and published documents alike. The parts are counted exactly, and
+    /// what is published is known from gossip.
+    async fn scale_with(
+        &self,
+        parts: &[Part],
+        (text, query): (&str, &Query),
+        scope: &Scope,
+        scales: &mut Vec<Option<Scale>>,
+    ) {
+        scales.resize(query.words().len(), None);
+        if scales.contains(&None) {
+            let (mut sizes, mut totals) = match scope.collection {
+                Some(_) => (vec![0; scales.len()], Totals::default()),
+                None => self.words.gossiped(query),
+            };
+            self.collections.count(parts, text, (&mut sizes, &mut totals)).await;
+            fill_scales(scales, (sizes, totals));
+        }
+    }
+
+    async fn search_published(&self, query: &Query, search: &mut Published<'_>) -> Result<(), FilterError> {
         let confidants = self.confidants().boxed().shared();
-        while found.len() <= limit {
-            let (public, confidants) =
-                join(self.words.rank(stretch.clone(), explain), confidants.clone()).await;
-            let public = public.map_err(SearchError::Query)?;
-            let mut ranking = self.rank_private(&confidants, (&query, &stretch), public).await;
-            let word = |step: Step| Some((query.words().get(step.word as usize)?.1.clone(), step));
-            steps.extend(ranking.steps.drain(..).filter_map(word));
-            complete &= ranking.complete & self.check_ranking(&ranking, &check, limit, &mut found).await;
+        while search.scope.collection.is_none() && search.hits.len() < search.wanted {
+            let public = self.words.rank(search.stretch.clone(), search.steps.is_some());
+            let (public, confidants) = join(public, confidants.clone()).await;
+            let mut ranking = self.rank_private(&confidants, (query, &search.stretch), public?).await;
+            search.steps.iter_mut().for_each(|steps| steps.append(&mut ranking.steps));
+            search.hits.complete &= ranking.complete;
+            self.check_ranking(&ranking, search).await;
+            let (stretch, last) = (&mut search.stretch, ranking.candidates.last().copied());
             stretch.scales = ranking.scales;
-            let last = ranking.candidates.last().copied();
             if !ranking.more || last <= stretch.after {
                 break;
             }
             (stretch.after, stretch.count) = (last, stretch.count.saturating_mul(GROWTH));
         }
-        let next = (found.len() > limit).then(|| Cursor {
-            query: name,
-            scales: stretch.scales,
-            last: found[limit - 1].0,
-        });
-        let hits = (found.into_iter().take(limit)).map(|(Scored { score, .. }, (hit, snippet))| Match {
-            hit,
-            score: score as f64 / Scored::UNIT,
-            snippet,
-        });
-        Ok(Matches { hits: hits.collect(), next, complete, steps })
+        Ok(())
     }
 
-    /// Checks candidates, best first, until more than `limit` are found. False if some stayed undecided.
+    /// Checks candidates, best first, until enough are found.
     async fn check_ranking(
         &self,
         ranking: &Ranking,
-        check: &Check,
-        limit: usize,
-        found: &mut Vec<(Scored, (Hit, String))>,
-    ) -> bool {
-        let (mut start, mut all_decided) = (0, true);
-        while start < ranking.candidates.len() && found.len() <= limit {
-            let count = (limit - found.len()).saturating_add(1).max(start);
-            let round = start..ranking.candidates.len().min(start.saturating_add(count));
+        Published { check, hits, scope, wanted, .. }: &mut Published<'_>,
+    ) {
+        let mut start = 0;
+        while start < ranking.candidates.len() && hits.len() < *wanted {
+            let round =
+                start..ranking.candidates.len().min(start.saturating_add((*wanted - hits.len()).max(start)));
+            let scores: BTreeMap<_, _> =
+                ranking.candidates[round.clone()].iter().map(|&it| (it.id, it)).collect();
             let asking = ranking.owners.iter().map(|(owner, places)| {
                 let places = places.iter().map(|&place| place as usize).filter(|place| round.contains(place));
                 let ids: BTreeSet<_> = places.map(|place| ranking.candidates[place].id).collect();
                 self.check_at(*owner, check, ids.into_iter().collect())
             });
-            let (mut hits, mut undecided) = (BTreeMap::<DocumentId, (Hit, String)>::new(), Vec::new());
+            let mut undecided = Vec::new();
             for (theirs, left) in join_all(asking).await {
                 undecided.extend(left);
                 for (hit, snippet) in theirs {
-                    let publishers = hit.publishers.clone();
-                    let merged = &mut hits.entry(hit.id).or_insert((hit, snippet)).0.publishers;
-                    merged.extend(publishers);
-                    merged.sort_unstable();
-                    merged.dedup();
+                    self.admit(hit, scope)
+                        .into_iter()
+                        .for_each(|hit| hits.add(scores[&hit.id], hit, snippet.clone()));
                 }
             }
-            all_decided &= undecided.iter().all(|id| hits.contains_key(id));
-            let candidates = ranking.candidates[round.clone()].iter();
-            found.extend(candidates.filter_map(|&candidate| Some((candidate, hits.remove(&candidate.id)?))));
+            hits.complete &= undecided.iter().all(|id| hits.contains(scores[id]));
             start = round.end;
         }
-        all_decided
     }
 
     /// One node's hits among ids, which are in order, and those of the ids that it left undecided.
@@ -179,9 +240,7 @@ impl Search {
         while !request.ids.is_empty() {
             let Ok(outcome) = self.rendezvous.call(owner, &request).await else { break };
             let looked_at: Vec<_> = request.ids.drain(..outcome.count.clamp(1, request.ids.len())).collect();
-            let asked_for =
-                outcome.hits.into_iter().filter(|(hit, _)| looked_at.binary_search(&hit.id).is_ok());
-            hits.extend(asked_for.filter_map(|(hit, snippet)| Some((self.unless_shunned(hit)?, snippet))));
+            hits.extend(outcome.hits.into_iter().filter(|(hit, _)| looked_at.binary_search(&hit.id).is_ok()));
             if outcome.undecided {
                 undecided.extend(looked_at);
             }

@@ -15,7 +15,7 @@ use netx_xpath::words::Query;
 
 use crate::{
     Search,
-    words::{COUNT_MAX, Merger, Peers},
+    words::{COUNT_MAX, Merger, Peers, fill_scales},
 };
 
 /// The nodes that may store private documents for this one.
@@ -53,7 +53,7 @@ impl Search {
         (query, stretch): (&Query, &Stretch),
         mut ranking: Ranking,
     ) -> Ranking {
-        self.words.fill_scales(query, &mut ranking.scales);
+        fill_scales(&mut ranking.scales, self.words.gossiped(query));
         let rank = &RankPrivate(Stretch { scales: ranking.scales.clone(), ..stretch.clone() });
         ranking.complete &= confidants.complete;
         let mut merger = Merger::new(ranking, stretch.count.min(COUNT_MAX) as usize);

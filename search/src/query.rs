@@ -10,13 +10,15 @@ use futures::{
 use netx_rendezvous::Findings;
 use netx_schemas::{
     DocumentId, NodeId,
+    collections::Seek,
     pull::{Browse, Evaluate, Hit},
     shard::{Slot, Topic, Wanted},
+    words::Scored,
 };
 use netx_signature::{FilterSignature, Name};
 use netx_xpath::{Filter, FilterError, FilterSource};
 
-use crate::Search;
+use crate::{Scope, Search, hits::Hits};
 
 /// A round asks for at least this many candidates, since some will not match.
 const CANDIDATES_MIN: usize = 256;
@@ -34,23 +36,53 @@ pub struct Page {
     pub complete: bool,
 }
 
+fn unscored(id: DocumentId) -> Scored {
+    Scored { id, score: 0 }
+}
+
 impl Search {
     /// The first `limit` stored documents that match, among those with ids after `after`.
     pub async fn query(
         &self,
         source: &FilterSource,
+        scope: &Scope,
         after: Option<DocumentId>,
         limit: usize,
     ) -> Result<Page, FilterError> {
-        let filter = FilterSignature::of(&Filter::compile(source, &self.limits)?);
-        let wanted = Wanted::DividedBy(filter.clone());
-        let ((roots, complete), confidants) = join(self.roots(&wanted), self.confidants()).await;
-        let complete = complete && confidants.complete;
-        let (mut page, limit) = (Page { hits: Vec::new(), next: None, complete }, limit.max(1));
-        let (mut after, mut count) =
-            (after.map(|id| Slot(id.0)), CANDIDATES_MIN.max(limit.saturating_add(1)));
+        let (filter, limit) = (FilterSignature::of(&Filter::compile(source, &self.limits)?), limit.max(1));
         // One hit more than is wanted shows that there is a next page.
-        while page.hits.len() <= limit {
+        let wanted = limit.saturating_add(1);
+        let collected = async {
+            let (filter, after) = (Some(source.clone()), after.map(unscored));
+            let seek = Seek { parts: Vec::new(), filter, keywords: None, after, limit: wanted };
+            self.collections.seek(&self.collections.within(scope).await, seek).await
+        };
+        let (mut hits, collected) =
+            join(self.query_published((source, filter), scope, after, wanted), collected).await;
+        hits.merge(collected);
+        let (complete, (page, last)) = (hits.complete, hits.page(limit));
+        Ok(Page {
+            hits: page.into_iter().map(|(_, (hit, _))| hit).collect(),
+            next: last.map(|it| it.id),
+            complete,
+        })
+    }
+
+    async fn query_published(
+        &self,
+        (source, filter): (&FilterSource, FilterSignature),
+        scope: &Scope,
+        after: Option<DocumentId>,
+        limit: usize,
+    ) -> Hits {
+        let (mut hits, wanted) = (Hits::default(), Wanted::DividedBy(filter.clone()));
+        if scope.collection.is_some() {
+            return hits;
+        }
+        let ((roots, complete), confidants) = join(self.roots(&wanted), self.confidants()).await;
+        hits.complete = complete && confidants.complete;
+        let (mut after, mut count) = (after.map(|id| Slot(id.0)), CANDIDATES_MIN.max(limit));
+        while hits.len() < limit {
             let mut candidates = Findings::default();
             let browse =
                 Browse { filter: filter.clone(), after: after.map(|it| DocumentId(it.0)), limit: count };
@@ -63,19 +95,14 @@ impl Search {
                 candidates.merge(findings);
                 candidates.truncate(count);
             }
-            let (hits, all_decided) = self.evaluate(source, candidates.slots).await;
-            page.hits.extend(hits);
-            page.complete &= candidates.complete && all_decided;
+            hits.complete &= candidates.complete;
+            self.evaluate((source, scope), candidates.slots, &mut hits).await;
             (after, count) = (candidates.through, count.saturating_mul(2));
             if after.is_none() {
                 break;
             }
         }
-        if page.hits.len() > limit {
-            page.hits.truncate(limit);
-            page.next = page.hits.last().map(|hit| hit.id);
-        }
-        Ok(page)
+        hits
     }
 
     /// The root names under which a match may be, and whether those are surely all.
@@ -92,38 +119,27 @@ impl Search {
         }
     }
 
-    /// The candidates that match, by id, and whether each was decided by some node that stores it.
+    /// Adds the candidates that match. Each must be decided by some node that stores it.
     async fn evaluate(
         &self,
-        source: &FilterSource,
+        (source, scope): (&FilterSource, &Scope),
         candidates: BTreeMap<Slot, BTreeSet<NodeId>>,
-    ) -> (Vec<Hit>, bool) {
+        hits: &mut Hits,
+    ) {
         let mut by_node: BTreeMap<NodeId, Vec<DocumentId>> = BTreeMap::new();
         for (slot, nodes) in &candidates {
             nodes.iter().for_each(|&node| by_node.entry(node).or_default().push(DocumentId(slot.0)));
         }
         let answers =
             join_all(by_node.into_iter().map(|(node, ids)| self.evaluate_at(node, source, ids))).await;
-        let mut hits: BTreeMap<DocumentId, Hit> = BTreeMap::new();
         let mut decided = BTreeSet::new();
         for (found, looked_at) in answers {
-            decided.extend(looked_at);
-            for hit in found {
-                decided.insert(hit.id);
-                let publishers = hit.publishers.clone();
-                let merged = &mut hits.entry(hit.id).or_insert(hit).publishers;
-                merged.extend(publishers);
-                merged.sort_unstable();
-                merged.dedup();
+            decided.extend(looked_at.into_iter().chain(found.iter().map(|hit| hit.id)));
+            for hit in found.into_iter().filter_map(|hit| self.admit(hit, scope)) {
+                hits.add(unscored(hit.id), hit, String::new());
             }
         }
-        (hits.into_values().collect(), decided.len() == candidates.len())
-    }
-
-    /// A hit without its blocked and revoked publishers, if it has any other.
-    pub(crate) fn unless_shunned(&self, mut hit: Hit) -> Option<Hit> {
-        hit.publishers.retain(|&publisher| !self.node.shuns(publisher));
-        (!hit.publishers.is_empty()).then_some(hit)
+        hits.complete &= decided.len() == candidates.len();
     }
 
     /// One node's hits among ids, which are in order, and those of the ids that it decided.
@@ -139,8 +155,7 @@ impl Search {
         while !request.ids.is_empty() && !overlay.is_absent(node) {
             let Ok(outcome) = overlay.call(node, &request).await else { break };
             let looked_at: Vec<_> = request.ids.drain(..outcome.count.clamp(1, request.ids.len())).collect();
-            let asked_for = outcome.hits.into_iter().filter(|hit| looked_at.binary_search(&hit.id).is_ok());
-            hits.extend(asked_for.filter_map(|hit| self.unless_shunned(hit)));
+            hits.extend(outcome.hits.into_iter().filter(|hit| looked_at.binary_search(&hit.id).is_ok()));
             if !outcome.undecided {
                 decided.extend(looked_at);
             }

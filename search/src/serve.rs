@@ -1,100 +1,62 @@
-//! What a node answers about the documents that it stores.
+//! What a node answers about the documents in its library.
 
 use std::sync::Arc;
 
-use netx_dissemination::quick_look;
 use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
-    encode,
-    pull::{Evaluate, Evaluated, Hit},
+    pull::{Evaluate, Evaluated},
     words::{Check, Checked},
 };
-use netx_xpath::{Context, Document, Filter, FilterError, Overrun, words::Query};
-use serde::Serialize;
-use tokio::task::yield_now;
 
-use crate::{Search, snippet::snippet};
-
-/// One request stops after this many bytes of documents, or of hits, and the asker sends the rest again.
-const READ_BYTES: usize = 32 << 20;
-const REPLY_BYTES: usize = 1 << 20;
-
-/// Each costs the whole work limit.
-const OVERRUNS_MAX: usize = 8;
-
-fn invalid(error: FilterError) -> Refusal {
-    Refusal::Invalid(error.to_string())
-}
+use crate::{
+    Search,
+    judge::{Effort, Judge},
+};
 
 impl Search {
-    /// Judges the first documents. Returns how many, the hits among them, and whether any stayed undecided.
-    async fn examine<T: Serialize + Send + 'static>(
+    /// Judges the first of some documents, as far as a reader may see them.
+    async fn examine(
         &self,
         reader: NodeId,
         ids: Vec<DocumentId>,
-        judge: impl Fn(Hit, &Document, &Context) -> Result<Option<T>, Overrun> + Send + Sync + 'static,
-    ) -> Result<(usize, Vec<T>, bool), Refusal> {
-        let (library, judge) = (&self.node.library, Arc::new(judge));
-        let (mut count, mut hits, mut read_bytes, mut reply_bytes, mut overruns) = (0, Vec::new(), 0, 0, 0);
+        judge: Arc<Judge>,
+    ) -> Result<Checked, Refusal> {
+        let (library, mut effort, mut count, mut hits) =
+            (&self.node.library, Effort::default(), 0, Vec::new());
         for id in ids {
-            if read_bytes >= READ_BYTES || reply_bytes >= REPLY_BYTES || overruns == OVERRUNS_MAX {
+            if effort.is_spent() {
                 break;
             }
             count += 1;
-            let Some(((hit, published_us), bytes)) =
+            if let Some(((hit, published_us), bytes)) =
                 library.describe(id, reader)?.zip(library.bytes(id, reader)?)
-            else {
-                continue;
-            };
-            read_bytes += bytes.len();
-            let context =
-                Context { published_ms: (published_us / 1000).cast_signed(), work_max: self.limits.work_max };
-            let (document, judge) = (Document::parse(&bytes, &self.limits).ok(), judge.clone());
-            let mut verdict =
-                document.as_ref().and_then(|it| judge(hit.clone(), it, &quick_look(context, &bytes)).ok());
-            if let Some(document) = document.filter(|_| verdict.is_none()) {
-                let turn = self.rendezvous.overlay.aside.turn().await;
-                verdict = turn.run(move || judge(hit, &document, &context).ok()).await.flatten();
+                && let Some(snippet) = judge.decide(&bytes, published_us, &mut effort).await
+            {
+                effort.note_reply(&(&hit, &snippet));
+                hits.push((hit, snippet));
             }
-            match verdict {
-                Some(Some(hit)) => {
-                    reply_bytes += encode(&hit).len();
-                    hits.push(hit);
-                }
-                Some(None) => {}
-                None => overruns += 1,
-            }
-            yield_now().await;
         }
-        Ok((count, hits, overruns > 0))
+        Ok(Checked { count, hits, undecided: effort.overruns > 0 })
     }
 
     pub(crate) async fn answer_evaluate(
         self: Arc<Self>,
         from: NodeId,
-        request: Evaluate,
+        Evaluate { filter, ids }: Evaluate,
     ) -> Result<Evaluated, Refusal> {
-        let filter = Filter::compile(&request.filter, &self.limits).map_err(invalid)?;
-        let examining = self.examine(from, request.ids, move |hit, document, context| {
-            Ok(filter.matches(document, context)?.then_some(hit))
-        });
-        examining.await.map(|(count, hits, undecided)| Evaluated { count, hits, undecided })
+        let judge = Judge::new(&self.rendezvous.overlay, self.limits, Some(&filter), None)?;
+        let Checked { count, hits, undecided } = self.examine(from, ids, judge).await?;
+        Ok(Evaluated { count, hits: hits.into_iter().map(|(hit, _)| hit).collect(), undecided })
     }
 
     pub(crate) async fn answer_check(
         self: Arc<Self>,
         from: NodeId,
-        request: Check,
+        check: Check,
     ) -> Result<Checked, Refusal> {
-        let query = Query::parse(&request.query, &self.limits).map_err(invalid)?;
-        let filter =
-            request.filter.map(|it| Filter::compile(&it, &self.limits)).transpose().map_err(invalid)?;
-        let examining = self.examine(from, request.ids, move |hit, document, context| {
-            let matches = filter.as_ref().map_or(Ok(true), |filter| filter.matches(document, context))?
-                && query.matches(document, context.work_max)?;
-            Ok(matches.then(|| (hit, snippet(document, &query))))
-        });
-        examining.await.map(|(count, hits, undecided)| Checked { count, hits, undecided })
+        let judge =
+            Judge::new(&self.rendezvous.overlay, self.limits, check.filter.as_ref(), Some(&check.query))?;
+        self.examine(from, check.ids, judge).await
     }
 }

@@ -13,6 +13,7 @@ mod filter;
 mod gf2;
 mod index;
 mod interval;
+mod inverted;
 mod matcher;
 mod structure;
 mod text;

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use netx_dissemination::Dissemination;
 use netx_rendezvous::{Clock, Host, Lane, Rendezvous, Signal, micros};
-use netx_schemas::{Identity, NodeId};
+use netx_schemas::{Identity, NodeId, collections::Labels};
 use netx_search::Search;
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -39,7 +39,7 @@ const EPOCH: Duration = Duration::from_secs(1_767_225_600);
 /// A ticket names the inviter and this many of its peers, as the real one does.
 const TICKET_PEERS: usize = 3;
 
-/// What work takes that is set aside.
+/// What work takes that is set aside, unless a node is given another pace.
 const LONG_JOB: Duration = Duration::from_secs(2);
 
 /// What all nodes of a world have in common.
@@ -91,6 +91,8 @@ struct Machine {
     clock: Clock,
     disk: Disk,
     running: Option<Running>,
+    worker: Option<Labels>,
+    job_time: Duration,
 }
 
 /// A node's data folder as it once was.
@@ -173,6 +175,8 @@ impl World {
             clock: Clock::new(move || micros(start + began.elapsed())),
             disk: Disk::new(self.setup.sync_time_max.mul_f64(random.random())),
             running: None,
+            worker: None,
+            job_time: LONG_JOB,
         });
         let life = Life { id, runs: Vec::new(), has_departed: false, forgotten: Vec::new() };
         self.history.lock().nodes.push(life);
@@ -203,25 +207,42 @@ impl World {
         let host = {
             let machine = &self.machines.lock()[node];
             assert!(machine.running.is_none(), "node {node} is up");
+            let job_time = machine.job_time;
             Host {
                 identity: machine.identity.clone(),
                 network: Arc::new(Socket::new(&self.wires, node)),
                 store: machine.disk.mount(),
                 clock: machine.clock.clone(),
                 seed: self.random().random(),
-                run_aside: |job| drop(tokio::spawn(tokio::time::sleep(LONG_JOB).map(|()| job()))),
+                run_aside: Arc::new(move |job| {
+                    drop(tokio::spawn(tokio::time::sleep(job_time).map(|()| job())))
+                }),
             }
         };
         let settings = netx_dissemination::Settings { fanout: self.setup.fanout, ..Default::default() };
         let rendezvous = Rendezvous::start(host, self.setup.settings).expect("the shards load");
         let dissemination = Dissemination::start(&rendezvous, settings).expect("the logs load");
-        let search = Search::start(&dissemination, [(); 2].map(|()| Arc::new(MemoryIndex::default()) as _));
+        let (text, worker) = (
+            [(); 2].map(|()| Arc::new(MemoryIndex::default()) as _),
+            self.machines.lock()[node].worker.clone(),
+        );
+        let search = Search::start(&dissemination, text, worker).expect("the parts load");
         self.wires.lock().stations[node].handler = Some(rendezvous.handler());
         self.machines.lock()[node].running = Some(Running { rendezvous, dissemination, search });
         let now = self.now();
         self.history.lock().nodes[node].runs.push(now..NEVER);
         self.resume_readers(node);
         self.changed.raise();
+    }
+
+    /// Restarts a node, as a `worker` for parts with some labels or as none, and with a time for each long job.
+    pub async fn equip(self: &Arc<Self>, node: Node, worker: Option<Labels>, job_time: Duration) {
+        self.crash(node).await;
+        {
+            let machine = &mut self.machines.lock()[node];
+            (machine.worker, machine.job_time) = (worker, job_time);
+        }
+        self.start(node);
     }
 
     /// Cuts a node's power.

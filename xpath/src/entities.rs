@@ -90,7 +90,7 @@ fn names(value: &str) -> usize {
 }
 
 /// The name and value of an internal general entity, from the text after `<!ENTITY`.
-fn declaration(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn declaration(text: &str) -> Option<(&str, &str)> {
     let text = text.trim_start_matches(is_space);
     let (name, rest) = text.split_at(text.find(|c| is_space(c) || c == '<')?);
     let rest = rest.trim_start_matches(is_space);
@@ -99,7 +99,7 @@ fn declaration(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Each `&name;` with its offset.
-fn references(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub(crate) fn references(text: &str) -> impl Iterator<Item = (usize, &str)> {
     memchr_iter(b'&', text.as_bytes()).filter_map(|start| {
         let rest = &text[start + 1..];
         let end = memchr::memchr2(b';', b'&', rest.as_bytes())?;

@@ -26,6 +26,7 @@ mod pattern;
 mod program;
 mod scalar;
 mod source;
+pub mod split;
 pub mod syntax;
 pub mod words;
 

@@ -8,6 +8,8 @@ mod activemq;
 mod http;
 mod library;
 mod nats;
+#[path = "../common/proc.rs"]
+mod proc;
 mod process;
 mod role;
 mod system;

@@ -9,19 +9,19 @@ use std::{
     process::{Child, Command, Stdio},
     sync::mpsc,
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::role::Job;
+use crate::{
+    proc::{PATIENCE, name_and_cpu},
+    role::Job,
+};
 
 /// The argument before a [`Job`], which makes this program one of its own children.
 pub(crate) const ROLE: &str = "--role";
-const PATIENCE: Duration = Duration::from_secs(120);
-/// The unit of times in `/proc`.
-const TICK: Duration = Duration::from_millis(10);
 
 /// How the names of the threads that index text begin: netx's own, and tantivy's.
 const TEXT_THREADS: [&str; 5] = ["netx-text", "thrd-tantivy", "segment_updater", "merge_thread", "docstore"];
@@ -66,7 +66,7 @@ impl Process {
         let folder = Path::new("/proc").join(self.child.id().to_string());
         // A thread may end while they are listed.
         let threads = fs::read_dir(folder.join("task"))?.flatten().filter_map(|task| {
-            let (name, cpu) = name_and_cpu(&task.path()).ok()?;
+            let (name, cpu, _) = name_and_cpu(&task.path()).ok()?;
             (!TEXT_THREADS.iter().any(|text| name.starts_with(text))).then(|| (task.file_name(), cpu))
         });
         Ok(Usage { other_threads: threads.collect(), cpu: name_and_cpu(&folder)?.1 })
@@ -96,14 +96,6 @@ impl Usage {
     }
 }
 
-fn name_and_cpu(task: &Path) -> Result<(String, Duration)> {
-    let stat = fs::read_to_string(task.join("stat"))?;
-    let (name, fields) =
-        stat.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')')).context("no name")?;
-    let ticks = fields.split_whitespace().skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
-    Ok((name.into(), TICK * ticks))
-}
-
 impl Drop for Process {
     fn drop(&mut self) {
         drop(self.child.kill());
@@ -116,15 +108,4 @@ pub(crate) fn loopback_bytes() -> Result<u64> {
     let interfaces = fs::read_to_string("/proc/net/dev")?;
     let counters = interfaces.lines().find_map(|line| line.trim_start().strip_prefix("lo:"));
     Ok(counters.and_then(|line| line.split_whitespace().next()).context("there is no loopback")?.parse()?)
-}
-
-pub(crate) fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> Result<T> {
-    let began = Instant::now();
-    loop {
-        if let Some(found) = attempt() {
-            return Ok(found);
-        }
-        ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(50));
-    }
 }

@@ -11,7 +11,8 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
-    process::{Process, wait_for},
+    proc::wait_for,
+    process::Process,
     role::{Access, Job},
     workload::Workload,
 };

@@ -1,23 +1,15 @@
-//! Publishing many documents in one request. Each is a line of JSON and then its bytes, which need no
-//! escaping. Results go back as JSON lines while the request is still being read.
+//! Publishing many documents in one request. Results go back as JSON lines while the request is still being read.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    convert::Infallible,
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::{convert::Infallible, pin::pin, sync::Arc};
 
 use axum::{
-    body::{Body, BodyDataStream},
+    body::Body,
     extract::State,
     http::{HeaderMap, header},
     response::IntoResponse,
 };
-use bytes::{Buf, BytesMut};
-use futures::{FutureExt, StreamExt, stream};
-use serde::{Deserialize, Serialize};
+use futures::{StreamExt, stream};
+use serde::Serialize;
 use serde_json::json;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
@@ -26,51 +18,34 @@ use tokio::{
 
 use super::{
     Api,
-    request::{NoParameters, STALL_MAX, bad_request, discard},
+    documents::with_options,
+    request::{Pairs, Parameters, STALL_MAX, bad_request, discard},
+    upload::{Splitting, Upload},
 };
-use crate::{
-    DocumentId, Error, ErrorCode, NodeId, Publication, Tree, period,
-    publish::{CHUNK_BYTES, Chunk, weight},
-    subscribe::some_nodes,
-};
+use crate::{Error, Publication, publish::Chunk};
 
-/// Enough for the largest options, with every character escaped.
-const HEADING_BYTES_MAX: usize = 512 << 10;
 /// What is kept for a client that reads no results until it has sent everything.
 const UNREAD_BYTES_MAX: usize = 16 << 20;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with the document's length")]
-struct Heading {
-    length: usize,
-    #[serde(default)]
-    meta: BTreeMap<String, String>,
-    source: Option<String>,
-    #[serde(default, deserialize_with = "period::deserialize")]
-    ttl: Option<Duration>,
-    #[serde(default)]
-    replaces: Vec<DocumentId>,
-    #[serde(default, deserialize_with = "some_nodes")]
-    to: BTreeSet<NodeId>,
-    tree: Option<Tree>,
-    idempotency_key: Option<String>,
-}
-
 pub(super) async fn publish_all(
     State(api): State<Api>,
-    _: NoParameters,
+    Parameters(mut options): Parameters<Pairs>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse, Error> {
-    let mut upload = Upload::new(body, api.node.0.limits.document_bytes_max);
-    if headers.contains_key("Idempotency-Key") {
-        discard(upload.body);
-        return Err(bad_request("in a batch, each document takes its own `idempotency_key` field"));
+    let splitting = Splitting::take(&mut options)?;
+    if splitting.is_none() && (!options.is_empty() || headers.contains_key("Idempotency-Key")) {
+        discard(body.into_data_stream());
+        return Err(bad_request(
+            "without `split`, each document's options and `idempotency_key` go in its heading",
+        ));
     }
+    let mut upload =
+        Upload::new(&api, body, splitting, with_options(Publication::default(), &options, &headers)?)?;
     let first = match upload.next_chunk(&api).await {
         Ok(first) => first,
         Err(error) => {
-            discard(upload.body);
+            upload.discard();
             return Err(error);
         }
     };
@@ -80,7 +55,7 @@ pub(super) async fn publish_all(
     tokio::spawn(async move {
         if let Err(error) = api.node.while_running(publish(&api, first, &mut upload, &results)).await {
             drop(results.lines.send((line(&json!({ "error": error, "fatal": true }), Vec::new()), None)));
-            discard(upload.body);
+            upload.discard();
         }
     });
     let lines = stream::poll_fn(move |cx| unread.poll_recv(cx)).map(|(lines, _)| Ok::<_, Infallible>(lines));
@@ -131,118 +106,5 @@ impl Results {
     async fn send(&self, lines: Vec<u8>) -> bool {
         let room = self.room.clone().acquire_many_owned(lines.len().min(UNREAD_BYTES_MAX) as u32);
         timeout(STALL_MAX, room).await.is_ok_and(|room| self.lines.send((lines, room.ok())).is_ok())
-    }
-}
-
-/// Splits a request's body into publications.
-struct Upload {
-    body: BodyDataStream,
-    document_bytes_max: usize,
-    buffer: BytesMut,
-    /// The buffer has no line break before this.
-    searched: usize,
-    /// Of the document that the buffer begins with.
-    heading: Option<Heading>,
-    /// How much is still to come of a document that is too large.
-    unwanted: usize,
-    count: u64,
-    /// How it ended, which is told after the documents before that.
-    ending: Option<Result<(), Error>>,
-}
-
-impl Upload {
-    fn new(body: Body, document_bytes_max: usize) -> Self {
-        Self {
-            body: body.into_data_stream(),
-            document_bytes_max,
-            buffer: BytesMut::new(),
-            searched: 0,
-            heading: None,
-            unwanted: 0,
-            count: 0,
-            ending: None,
-        }
-    }
-
-    /// Waits for one document, and adds those that have already come. None at the end.
-    async fn next_chunk(&mut self, api: &Api) -> Result<Option<Chunk>, Error> {
-        let (mut chunk, mut bytes) = (Chunk::new(), 0);
-        while self.ending.is_none() && bytes < CHUNK_BYTES {
-            match self.split() {
-                Ok(Some(publication)) => {
-                    bytes += weight(&publication);
-                    chunk.push(publication);
-                }
-                Ok(None) if chunk.is_empty() => {
-                    if api.stopping.run_until_cancelled(self.read()).await.is_none() {
-                        self.ending = Some(Err(Error::stopped()));
-                    }
-                }
-                Ok(None) if self.read().now_or_never().is_none() => break,
-                Ok(None) => {}
-                Err(error) => self.ending = Some(Err(error)),
-            }
-        }
-        match &self.ending {
-            Some(ending) if chunk.is_empty() => ending.clone().map(|()| None),
-            _ => Ok(Some(chunk)),
-        }
-    }
-
-    /// Adds to the buffer, or notes the ending. Between documents, a client may be silent for any time.
-    async fn read(&mut self) {
-        let is_between = self.heading.is_none() && self.buffer.trim_ascii().is_empty();
-        let complaint =
-            match timeout(if is_between { Duration::MAX } else { STALL_MAX }, self.body.next()).await {
-                Ok(Some(Ok(bytes))) => return self.buffer.extend_from_slice(&bytes),
-                Ok(None) if is_between => return self.ending = Some(Ok(())),
-                Ok(None) => "the body ends within it".into(),
-                Ok(Some(Err(cause))) => format!("the body broke off: {cause}"),
-                Err(_) => format!("the body stalled for {STALL_MAX:?}"),
-            };
-        self.ending = Some(Err(bad_request(format!("at document {}: {complaint}", self.count + 1))));
-    }
-
-    /// The next document, if the buffer has all of it.
-    fn split(&mut self) -> Result<Option<Result<Publication, Error>>, Error> {
-        let skipped = self.unwanted.min(self.buffer.len());
-        self.buffer.advance(skipped);
-        self.unwanted -= skipped;
-        if self.heading.is_none() {
-            self.heading = self.split_heading()?;
-        }
-        let (bytes_max, buffered) = (self.document_bytes_max, self.buffer.len());
-        let Some(heading) = self.heading.take_if(|it| it.length <= buffered || it.length > bytes_max) else {
-            return Ok(None);
-        };
-        self.count += 1;
-        let Heading { length, meta, source, ttl, replaces, to, tree, idempotency_key } = heading;
-        Ok(Some(if length > bytes_max {
-            self.unwanted = length;
-            let complaint = format!("the document is past the limit of {bytes_max} bytes");
-            Err(Error::new(ErrorCode::LimitExceeded, complaint))
-        } else {
-            let bytes = self.buffer.split_to(length).freeze();
-            Ok(Publication { bytes, meta, source, ttl, replaces, to, tree, idempotency_key })
-        }))
-    }
-
-    fn split_heading(&mut self) -> Result<Option<Heading>, Error> {
-        self.buffer.advance(self.buffer.len() - self.buffer.trim_ascii_start().len());
-        let found = self.buffer[self.searched..].iter().position(|&byte| byte == b'\n');
-        self.searched = found.map_or(self.buffer.len(), |offset| self.searched + offset);
-        let number = self.count + 1;
-        if self.searched > HEADING_BYTES_MAX {
-            let complaint =
-                format!("the heading of document {number} is past the limit of {HEADING_BYTES_MAX} bytes");
-            return Err(Error::new(ErrorCode::LimitExceeded, complaint));
-        }
-        if found.is_none() {
-            return Ok(None);
-        }
-        let line = self.buffer.split_to(std::mem::take(&mut self.searched) + 1);
-        serde_json::from_slice(&line)
-            .map(Some)
-            .map_err(|cause| bad_request(format!("in the heading of document {number}: {cause}")))
     }
 }

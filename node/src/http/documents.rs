@@ -11,25 +11,29 @@ use serde::Deserialize;
 
 use super::{
     Api,
-    request::{JsonBody, NoParameters, Parameters, Segment, bad_request, header_text, read_body},
+    request::{
+        JsonBody, NoParameters, Pairs, Parameters, Scoped, Segment, bad_request, header_text, read_body,
+    },
 };
-use crate::{DocumentId, Error, Filter, Page, Publication, Trace, period, pull::PAGE_HITS_DEFAULT};
+use crate::{DocumentId, Error, Filter, Page, Publication, Query, Trace, period, pull::PAGE_HITS_DEFAULT};
 
 pub(super) async fn publish(
     State(api): State<Api>,
-    Parameters(options): Parameters<Vec<(String, String)>>,
+    Parameters(options): Parameters<Pairs>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse, Error> {
     let xml = read_body(body, api.node.0.limits.document_bytes_max, "the document").await?;
-    let mut publication = with_options(Publication::new(xml), &options)?;
-    if let Some(key) = header_text(&headers, "Idempotency-Key")? {
-        publication = publication.idempotency_key(key);
-    }
+    let publication = with_options(Publication::new(xml), &options, &headers)?;
     Ok((StatusCode::CREATED, Json(api.node.publish(publication).await?)))
 }
 
-fn with_options(publication: Publication, options: &[(String, String)]) -> Result<Publication, Error> {
+pub(super) fn with_options(
+    mut publication: Publication,
+    options: &Pairs,
+    headers: &HeaderMap,
+) -> Result<Publication, Error> {
+    publication.idempotency_key = header_text(headers, "Idempotency-Key")?.map(Into::into);
     let mut seen = std::collections::HashSet::new();
     options.iter().try_fold(publication, |publication, (name, value)| {
         let bad = |cause: &dyn std::fmt::Display| bad_request(format!("in the parameter {name:?}: {cause}"));
@@ -81,8 +85,10 @@ pub(super) struct Paging {
 
 pub(super) async fn query(
     State(api): State<Api>,
-    Parameters(paging): Parameters<Paging>,
+    Scoped(within, paging): Scoped<Paging>,
     JsonBody(filter): JsonBody<Filter>,
 ) -> Result<Json<Page>, Error> {
-    api.node.query(filter, paging.after.as_deref(), paging.limit.unwrap_or(PAGE_HITS_DEFAULT)).await.map(Json)
+    let mut query = Query::new(filter);
+    query.within = within;
+    api.node.query(query, paging.after.as_deref(), paging.limit.unwrap_or(PAGE_HITS_DEFAULT)).await.map(Json)
 }

@@ -1,9 +1,11 @@
 //! The HTTP API: a thin skin over [`Node`].
 
 mod batch;
+mod collections;
 mod connections;
 mod documents;
 mod events;
+mod frames;
 mod guard;
 mod members;
 mod places;
@@ -15,6 +17,7 @@ mod sites;
 mod subscriptions;
 mod tls;
 mod tokens;
+mod upload;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -149,6 +152,9 @@ fn routes() -> Router<Api> {
         )
         .route("/v1/subscriptions/{name}/events", get(events::read))
         .route("/v1/subscriptions/{name}/ack", post(subscriptions::acknowledge))
+        .route("/v1/collections", get(collections::list))
+        .route("/v1/collections/{name}", post(collections::add).delete(collections::remove))
+        .route("/v1/collections/{name}/fetch", post(collections::fetch))
         .route("/v1/invite", post(members::invite))
         .route("/v1/members", get(members::list))
         .route("/v1/resolve", get(members::resolve))

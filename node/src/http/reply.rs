@@ -17,7 +17,9 @@ fn status_of(code: ErrorCode) -> StatusCode {
         }
         Unauthorized => StatusCode::UNAUTHORIZED,
         NotPublisher | NotPermitted | ForeignOrigin => StatusCode::FORBIDDEN,
-        UnknownDocument | UnknownSubscription | UnknownNode | UnknownRoute => StatusCode::NOT_FOUND,
+        UnknownDocument | UnknownSubscription | UnknownCollection | UnknownNode | UnknownRoute => {
+            StatusCode::NOT_FOUND
+        }
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         HasConsumer | SubscriptionDiffers => StatusCode::CONFLICT,
         LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,

@@ -13,7 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Api;
-use crate::{Error, ErrorCode, node::blocking};
+use crate::{Error, ErrorCode, node::blocking, pull::Within};
 
 const JSON_BYTES_MAX: usize = 8 << 20;
 const JSON_INLINE_BYTES_MAX: usize = 64 << 10;
@@ -50,6 +50,43 @@ impl<T: DeserializeOwned> FromRequestParts<Api> for Parameters<T> {
         parameters
             .map(|parameters| Self(parameters.0))
             .map_err(|rejection| bad_request(rejection.body_text()))
+    }
+}
+
+/// A query string whose names are not all known beforehand.
+pub(super) type Pairs = Vec<(String, String)>;
+
+/// Takes out the parameters such as `meta.K=V`, and gives each `K` and `V`.
+pub(super) fn take_labels(pairs: &mut Pairs, prefix: &str) -> Pairs {
+    let labels = pairs.extract_if(.., |(name, _)| name.starts_with(prefix));
+    labels.map(|(name, value)| (name[prefix.len()..].into(), value)).collect()
+}
+
+pub(super) fn take_one(pairs: &mut Pairs, name: &str) -> Result<Option<String>, Error> {
+    let mut values = Vec::from_iter(pairs.extract_if(.., |(own, _)| own == name));
+    match values.len() {
+        0 | 1 => Ok(values.pop().map(|(_, value)| value)),
+        _ => Err(bad_request(format!("the parameter {name:?} is given twice"))),
+    }
+}
+
+/// Reads the parameters that have not been taken out.
+pub(super) fn remaining<T: DeserializeOwned>(pairs: &Pairs) -> Result<T, Error> {
+    let uri = format!("/?{}", serde_urlencoded::to_string(pairs).map_err(bad_request)?);
+    let parameters = extract::Query::try_from_uri(&uri.parse().map_err(bad_request)?);
+    parameters.map(|parameters| parameters.0).map_err(|rejection| bad_request(rejection.body_text()))
+}
+
+/// A query string that may have `collection` and `where.K` as well.
+pub(super) struct Scoped<T>(pub(super) Within, pub(super) T);
+
+impl<T: DeserializeOwned> FromRequestParts<Api> for Scoped<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
+        let Parameters(mut pairs) = Parameters::from_request_parts(parts, api).await?;
+        let (collection, labels) = (take_one(&mut pairs, "collection")?, take_labels(&mut pairs, "where."));
+        Ok(Self(Within { collection, labels }, remaining(&pairs)?))
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{
     Api,
-    request::{Parameters, bad_request},
+    request::{Scoped, bad_request},
 };
 use crate::{Error, Filter, Page, Search, pull::PAGE_HITS_DEFAULT};
 
@@ -23,9 +23,10 @@ pub(super) struct Options {
 
 pub(super) async fn search(
     State(api): State<Api>,
-    Parameters(options): Parameters<Options>,
+    Scoped(within, options): Scoped<Options>,
 ) -> Result<Json<Page>, Error> {
     let mut search = Search::new(options.q).explain(options.explain);
+    search.within = within;
     if let Some(xpath) = options.xpath {
         search = search.filter(match xpath.trim_start().starts_with('{') {
             true => serde_json::from_str(&xpath)

@@ -21,6 +21,7 @@ const READING: &[(Method, &str)] = &[
     (Method::GET, "/v1/subscriptions/{name}"),
     // Its handler refuses to make such a reader the consumer.
     (Method::GET, "/v1/subscriptions/{name}/events"),
+    (Method::GET, "/v1/collections"),
     (Method::GET, "/v1/members"),
     (Method::GET, "/v1/resolve"),
     (Method::GET, "/v1/status"),

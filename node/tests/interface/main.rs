@@ -2,6 +2,7 @@
 
 mod access;
 mod bulk;
+mod collections;
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
@@ -11,5 +12,6 @@ mod offline;
 mod privacy;
 mod search;
 mod secrets;
+mod splitting;
 mod support;
 mod tls;

@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod absence;
+mod collections;
 #[path = "../common/mod.rs"]
 mod common;
 mod crashes;

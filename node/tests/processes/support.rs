@@ -72,6 +72,10 @@ impl Member {
         self.home.path()
     }
 
+    pub(crate) fn log(&self) -> String {
+        fs::read_to_string(self.home().join("log")).unwrap_or_default()
+    }
+
     pub(crate) fn id(&self) -> NodeId {
         self.started.as_ref().unwrap().id
     }
@@ -164,7 +168,7 @@ impl Drop for Member {
         if let Some(process) = &mut self.process {
             process.kill().and_then(|()| process.wait()).ok();
         }
-        let log = fs::read_to_string(self.home().join("log")).unwrap_or_default();
+        let log = self.log();
         if thread::panicking() {
             let lines: Vec<_> = log.lines().collect();
             let last = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");

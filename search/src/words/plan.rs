@@ -3,7 +3,11 @@
 //! A phrase needs all its words, and of the exclusions only single words are kept. What is left over is for
 //! the documents' owners to check.
 
+use netx_rendezvous::StoreError;
+use netx_schemas::words::{Posting, Scale, Word};
 use netx_xpath::words::{Query, Term};
+
+use super::score::{self, Set};
 
 /// Words are places in the query's words.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +23,45 @@ fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items
 }
 
+/// A query's candidates in one index, which gives a word's postings. Each word has a scale.
+pub(crate) fn evaluate(
+    query: &Query,
+    scales: &[Scale],
+    postings: impl Fn(Word) -> Result<Vec<Posting>, StoreError>,
+) -> Result<Set, StoreError> {
+    Plan::of(query).evaluate(&|word| {
+        let postings = postings(query.words()[word].0)?.into_iter();
+        Ok(score::tidy(postings.map(|posting| score::score(posting, scales[word])).collect()))
+    })
+}
+
 impl Plan {
+    fn evaluate(&self, list: &dyn Fn(usize) -> Result<Set, StoreError>) -> Result<Set, StoreError> {
+        match self {
+            &Self::Word(word) => list(word),
+            Self::Any(parts) => {
+                // One sort for them all, or a thousand alternatives would take a thousand merges.
+                let mut all = Vec::new();
+                parts.iter().try_for_each(|part| part.evaluate(list).map(|set| all.extend(set)))?;
+                Ok(score::union(all, Set::new()))
+            }
+            Self::All { parts, without } => {
+                let mut set = parts[0].evaluate(list)?;
+                for part in &parts[1..] {
+                    if !set.is_empty() {
+                        set = score::intersection(set, &part.evaluate(list)?);
+                    }
+                }
+                for &word in without {
+                    if !set.is_empty() {
+                        set = score::select(set, &list(word)?, false);
+                    }
+                }
+                Ok(set)
+            }
+        }
+    }
+
     pub(super) fn of(query: &Query) -> Self {
         Self::of_term(query.root())
     }

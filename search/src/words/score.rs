@@ -17,6 +17,12 @@ pub(super) fn scale(documents: u64, totals: Totals) -> Scale {
     Scale { weight: (rarity * Scored::UNIT) as u32, mean_length }
 }
 
+/// Gives a scale to each word that has none, from its number of documents.
+pub(crate) fn fill_scales(scales: &mut Vec<Option<Scale>>, (sizes, totals): (Vec<u64>, Totals)) {
+    scales.resize(sizes.len(), None);
+    scales.iter_mut().zip(sizes).for_each(|(known, size)| _ = known.get_or_insert(scale(size, totals)));
+}
+
 pub(super) fn score(Posting { id, count, length }: Posting, scale: Scale) -> Scored {
     let (count, stretch) = (f64::from(count), f64::from(length) / f64::from(scale.mean_length.max(1)));
     let saturated = count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * stretch));

@@ -183,8 +183,9 @@ impl World {
     pub async fn query(&self, node: Node, xpath: &str) -> Result<(Vec<Hit>, bool), Failure> {
         let (mut hits, mut complete, mut after) = (Vec::new(), true, None);
         loop {
-            let query =
-                |node: Running| async move { node.search.query(&xpath.into(), after, PAGE_HITS).await };
+            let query = |node: Running| async move {
+                node.search.query(&xpath.into(), &Default::default(), after, PAGE_HITS).await
+            };
             let page = self.ask(node, query).await?;
             hits.extend(page.hits);
             (complete, after) = (complete && page.complete, page.next);

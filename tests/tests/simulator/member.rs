@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use netx_dissemination::{Draft, EventKind, PublishError, PublishOptions, SubscribeOptions};
 use netx_schemas::{DocumentId, call::Call, delivery::Readers};
-use netx_search::Keywords;
+use netx_search::{Keywords, Scope};
 use netx_tests::{Node, Running, Setup, World, simulate};
 use netx_xpath::Limits;
 use parking_lot::Mutex;
@@ -60,10 +60,19 @@ pub(crate) async fn pulled(world: &World, node: Node, xpath: &str, word: &str) -
     let (search, mut queried, mut searched) = (at(world, node).search, Vec::new(), Vec::new());
     let (mut query_after, mut search_after) = (None, None);
     loop {
-        let page = search.query(&xpath.into(), query_after, 1).await.unwrap();
+        let page = search.query(&xpath.into(), &Scope::default(), query_after, 1).await.unwrap();
         let (query, after) = (word.into(), search_after);
-        let matches =
-            search.search(Keywords { query, filter: None, after, limit: 1, explain: false }).await.unwrap();
+        let matches = search
+            .search(Keywords {
+                query,
+                filter: None,
+                scope: Scope::default(),
+                after,
+                limit: 1,
+                explain: false,
+            })
+            .await
+            .unwrap();
         assert!(page.complete && matches.complete);
         queried.extend(page.hits.iter().map(|hit| hit.id));
         searched.extend(matches.hits.iter().map(|found| found.hit.id));

@@ -15,7 +15,14 @@ use crate::{publish, story, wait};
 const VOCABULARY: [&str; 8] = ["ash", "bay", "cape", "dune", "elm", "fen", "glen", "hill"];
 
 fn keywords(query: &str, limit: usize) -> Keywords {
-    Keywords { query: query.into(), filter: None, after: None, limit, explain: true }
+    Keywords {
+        query: query.into(),
+        filter: None,
+        scope: Default::default(),
+        after: None,
+        limit,
+        explain: true,
+    }
 }
 
 async fn page(world: &World, node: Node, keywords: Keywords) -> Matches {

@@ -6,6 +6,7 @@ mod evaluation;
 mod explanations;
 mod limits;
 mod properties;
+mod splitting;
 mod words;
 
 use netx_xpath::{Context, Document, Expression, Filter, FilterError, Limits};

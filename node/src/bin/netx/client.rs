@@ -88,9 +88,13 @@ impl Client {
 
     /// Sends a request, and returns a reply that has begun well. A refusal becomes a [`netx::Error`].
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let reply = tokio::time::timeout(REPLY_WAIT, request.send()).await.map_err(anyhow::Error::from);
-        let reply = reply.and_then(|reply| Ok(reply?));
-        let reply = reply.map_err(|error| {
+        let reply = tokio::time::timeout(REPLY_WAIT, self.send_patiently(request)).await;
+        reply.with_context(|| format!("no answer from the node at {}", self.base))?
+    }
+
+    /// The same, for work that may take any time.
+    pub(crate) async fn send_patiently(&self, request: RequestBuilder) -> Result<Response> {
+        let reply = request.send().await.map_err(anyhow::Error::from).map_err(|error| {
             let cause = error.root_cause().to_string();
             if cause.contains("peer certificate") {
                 anyhow!("the node at {} is not trusted ({cause}): see --tls-ca", self.base)
@@ -135,6 +139,11 @@ impl Client {
         let request = self.request(Method::GET, &["documents", &id.to_string()]).timeout(REPLY_WAIT);
         self.send(request).await?.bytes().await.context("the document broke off")
     }
+}
+
+/// Labels as parameters, such as `meta.K=V`.
+pub(crate) fn prefixed<'a>(prefix: &str, labels: &'a [(String, String)]) -> Vec<(String, &'a str)> {
+    labels.iter().map(|(key, value)| (format!("{prefix}.{key}"), value.as_str())).collect()
 }
 
 /// Later messages quote the address, so it must have no part that could hold a token.

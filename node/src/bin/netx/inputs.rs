@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use crate::output::{Outcome, printable, say};
 
-const STANDARD_INPUT: &str = "-";
+pub(crate) const STANDARD_INPUT: &str = "-";
 
 /// A document's bytes, or why they could not be had.
 pub(crate) struct Input {
@@ -20,10 +20,18 @@ pub(crate) struct Input {
     pub(crate) bytes: Result<Vec<u8>>,
 }
 
-/// Reads each in turn: the paths as they were given, and a folder in order of name.
+/// A file to read, or a path that leads to none.
+pub(crate) type Found = (PathBuf, Result<()>);
+
+/// The paths as they were given, and in a folder the names with these endings, in order.
+pub(crate) fn find(paths: Vec<PathBuf>, endings: &'static [&str]) -> impl Iterator<Item = Found> + Send {
+    paths
+        .into_iter()
+        .flat_map(|path| if is_folder(&path) { below(&path, endings) } else { vec![(path, Ok(()))] })
+}
+
 pub(crate) fn read_all(paths: Vec<PathBuf>, bytes_max: usize) -> impl Iterator<Item = Input> + Send {
-    let found =
-        paths.into_iter().flat_map(|path| if is_folder(&path) { below(&path) } else { vec![(path, Ok(()))] });
+    let found = find(paths, &[".xml"]);
     found.map(move |(path, found)| Input { bytes: found.and_then(|()| read(&path, bytes_max)), path })
 }
 
@@ -31,9 +39,13 @@ fn is_folder(path: &Path) -> bool {
     path != STANDARD_INPUT && path.is_dir()
 }
 
-fn below(folder: &Path) -> Vec<(PathBuf, Result<()>)> {
-    let is_xml =
-        |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml"));
+pub(crate) fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    let name = path.file_name().unwrap_or_default().to_ascii_lowercase();
+    endings.iter().any(|ending| name.as_encoded_bytes().ends_with(ending.as_bytes()))
+}
+
+fn below(folder: &Path, endings: &[&str]) -> Vec<Found> {
+    let is_xml = |path: &Path| has_ending(path, endings);
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let mut found: Vec<_> = entries
         .filter_map(|entry| match entry {
@@ -56,15 +68,14 @@ fn below(folder: &Path) -> Vec<(PathBuf, Result<()>)> {
     found
 }
 
+pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    Ok(if path == STANDARD_INPUT { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
 /// One file or standard input, of which no more is read than it takes to refuse it.
 pub(crate) fn read(path: &Path, bytes_max: usize) -> Result<Vec<u8>> {
-    let enough = (bytes_max as u64).saturating_add(1);
     let mut bytes = Vec::with_capacity(8 << 10);
-    if path == STANDARD_INPUT {
-        io::stdin().take(enough).read_to_end(&mut bytes)?;
-    } else {
-        File::open(path)?.take(enough).read_to_end(&mut bytes)?;
-    }
+    open(path)?.take((bytes_max as u64).saturating_add(1)).read_to_end(&mut bytes)?;
     ensure!(
         bytes.len() <= bytes_max,
         "the document is past the limit of {bytes_max} bytes (document_bytes_max)"

@@ -1,6 +1,7 @@
 //! The `netx` command. `node` and `demo` run nodes with the library; most of the rest talk to one over HTTP.
 
 mod client;
+mod collection;
 mod demo;
 mod explain;
 mod filters;
@@ -12,6 +13,7 @@ mod members;
 mod output;
 mod publish;
 mod pull;
+mod records;
 mod search;
 mod secrets;
 mod serve;
@@ -120,6 +122,9 @@ enum Command {
     Query(pull::Options),
     /// Find stored documents by keyword, best first
     Search(search::Options),
+    /// Make an archive searchable, sharing the work of indexing it
+    #[command(subcommand)]
+    Collection(collection::Command),
     /// Print a document's exact bytes, from wherever it is
     Get {
         /// The document's id
@@ -181,6 +186,7 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Unsub { name } => subscribe::remove(&name, &client()?).await,
             Command::Query(options) => pull::query(options, &client()?, out).await,
             Command::Search(options) => search::run(options, &client()?, out).await,
+            Command::Collection(command) => collection::run(command, &client()?, out).await,
             Command::Get { id } => pull::get(id, &client()?, out).await,
             Command::Trace(options) => trace::run(options, &client()?, out).await,
             Command::Rm { id } => publish::withdraw(id, &client()?).await,

@@ -8,6 +8,7 @@ use std::{borrow::Cow, collections::BTreeMap, io, path::PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
 use netx::{DocumentId, NodeId, Receipt, Tree};
 use reqwest::{Body, Method};
 use serde::{Deserialize, Serialize};
@@ -21,8 +22,9 @@ use tokio_util::io::StreamReader;
 use crate::{
     client::{Client, REPLY_WAIT},
     filters::pair,
-    inputs::{self, Input},
+    inputs,
     output::{Closed, Outcome, Output},
+    records::{Documents, Origin, SplitOptions, frame},
 };
 
 /// Small files are sent together, until there is this much of them.
@@ -53,15 +55,8 @@ pub(crate) struct Options {
     /// Make a retry safe: the same bytes under the same key are published once
     #[arg(long, value_name = "K")]
     idempotency_key: Option<String>,
-}
-
-/// The line before a document's bytes.
-#[derive(Serialize)]
-struct Heading<'a> {
-    length: usize,
-    source: Option<Cow<'a, str>>,
-    #[serde(flatten)]
-    options: &'a Shared,
+    #[command(flatten)]
+    splitting: SplitOptions,
 }
 
 /// What all the documents have in common.
@@ -86,26 +81,30 @@ struct Refusal {
 #[derive(Serialize)]
 struct Row<'a> {
     path: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
     #[serde(flatten)]
     receipt: &'a Receipt,
 }
 
 pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let Options { paths, meta: labels, ttl, replaces, to, tree, idempotency_key } = options;
+    let Options { paths, meta: labels, ttl, replaces, to, tree, idempotency_key, splitting } = options;
     let mut meta = BTreeMap::new();
     for (key, value) in labels {
         ensure!(meta.insert(key.clone(), value).is_none(), "--meta {key} is given twice");
     }
     let (ttl, to) = (ttl.map(|ttl| ttl.to_string()), client.resolve(&to).await?);
     let shared = Shared { meta, ttl, replaces, to, tree, idempotency_key };
-    let inputs = inputs::read_all(paths, client.status().await?.document_bytes_max);
+    let reader = splitting.reader(client.status().await?.document_bytes_max)?;
+    let files = inputs::find(paths, reader.endings());
+    let inputs = reader.read_all(files, ProgressBar::hidden());
     let (pieces, mut to_send) = mpsc::channel(1);
     let (sent, mut unanswered) = mpsc::channel(UNANSWERED_PIECES_MAX);
     let reading = tokio::task::spawn_blocking(move || read_ahead(inputs, &shared, &pieces, &sent));
 
     // Standard input may take any time, so the request begins only when there is something to send.
     let Some(mut paths) = unanswered.recv().await else { return Ok(reading.await?) };
-    let in_doubt = |path: &PathBuf| format!("{} and later files may be unpublished", inputs::shown(path));
+    let in_doubt = |it: &Origin| format!("{} and later files may be unpublished", inputs::shown(&it.path));
     let body = Body::wrap_stream(stream::poll_fn(move |cx| to_send.poll_recv(cx)).map(io::Result::Ok));
     let reply = client.send(client.request(Method::POST, &["documents", "batch"]).body(body)).await;
     let reply = reply.with_context(|| in_doubt(&paths[0]))?;
@@ -113,16 +112,16 @@ pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> 
 
     let mut outcome = Outcome::Done;
     loop {
-        for path in &paths {
-            match next_answer(&mut answers).await.with_context(|| in_doubt(path))? {
+        for origin in &paths {
+            match next_answer(&mut answers).await.with_context(|| in_doubt(origin))? {
                 Ok(receipt) => {
-                    let text =
-                        format_args!("{}  matched {}  {}", receipt.id, receipt.matched, inputs::shown(path));
-                    even_if_unread(
-                        out.either(&Row { path: path.to_string_lossy(), receipt: &receipt }, text),
-                    )?;
+                    let (path, line, shown) =
+                        (origin.path.to_string_lossy(), origin.line, inputs::shown(&origin.path));
+                    let place = line.map(|line| format!(":{line}")).unwrap_or_default();
+                    let text = format_args!("{}  matched {}  {shown}{place}", receipt.id, receipt.matched);
+                    even_if_unread(out.either(&Row { path, line, receipt: &receipt }, text))?;
                 }
-                Err(refusal) => outcome = inputs::complain(path, refusal),
+                Err(refusal) => outcome = origin.complain(refusal),
             }
         }
         even_if_unread(out.flush())?;
@@ -155,23 +154,25 @@ fn even_if_unread(printed: Result<()>) -> Result<()> {
 
 /// Sends pieces of the request's body, each after the paths of the documents in it.
 fn read_ahead(
-    inputs: impl Iterator<Item = Input>,
+    inputs: Documents,
     options: &Shared,
     pieces: &mpsc::Sender<Vec<u8>>,
-    sent: &mpsc::Sender<Vec<PathBuf>>,
+    sent: &mpsc::Sender<Vec<Origin>>,
 ) -> Outcome {
     let (mut outcome, mut inputs) = (Outcome::Done, inputs.fuse());
     loop {
         let (mut piece, mut paths) = (Vec::new(), Vec::new());
         while piece.len() < PIECE_BYTES
-            && let Some(Input { path, bytes }) = inputs.next()
+            && let Some((origin, bytes)) = inputs.next()
         {
-            let Ok(bytes) = bytes.map_err(|cause| outcome = inputs::complain(&path, cause)) else { continue };
-            let heading = Heading { length: bytes.len(), source: inputs::file_name(&path), options };
-            serde_json::to_writer(&mut piece, &heading).expect("a heading's keys are all text");
-            piece.push(b'\n');
-            piece.extend(bytes);
-            paths.push(path);
+            let Ok(bytes) = bytes.map_err(|cause| outcome = origin.complain(cause)) else { continue };
+            frame(&mut piece, &origin, &bytes, options);
+            // The next record from a pipe may be long in coming.
+            let may_wait = origin.line.is_some() && *origin.path == *inputs::STANDARD_INPUT;
+            paths.push(origin);
+            if may_wait {
+                break;
+            }
         }
         if paths.is_empty() {
             return outcome;

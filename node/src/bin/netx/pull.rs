@@ -14,8 +14,8 @@ use netx::{DocumentId, Hit, Page};
 use reqwest::{Method, RequestBuilder};
 
 use crate::{
-    client::Client,
-    filters::Dialect,
+    client::{Client, prefixed},
+    filters::{Dialect, pair},
     output::{Outcome, Output, printable, say},
     search::show_plan,
 };
@@ -33,9 +33,15 @@ pub(crate) struct Options {
     dialect: Dialect,
 }
 
-/// How many hits to take, and what to do with them.
+/// Where to look, how many hits to take, and what to do with them.
 #[derive(Args)]
 pub(crate) struct Paging {
+    /// Look only in the collections of this name
+    #[arg(long, value_name = "NAME")]
+    collection: Option<String>,
+    /// Look only at documents that have this label (repeatable)
+    #[arg(long = "where", value_name = "K=V", value_parser = pair)]
+    labels: Vec<(String, String)>,
     /// Stop after this many documents [default: all]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
@@ -63,7 +69,8 @@ pub(crate) async fn page_through(
     let mut wanted = options.limit.map_or(usize::MAX, NonZeroUsize::get);
     let (mut outcome, mut complete, mut after) = (Outcome::Done, true, None);
     loop {
-        let request = request(after.is_none());
+        let request = request(after.is_none()).query(&[("collection", &options.collection)]);
+        let request = request.query(&prefixed("where", &options.labels));
         let page: Page = client
             .call(request.query(&[("limit", wanted.min(PAGE_HITS))]).query(&[("after", after)]))
             .await?;

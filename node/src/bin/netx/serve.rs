@@ -16,6 +16,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::{
     Common,
+    filters::pair,
     limits::{LimitOptions, QuotaOptions},
     output::Outcome,
     secrets,
@@ -50,6 +51,12 @@ pub(crate) struct Options {
         conflicts_with = "join"
     )]
     join_file: Option<PathBuf>,
+    /// Index the parts of others' collections, and hold them for searching
+    #[arg(long, env = "NETX_WORKER", value_parser = BoolishValueParser::new())]
+    worker: bool,
+    /// As a worker, take only the parts that have this label (repeatable)
+    #[arg(long, value_name = "K=V", env = "NETX_WORKER_WHERE", value_parser = pair, requires = "worker")]
+    worker_where: Vec<(String, String)>,
     /// How long events, idempotency keys and an absent node's subscriptions are kept
     #[arg(long, value_name = "TIME", env = "NETX_RETENTION")]
     #[arg(default_value_t = Config::default().retention.into())]
@@ -132,6 +139,7 @@ impl Options {
         let filed = self.join_file.as_deref().map(secrets::read).transpose();
         let ticket = filed.context("cannot read the --join-file")?.or(self.join);
         config.join = ticket.as_deref().map(str::parse).transpose()?;
+        config.worker = self.worker.then_some(self.worker_where);
         config.retention = self.retention.into();
         config.default_ttl = self.default_ttl.map(Into::into);
         config.fanout = self.fanout;

@@ -6,6 +6,7 @@ mod delivery;
 mod hotspot;
 mod plot;
 mod processes;
+mod workers;
 
 use std::{error::Error, num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
@@ -52,6 +53,8 @@ enum Part {
         #[arg(long, default_value_t = 1_000_000)]
         subscriptions: usize,
     },
+    /// How the time to index a collection falls with the number of workers
+    Workers,
     /// The same deliveries in the simulator and among 30 real processes
     Processes {
         /// The netx binary
@@ -95,6 +98,7 @@ fn main() -> Fallible {
         Part::Small { nodes, plot } => delivery::small(seed, &nodes, plot.as_deref())?,
         Part::Large { nodes } => delivery::large(seed, &nodes),
         Part::Hotspot { subscriptions } => hotspot::run(seed, subscriptions),
+        Part::Workers => workers::run(seed),
         Part::Processes { netx } => processes::run(seed, &netx)?,
     }
     Ok(())

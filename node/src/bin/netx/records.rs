@@ -1,0 +1,118 @@
+//! The documents to publish or to collect: whole files, or with `--split` the records in them.
+
+use std::{
+    iter,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
+use clap::Args;
+use indicatif::ProgressBar;
+use netx::Split;
+
+use crate::{
+    inputs::{self, Found},
+    output::Outcome,
+};
+
+#[derive(Args)]
+pub(crate) struct SplitOptions {
+    /// Make a document of each element with this name, or with * of each child of the root (repeatable)
+    #[arg(long, value_name = "ELEMENT", value_delimiter = ',', value_parser = element)]
+    split: Vec<String>,
+    /// Let the records use the entities that this file declares (repeatable)
+    #[arg(long, value_name = "FILE", requires = "split")]
+    dtd: Vec<PathBuf>,
+}
+
+fn element(text: &str) -> Result<String> {
+    let is_name = !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || "/<>[]@=".contains(c));
+    ensure!(is_name, "it must be an element's name, such as entry, and not a path");
+    Ok(text.into())
+}
+
+/// Where a document came from.
+pub(crate) struct Origin {
+    pub(crate) path: Arc<Path>,
+    pub(crate) line: Option<u64>,
+}
+
+impl Origin {
+    pub(crate) fn complain(&self, cause: impl Into<anyhow::Error>) -> Outcome {
+        let within = |cause: anyhow::Error, line| cause.context(format!("in the record at line {line}"));
+        inputs::complain(&self.path, self.line.into_iter().fold(cause.into(), within))
+    }
+}
+
+pub(crate) type Documents = Box<dyn Iterator<Item = (Origin, Result<Bytes>)> + Send>;
+
+/// How files become documents.
+#[derive(Clone)]
+pub(crate) struct Reader {
+    /// With the names of the elements.
+    split: Option<(Split, String)>,
+    bytes_max: usize,
+}
+
+impl SplitOptions {
+    pub(crate) fn reader(&self, bytes_max: usize) -> Result<Reader> {
+        let mut split = Split::new(&self.split).document_bytes_max(bytes_max);
+        for path in &self.dtd {
+            let declare = || anyhow::Ok(split.dtd(&inputs::read(path, bytes_max)?)?);
+            split = declare().with_context(|| inputs::shown(path))?;
+        }
+        Ok(Reader { split: (!self.split.is_empty()).then(|| (split, self.split.join(" or "))), bytes_max })
+    }
+}
+
+impl Reader {
+    pub(crate) fn endings(&self) -> &'static [&'static str] {
+        if self.split.is_some() { &[".xml", ".xml.gz"] } else { &[".xml"] }
+    }
+
+    /// `progress` counts the bytes that are read.
+    pub(crate) fn read_all(
+        self,
+        files: impl Iterator<Item = Found> + Send + 'static,
+        progress: ProgressBar,
+    ) -> Documents {
+        Box::new(files.flat_map(move |(path, found)| {
+            let path = Arc::<Path>::from(path);
+            let documents = found.and_then(|()| self.read(path.clone(), &progress));
+            documents.unwrap_or_else(|cause| Box::new(iter::once((Origin { path, line: None }, Err(cause)))))
+        }))
+    }
+
+    fn read(&self, path: Arc<Path>, progress: &ProgressBar) -> Result<Documents> {
+        let Some((split, names)) = &self.split else {
+            ensure!(!inputs::has_ending(&path, &[".gz"]), "a gzipped file needs --split ELEMENT");
+            let bytes = inputs::read(&path, self.bytes_max)?;
+            progress.inc(bytes.len() as u64);
+            return Ok(Box::new(iter::once((Origin { path, line: None }, Ok(bytes.into())))));
+        };
+        let mut records = split.records(progress.wrap_read(inputs::open(&path)?)).peekable();
+        records.peek().ok_or_else(|| anyhow!("there is no element named {names} in it"))?;
+        Ok(Box::new(records.map(move |record| {
+            let origin =
+                Origin { path: path.clone(), line: record.as_ref().ok().and_then(|record| record.line) };
+            (origin, record.map(|record| record.xml).map_err(Into::into))
+        })))
+    }
+}
+
+/// Adds a document to a request's body, after its heading.
+pub(crate) fn frame(body: &mut Vec<u8>, origin: &Origin, bytes: &[u8], options: &impl serde::Serialize) {
+    #[derive(serde::Serialize)]
+    struct Heading<'a, T> {
+        length: usize,
+        source: Option<std::borrow::Cow<'a, str>>,
+        #[serde(flatten)]
+        options: T,
+    }
+    let heading = Heading { length: bytes.len(), source: inputs::file_name(&origin.path), options };
+    serde_json::to_writer(&mut *body, &heading).expect("a heading's keys are all text");
+    body.push(b'\n');
+    body.extend_from_slice(bytes);
+}

@@ -1,0 +1,132 @@
+//! The routes that add to, list, fetch and withdraw collections.
+
+use axum::{Json, body::Body, extract::State, http::StatusCode};
+use netx_search::collections::{PART_BYTES, PART_DOCUMENTS_MAX};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    Api,
+    request::{
+        NoParameters, Nothing, Pairs, Parameters, Segment, bad_request, remaining, take_labels, take_one,
+    },
+    upload::{Splitting, Upload},
+};
+use crate::{Added, Error, Publication, Record, Refused};
+
+/// A dump may have any number of bad records. This is more than one part has.
+const REFUSALS_LISTED_MAX: usize = 20_000;
+
+fn borrowed(labels: &Pairs) -> Vec<(&str, &str)> {
+    labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Tally {
+    #[serde(flatten)]
+    outcome: Added,
+    refused_unlisted: u64,
+}
+
+impl Tally {
+    fn refuse(&mut self, index: usize, error: Error) {
+        if self.outcome.refused.len() < REFUSALS_LISTED_MAX {
+            self.outcome.refused.push(Refused { index, error });
+        } else {
+            self.refused_unlisted += 1;
+        }
+    }
+}
+
+fn record(publication: Publication) -> Result<Record, Error> {
+    match publication {
+        Publication {
+            bytes,
+            source,
+            line,
+            meta,
+            replaces,
+            to,
+            ttl: None,
+            tree: None,
+            idempotency_key: None,
+        } if meta.is_empty() && replaces.is_empty() && to.is_empty() => {
+            Ok(Record { xml: bytes, source, line })
+        }
+        _ => Err(bad_request("in a collection, a heading has only `length` and `source`")),
+    }
+}
+
+pub(super) async fn add(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    Parameters(mut pairs): Parameters<Pairs>,
+    body: Body,
+) -> Result<Json<Tally>, Error> {
+    let (meta, splitting) = (take_labels(&mut pairs, "meta."), Splitting::take(&mut pairs)?);
+    let source = if splitting.is_some() { take_one(&mut pairs, "source")? } else { None };
+    remaining::<Nothing>(&pairs)?;
+    let mut upload = Upload::new(&api, body, splitting, Publication { source, ..Publication::default() })?;
+    let tally = add_all(&api, (&name, &borrowed(&meta)), &mut upload).await;
+    upload.discard();
+    tally.map(Json)
+}
+
+async fn add_all(
+    api: &Api,
+    (name, meta): (&str, &[(&str, &str)]),
+    upload: &mut Upload,
+) -> Result<Tally, Error> {
+    let (mut tally, mut count, mut chunk, mut has_ended) =
+        (Tally::default(), 0, Vec::new().into_iter(), false);
+    while !has_ended {
+        let (mut part, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while !has_ended && bytes < PART_BYTES && part.len() < PART_DOCUMENTS_MAX {
+            let Some(publication) = chunk.next() else {
+                let next = upload.next_chunk(api).await?;
+                (has_ended, chunk) = (next.is_none(), next.unwrap_or_default().into_iter());
+                continue;
+            };
+            match Result::and_then(publication, record) {
+                Ok(record) => {
+                    bytes += record.xml.len() + record.source.as_ref().map_or(0, String::len);
+                    places.push(count);
+                    part.push(record);
+                }
+                Err(error) => tally.refuse(count, error),
+            }
+            count += 1;
+        }
+        let Added { added, known, refused } = api.node.collection_add(name, meta, part).await?;
+        tally.outcome.added += added;
+        tally.outcome.known += known;
+        refused.into_iter().for_each(|Refused { index, error }| tally.refuse(places[index], error));
+    }
+    tally.outcome.refused.sort_by_key(|refused| refused.index);
+    Ok(tally)
+}
+
+pub(super) async fn list(
+    State(api): State<Api>,
+    Parameters(mut pairs): Parameters<Pairs>,
+) -> Result<Json<Value>, Error> {
+    let labels = take_labels(&mut pairs, "where.");
+    remaining::<Nothing>(&pairs)?;
+    Ok(Json(json!({ "collections": api.node.collection_list(&borrowed(&labels)).await? })))
+}
+
+pub(super) async fn fetch(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    _: NoParameters,
+) -> Result<StatusCode, Error> {
+    api.node.collection_fetch(&name).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn remove(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    _: NoParameters,
+) -> Result<StatusCode, Error> {
+    api.node.collection_remove(&name).await.map(|()| StatusCode::NO_CONTENT)
+}

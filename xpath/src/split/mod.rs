@@ -1,0 +1,199 @@
+//! Cuts a stream of any size into one document for each record, in memory of about twice the largest.
+//!
+//! It only finds where records begin and end, and leaves judging them to the parser. The stream needs no root.
+//! A record within another is part of that one, unless that turns out to have no end: then it was its sibling.
+
+mod context;
+mod markup;
+
+use std::{collections::VecDeque, io::BufRead, ops::Range, sync::Arc};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use self::context::{Entities, declared_encoding};
+use self::{
+    context::Scope,
+    markup::{Kind, Markup, Scanner},
+};
+use crate::{DocumentError, Limits};
+
+/// A record, or a stretch of the stream that may have held one.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Piece {
+    /// Where it begins, from 1.
+    pub line: u64,
+    /// A document that stands alone.
+    pub xml: Result<Vec<u8>, DocumentError>,
+}
+
+/// The start of a record.
+struct Start {
+    tag: Range<u64>,
+    line: u64,
+    outer: Arc<Scope>,
+}
+
+/// A piece that waits until it is known to be in no other.
+struct Found {
+    start: u64,
+    line: u64,
+    record: Result<(Start, u64), DocumentError>,
+}
+
+/// The records of a stream of UTF-8, in order.
+pub struct Pieces<R> {
+    scanner: Scanner<R>,
+    names: Vec<String>,
+    limits: Limits,
+    /// Those of the stream's own DOCTYPE, which come first, and those that were given.
+    entities: [Entities; 2],
+    /// For each open element, the hash of its name and the scope within it.
+    open: Vec<(u64, Arc<Scope>)>,
+    outermost: Arc<Scope>,
+    /// The open records, each with its depth, from the outermost in.
+    records: VecDeque<(usize, Start)>,
+    found: VecDeque<Found>,
+    has_ended: bool,
+}
+
+impl<R: BufRead> Pieces<R> {
+    /// A name without a prefix is that local name with any, and `*` is each child of the root.
+    pub fn new(input: R, names: Vec<String>, entities: Entities, limits: Limits) -> Self {
+        let (open, outermost, records, found, has_ended) = Default::default();
+        let (scanner, entities) =
+            (Scanner::new(input, limits.document_bytes_max), [Entities::default(), entities]);
+        Self { scanner, names, limits, entities, open, outermost, records, found, has_ended }
+    }
+
+    fn is_named(&self, name: &[u8]) -> bool {
+        let local = name.rsplit(|&byte| byte == b':').next().unwrap_or(name);
+        self.names.iter().any(|wanted| [name, local].contains(&wanted.as_bytes()))
+    }
+
+    fn step(&mut self) -> Result<(), DocumentError> {
+        let Some(markup) = self.scanner.next(self.records.front().map(|(_, record)| record.tag.start)) else {
+            return match self.scanner.take_error() {
+                Some(cause) => {
+                    Err(DocumentError::malformed(format_args!("the rest cannot be read: {cause}")))
+                }
+                None if !self.open.is_empty() => Err(DocumentError::malformed("the input ends too soon")),
+                None => {
+                    self.has_ended = true;
+                    Ok(())
+                }
+            };
+        };
+        let bytes_max = self.limits.document_bytes_max;
+        while self.records.front().is_some_and(|(_, it)| markup.place.end - it.tag.start > bytes_max as u64) {
+            let cause = format_args!("the record does not end within {bytes_max} bytes (document_bytes_max)");
+            self.give_up(0, DocumentError::limit(cause));
+        }
+        match markup.kind {
+            Kind::Start | Kind::Empty => self.enter(markup)?,
+            Kind::End => self.leave(&markup),
+            Kind::Declaration if self.records.is_empty() => {
+                self.entities[0].declare(self.scanner.bytes(markup.place), bytes_max)?;
+            }
+            Kind::Unended => self.complain(&markup, "some markup begins here and does not end"),
+            Kind::Declaration | Kind::Other => {}
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, Markup { kind, place, line }: Markup) -> Result<(), DocumentError> {
+        let (tag, depth) = (self.scanner.bytes(place.clone()), self.open.len());
+        let outer = self.open.last().map_or(&self.outermost, |(_, scope)| scope);
+        let is_child = depth == 1 && self.names.iter().any(|name| name == "*");
+        let start = (is_child || self.is_named(markup::name(tag))).then(|| Start {
+            tag: place.clone(),
+            line,
+            outer: outer.clone(),
+        });
+        if kind == Kind::Empty {
+            start.into_iter().for_each(|start| self.finish(start, place.end));
+        // Deeper elements are not followed. The parser refuses a record that has them.
+        } else if depth < self.limits.depth_max.saturating_mul(2) {
+            let (scope, bytes_max) = (outer.enter(tag), self.limits.document_bytes_max);
+            if scope.bytes > bytes_max {
+                return Err(DocumentError::limit(format_args!(
+                    "the namespaces in scope are past the limit of {bytes_max} bytes (document_bytes_max)"
+                )));
+            }
+            self.open.push((xxh3_64(markup::name(tag)), scope));
+            self.records.extend(start.map(|start| (depth, start)));
+        }
+        Ok(())
+    }
+
+    /// Closes the nearest element of that name, and any that were left open within it.
+    fn leave(&mut self, markup: &Markup) {
+        let name = markup::name(self.scanner.bytes(markup.place.clone()));
+        let hash = xxh3_64(name);
+        let Some(depth) = self.open.iter().rposition(|(open, _)| *open == hash) else {
+            if self.is_named(name) {
+                self.complain(markup, "a record ends here that has no start tag");
+            }
+            return;
+        };
+        self.open.truncate(depth);
+        self.give_up_from(depth + 1);
+        if let Some((_, start)) = self.records.pop_back_if(|(own, _)| *own == depth) {
+            self.finish(start, markup.place.end);
+        }
+    }
+
+    fn finish(&mut self, record: Start, end: u64) {
+        let (start, line) = (record.tag.start, record.line);
+        self.found.truncate(self.found.partition_point(|found| found.start < start));
+        self.found.push_back(Found { start, line, record: Ok((record, end)) });
+    }
+
+    /// Within a record, the parser will say it better.
+    fn complain(&mut self, markup: &Markup, cause: &str) {
+        if self.records.is_empty() {
+            let record = Err(DocumentError::malformed(cause));
+            self.found.push_back(Found { start: markup.place.start, line: markup.line, record });
+        }
+    }
+
+    fn give_up(&mut self, place: usize, cause: DocumentError) {
+        if let Some((_, Start { tag: Range { start, .. }, line, .. })) = self.records.remove(place) {
+            let turn = self.found.partition_point(|found| found.start < start);
+            self.found.insert(turn, Found { start, line, record: Err(cause) });
+        }
+    }
+
+    fn give_up_from(&mut self, depth: usize) {
+        while self.records.back().is_some_and(|(own, _)| *own >= depth) {
+            self.give_up(self.records.len() - 1, DocumentError::malformed("the record has no end tag"));
+        }
+    }
+
+    fn cut(&self, Start { tag, outer, .. }: &Start, end: u64) -> Vec<u8> {
+        let [own, given] = &self.entities;
+        own.supply(given, outer.detach(self.scanner.bytes(tag.start..end), (tag.end - tag.start) as usize))
+    }
+}
+
+impl<R: BufRead> Iterator for Pieces<R> {
+    type Item = Piece;
+
+    fn next(&mut self) -> Option<Piece> {
+        loop {
+            let first_open = self.records.front().map_or(u64::MAX, |(_, record)| record.tag.start);
+            if let Some(Found { line, record, .. }) =
+                self.found.pop_front_if(|found| found.start < first_open)
+            {
+                return Some(Piece { line, xml: record.map(|(start, end)| self.cut(&start, end)) });
+            }
+            if self.has_ended {
+                return None;
+            }
+            if let Err(cause) = self.step() {
+                self.has_ended = true;
+                self.give_up_from(0);
+                self.found.push_back(Found { start: 0, line: self.scanner.line(), record: Err(cause) });
+            }
+        }
+    }
+}
