@@ -71,6 +71,8 @@ impl Inbox {
                     self.sort(arrival, &mut piles);
                 } else if let Some((first, _)) =
                     piles.get_mut(&slot.0).and_then(|it| it.parcels.get_mut(&slot.1))
+                    // Not its tombstone, whose birth would make it seem new.
+                    && first.record.version == version
                 {
                     first.born = first.born.or(arrival.born);
                 }

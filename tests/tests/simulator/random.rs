@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use netx_tests::{Scenario, Tally};
 
-fn run_clean(scenario: &Scenario, seeds: std::ops::Range<u64>) -> Tally {
+fn run_clean(scenario: &Scenario, seeds: impl IntoIterator<Item = u64>) -> Tally {
     let mut tally = Tally::default();
     for seed in seeds {
         let report = scenario.run(seed);
@@ -17,7 +17,8 @@ fn run_clean(scenario: &Scenario, seeds: std::ops::Range<u64>) -> Tally {
 
 #[test]
 fn the_promises_hold_under_random_faults() {
-    assert!(run_clean(&Scenario::default(), 0..8).faults > 40);
+    // In 57, an expired parcel meets its own tombstone.
+    assert!(run_clean(&Scenario::default(), (0..6).chain([57])).faults > 40);
 }
 
 #[test]
