@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use netx_schemas::{pull::Hit, words::Scored};
 
+/// A hit with its snippet.
+type Snipped = (Hit, String);
+
 /// Best first, and by id among equals. Those of an XPath query all have the score zero.
 pub(crate) struct Hits {
-    found: BTreeMap<Scored, (Hit, String)>,
+    found: BTreeMap<Scored, Snipped>,
     /// False if a source did not answer, or could not decide.
     pub(crate) complete: bool,
 }
@@ -42,7 +45,7 @@ impl Hits {
     }
 
     /// The first `limit`, and the last of those if there are more.
-    pub(crate) fn page(self, limit: usize) -> (Vec<(Scored, (Hit, String))>, Option<Scored>) {
+    pub(crate) fn page(self, limit: usize) -> (Vec<(Scored, Snipped)>, Option<Scored>) {
         let has_more = self.len() > limit;
         let page: Vec<_> = self.found.into_iter().take(limit).collect();
         let last = page.last().map(|&(scored, _)| scored).filter(|_| has_more);

@@ -5,10 +5,10 @@ use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 use bytes::Bytes;
 use netx_rendezvous::StoreError;
 use netx_schemas::{
-    DocumentId, NodeId,
+    NodeId,
     call::Refusal,
     collections::{Count, Finding, PartId, Pick, Seek, Sought},
-    words::{Posting, Scale, Scored},
+    words::{Scale, Scored},
 };
 use netx_signature::FilterSignature;
 use netx_xpath::words::Query;
@@ -27,13 +27,6 @@ use crate::{
 /// A part's candidates, best first and then by number, which is by id.
 type Candidates = BinaryHeap<(u64, Reverse<u32>)>;
 
-/// Stands for a document while it is scored, since its real id is in another block. They sort alike.
-fn stand_in(number: u32) -> DocumentId {
-    let mut id = [0; 32];
-    id[..4].copy_from_slice(&number.to_be_bytes());
-    DocumentId(id)
-}
-
 fn candidates(
     reader: &Reader,
     keywords: Option<(&Query, &[Scale])>,
@@ -45,15 +38,12 @@ fn candidates(
     let mut scored: Vec<_> = match keywords {
         None => divided.into_iter().flatten().map(|number| (0, Reverse(number))).collect(),
         Some((query, scales)) => {
-            let posting = |(number, (count, length))| Posting { id: stand_in(number), count, length };
-            let set = evaluate(query, scales, |word| {
-                Ok(reader.postings(word)?.into_iter().map(posting).collect())
-            })?;
-            let numbered = set.into_iter().map(|it| (it.score, u32::from_be_bytes(it.id.0.as_chunks().0[0])));
-            let may_match = |number| divided.as_ref().is_none_or(|all| all.binary_search(&number).is_ok());
-            numbered
-                .filter(|&(_, number)| may_match(number))
-                .map(|(score, number)| (score, Reverse(number)))
+            let may_match =
+                |number: &u32| divided.as_ref().is_none_or(|all| all.binary_search(number).is_ok());
+            let found = evaluate(query, scales, |word| reader.postings(word))?.into_iter();
+            found
+                .filter(|(number, _)| may_match(number))
+                .map(|(number, score)| (score, Reverse(number)))
                 .collect()
         }
     };
@@ -64,26 +54,37 @@ fn candidates(
     Ok(scored.into())
 }
 
-/// The candidates of several parts in one order. Only the first of each has its id looked up.
+/// The candidates of several parts in one order. An id is looked up only when its score is the best that is left.
 #[derive(Default)]
 struct Merge {
     parts: Vec<(Reader, Candidates)>,
+    /// The score of each part's next candidate, unless that is among the `firsts`.
+    waiting: BinaryHeap<(u64, usize)>,
     firsts: BinaryHeap<Reverse<(Scored, usize, Row)>>,
 }
 
 impl Merge {
-    fn add(&mut self, reader: Reader, candidates: Candidates) -> Result<(), StoreError> {
+    fn add(&mut self, reader: Reader, candidates: Candidates) {
         self.parts.push((reader, candidates));
-        self.advance(self.parts.len() - 1)
+        self.queue(self.parts.len() - 1);
     }
 
-    fn advance(&mut self, place: usize) -> Result<(), StoreError> {
-        let (reader, candidates) = &mut self.parts[place];
-        if let Some((score, Reverse(number))) = candidates.pop() {
-            let row = reader.row(number)?;
-            self.firsts.push(Reverse((Scored { id: row.id, score }, place, row)));
+    fn queue(&mut self, place: usize) {
+        self.waiting.extend(self.parts[place].1.peek().map(|&(score, _)| (score, place)));
+    }
+
+    fn next(&mut self) -> Result<Option<(Scored, &Reader, Row)>, StoreError> {
+        while let Some(&(score, place)) = self.waiting.peek()
+            && self.firsts.peek().is_none_or(|Reverse((best, ..))| score >= best.score)
+        {
+            self.waiting.pop();
+            let (reader, candidates) = &mut self.parts[place];
+            let row = candidates.pop().map(|(_, Reverse(number))| reader.row(number)).transpose()?;
+            self.firsts.extend(row.map(|row| Reverse((Scored { id: row.id, score }, place, row))));
         }
-        Ok(())
+        let Some(Reverse((scored, place, row))) = self.firsts.pop() else { return Ok(None) };
+        self.queue(place);
+        Ok(Some((scored, &self.parts[place].0, row)))
     }
 }
 
@@ -116,19 +117,18 @@ impl Collections {
         let (filter, mut merge) = (judge.filter.as_ref().map(FilterSignature::of), Merge::default());
         for reader in self.readers(seek.parts)? {
             let candidates = candidates(&reader, keywords, filter.as_ref(), seek.after)?;
-            merge.add(reader, candidates)?;
+            merge.add(reader, candidates);
             consume_budget().await;
         }
 
         let (mut sought, mut effort, mut distinct) = (Sought::default(), Effort::default(), 0);
-        while let Some(Reverse((scored, place, row))) = merge.firsts.pop() {
+        while let Some((scored, reader, row)) = merge.next()? {
             // The same document in another collection is not to be cut off from this one.
             if sought.through.is_some_and(|last| last != scored)
                 && (distinct >= seek.limit || effort.is_spent())
             {
                 return Ok(Sought { undecided: effort.overruns > 0, ..sought });
             }
-            let reader = &merge.parts[place].0;
             let (part, item, is_new) =
                 (reader.part, reader.item(row)?, sought.through.replace(scored) != Some(scored));
             if let Some(snippet) = judge.decide(&item.bytes, reader.added_us, &mut effort).await {
@@ -137,7 +137,6 @@ impl Collections {
                 distinct += usize::from(is_new);
                 sought.hits.push(finding);
             }
-            merge.advance(place)?;
         }
         Ok(Sought { through: None, undecided: effort.overruns > 0, ..sought })
     }

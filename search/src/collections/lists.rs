@@ -80,7 +80,8 @@ pub(super) fn find(mut block: &[u8], key: u64) -> Result<(u32, &[u8]), StoreErro
 
 /// A key's list, from its block.
 pub(super) fn read<T: DeserializeOwned>(block: &[u8], key: u64) -> Result<Vec<(u32, T)>, StoreError> {
-    let (mut list, mut document, (_, mut entries)) = (Vec::new(), 0_u32, find(block, key)?);
+    let (count, mut entries) = find(block, key)?;
+    let (mut list, mut document) = (Vec::with_capacity(entries.len().min(count as usize)), 0_u32);
     while !entries.is_empty() {
         let ((gap, detail), rest) = postcard::take_from_bytes(entries).map_err(damaged)?;
         (document, entries) = (document.saturating_add(gap), rest);

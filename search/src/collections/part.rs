@@ -18,6 +18,7 @@ use netx_xpath::{Document, Limits, words::each_word};
 use serde::{Deserialize, Serialize};
 
 use super::lists::{self, Lists, damaged};
+use crate::words::Frequency;
 
 /// A part ends with the document that takes it past this size. It is indexed in memory, in a fraction of a second.
 pub const PART_BYTES: usize = 8 << 20;
@@ -152,8 +153,8 @@ impl Reader {
         Ok(lists::find(&self.word_block(word)?, word.0)?.0.into())
     }
 
-    /// The numbers of a word's documents, each with how often it has the word and how many words it has.
-    pub(super) fn postings(&self, word: Word) -> Result<Vec<(u32, (u32, u32))>, StoreError> {
+    /// The numbers of a word's documents.
+    pub(super) fn postings(&self, word: Word) -> Result<Vec<(u32, Frequency)>, StoreError> {
         lists::read(&self.word_block(word)?, word.0)
     }
 

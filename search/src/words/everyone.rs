@@ -9,7 +9,7 @@ use netx_rendezvous::StoreError;
 use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
-    words::{Best, Method, Rank, Ranking, Step, Stretch, Totals},
+    words::{Best, Method, Rank, Ranking, Scored, Step, Stretch, Totals},
 };
 use netx_xpath::words::Query;
 use tokio::time::Instant;
@@ -70,7 +70,11 @@ impl<P: Peers> Words<P> {
         let scales = scales.ok_or_else(|| Refusal::Invalid("a word has no scale".into()))?;
         let is_behind = !self.backlog.catch_up().await;
         let ranking = self.offload(Duty::Reading, move |words| {
-            let set = evaluate(&query, &scales, |word| words.index.postings(word))?.into_iter();
+            let postings = |word| {
+                Ok(words.index.postings(word)?.iter().map(|it| (it.id, (it.count, it.length))).collect())
+            };
+            let set =
+                evaluate(&query, &scales, postings)?.into_iter().map(|(id, score)| Scored { id, score });
             let seen = set.filter_map(|it| may_see(it.id).map(|may| may.then_some(it)).transpose());
             Ok(score::best(seen.collect::<Result<_, _>>()?, stretch.after, stretch.count as usize))
         });

@@ -36,7 +36,13 @@ use netx_xpath::Limits;
 use parking_lot::Mutex;
 
 use self::{backlog::Backlog, feeds::Feeds, gossip::Popularity, lists::Lists};
-pub(crate) use self::{index::Listed, merge::Merger, plan::evaluate, ranking::COUNT_MAX, score::fill_scales};
+pub(crate) use self::{
+    index::Listed,
+    merge::Merger,
+    plan::{Frequency, evaluate},
+    ranking::COUNT_MAX,
+    score::fill_scales,
+};
 pub use self::{
     index::{Documents, Duty, TextIndex},
     peers::{Peers, Role},

@@ -24,9 +24,14 @@ pub(crate) fn fill_scales(scales: &mut Vec<Option<Scale>>, (sizes, totals): (Vec
 }
 
 pub(super) fn score(Posting { id, count, length }: Posting, scale: Scale) -> Scored {
+    Scored { id, score: bm25(count, length, scale) }
+}
+
+/// Of a word that is so often among a document's `length` words.
+pub(super) fn bm25(count: u32, length: u32, scale: Scale) -> u64 {
     let (count, stretch) = (f64::from(count), f64::from(length) / f64::from(scale.mean_length.max(1)));
     let saturated = count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * stretch));
-    Scored { id, score: (f64::from(scale.weight) * saturated) as u64 }
+    (f64::from(scale.weight) * saturated) as u64
 }
 
 /// In the order of ids, each once.
