@@ -67,7 +67,14 @@ pub fn text(bytes: &[u8]) -> Result<String, DocumentError> {
     Ok(text)
 }
 
-fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
+/// Text that was decoded elsewhere, less a declaration that may name its former encoding. Its lines stay.
+pub fn as_utf_8(text: &str) -> String {
+    let text = text.trim_start_matches('\u{feff}');
+    let (head, body) = text.split_at(body_start(text));
+    head.matches('\n').chain([body]).collect()
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
     // With no declaration, the decoder would search the whole text for the end of one.
     if let [b'<', b'a'..=b'z' | b'A'..=b'Z', ..] = bytes
         && let Ok(text) = str::from_utf8(bytes)

@@ -10,6 +10,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod area;
 mod attributes;
 mod display;
 mod document;
@@ -24,16 +25,20 @@ mod limits;
 mod parser;
 mod pattern;
 mod program;
+mod query_list;
 mod scalar;
+mod select;
 mod source;
 pub mod split;
 pub mod syntax;
 pub mod words;
 
-pub use document::{Document, text};
+pub use document::{Document, as_utf_8, text};
 pub use error::{DocumentError, FilterError, Overrun};
 pub use explain::{Explanation, explain};
 pub use filter::{Context, Filter};
 pub use limits::Limits;
+pub use query_list::query_list;
 pub use roxmltree;
+pub use select::select;
 pub use source::{Expression, FilterSource};

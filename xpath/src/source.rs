@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::FilterError;
+use crate::{FilterError, Limits, as_utf_8, query_list};
 
 /// One XPath, with what is needed to read it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -46,7 +46,8 @@ impl From<&str> for FilterSource {
 }
 
 impl FilterSource {
-    /// Reads `{"xpath": ..., "namespaces": ..., "strict": ..., "words": ...}` or `{"any": [filter, ...]}`.
+    /// Reads `{"xpath": ..., "namespaces": ..., "strict": ..., "words": ...}`, `{"any": [filter, ...]}` or
+    /// `{"query_list": ...}`.
     pub fn from_json(json: &Value) -> Result<Self, FilterError> {
         let mut any = Vec::new();
         let mut pending = vec![json];
@@ -56,6 +57,12 @@ impl FilterSource {
                     r#"a filter must be a JSON object, such as {"xpath": "//a"}"#,
                 ));
             };
+            if let Some(xml) = fields.get("query_list").filter(|_| fields.len() == 1) {
+                any.extend(
+                    Self::of_query_list(xml.as_str().ok_or_else(|| must_be("query_list", "a string"))?)?.any,
+                );
+                continue;
+            }
             let Some(list) = fields.get("any") else {
                 any.push(Expression::from_json(fields)?);
                 continue;
@@ -67,6 +74,12 @@ impl FilterSource {
             pending.extend(list.ok_or_else(|| must_be("any", "a list of at least one filter"))?.iter().rev());
         }
         Ok(Self { any })
+    }
+
+    /// Whatever any `Query` of a Windows QueryList asks for. The text may still declare its former encoding.
+    pub fn of_query_list(xml: &str) -> Result<Self, FilterError> {
+        let filters = query_list(as_utf_8(xml).as_bytes(), &Limits::default())?;
+        Ok(Self { any: filters.into_values().flat_map(|filter| filter.any).collect() })
     }
 
     /// The shortest JSON that [`from_json`](Self::from_json) reads as this filter.

@@ -1,9 +1,12 @@
 //! The functions that return a boolean or a number.
 
+use std::borrow::Cow;
+
 use jiff::SignedDuration;
 use roxmltree::NS_XML_URI;
 
-use super::{Evaluator, Focus, Result};
+use super::{Evaluator, Focus, Result, TryAny};
+use crate::area::Area;
 use crate::program::{Node, Operation};
 use crate::scalar::{bits, round, time};
 use crate::syntax::{Expr, Exprs, Function, Kind, Type};
@@ -23,6 +26,11 @@ impl<'a> Evaluator<'a> {
             Function::Not => self.boolean(arguments.argument(), focus).map(|holds| !holds),
             Function::Band => {
                 Ok(self.bits(arguments.argument(), focus)? & self.bits(arguments.argument(), focus)? != 0)
+            }
+            Function::Intersects => {
+                let (left, right) =
+                    (self.areas(arguments.argument(), focus)?, self.areas(arguments.argument(), focus)?);
+                left.iter().try_any(|left| right.iter().try_any(|right| left.meets(right, &self.work)))
             }
             Function::Lang => self.is_in_language(&self.string(arguments.argument(), focus)?, focus),
             Function::Matches => self.matches(call, &self.string(arguments.argument(), focus)?),
@@ -57,6 +65,18 @@ impl<'a> Evaluator<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// An argument of `intersects`: one text, or that of each node. What is no area is left out.
+    fn areas(&self, expr: Expr<'a>, focus: Focus) -> Result<Vec<Area>> {
+        let read = |text: Cow<str>| self.work.spend(16 + 4 * text.len()).map(|()| Area::read(&text));
+        if expr.value_type() != Type::Nodes {
+            return Ok(Vec::from_iter(read(self.string(expr, focus)?)?));
+        }
+        self.nodes(expr, focus)?
+            .iter()
+            .filter_map(|&item| self.string_value(item).and_then(read).transpose())
+            .collect()
     }
 
     /// An argument of `band`, which has no bits if it is not a 64-bit integer.

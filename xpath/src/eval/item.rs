@@ -60,6 +60,11 @@ impl<'a> Evaluator<'a> {
         self.tree.get_node(NodeId::new(item.id)).expect("items come from this tree")
     }
 
+    /// The tree's node, unless `item` is only a part of one.
+    pub(crate) fn whole(&self, item: Item) -> Option<Node<'a, 'a>> {
+        (!item.is_part()).then(|| self.node(item))
+    }
+
     #[inline]
     pub(super) fn view(&self, item: Item) -> Result<View<'a>> {
         let node = self.node(item);

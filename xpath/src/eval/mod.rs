@@ -87,7 +87,7 @@ pub(crate) struct Evaluator<'a> {
     pub(crate) strict: bool,
     tree: &'a roxmltree::Document<'a>,
     published_ms: i64,
-    work: Work,
+    pub(crate) work: Work,
     open_steps: Cell<u32>,
     memo: OnceCell<Box<Memo<'a>>>,
 }

@@ -2,6 +2,7 @@
 
 use super::{Mark, Parser, Result, Uses};
 use crate::FilterError;
+use crate::area::Area;
 use crate::pattern::Pattern;
 use crate::program::Operation;
 use crate::scalar::time;
@@ -54,6 +55,15 @@ impl Parser<'_> {
                     |argument: &&Mark| self.literal(**argument).is_some_and(|text| time(text).is_none());
                 if let Some(bad) = arguments.iter().find(is_bad) {
                     return Err(self.error(bad.byte, "this is not a time such as '2016-01-31T12:00:00Z'"));
+                }
+            }
+            _ if function == Function::Intersects => {
+                let is_bad =
+                    |argument: &&Mark| self.literal(**argument).is_some_and(|it| Area::read(it).is_none());
+                if let Some(bad) = arguments.iter().find(is_bad) {
+                    let forms =
+                        "'lat,lon', 'lat,lon radius_km', or three or more of 'lat,lon' with spaces between";
+                    return Err(self.error(bad.byte, format_args!("this is not an area: write {forms}")));
                 }
             }
             _ => {}

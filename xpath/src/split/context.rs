@@ -7,7 +7,7 @@ use std::{
 
 use memchr::memmem;
 
-use super::markup::{Kind, Scanner, attributes, name};
+use super::markup::{Kind, Scanner, attributes, name, start_tag};
 use crate::{
     DocumentError, Limits,
     entities::{declaration, references},
@@ -39,12 +39,12 @@ impl Scope {
     }
 
     /// An element of this scope, with what it inherits written into its start tag.
-    pub(super) fn detach(&self, element: &[u8], tag_bytes: usize) -> Vec<u8> {
+    pub(super) fn detach(&self, element: &[u8]) -> Vec<u8> {
         let (opening, rest) = element.split_at(1 + name(element).len());
         let mut detached = Vec::with_capacity(element.len() + self.bytes);
         detached.extend_from_slice(opening);
         if self.bytes > 0 {
-            let mut seen: HashSet<_> = attributes(&element[..tag_bytes]).map(|(name, _)| name).collect();
+            let mut seen: HashSet<_> = attributes(start_tag(element)).map(|(name, _)| name).collect();
             let scopes = std::iter::successors(Some(self), |scope| scope.outer.as_deref());
             for (_, whole) in scopes.flat_map(|scope| &scope.own).filter(|(name, _)| seen.insert(name)) {
                 detached.push(b' ');

@@ -160,14 +160,18 @@ fn unquoted_end(markup: &[u8], stops: &[u8]) -> Option<usize> {
     }
 }
 
+pub(crate) fn start_tag(element: &[u8]) -> &[u8] {
+    &element[..tag_length(element).unwrap_or(element.len())]
+}
+
 /// The name in a start or an end tag.
-pub(super) fn name(tag: &[u8]) -> &[u8] {
+pub(crate) fn name(tag: &[u8]) -> &[u8] {
     let rest = tag.strip_prefix(b"</").unwrap_or(&tag[1..]);
     rest.split(|byte| byte.is_ascii_whitespace() || b"/>".contains(byte)).next().unwrap_or_default()
 }
 
 /// The name and the whole text of each attribute in a start tag, up to any damage.
-pub(super) fn attributes(tag: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub(crate) fn attributes(tag: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let mut rest = &tag[1 + name(tag).len()..];
     std::iter::from_fn(move || {
         let opening = memchr2(b'"', b'\'', rest)?;

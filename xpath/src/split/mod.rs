@@ -4,7 +4,7 @@
 //! A record within another is part of that one, unless that turns out to have no end: then it was its sibling.
 
 mod context;
-mod markup;
+pub(crate) mod markup;
 
 use std::{collections::VecDeque, io::BufRead, ops::Range, sync::Arc};
 
@@ -171,7 +171,7 @@ impl<R: BufRead> Pieces<R> {
 
     fn cut(&self, Start { tag, outer, .. }: &Start, end: u64) -> Vec<u8> {
         let [own, given] = &self.entities;
-        own.supply(given, outer.detach(self.scanner.bytes(tag.start..end), (tag.end - tag.start) as usize))
+        own.supply(given, outer.detach(self.scanner.bytes(tag.start..end)))
     }
 }
 

@@ -1,11 +1,14 @@
 //! The crate as its users see it.
 
+mod areas;
 mod documents;
 mod errors;
 mod evaluation;
 mod explanations;
 mod limits;
 mod properties;
+mod query_lists;
+mod selecting;
 mod splitting;
 mod words;
 

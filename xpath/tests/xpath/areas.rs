@@ -1,0 +1,55 @@
+//! `intersects()`.
+
+use netx_xpath::{Context, Document, Filter, Limits, Overrun};
+
+const SQUARE: &str = "10,10 10,20 20,20 20,10 10,10";
+
+fn meet(published: &str, wanted: &str) -> Result<bool, Overrun> {
+    let limits = Limits::default();
+    let xml = format!("<area><polygon/><polygon>nowhere</polygon><circle>{published}</circle></area>");
+    let filter =
+        Filter::compile(&format!("intersects(//polygon | //circle, '{wanted}')").as_str().into(), &limits);
+    let context = Context { published_ms: 0, work_max: 2_000_000 };
+    filter.unwrap().matches(&Document::parse(xml.as_bytes(), &limits).unwrap(), &context)
+}
+
+#[test]
+fn shapes_meet_where_they_share_a_point() {
+    let fiji = "-15,175 -15,-175 -20,-175 -20,175";
+    for (a, b, due) in [
+        (SQUARE, "15,15", true),
+        (SQUARE, "10,15", true),
+        (SQUARE, "25,15 0", false),
+        (SQUARE, "14, 14\n 14, 16\n 16, 16", true),
+        (SQUARE, "14,0 14,30 15,30 15,0", true),
+        (SQUARE, "19,22 22,19 22,22", false),
+        // A degree of latitude is 111.2 km.
+        (SQUARE, "21,15 112", true),
+        (SQUARE, "21,15 110", false),
+        (SQUARE, "15,15 5000", true),
+        // London and Paris are 344 km apart.
+        ("51.507,-0.128 200", "48.857,2.352 150", true),
+        ("51.507,-0.128 200", "48.857,2.352 140", false),
+        (fiji, "-17,179", true),
+        (fiji, "-17,-179 0", true),
+        (fiji, "-17,0", false),
+        (fiji, "-17,-174.5 60", true),
+        (fiji, "-16,-178 -16,-177 -17,-177", true),
+        ("-90,-180 -90,180 90,180 90,-180", "1,2", true),
+        ("70,0 70,120 70,-120", "85,-30", true),
+        ("70,0 70,120 70,-120", "60,-30", false),
+    ] {
+        assert_eq!([meet(a, b), meet(b, a)], [Ok(due), Ok(due)], "{a} and {b}");
+    }
+}
+
+#[test]
+fn a_quoted_area_is_checked_and_a_huge_one_runs_out_of_work() {
+    for bad in ["", "Paris", "91,0", "1,2 3,4", "1,2 -5", "1,2 NaN", "1 2 3"] {
+        let filter =
+            Filter::compile(&format!("intersects(//a, '{bad}')").as_str().into(), &Limits::default());
+        assert!(filter.unwrap_err().to_string().contains("not an area"), "{bad}");
+    }
+    let zigzag = "0,0 1,1 ".repeat(2000);
+    assert_eq!(meet(&zigzag, &zigzag), Err(Overrun));
+}

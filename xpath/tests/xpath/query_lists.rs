@@ -1,0 +1,74 @@
+//! Windows' QueryList.
+
+use netx_xpath::{Context, Document, Filter, FilterSource, Limits, query_list};
+use serde_json::json;
+
+const LIST: &str = r#"<QueryList>
+  <Query Id="0" Path="Security">
+    <Select>*[System[EventID=1 or EventID=2]]</Select>
+    <Select Path="system"><!-- services -->
+      *[System[EventID=2]]
+    </Select>
+    <Suppress>*[System[EventID=2]]</Suppress>
+  </Query>
+  <Query Id="1">
+    <Select Path="ForwardedEvents">*[System[EventID=3 and TimeCreated[@SystemTime&gt;='2026-01-01T00:00:00.000Z']]]</Select>
+  </Query>
+</QueryList>"#;
+
+fn lines(list: &str) -> Result<Vec<usize>, String> {
+    let filters = query_list(list.as_bytes(), &Limits::default());
+    filters.map(|filters| filters.into_keys().collect()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_query_is_its_selects_less_its_suppresses_each_in_its_own_channel() {
+    let limits = Limits::default();
+    let declared = format!("<?xml version='1.0' encoding='UTF-16'?>{LIST}");
+    let filter =
+        Filter::compile(&FilterSource::from_json(&json!({ "query_list": declared })).unwrap(), &limits)
+            .unwrap();
+    for (channel, id, year, due) in [
+        ("Security", 1, 2026, true),
+        ("Application", 1, 2026, false),
+        ("Security", 2, 2026, false),
+        ("System", 2, 2026, true),
+        ("Setup", 3, 2026, true),
+        ("Setup", 3, 2025, false),
+    ] {
+        let event = format!(
+            "<Event xmlns='urn:e'><System><EventID>{id}</EventID><Channel>{channel}</Channel>\
+             <TimeCreated SystemTime='{year}-06-01T10:00:00.1234567Z'/></System></Event>"
+        );
+        let context = Context { published_ms: 0, work_max: limits.work_max };
+        assert_eq!(
+            filter.matches(&Document::parse(event.as_bytes(), &limits).unwrap(), &context),
+            Ok(due),
+            "{event}"
+        );
+    }
+}
+
+#[test]
+fn it_is_found_in_a_view_and_in_a_forwarding_subscription() {
+    assert_eq!(
+        lines(&format!("<?xml version='1.0'?>\n<ViewerConfig>{LIST}</ViewerConfig>")),
+        Ok(vec![3, 10])
+    );
+    let subscription =
+        format!("<Subscription xmlns='urn:s'>\n<Query><![CDATA[\n{LIST}]]></Query></Subscription>");
+    assert_eq!(lines(&subscription), Ok(vec![4, 11]));
+}
+
+#[test]
+fn a_fault_names_its_query() {
+    for (clause, cause) in [
+        ("<Select>a) or (b</Select>", "line 2: "),
+        ("<Select>*</Select><Supress>*</Supress>", "Supress is neither"),
+        ("<Select Path='a\" or \"'>*</Select>", "quotation mark"),
+        ("<Suppress>*</Suppress>", "no QueryList with a Select"),
+    ] {
+        let error = lines(&format!("<QueryList>\n<Query>{clause}</Query></QueryList>")).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
