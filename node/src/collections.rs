@@ -10,6 +10,7 @@ use crate::{Error, ErrorCode, Node, NodeId, Record};
 
 /// How one owner's collection stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Collection {
     /// Its name, which other owners may use too.
@@ -34,6 +35,7 @@ pub struct Collection {
 
 /// What [`Node::collection_add`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Added {
     /// The documents that are new to the collection.
@@ -46,6 +48,7 @@ pub struct Added {
 
 /// A record that was left out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Refused {
     /// Its place among those given, from 0.

@@ -12,6 +12,7 @@ use crate::{folder::FolderError, net::NetError};
 
 /// Why something was not done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[error("{message}")]
 pub struct Error {
     code: ErrorCode,
@@ -20,6 +21,7 @@ pub struct Error {
 
 /// The kinds of [`Error`]. Over HTTP they are spelled in snake case, as `bad_document`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {

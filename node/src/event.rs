@@ -1,7 +1,8 @@
 //! What a subscription receives.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use netx_dissemination::EventKind;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use crate::{DocumentId, Error, NodeId, period::timestamp};
 
 /// A document or a notice. `seq` counts a subscription's events from 1.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
@@ -49,15 +51,17 @@ pub enum Event {
 
 /// A publication, as a subscription receives it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Document {
     /// Its place in the subscription.
     pub seq: u64,
-    /// The hash of its exact bytes, which [`Node::get`](crate::Node::get) returns.
+    /// The hash of its exact bytes.
     pub id: DocumentId,
     /// The node whose signature it bears.
     pub publisher: NodeId,
     /// When it was published, by the publisher's clock.
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
     pub published: Timestamp,
     /// It was recovered after a fault, and is out of its publisher's order.
     pub late: bool,
@@ -68,13 +72,42 @@ pub struct Document {
     /// The documents that it corrects.
     pub replaces: Vec<DocumentId>,
     /// When its lifetime ends.
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
     pub expires: Option<Timestamp>,
     /// Its text, decoded and without the XML declaration.
     pub xml: String,
+    #[serde(skip)]
+    pub(crate) bytes: Exact,
+}
+
+/// A document's bytes, which its id stands for when documents are compared or shown.
+#[derive(Clone, Default)]
+pub(crate) struct Exact(pub(crate) Bytes);
+
+impl PartialEq for Exact {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Exact {}
+
+impl fmt::Debug for Exact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl Document {
+    /// Its exact bytes, as they were published. One that was read from JSON has none.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        Some(&self.bytes.0[..]).filter(|bytes| !bytes.is_empty())
+    }
 }
 
 /// Why there is an [`Event::Gap`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GapReason {
@@ -129,6 +162,7 @@ impl Event {
                     replaces,
                     expires,
                     xml,
+                    bytes: Exact(bytes),
                 })
             }
             EventKind::Withdrawn { id, publisher } => Self::Withdrawn { seq, id, publisher },

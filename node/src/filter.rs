@@ -3,6 +3,8 @@
 use netx_xpath::{Expression, FilterSource};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::Error;
+
 /// One XPath, or several of which any may match. A string converts into one.
 ///
 /// ```
@@ -32,6 +34,11 @@ impl Filter {
             expression.words.get_or_insert_with(|| query.into());
         }
         self
+    }
+
+    /// Matches the events that a Windows QueryList selects and does not suppress.
+    pub fn query_list(xml: &str) -> Result<Self, Error> {
+        Ok(Self(FilterSource::of_query_list(xml)?))
     }
 
     /// Matches what any of `filters` does.
@@ -78,5 +85,28 @@ impl<'de> Deserialize<'de> for Filter {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = serde_json::Value::deserialize(deserializer)?;
         FilterSource::from_json(&json).map(Self).map_err(de::Error::custom)
+    }
+}
+
+#[cfg(feature = "http")]
+#[doc(hidden)]
+impl schemars::JsonSchema for Filter {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Filter".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({
+            "type": "object",
+            "description": "An `xpath`, `words` or both; or `any` of several filters; or a Windows `query_list`.",
+            "properties": {
+                "xpath": { "type": "string" },
+                "namespaces": { "type": "object", "additionalProperties": { "type": "string" } },
+                "strict": { "type": "boolean" },
+                "words": { "type": "string" },
+                "any": { "type": "array", "minItems": 1, "items": generator.subschema_for::<Self>() },
+                "query_list": { "type": "string" },
+            },
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! The data folder: private to its owner, used by one node at a time, and of a known format.
 
+pub(crate) mod restoration;
+
 use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
@@ -10,7 +12,7 @@ use std::{
 use netx_rendezvous::{Store, StoreError};
 use netx_schemas::FOLDER_VERSION;
 
-use crate::disk::Disk;
+use crate::disk::{Disk, copy::RawRow};
 
 pub(crate) const RESERVE_BYTES_DEFAULT: u64 = 64 << 20;
 
@@ -41,6 +43,9 @@ pub enum FolderError {
         /// What its `version` file says.
         found: String,
     },
+    /// It is to be restored into, and has a node already.
+    #[error("{} already holds a node: restore into a new folder", .0.display())]
+    Occupied(PathBuf),
     /// The operating system refused.
     #[error("cannot use {}: {cause}", .path.display())]
     Io {
@@ -78,19 +83,13 @@ impl Folder {
 
     /// The same, with a store that takes on no new data once less than `reserve_bytes` would stay free.
     pub(crate) fn open_with_reserve(path: &Path, reserve_bytes: u64) -> Result<Self, FolderError> {
-        fs::create_dir_all(path).map_err(at(path))?;
-        #[cfg(unix)]
-        make_private(path)?;
-        let lock = lock(path)?;
+        let lock = claim(path)?;
         check_version(path)?;
 
         let (finished, unfinished) = (path.join(STORE), path.join(STORE_UNFINISHED));
         let failed = |cause| FolderError::Store { path: finished.clone(), cause };
         if !finished.try_exists().map_err(at(&finished))? {
-            // fjall cannot open a database whose creation was interrupted.
-            if unfinished.exists() {
-                fs::remove_dir_all(&unfinished).map_err(at(&unfinished))?;
-            }
+            clear(&unfinished)?;
             Disk::create(&unfinished).map_err(failed)?;
             move_into_place(path, &unfinished, &finished).map_err(at(&finished))?;
         }
@@ -106,15 +105,32 @@ impl Folder {
         self.store.clone()
     }
 
+    pub(crate) fn every_row(&self) -> impl Iterator<Item = Result<RawRow, StoreError>> + Send + use<> {
+        self.store.every_row()
+    }
+
     /// The contents of a file in the folder, if it is there.
     pub(crate) fn read(&self, name: &str) -> Result<Option<Vec<u8>>, FolderError> {
         read(&self.path.join(name))
     }
 
     /// Writes a file that only the owner can read. After a crash it is whole, or as it was before.
+    #[cfg(any(feature = "http", test))]
     pub(crate) fn write(&self, name: &str, contents: &[u8]) -> Result<(), FolderError> {
         write(&self.path, name, contents)
     }
+}
+
+fn claim(folder: &Path) -> Result<File, FolderError> {
+    fs::create_dir_all(folder).map_err(at(folder))?;
+    #[cfg(unix)]
+    make_private(folder)?;
+    lock(folder)
+}
+
+/// fjall cannot open a database whose creation was interrupted.
+fn clear(unfinished: &Path) -> Result<(), FolderError> {
+    if unfinished.exists() { fs::remove_dir_all(unfinished).map_err(at(unfinished)) } else { Ok(()) }
 }
 
 /// A folder such as `/tmp`, named by mistake, must not be closed to everyone else who uses it.
@@ -126,8 +142,9 @@ fn make_private(folder: &Path) -> Result<(), FolderError> {
     }
     let is_ours = folder.join(VERSION).exists() || folder.join(LOCK).exists();
     let mut entries = fs::read_dir(folder).map_err(at(folder))?.flatten();
-    // A fresh volume has that one.
-    if !is_ours && entries.any(|entry| entry.file_name() != "lost+found") {
+    // A fresh volume has the first, and people write the second before the first start.
+    if !is_ours && entries.any(|entry| entry.file_name() != "lost+found" && entry.file_name() != "netx.toml")
+    {
         return Err(FolderError::Shared(folder.into()));
     }
     fs::set_permissions(folder, PermissionsExt::from_mode(0o700)).map_err(at(folder))

@@ -12,11 +12,14 @@ const TTL_DEFAULT: Duration = Duration::from_secs(24 * 3600);
 
 /// The terms of a ticket.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Invite {
     #[serde(with = "period", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
     ttl: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
     overlay_key: Option<OverlayKey>,
 }
 
@@ -36,11 +39,14 @@ impl Invite {
 
 /// What a newcomer needs to join.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Invitation {
     /// Goes into the newcomer's [`Config::join`](crate::Config::join).
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
     pub ticket: Ticket,
     /// When the ticket stops admitting.
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
     pub expires: Timestamp,
     /// This node listens on loopback only, so other machines cannot reach it.
     pub loopback_only: bool,

@@ -4,29 +4,27 @@
 //! its XPath filters from wherever they were published.
 //!
 //! ```no_run
-//! use netx::{Config, Event, Node};
-//!
-//! #[tokio::main]
-//! async fn main() -> Result<(), netx::Error> {
-//!     let node = Node::open("data", Config::default()).await?;
-//!     let mut alerts = node.subscribe("/alert[info/severity = 'Extreme']").await?;
-//!     loop {
-//!         if let Event::Document(alert) = alerts.next().await? {
-//!             println!("{}", alert.xml);
-//!         }
-//!     }
-//! }
+#![doc = include_str!("../examples/listen.rs")]
 //! ```
 //!
-//! [`Server`] offers the same over HTTP. The types here serialise as its requests and replies.
+//! | Feature | Adds | By default |
+//! |---|---|---|
+//! | `http` | `Server`, which offers the same over HTTP, and webhooks | On |
+//! | `cli` | The `netx` command | On |
+//!
+//! The types here serialise as the HTTP API's requests and replies.
 
+mod aside;
+mod backup;
 mod collections;
 mod config;
 mod disk;
 mod error;
 mod event;
+mod explain;
 mod filter;
 mod folder;
+#[cfg(feature = "http")]
 mod http;
 mod invite;
 mod members;
@@ -44,16 +42,21 @@ mod status;
 mod subscribe;
 mod text;
 mod trace;
+#[cfg(feature = "http")]
+mod webhooks;
 
+pub use aside::SetAside;
 pub use collections::{Added, Collection, Refused};
 pub use config::{Config, Ticket};
 pub use error::{Error, ErrorCode};
 pub use event::{Document, Event, GapReason};
+pub use explain::Explanation;
 pub use filter::Filter;
+#[cfg(feature = "http")]
 pub use http::{Server, ServerConfig};
 pub use invite::{Invitation, Invite};
 pub use members::{Member, MemberState, Revocation, Revoked};
-pub use netx_schemas::{DocumentId, NodeId};
+pub use netx_schemas::{DocumentId, NodeId, ParseIdError};
 pub use node::Node;
 pub use overlay_key::OverlayKey;
 pub use publish::{Publication, Receipt};
@@ -63,5 +66,7 @@ pub use search::{Search, Step};
 pub use senders::Sender;
 pub use split::{Record, Split};
 pub use status::{Peer, Status};
-pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus};
+pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus};
 pub use trace::{Hop, HopState, Trace, Tree};
+#[cfg(feature = "http")]
+pub use webhooks::Webhook;

@@ -11,6 +11,7 @@ const QUOTED_BYTES_MAX: usize = 128;
 
 /// A node that is or was in the overlay.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Member {
     /// Its public key.
@@ -27,6 +28,7 @@ pub struct Member {
 
 /// How a [`Member`] stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum MemberState {
@@ -42,6 +44,7 @@ pub enum MemberState {
 
 /// Whom to shut out.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Revocation {
     node: String,
@@ -50,6 +53,7 @@ pub struct Revocation {
     #[serde(default)]
     undo_revocations: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
     overlay_key: Option<OverlayKey>,
 }
 
@@ -86,6 +90,7 @@ impl From<NodeId> for Revocation {
 
 /// What a [`Revocation`] did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Revoked {
     /// The node, and then those that fell with it.

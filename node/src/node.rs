@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Config, Error, NodeId,
+    aside::Aside,
     collections::labels,
     folder::Folder,
     net::{NetConfig, Transport},
@@ -48,6 +49,9 @@ pub(crate) struct Parts {
     text: [Arc<Text>; 2],
     pub(crate) limits: Limits,
     pub(crate) seats: Seats,
+    pub(crate) aside: Arc<Aside>,
+    #[cfg(feature = "http")]
+    pub(crate) webhooks: crate::webhooks::Webhooks,
     pub(crate) documents_fetched: AtomicU64,
     pub(crate) runtime: Handle,
     /// Callers are refused from here on.
@@ -114,9 +118,10 @@ impl Node {
         let rendezvous = Rendezvous::start(host, settings)?;
         let settings = netx_dissemination::Settings { limits, fanout, default_ttl };
         let started = Dissemination::start(&rendezvous, settings).and_then(|dissemination| {
-            Ok((Search::start(&dissemination, text.clone().map(|text| text as _), worker)?, dissemination))
+            let search = Search::start(&dissemination, text.clone().map(|text| text as _), worker)?;
+            Ok((search, Aside::load(folder.store(), dissemination.clone())?, dissemination))
         });
-        let (search, dissemination) = match started {
+        let (search, aside, dissemination) = match started {
             Ok(layers) => layers,
             Err(error) => {
                 halt(&rendezvous, &transport, &text).await;
@@ -134,11 +139,16 @@ impl Node {
             text,
             limits,
             seats: Seats::default(),
+            aside,
+            #[cfg(feature = "http")]
+            webhooks: Default::default(),
             documents_fetched: AtomicU64::new(0),
             runtime: Handle::current(),
             stopped: CancellationToken::new(),
             halted: OnceCell::new(),
         }));
+        #[cfg(feature = "http")]
+        node.resume_webhooks()?;
         if invited {
             node.await_admission().await?;
         }

@@ -121,6 +121,7 @@ impl<T: Into<Bytes>> From<T> for Publication {
 
 /// Proof that a document is on its publisher's disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Receipt {
     /// The hash of its bytes.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DocumentId, Error, ErrorCode, Filter, Node, NodeId, Step, collections};
 
+#[cfg(feature = "http")]
 pub(crate) const PAGE_HITS_DEFAULT: usize = 100;
 const PAGE_HITS_MAX: usize = 10_000;
 
@@ -54,6 +55,7 @@ impl<F: Into<Filter>> From<F> for Query {
 
 /// A part of the answer to a query or a search.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Page {
     /// The documents that match: in order of id for a query, and best first for a search.
@@ -70,6 +72,7 @@ pub struct Page {
 
 /// A stored document that matches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Hit {
     /// What to give [`Node::get`].

@@ -19,17 +19,17 @@ const SEAT_WAIT: Duration = Duration::from_millis(250);
 
 /// What the readers of one subscription share.
 #[derive(Clone, Default)]
-struct Seat {
-    consumer: Arc<tokio::sync::Mutex<()>>,
+pub(crate) struct Seat {
+    pub(crate) consumer: Arc<tokio::sync::Mutex<()>>,
     /// A later subscription of the same name counts from 1 again, so readers must not carry on into it.
-    removed: CancellationToken,
+    pub(crate) removed: CancellationToken,
 }
 
 #[derive(Default)]
 pub(crate) struct Seats(Mutex<HashMap<String, Seat>>);
 
 impl Seats {
-    fn of(&self, name: &str) -> Seat {
+    pub(crate) fn of(&self, name: &str) -> Seat {
         self.0.lock().entry(name.into()).or_default().clone()
     }
 
@@ -92,6 +92,7 @@ impl Events {
         events
     }
 
+    #[cfg(feature = "http")]
     pub(crate) fn starting_after(mut self, seq: u64) -> Self {
         self.position = seq;
         self

@@ -71,6 +71,7 @@ impl From<String> for Search {
 
 /// What a search did with one word. It is for people to read, and may change with the planner.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Step {
     /// The word, folded.

@@ -7,6 +7,7 @@ use crate::{Error, ErrorCode, Node, NodeId};
 
 /// A publisher that is blocked, or has sent what no subscription took.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Sender {
     /// Its public key.

@@ -8,6 +8,7 @@ use crate::{Node, NodeId, Sender};
 
 /// A node's identity, peers, backlog and counters. The counters start at zero with each run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Status {
     /// Its public key.
@@ -32,6 +33,8 @@ pub struct Status {
     pub connected: Vec<Peer>,
     /// How many subscriptions it has.
     pub subscriptions: usize,
+    /// How many of their events are set aside, because a handler kept failing.
+    pub aside: u64,
     /// Its deliveries that their subscribers have not yet confirmed.
     pub backlog: u64,
     /// The part of the backlog that no other node has a copy of.
@@ -58,6 +61,7 @@ pub struct Status {
 
 /// A member that is connected now.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Peer {
     /// Its public key.
@@ -91,6 +95,7 @@ impl Node {
             peers: connected.len(),
             connected,
             subscriptions: self.0.dissemination.subscription_count(),
+            aside: self.0.aside.total(),
             backlog: delivery.backlog,
             held_only_here: delivery.held_only_here,
             documents_stored: delivery.documents_stored,

@@ -14,14 +14,16 @@ use crate::{Error, ErrorCode, Events, Filter, Node, NodeId, period};
 
 /// What to subscribe to, and how. A [`Filter`] or an XPath converts into one with no options.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(expecting = "a filter, with any options beside it")]
 pub struct Subscription {
-    /// It gets every field that is not an option, and refuses those that it does not know.
+    // It gets every field that is not an option, and refuses those that it does not know.
     #[serde(flatten)]
     filter: Filter,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty", deserialize_with = "some_nodes")]
     from: BTreeSet<NodeId>,
     #[serde(default, skip_serializing_if = "Option::is_none", with = "period")]
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
     since: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_false")]
     distinct: bool,
@@ -100,6 +102,7 @@ impl<F: Into<Filter>> From<F> for Subscription {
 
 /// What [`Node::subscribe_as`] did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Subscribed {
@@ -113,6 +116,7 @@ pub enum Subscribed {
 
 /// How a subscription stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct SubscriptionStatus {
     /// Its name. An unnamed one is given one for as long as it lasts.
@@ -135,26 +139,49 @@ pub struct SubscriptionStatus {
     pub last_seq: u64,
     /// The `seq` up to which its events are handled.
     pub acknowledged: u64,
+    /// How many of its events are set aside, because their handler kept failing.
+    pub aside: u64,
+    /// Where the node posts its events, if anywhere.
+    pub webhook: Option<WebhookStatus>,
     /// When it last received a document.
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
     pub last_delivery: Option<Timestamp>,
     /// The publishers that know of this node's subscriptions.
     pub publishers: Vec<Heard>,
 }
 
+/// How a subscription's webhook stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct WebhookStatus {
+    /// Its scheme, host and port. The rest of a URL may be a secret.
+    pub origin: String,
+    /// Why the last attempt failed, if it did.
+    pub failure: Option<String>,
+}
+
 /// When a publisher last gave a sign of life, which tells its silence from a failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Heard {
     /// The publisher.
     pub id: NodeId,
     /// By this node's clock.
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
     pub last_heard: Timestamp,
 }
 
 impl SubscriptionStatus {
-    fn of(info: SubscriptionInfo) -> Self {
+    fn of(info: SubscriptionInfo, node: &Node) -> Self {
         let heard = |(id, time_us)| Heard { id, last_heard: period::timestamp(time_us) };
         Self {
+            aside: node.0.aside.count(&info.name),
+            #[cfg(feature = "http")]
+            webhook: node.0.webhooks.status(&info.name),
+            #[cfg(not(feature = "http"))]
+            webhook: None,
             name: info.name,
             filter: Filter(info.options.filter),
             from: info.options.from.into_iter().collect(),
@@ -231,23 +258,32 @@ impl Node {
         Ok(())
     }
 
-    /// Removes a subscription with its events, and ends its readers.
+    /// Removes a subscription with its events and its webhook, and ends its readers.
     pub async fn unsubscribe(&self, name: &str) -> Result<(), Error> {
         let outcome = self.while_running(self.0.dissemination.unsubscribe(name)).await;
         if self.subscription(name).is_err() {
             self.0.seats.close(name);
+            self.0.aside.forget_all(name)?;
+            #[cfg(feature = "http")]
+            self.forget_webhook(name)?;
         }
         outcome
     }
 
     /// This node's subscriptions, in order of name.
     pub fn subscriptions(&self) -> Result<Vec<SubscriptionStatus>, Error> {
-        Ok(self.0.dissemination.subscriptions()?.into_iter().map(SubscriptionStatus::of).collect())
+        Ok(self
+            .0
+            .dissemination
+            .subscriptions()?
+            .into_iter()
+            .map(|info| SubscriptionStatus::of(info, self))
+            .collect())
     }
 
     /// One of this node's subscriptions.
     pub fn subscription(&self, name: &str) -> Result<SubscriptionStatus, Error> {
-        Ok(SubscriptionStatus::of(self.0.dissemination.subscription(name)?))
+        Ok(SubscriptionStatus::of(self.0.dissemination.subscription(name)?, self))
     }
 
     /// Records that a subscription's events up to `seq` are handled. Its next consumer starts after them.

@@ -10,6 +10,7 @@ use crate::{DocumentId, Error, ErrorCode, Node, NodeId, node::blocking, period::
 
 /// A kind of delivery tree. Unless told, a publisher picks one by the document's size and audience.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Tree {
@@ -42,6 +43,7 @@ impl Tree {
 
 /// Where a publication went.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Trace {
     /// The document.
@@ -49,6 +51,7 @@ pub struct Trace {
     /// The root of the tree.
     pub publisher: NodeId,
     /// When it was published.
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
     pub published: Timestamp,
     /// Its audience. Each node is followed by those below it.
     pub nodes: Vec<Hop>,
@@ -56,6 +59,7 @@ pub struct Trace {
 
 /// One node of a publication's audience.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Hop {
     /// The node.
@@ -72,6 +76,7 @@ pub struct Hop {
 
 /// How far a publication has got with one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum HopState {

@@ -15,7 +15,7 @@ macro_rules! hex_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub [u8; 32]);
+        pub struct $name(#[doc(hidden)] pub [u8; 32]);
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -45,6 +45,17 @@ macro_rules! hex_id {
                 } else {
                     serde_bytes::serialize(&self.0, serializer)
                 }
+            }
+        }
+
+        #[cfg(feature = "json-schema")]
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": "string", "pattern": "^[0-9a-f]{64}$" })
             }
         }
 
@@ -82,11 +93,13 @@ impl NodeId {
     const PEER_ID_PREFIX: [u8; 6] = [0x00, 0x24, 0x08, 0x01, 0x12, 0x20];
 
     /// The bytes that Kademlia knows this node by.
+    #[doc(hidden)]
     pub fn routing_key(&self) -> Vec<u8> {
         [&Self::PEER_ID_PREFIX[..], &self.0].concat()
     }
 
     /// Where this node sits in the key space.
+    #[doc(hidden)]
     pub fn point(&self) -> Point {
         Point::of(&self.routing_key())
     }

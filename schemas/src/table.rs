@@ -62,11 +62,15 @@ pub enum Table {
     Blocks = 27,
     /// The part that each document of this node's collections is in, by collection and document id.
     Collected = 28,
+    /// Where subscriptions' events are posted, by name.
+    Webhooks = 29,
+    /// The events that handlers kept failing on, by subscription and sequence number.
+    Aside = 30,
 }
 
 impl Table {
     /// Whether values are whole documents, which a store may want to keep apart from small rows.
     pub fn is_bulky(self) -> bool {
-        matches!(self, Self::Documents | Self::Received | Self::Blocks)
+        matches!(self, Self::Documents | Self::Received | Self::Blocks | Self::Aside)
     }
 }

@@ -20,7 +20,7 @@ pub(crate) struct Member {
 
 fn command(folder: &TempDir) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_netx"));
-    command.arg("--dir").arg(folder.path()).env("NETX_LOG", "warn").stderr(Stdio::inherit());
+    command.arg("--dir").arg(folder.path()).env("NETX_LOG", "netx=warn").stderr(Stdio::inherit());
     command
 }
 

@@ -3,6 +3,7 @@
 //! There are two keyspaces, one for small rows and one for documents, and a key begins with its table's
 //! number. One thread flushes the journal for all who wait. Another gives back the space of deleted rows.
 
+pub(crate) mod copy;
 mod reclaim;
 mod sync;
 #[cfg(test)]
@@ -222,7 +223,11 @@ impl Engine {
     }
 
     fn space(&self, table: Table) -> &Space {
-        if table.is_bulky() { &self.bulky } else { &self.small }
+        self.space_of(table.is_bulky())
+    }
+
+    fn space_of(&self, is_bulky: bool) -> &Space {
+        if is_bulky { &self.bulky } else { &self.small }
     }
 
     /// What will be free once the memtables are on disk.

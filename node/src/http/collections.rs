@@ -2,6 +2,7 @@
 
 use axum::{Json, body::Body, extract::State, http::StatusCode};
 use netx_search::collections::{PART_BYTES, PART_DOCUMENTS_MAX};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ fn borrowed(labels: &Pairs) -> Vec<(&str, &str)> {
     labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 pub(super) struct Tally {
     #[serde(flatten)]
     outcome: Added,

@@ -7,6 +7,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     response::IntoResponse,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -15,7 +16,9 @@ use super::{
         JsonBody, NoParameters, Pairs, Parameters, Scoped, Segment, bad_request, header_text, read_body,
     },
 };
-use crate::{DocumentId, Error, Filter, Page, Publication, Query, Trace, period, pull::PAGE_HITS_DEFAULT};
+use crate::{
+    DocumentId, Error, Explanation, Filter, Page, Publication, Query, Trace, period, pull::PAGE_HITS_DEFAULT,
+};
 
 pub(super) async fn publish(
     State(api): State<Api>,
@@ -91,4 +94,21 @@ pub(super) async fn query(
     let mut query = Query::new(filter);
     query.within = within;
     api.node.query(query, paging.after.as_deref(), paging.limit.unwrap_or(PAGE_HITS_DEFAULT)).await.map(Json)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Trial {
+    #[serde(flatten)]
+    filter: Filter,
+    /// A document to try it on.
+    xml: Option<String>,
+}
+
+pub(super) async fn explain(
+    State(api): State<Api>,
+    _: NoParameters,
+    JsonBody(Trial { filter, xml }): JsonBody<Trial>,
+) -> Result<Json<Explanation>, Error> {
+    let xml = xml.as_deref().map(netx_xpath::as_utf_8);
+    api.node.explain(filter, xml.as_deref().map(str::as_bytes)).await.map(Json)
 }

@@ -12,6 +12,7 @@ use axum::{
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
+use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::timeout;
@@ -19,10 +20,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Api,
-    request::{JsonBody, NoParameters, Parameters, Segment, bad_request, header_text},
+    request::{JsonBody, Parameters, Segment, bad_request, header_text},
     tokens::Access,
 };
-use crate::{Error, ErrorCode, Events, Subscription};
+use crate::{Error, ErrorCode, Event, Events, Subscription};
 
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 /// Events that are waiting go out together, until a chunk is this large.
@@ -34,6 +35,36 @@ const SERVER_SENT: &str = "text/event-stream";
 pub(super) struct Reading {
     after: Option<u64>,
     follow: Option<bool>,
+    #[serde(default)]
+    exact: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Form {
+    #[serde(default)]
+    pub(super) exact: bool,
+}
+
+/// An event, with what only some readers get.
+#[derive(Serialize)]
+pub(super) struct Shown<'a> {
+    #[serde(flatten)]
+    pub(super) event: &'a Event,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) failure: Option<&'a str>,
+}
+
+impl<'a> Shown<'a> {
+    pub(super) fn of(event: &'a Event, exact: bool) -> Self {
+        let base64 = match event {
+            Event::Document(document) if exact => document.bytes().map(|bytes| BASE64.encode(bytes)),
+            _ => None,
+        };
+        Self { event, base64, failure: None }
+    }
 }
 
 pub(super) async fn read(
@@ -59,22 +90,23 @@ pub(super) async fn read(
     }
     let last_seq =
         if reading.follow == Some(false) { Some(api.node.subscription(&name)?.last_seq) } else { None };
-    Ok(Feed::new(api, events, &headers, last_seq).into_response())
+    Ok(Feed::new(api, events, &headers, last_seq, reading.exact).into_response())
 }
 
 pub(super) async fn subscribe(
     State(api): State<Api>,
-    _: NoParameters,
+    Parameters(form): Parameters<Form>,
     headers: HeaderMap,
     JsonBody(subscription): JsonBody<Subscription>,
 ) -> Result<Response, Error> {
     let events = api.node.subscribe(subscription).await?;
-    Ok(Feed::new(api, events, &headers, None).into_response())
+    Ok(Feed::new(api, events, &headers, None, form.exact).into_response())
 }
 
 struct Feed {
     events: Events,
     server_sent: bool,
+    exact: bool,
     /// Where to end, for a reader that does not follow.
     last_seq: Option<u64>,
     stopping: CancellationToken,
@@ -83,10 +115,10 @@ struct Feed {
 }
 
 impl Feed {
-    fn new(api: Api, events: Events, headers: &HeaderMap, last_seq: Option<u64>) -> Self {
+    fn new(api: Api, events: Events, headers: &HeaderMap, last_seq: Option<u64>, exact: bool) -> Self {
         let mut accepted = headers.get_all(header::ACCEPT).iter().filter_map(|types| types.to_str().ok());
         let server_sent = accepted.any(|types| types.contains(SERVER_SENT));
-        Self { events, server_sent, last_seq, stopping: api.stopping, ended: false, chunk: Vec::new() }
+        Self { events, server_sent, exact, last_seq, stopping: api.stopping, ended: false, chunk: Vec::new() }
     }
 
     async fn next_chunk(mut self) -> Option<(Result<Vec<u8>, Infallible>, Self)> {
@@ -104,14 +136,16 @@ impl Feed {
         if self.last_seq.is_none() {
             let waiting = self.stopping.run_until_cancelled(timeout(KEEPALIVE_INTERVAL, self.events.next()));
             match waiting.await.ok_or_else(Error::stopped)? {
-                Ok(event) => event.map(|event| self.push(Some(event.seq()), &event))?,
+                Ok(event) => {
+                    event.map(|event| self.push(Some(event.seq()), &Shown::of(&event, self.exact)))?
+                }
                 Err(_) => self.push(None, &json!({ "type": "keepalive" })),
             }
         }
         while self.chunk.len() < CHUNK_BYTES {
             match self.events.try_next()? {
                 Some(event) if self.last_seq.is_none_or(|last| event.seq() <= last) => {
-                    self.push(Some(event.seq()), &event);
+                    self.push(Some(event.seq()), &Shown::of(&event, self.exact));
                 }
                 _ => {
                     self.ended = self.last_seq.is_some();

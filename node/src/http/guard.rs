@@ -16,7 +16,7 @@ use super::{
     settings::Settings,
     sites::{self, Sites},
     tls::Tls,
-    tokens::{Access, Tokens},
+    tokens::{Access, Rights, Tokens},
 };
 use crate::{Error, ErrorCode, NodeId};
 
@@ -24,11 +24,17 @@ pub(super) struct Guard {
     id: NodeId,
     sites: Sites,
     tokens: Tokens,
+    rights: Rights,
 }
 
 impl Guard {
-    pub(super) fn new(id: NodeId, settings: &Settings, tls: Option<Tls>) -> Result<Self, Error> {
-        Ok(Self { id, sites: Sites::new(settings, tls)?, tokens: Tokens::new(settings)? })
+    pub(super) fn new(
+        id: NodeId,
+        settings: &Settings,
+        tls: Option<Tls>,
+        rights: Rights,
+    ) -> Result<Self, Error> {
+        Ok(Self { id, sites: Sites::new(settings, tls)?, tokens: Tokens::new(settings)?, rights })
     }
 
     fn access(&self, request: &Request) -> Result<Access, Error> {
@@ -39,8 +45,7 @@ impl Guard {
             let complaint = format!("this address is now served by node {:.8}, not by {meant:.8}", self.id);
             return Err(Error::new(ErrorCode::WrongNode, complaint));
         }
-        let access = self.tokens.access(request.headers())?;
-        access.check(request).map(|()| access)
+        self.rights.check(request, &self.tokens)
     }
 
     /// The answer, if the request is to go no further.
@@ -52,6 +57,8 @@ impl Guard {
             return Some(consent);
         }
         match self.access(request) {
+            // A stranger takes no place from those with a token.
+            Ok(Access::Anybody) => return None,
             Ok(access) => request.extensions_mut().insert(access),
             Err(refusal) => return Some(refusal.into_response()),
         };

@@ -6,6 +6,7 @@ use axum::{
     extract::{FromRequest, Request, State},
     http::StatusCode,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ use super::{
     Api,
     request::{JsonBody, NoParameters, Parameters},
 };
-use crate::{Error, Invitation, Invite, OverlayKey, Revocation, Revoked};
+use crate::{Error, Invitation, Invite, NodeId, OverlayKey, Revocation, Revoked};
 
 /// A JSON body that may be left out.
 pub(super) struct Options<T>(T);
@@ -33,24 +34,30 @@ impl<T: DeserializeOwned + Default + Send + 'static> FromRequest<Api> for Option
 #[serde(deny_unknown_fields)]
 pub(super) struct Empty {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Key {
+    #[schemars(with = "String")]
     overlay_key: OverlayKey,
 }
 
 /// An id or a label.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Named {
     node: String,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Resolved {
+    id: NodeId,
+}
+
 pub(super) async fn resolve(
     State(api): State<Api>,
     Parameters(named): Parameters<Named>,
-) -> Result<Json<Value>, Error> {
-    Ok(Json(json!({ "id": api.node.resolve(&named.node).await? })))
+) -> Result<Json<Resolved>, Error> {
+    Ok(Json(Resolved { id: api.node.resolve(&named.node).await? }))
 }
 
 pub(super) async fn block(

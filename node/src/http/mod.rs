@@ -3,14 +3,20 @@
 mod batch;
 mod collections;
 mod connections;
+mod console;
 mod documents;
 mod events;
 mod frames;
 mod guard;
+mod handlers;
 mod members;
+mod openapi;
+mod operations;
 mod places;
 mod reply;
 mod request;
+mod route;
+mod routes;
 mod search;
 mod settings;
 mod sites;
@@ -25,23 +31,20 @@ use std::{
 };
 
 use axum::{
-    Json, Router,
-    extract::State,
+    Router,
     http::{Method, Uri},
     middleware,
-    routing::{get, post},
 };
-use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 pub use self::settings::ServerConfig;
 use self::{
-    connections::Connections, guard::Guard, places::Places, request::NoParameters, settings::Settings,
-    tls::Tls,
+    connections::Connections, guard::Guard, places::Places, route::Route, settings::Settings, tls::Tls,
+    tokens::Rights,
 };
-use crate::{Error, ErrorCode, Node, Status};
+use crate::{Error, ErrorCode, Node};
 
 const PORT_DEFAULT: u16 = 4471;
 
@@ -72,7 +75,8 @@ impl Server {
         let places = Places::new(config.connections_max)?;
         let settings = Settings::recall(folder, config)?;
         let tls = Tls::load(&settings)?;
-        let guard = Guard::new(node.id(), &settings, tls.clone())?;
+        let routes = routes::all();
+        let guard = Guard::new(node.id(), &settings, tls.clone(), Rights::of(&routes))?;
         let (listener, bound) = listen(settings.address).await?;
 
         settings.remember(folder)?;
@@ -86,7 +90,7 @@ impl Server {
         folder.write(URL_FILE, format!("{url}\n").as_bytes())?;
 
         let stopping = CancellationToken::new();
-        let router = routes().with_state(Api { node: node.clone(), stopping: stopping.clone() });
+        let router = router(routes).with_state(Api { node: node.clone(), stopping: stopping.clone() });
         let router = router.layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit));
         let connections =
             Connections { router, tls: tls.map(|tls| tls.acceptor), places, stopping: stopping.clone() };
@@ -133,53 +137,12 @@ fn local_address(mut bound: SocketAddr) -> SocketAddr {
     bound
 }
 
-/// A read-only token reaches only those that [`tokens`] lists.
-fn routes() -> Router<Api> {
-    Router::new()
-        .route("/v1/documents", post(documents::publish))
-        .route("/v1/documents/batch", post(batch::publish_all))
-        .route("/v1/documents/{id}", get(documents::get).delete(documents::withdraw))
-        .route("/v1/documents/{id}/trace", get(documents::trace))
-        .route("/v1/query", post(documents::query))
-        .route("/v1/search", get(search::search))
-        .route(
-            "/v1/subscriptions",
-            get(subscriptions::list).post(events::subscribe).patch(subscriptions::subscribe_all),
-        )
-        .route(
-            "/v1/subscriptions/{name}",
-            get(subscriptions::show).put(subscriptions::subscribe).delete(subscriptions::unsubscribe),
-        )
-        .route("/v1/subscriptions/{name}/events", get(events::read))
-        .route("/v1/subscriptions/{name}/ack", post(subscriptions::acknowledge))
-        .route("/v1/collections", get(collections::list))
-        .route("/v1/collections/{name}", post(collections::add).delete(collections::remove))
-        .route("/v1/collections/{name}/fetch", post(collections::fetch))
-        .route("/v1/invite", post(members::invite))
-        .route("/v1/members", get(members::list))
-        .route("/v1/resolve", get(members::resolve))
-        .route("/v1/block", post(members::block))
-        .route("/v1/unblock", post(members::unblock))
-        .route("/v1/revoke", post(members::revoke))
-        .route("/v1/leave", post(members::leave))
-        .route("/v1/export-key", post(members::export_key))
-        .route("/v1/forget-key", post(members::forget_key))
-        .route("/v1/status", get(status))
-        .route("/v1/health", get(health))
+fn router(routes: Vec<Route>) -> Router<Api> {
+    (routes.into_iter().fold(Router::new(), |router, route| router.route(route.path, route.handler)))
         .fallback(async |uri: Uri| {
             Error::new(ErrorCode::UnknownRoute, format!("there is no route {}", uri.path()))
         })
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Error::new(ErrorCode::MethodNotAllowed, format!("{} does not take {method}", uri.path()))
         })
-}
-
-async fn status(State(api): State<Api>, _: NoParameters) -> Json<Status> {
-    Json(api.node.status())
-}
-
-/// Healthy means able to take a document. Having no peers is not a fault: the node may be the first.
-async fn health(State(api): State<Api>, _: NoParameters) -> Result<Json<Value>, Error> {
-    api.node.while_running(async { api.node.0.folder.store().check_room(0) }).await?;
-    Ok(Json(json!({ "status": "ok" })))
 }

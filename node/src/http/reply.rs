@@ -5,9 +5,15 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::{Error, ErrorCode};
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Refusal {
+    error: Error,
+}
 
 fn status_of(code: ErrorCode) -> StatusCode {
     use ErrorCode::*;
@@ -30,10 +36,12 @@ fn status_of(code: ErrorCode) -> StatusCode {
     }
 }
 
+#[doc(hidden)]
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let mut response = (status_of(self.code()), Json(json!({ "error": self }))).into_response();
-        if self.code() == ErrorCode::Unauthorized {
+        let code = self.code();
+        let mut response = (status_of(code), Json(Refusal { error: self })).into_response();
+        if code == ErrorCode::Unauthorized {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response

@@ -1,7 +1,8 @@
 //! The routes that make, list, acknowledge and remove named subscriptions.
 
 use axum::{Json, extract::State, http::StatusCode};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -23,17 +24,25 @@ pub(super) async fn subscribe(
     Ok((status, Json(api.node.subscription(&name)?)))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Batch {
-    subscriptions: Vec<Named>,
+    subscriptions: Vec<NamedSubscription>,
 }
 
-#[derive(Deserialize)]
-struct Named {
+#[derive(Deserialize, JsonSchema)]
+struct NamedSubscription {
     name: String,
     #[serde(flatten)]
     subscription: Subscription,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) enum Outcome {
+    #[serde(rename = "outcome")]
+    Done(Subscribed),
+    #[serde(rename = "error")]
+    Refused(Error),
 }
 
 pub(super) async fn subscribe_all(
@@ -42,11 +51,9 @@ pub(super) async fn subscribe_all(
     JsonBody(batch): JsonBody<Batch>,
 ) -> Result<Json<Value>, Error> {
     let wanted = batch.subscriptions.into_iter().map(|named| (named.name, named.subscription));
-    let results = api.node.subscribe_all(wanted.collect()).await?.into_iter().map(|result| match result {
-        Ok(outcome) => json!({ "outcome": outcome }),
-        Err(error) => json!({ "error": error }),
-    });
-    Ok(Json(json!({ "results": results.collect::<Value>() })))
+    let results = api.node.subscribe_all(wanted.collect()).await?.into_iter();
+    let results = Vec::from_iter(results.map(|result| result.map_or_else(Outcome::Refused, Outcome::Done)));
+    Ok(Json(json!({ "results": results })))
 }
 
 pub(super) async fn list(State(api): State<Api>, _: NoParameters) -> Result<Json<Value>, Error> {
@@ -69,7 +76,7 @@ pub(super) async fn unsubscribe(
     api.node.unsubscribe(&name).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Acknowledgement {
     seq: u64,

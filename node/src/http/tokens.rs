@@ -7,40 +7,35 @@ use axum::{
 
 use super::{
     request::header_lossy,
+    route::Route,
     settings::{Settings, bad_setting},
 };
 use crate::{Error, ErrorCode};
 
-/// All that a read-only token may ask for. A route that is not listed needs the full token, even for `GET`.
-const READING: &[(Method, &str)] = &[
-    (Method::GET, "/v1/documents/{id}"),
-    (Method::GET, "/v1/documents/{id}/trace"),
-    (Method::POST, "/v1/query"),
-    (Method::GET, "/v1/search"),
-    (Method::GET, "/v1/subscriptions"),
-    (Method::GET, "/v1/subscriptions/{name}"),
-    // Its handler refuses to make such a reader the consumer.
-    (Method::GET, "/v1/subscriptions/{name}/events"),
-    (Method::GET, "/v1/collections"),
-    (Method::GET, "/v1/members"),
-    (Method::GET, "/v1/resolve"),
-    (Method::GET, "/v1/status"),
-    (Method::GET, "/v1/health"),
-];
-
-/// Every request that reaches a handler has one among its extensions.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What a route needs, or a request has. Each request that reaches a handler has one among its extensions.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Access {
-    Full,
+    Anybody,
     ReadOnly,
+    Full,
 }
 
-impl Access {
-    pub(super) fn check(self, request: &Request) -> Result<(), Error> {
+/// What each route needs.
+pub(super) struct Rights(Vec<(Method, &'static str, Access)>);
+
+impl Rights {
+    pub(super) fn of(routes: &[Route]) -> Self {
+        Self(routes.iter().map(|route| (route.method.clone(), route.path, route.needs)).collect())
+    }
+
+    pub(super) fn check(&self, request: &Request, tokens: &Tokens) -> Result<Access, Error> {
         let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
-        let route = request.extensions().get().map(MatchedPath::as_str);
-        if self == Self::Full || READING.iter().any(|(verb, path)| verb == method && Some(*path) == route) {
-            return Ok(());
+        let path = request.extensions().get().map(MatchedPath::as_str);
+        let route = self.0.iter().find(|route| route.0 == method && Some(route.1) == path);
+        let needed = route.map_or(Access::Full, |route| route.2);
+        let access = if needed == Access::Anybody { needed } else { tokens.access(request.headers())? };
+        if access >= needed {
+            return Ok(access);
         }
         let complaint = format!("a read-only token may not {method} {}", request.uri().path());
         Err(Error::new(ErrorCode::NotPermitted, complaint))
@@ -68,7 +63,7 @@ impl Tokens {
         }))
     }
 
-    pub(super) fn access(&self, headers: &HeaderMap) -> Result<Access, Error> {
+    fn access(&self, headers: &HeaderMap) -> Result<Access, Error> {
         if self.0.is_empty() {
             return Ok(Access::Full);
         }

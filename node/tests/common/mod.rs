@@ -30,7 +30,7 @@ pub(crate) fn command_under(launcher: &[&str], folder: &Path, words: &[impl AsRe
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("NETX_")) {
         command.env_remove(name);
     }
-    command.current_dir(folder).args(&line[1..]).args(words);
+    command.env("NO_PROXY", "*").current_dir(folder).args(&line[1..]).args(words);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -6,12 +6,16 @@ mod collections;
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod handlers;
 mod http;
 mod library;
 mod offline;
+mod operations;
 mod privacy;
 mod search;
 mod secrets;
+mod sources;
 mod splitting;
+mod stub;
 mod support;
 mod tls;

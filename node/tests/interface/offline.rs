@@ -120,3 +120,19 @@ fn the_demo_delivers_its_samples_down_trees_of_two_levels() {
         assert!(edges.iter().any(|edge| edge[0] != "publisher"), "{report}");
     }
 }
+
+#[test]
+fn a_filters_file_may_be_a_query_list_in_utf_16_or_carry_notes() {
+    let event = |channel| format!("<Event><System><Channel>{channel}</Channel></System></Event>");
+    let notes = r#"{"xpath": "*[System]", "source": "a vendor", "comment": "all"}"#;
+    let folder = folder_with(&[("a.xml", &event("Security")), ("b.xml", &event("System")), ("notes", notes)]);
+    let list = "\u{feff}<QueryList>\r\n<Query><Select Path='Security'>*</Select></Query></QueryList>";
+    std::fs::write(
+        folder.path().join("list"),
+        Vec::from_iter(list.encode_utf16().flat_map(u16::to_le_bytes)),
+    )
+    .unwrap();
+    let matching =
+        |filters| run(command(folder.path(), &["match", "-f", filters, "a.xml", "b.xml"]), b"").stdout;
+    assert_eq!([matching("list"), matching("notes")], ["a.xml\n", "a.xml\nb.xml\n"]);
+}

@@ -7,9 +7,12 @@ mod collections;
 #[path = "../common/mod.rs"]
 mod common;
 mod crashes;
+mod formats;
+mod manual;
 mod membership;
 #[cfg(target_os = "linux")]
 mod namespace;
+mod operations;
 #[cfg(target_os = "linux")]
 mod outbound;
 #[cfg(target_os = "linux")]

@@ -9,7 +9,7 @@ use crate::support::Member;
 
 /// Unlike `eprintln!`, this is shown for a test that passes.
 pub(crate) fn remark(text: &str) {
-    writeln!(io::stderr(), "{text}").unwrap();
+    io::stderr().write_all(format!("{text}\n").as_bytes()).unwrap();
 }
 
 fn ip(words: &str) -> Result<(), String> {

@@ -5,9 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use netx::Filter;
-use netx_xpath::FilterSource;
+use netx_xpath::{FilterSource, Limits, query_list};
+use serde_json::Map;
 
 use crate::inputs;
+
+/// Fields in which people say what a filter is for, or where it is from.
+const NOTES: [&str; 2] = ["comment", "source"];
 
 /// How to read the XPaths that a command is given.
 #[derive(Args)]
@@ -40,7 +44,9 @@ impl Dialect {
             r#"a filter is no JSON array: give one a line, or {{"any": [...]}}"#
         );
         let mut source = if text.trim_start().starts_with('{') {
-            FilterSource::from_json(&serde_json::from_str(text).context("the filter is not valid JSON")?)?
+            let mut fields: Map<_, _> = serde_json::from_str(text).context("the filter is not valid JSON")?;
+            fields.retain(|name, _| !NOTES.contains(&name.as_str()));
+            FilterSource::from_json(&fields.into())?
         } else {
             FilterSource::from(text)
         };
@@ -62,6 +68,12 @@ impl Dialect {
         let name = inputs::shown(path);
         let bytes = inputs::read(path, usize::MAX).with_context(|| name.clone())?;
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+        if text.trim_start().starts_with('<') {
+            ensure!(!self.is_given(), "--ns and --strict do not apply to a QueryList");
+            let queries = query_list(&bytes, &Limits::default()).with_context(|| name.clone())?;
+            let take = |(line, source)| take(line, source).with_context(|| format!("{name}, line {line}"));
+            return queries.into_iter().try_for_each(take);
+        }
         let mut is_empty = true;
         for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
             if line.trim().is_empty() || line.trim_start().starts_with('#') {

@@ -35,6 +35,9 @@ pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome>
         row("", format!("{:.8}  {way}  {}", peer.id, label(&peer.label)))?;
     }
     row("subscriptions", status.subscriptions.to_string())?;
+    if status.aside > 0 {
+        row("", format!("{} set aside; see `netx subs`", counted(status.aside, "event")))?;
+    }
     row("backlog", format!("{} unconfirmed, {} held only here", status.backlog, status.held_only_here))?;
     let (stored, received, forwarded) =
         (status.documents_stored, status.documents_received, status.documents_forwarded);
@@ -70,6 +73,7 @@ fn describe(subscription: &SubscriptionStatus) -> Result<String> {
         format!("{} matched", subscription.matches),
         format!("{} unhandled", subscription.last_seq.saturating_sub(subscription.acknowledged)),
     ];
+    facts.extend((subscription.aside > 0).then(|| format!("{} SET ASIDE", subscription.aside)));
     facts.extend(subscription.last_delivery.map(|time| format!("last delivery {time:.0}")));
     facts.extend(subscription.from.iter().map(|publisher| format!("from {publisher:.8}")));
     facts.extend(subscription.distinct.then(|| "distinct".into()));
@@ -85,6 +89,10 @@ fn describe(subscription: &SubscriptionStatus) -> Result<String> {
 
     let mut lines =
         vec![format!("{}: {}", printable(&subscription.name), facts.join(", ")), printable(&filter).into()];
+    lines.extend(subscription.webhook.iter().map(|webhook| {
+        let failure = webhook.failure.as_ref().map(|cause| format!(", which fails: {}", printable(cause)));
+        format!("posts to {}{}", webhook.origin, failure.unwrap_or_default())
+    }));
     let heard = subscription.publishers.iter();
     lines.extend(heard.map(|heard| format!("publisher {:.8} last heard {:.0}", heard.id, heard.last_heard)));
     Ok(lines.join("\n  "))

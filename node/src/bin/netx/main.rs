@@ -1,10 +1,18 @@
 //! The `netx` command. `node` and `demo` run nodes with the library; most of the rest talk to one over HTTP.
 
+mod background;
+mod backup;
+mod batch;
 mod client;
 mod collection;
+mod config_file;
+mod consume;
 mod demo;
 mod explain;
+mod feed;
+mod files;
 mod filters;
+mod handlers;
 mod inputs;
 mod inspect;
 mod limits;
@@ -17,14 +25,21 @@ mod records;
 mod search;
 mod secrets;
 mod serve;
+mod settings;
+mod source;
 mod subscribe;
 mod trace;
 mod trust;
+mod watch;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::{Context, Result};
-use clap::{Args, Parser, Subcommand};
+use anyhow::{Context, Result, anyhow};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use directories::ProjectDirs;
 use netx::DocumentId;
 use tokio::runtime::Builder;
@@ -83,7 +98,19 @@ enum Command {
     /// Start a few nodes on loopback, and show documents being pushed and pulled between them
     Demo(demo::Options),
     /// Run a node
-    Node(Box<serve::Options>),
+    Node(Box<settings::Options>),
+    /// Stop the node, once it has handed over what only it holds
+    Stop,
+    /// Save all that a running node has, its secret keys included
+    Backup {
+        /// The file to write, or - for standard output
+        file: PathBuf,
+    },
+    /// Make a new data folder from a backup
+    Restore {
+        /// The backup, or - for standard input
+        file: PathBuf,
+    },
     /// Print a ticket with which another node can join
     Invite(members::InviteOptions),
     /// List the overlay's members, past and present
@@ -107,9 +134,9 @@ enum Command {
     /// Show the node's identity, peers, backlog and counters
     Status,
     /// Publish documents
-    Pub(publish::Options),
+    Pub(Box<publish::Options>),
     /// Subscribe, and print the documents that match
-    Sub(subscribe::Options),
+    Sub(Box<subscribe::Options>),
     /// List the node's subscriptions
     Subs,
     /// Remove a subscription, with its events
@@ -141,6 +168,16 @@ enum Command {
     Match(matching::Options),
     /// Say what a filter needs, and why a file does or does not match it
     Explain(explain::Options),
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages
+    Man {
+        /// The folder for them, such as /usr/local/share/man/man1
+        folder: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -156,7 +193,41 @@ fn main() -> ExitCode {
 
 fn parse() -> Result<Cli> {
     secrets::refuse_stray_tickets()?;
-    Ok(Cli::try_parse().unwrap_or_else(|error| secrets::unquoted(error).exit()))
+    let mut grammar = Cli::command();
+    let given = grammar
+        .try_get_matches_from_mut(env::args_os())
+        .unwrap_or_else(|error| secrets::unquoted(error).exit());
+    let cli = Cli::from_arg_matches(&given)?;
+    let (Command::Node(options), Some((node, given))) = (&cli.command, given.subcommand()) else {
+        return Ok(cli);
+    };
+    let usual = cli
+        .common
+        .folder()
+        .ok()
+        .map(|folder| folder.join(config_file::USUAL_NAME))
+        .filter(|file| file.exists());
+    let Some(file) = options.config.clone().or(usual) else { return Ok(cli) };
+    let read = || {
+        let more =
+            config_file::arguments(&file, grammar.find_subcommand(node).expect("it was just parsed"), given)?;
+        let parsed = Cli::try_parse_from(env::args_os().chain(more));
+        parsed.map_err(|error| {
+            anyhow!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+        })
+    };
+    read().with_context(|| format!("in {}", file.display()))
+}
+
+fn completions(shell: clap_complete::Shell, out: &mut Output) -> Result<Outcome> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "netx", &mut script);
+    out.bytes(&script).map(|()| Outcome::Done)
+}
+
+fn man_pages(folder: &Path) -> Result<Outcome> {
+    let written = fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+    written.map(|()| Outcome::Done).with_context(|| format!("cannot write to {}", folder.display()))
 }
 
 fn run(Cli { command, common }: Cli) -> Result<Outcome> {
@@ -172,6 +243,9 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
         match command {
             Command::Demo(options) => demo::run(options, out).await,
             Command::Node(options) => serve::run(*options, &common).await,
+            Command::Stop => background::stop(&common, &client()?).await,
+            Command::Backup { file } => backup::back_up(&file, &client()?, out).await,
+            Command::Restore { file } => backup::restore(&file, &common).await,
             Command::Invite(options) => members::invite(options, &client()?, out).await,
             Command::Members => members::list(&client()?, out).await,
             Command::Revoke(options) => members::revoke(options, &client()?, out).await,
@@ -180,8 +254,8 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Leave => members::leave(&client()?).await,
             Command::ExportKey(options) => members::export_key(options, &common, &client()?).await,
             Command::Status => inspect::status(&client()?, out).await,
-            Command::Pub(options) => publish::run(options, &client()?, out).await,
-            Command::Sub(options) => subscribe::run(options, &client()?, out).await,
+            Command::Pub(options) => publish::run(*options, &common, out).await,
+            Command::Sub(options) => subscribe::run(*options, &client()?, out).await,
             Command::Subs => inspect::subscriptions(&client()?, out).await,
             Command::Unsub { name } => subscribe::remove(&name, &client()?).await,
             Command::Query(options) => pull::query(options, &client()?, out).await,
@@ -192,6 +266,8 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Rm { id } => publish::withdraw(id, &client()?).await,
             Command::Match(options) => matching::run(options, out),
             Command::Explain(options) => explain::run(options, out),
+            Command::Completions { shell } => completions(shell, out),
+            Command::Man { folder } => man_pages(&folder),
         }
     });
     // A thread may still be waiting on standard input.

@@ -23,7 +23,7 @@ pub(crate) struct Options {
     /// The XPath, unless -f is given; then files, folders (every *.xml below) or - for standard input
     #[arg(value_name = "XPATH|PATH", required = true)]
     words: Vec<OsString>,
-    /// A file with one filter a line, bare or JSON
+    /// A Windows QueryList, or a file with one filter a line, bare or JSON
     #[arg(short, long)]
     filters: Option<PathBuf>,
     #[command(flatten)]

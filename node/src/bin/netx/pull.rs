@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    io::Write,
     num::NonZeroUsize,
     path::{Path, PathBuf},
 };
@@ -15,6 +14,7 @@ use reqwest::{Method, RequestBuilder};
 
 use crate::{
     client::{Client, prefixed},
+    files::save,
     filters::{Dialect, pair},
     output::{Outcome, Output, printable, say},
     search::show_plan,
@@ -98,23 +98,16 @@ pub(crate) async fn page_through(
 }
 
 async fn save_all(hits: &[Hit], folder: &Path, client: &Client) -> Outcome {
-    let saving = stream::iter(hits).map(async |hit| match save(hit.id, folder, client).await {
-        Ok(()) => Outcome::Done,
-        Err(error) => {
-            say!("netx: cannot save {}: {error:#}", hit.id);
-            Outcome::of_error(&error)
+    let saving = stream::iter(hits).map(async |hit| {
+        match client.document(hit.id).await.and_then(|bytes| save(folder, &bytes)) {
+            Ok(_) => Outcome::Done,
+            Err(error) => {
+                say!("netx: cannot save {}: {error:#}", hit.id);
+                Outcome::of_error(&error)
+            }
         }
     });
     saving.buffer_unordered(FETCHES_AT_ONCE).fold(Outcome::Done, async |worst, one| worst.max(one)).await
-}
-
-/// The name is the id, because a publisher's own name for a file could lead anywhere.
-async fn save(id: DocumentId, folder: &Path, client: &Client) -> Result<()> {
-    let bytes = client.document(id).await?;
-    let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    file.write_all(&bytes)?;
-    file.persist(folder.join(format!("{id}.xml")))?;
-    Ok(())
 }
 
 pub(crate) async fn get(id: DocumentId, client: &Client, out: &mut Output) -> Result<Outcome> {

@@ -41,8 +41,13 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub(crate) fn complain(&self, cause: impl Into<anyhow::Error>) -> Outcome {
-        let within = |cause: anyhow::Error, line| cause.context(format!("in the record at line {line}"));
-        inputs::complain(&self.path, self.line.into_iter().fold(cause.into(), within))
+        inputs::complain(&self.path, self.place(cause.into()))
+    }
+
+    pub(crate) fn place(&self, cause: anyhow::Error) -> anyhow::Error {
+        self.line
+            .into_iter()
+            .fold(cause, |cause, line| cause.context(format!("in the record at line {line}")))
     }
 }
 
@@ -57,13 +62,22 @@ pub(crate) struct Reader {
 }
 
 impl SplitOptions {
+    /// These elements, unless the user has named some.
+    pub(crate) fn or(self, elements: [&str; 2]) -> Self {
+        if self.split.is_empty() { Self { split: elements.map(Into::into).into(), ..self } } else { self }
+    }
+
+    pub(crate) fn split(&self, bytes_max: usize) -> Result<Split> {
+        let declare = |split: Split, path: &PathBuf| {
+            let declared = inputs::read(path, bytes_max).and_then(|dtd| Ok(split.dtd(&dtd)?));
+            declared.with_context(|| inputs::shown(path))
+        };
+        self.dtd.iter().try_fold(Split::new(&self.split).document_bytes_max(bytes_max), declare)
+    }
+
     pub(crate) fn reader(&self, bytes_max: usize) -> Result<Reader> {
-        let mut split = Split::new(&self.split).document_bytes_max(bytes_max);
-        for path in &self.dtd {
-            let declare = || anyhow::Ok(split.dtd(&inputs::read(path, bytes_max)?)?);
-            split = declare().with_context(|| inputs::shown(path))?;
-        }
-        Ok(Reader { split: (!self.split.is_empty()).then(|| (split, self.split.join(" or "))), bytes_max })
+        let split = (self.split(bytes_max)?, self.split.join(" or "));
+        Ok(Reader { split: Some(split).filter(|_| !self.split.is_empty()), bytes_max })
     }
 }
 

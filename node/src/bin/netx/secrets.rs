@@ -14,7 +14,7 @@ const FILE_BYTES_MAX: u64 = 1 << 20;
 /// Longer than a hash, so that a file's name is not taken for a ticket.
 const TICKET_CHARACTERS_MIN: usize = 65;
 /// Parts of the names of the options that take a secret, which most misspellings keep.
-const SECRET_OPTIONS: [&str; 4] = ["tok", "join", "ticket", "tls"];
+const SECRET_OPTIONS: [&str; 6] = ["tok", "secret", "webhook", "join", "ticket", "tls"];
 
 /// A file's text, or for `-` standard input's. No error quotes the path, which by mistake may be the secret.
 pub(crate) fn read(path: &Path) -> io::Result<String> {

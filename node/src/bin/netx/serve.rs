@@ -1,171 +1,36 @@
 //! `netx node`: runs a node and its HTTP API until it is told to stop.
 
-use std::{
-    ffi::OsString,
-    io::{self, IsTerminal},
-    net::SocketAddr,
-    path::PathBuf,
-};
+use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, builder::BoolishValueParser};
-use netx::{Config, Node, Server, ServerConfig};
-use netx_xpath::Limits;
+use netx::{Node, Server};
 use tracing::info;
 use tracing_subscriber::EnvFilter;
 
-use crate::{
-    Common,
-    filters::pair,
-    limits::{LimitOptions, QuotaOptions},
-    output::Outcome,
-    secrets,
-};
+use crate::{Common, background, output::Outcome, settings::Options};
 
-#[derive(Args)]
-pub(crate) struct Options {
-    /// The UDP address for other nodes [default: as last time; at first, a free port on loopback]
-    #[arg(long, value_name = "IP:PORT", env = "NETX_LISTEN")]
-    listen: Option<SocketAddr>,
-    /// The address that other nodes should dial, if it is not the one listened on
-    #[arg(long, value_name = "HOST:PORT", env = "NETX_ADVERTISE")]
-    advertise: Option<String>,
-    /// A name for people
-    #[arg(long, value_name = "TEXT", env = "NETX_LABEL")]
-    label: Option<String>,
-    /// For a node that others cannot dial, as behind NAT: they reach it through relays, and it holds no shards
-    /// [default: as last time]
-    #[arg(long, value_name = "BOOL", env = "NETX_OUTBOUND_ONLY", value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    outbound_only: Option<bool>,
-    /// Join the overlay that this ticket from `netx invite` is for
-    // Text, because clap would quote a mistyped secret in its message.
-    #[arg(long, value_name = "TICKET", env = "NETX_JOIN", hide_env_values = true)]
-    join: Option<String>,
-    /// Take the ticket from this file, or from standard input for -
-    #[arg(
-        long,
-        value_name = "FILE",
-        env = "NETX_JOIN_FILE",
-        hide_env_values = true,
-        conflicts_with = "join"
-    )]
-    join_file: Option<PathBuf>,
-    /// Index the parts of others' collections, and hold them for searching
-    #[arg(long, env = "NETX_WORKER", value_parser = BoolishValueParser::new())]
-    worker: bool,
-    /// As a worker, take only the parts that have this label (repeatable)
-    #[arg(long, value_name = "K=V", env = "NETX_WORKER_WHERE", value_parser = pair, requires = "worker")]
-    worker_where: Vec<(String, String)>,
-    /// How long events, idempotency keys and an absent node's subscriptions are kept
-    #[arg(long, value_name = "TIME", env = "NETX_RETENTION")]
-    #[arg(default_value_t = Config::default().retention.into())]
-    retention: humantime::Duration,
-    /// The lifetime of documents published without --ttl [default: until withdrawn]
-    #[arg(long, value_name = "TIME", env = "NETX_DEFAULT_TTL")]
-    default_ttl: Option<humantime::Duration>,
-    /// The most nodes that this one sends a document to
-    #[arg(long, value_name = "N", env = "NETX_FANOUT", default_value_t = Config::default().fanout)]
-    fanout: u16,
-    /// The bytes a second that this node may send [default: no limit]
-    #[arg(long, value_name = "BYTES", env = "NETX_UPLOAD_LIMIT")]
-    upload_limit: Option<u64>,
-    /// Past this many peers, idle connections are closed
-    #[arg(long, value_name = "N", env = "NETX_CONNECTIONS_MAX")]
-    #[arg(default_value_t = Config::default().connections_max)]
-    connections_max: usize,
-    /// The disk space to leave free; publishing is refused rather than use it
-    #[arg(long, value_name = "BYTES", env = "NETX_DISK_RESERVE_BYTES")]
-    #[arg(default_value_t = Config::default().disk_reserve_bytes)]
-    disk_reserve_bytes: u64,
-    #[command(flatten)]
-    http: HttpOptions,
-    #[command(flatten)]
-    quotas: QuotaOptions,
-    #[command(flatten)]
-    limits: LimitOptions,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "HTTP (remembered until given again; an empty value clears)")]
-struct HttpOptions {
-    /// The address of the HTTP API; any but loopback needs --token [default: 127.0.0.1:4471]
-    #[arg(long, value_name = "IP:PORT", env = "NETX_HTTP")]
-    http: Option<SocketAddr>,
-    /// A further token that may query, search, get and watch, and change nothing (repeatable)
-    #[arg(long, value_name = "TOKEN", env = "NETX_READ_TOKEN", hide_env_values = true)]
-    read_token: Option<Vec<String>>,
-    /// Let the pages of this site, such as https://app.example, use the API (repeatable)
-    #[arg(long, value_name = "ORIGIN", env = "NETX_ALLOW_ORIGIN", value_delimiter = ',')]
-    allow_origin: Option<Vec<String>>,
-    /// Answer to this host name, besides localhost and those in the certificate (repeatable)
-    #[arg(long, value_name = "NAME", env = "NETX_ALLOW_HOST", value_delimiter = ',')]
-    allow_host: Option<Vec<String>>,
-    /// Offer TLS with the certificate chain in this PEM file
-    // Not a PathBuf, which clap does not let be empty.
-    #[arg(long, value_name = "FILE", env = "NETX_TLS_CERT", hide_env_values = true)]
-    tls_cert: Option<OsString>,
-    /// The PEM file with that certificate's private key
-    #[arg(long, value_name = "FILE", env = "NETX_TLS_KEY", hide_env_values = true)]
-    tls_key: Option<OsString>,
-    /// How many connections are served at once, in this run
-    #[arg(long, value_name = "N", env = "NETX_HTTP_CONNECTIONS_MAX")]
-    #[arg(default_value_t = ServerConfig::default().connections_max)]
-    http_connections_max: usize,
-}
-
-impl HttpOptions {
-    fn config(&self, common: &Common) -> ServerConfig {
-        let mut config = ServerConfig::default();
-        config.address = self.http;
-        config.token = common.token.clone();
-        config.read_tokens = self.read_token.clone();
-        config.allow_origins = self.allow_origin.clone();
-        config.allow_hosts = self.allow_host.clone();
-        config.tls_cert = self.tls_cert.clone().map(Into::into);
-        config.tls_key = self.tls_key.clone().map(Into::into);
-        config.connections_max = self.http_connections_max;
-        config
+fn start_log(options: &Options) -> Result<()> {
+    let filter = EnvFilter::try_new(&options.log).context("in --log")?;
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .log_internal_errors(false)
+        .with_writer(background::log);
+    match &options.log_format[..] {
+        "json" => log.json().flatten_event(true).init(),
+        _ => log.with_target(false).with_ansi(io::stderr().is_terminal()).init(),
     }
-}
-
-impl Options {
-    fn config(self) -> Result<Config> {
-        let mut config = Config::default();
-        config.listen = self.listen;
-        config.advertise = self.advertise;
-        config.label = self.label;
-        config.outbound_only = self.outbound_only;
-        let filed = self.join_file.as_deref().map(secrets::read).transpose();
-        let ticket = filed.context("cannot read the --join-file")?.or(self.join);
-        config.join = ticket.as_deref().map(str::parse).transpose()?;
-        config.worker = self.worker.then_some(self.worker_where);
-        config.retention = self.retention.into();
-        config.default_ttl = self.default_ttl.map(Into::into);
-        config.fanout = self.fanout;
-        config.upload_limit = self.upload_limit;
-        config.connections_max = self.connections_max;
-        self.quotas.apply(&mut config);
-        config.disk_reserve_bytes = self.disk_reserve_bytes;
-        Limits {
-            document_bytes_max: config.document_bytes_max,
-            depth_max: config.depth_max,
-            xpath_bytes_max: config.xpath_bytes_max,
-            xpath_depth_max: config.xpath_depth_max,
-            work_max: config.work_max,
-        } = self.limits.limits();
-        Ok(config)
-    }
+    Ok(())
 }
 
 pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
     ensure!(common.url.is_none(), "--url is for reaching a node; --http says where this one listens");
-    let filter = EnvFilter::try_from_env("NETX_LOG").unwrap_or_else(|_| "netx=info".into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    log.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+    if options.detach && !background::is_detached() {
+        return background::start().await;
+    }
+    start_log(&options)?;
 
     // Before signals are caught, since it may wait for standard input.
-    let (http, config) = (options.http.config(common), options.config()?);
+    let (config, http) = options.configs(common)?;
     let (folder, mut signals) = (common.folder()?, StopSignals::listen()?);
     let node = tokio::select! {
         node = Node::open(&folder, config) => node?,
@@ -183,6 +48,7 @@ pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
     let way =
         if status.outbound_only { "through relays".into() } else { format!("at {} (UDP)", status.listen) };
     info!("peers reach it {way}, and clients at {}", server.url());
+    background::announce_ready(&folder)?;
 
     tokio::select! {
         () = signals.next() => info!("handing over what only this node holds; a second signal stops it at once"),

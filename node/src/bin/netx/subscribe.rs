@@ -1,31 +1,21 @@
 //! `netx sub` and `netx unsub`.
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
-use futures::{StreamExt, TryStreamExt};
-use netx::{ErrorCode, Event, GapReason, Subscription, SubscriptionStatus};
+use netx::{ErrorCode, Subscription, SubscriptionStatus};
 use netx_xpath::{Filter, FilterSource, Limits};
 use reqwest::{Method, Response};
-use serde::Deserialize;
-use serde_json::json;
-use tokio::time::timeout;
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    io::StreamReader,
-};
+use serde_json::{Value, json};
 
 use crate::{
     client::Client,
+    consume::Consumer,
     filters::{self, Dialect},
-    output::{Outcome, Output, code_of, say},
+    handlers::{Handler, HandlerOptions},
+    output::{Outcome, Output, code_of, counted, say},
 };
-
-/// The node sends a keepalive every 10 seconds.
-const SILENCE_MAX: Duration = Duration::from_secs(45);
-/// Events that have already arrived are printed together, and take one acknowledgement.
-const ROUND_EVENTS_MAX: usize = 256;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("filter").args(["xpath", "filters", "words"]).multiple(true)))]
@@ -33,7 +23,7 @@ pub(crate) struct Options {
     /// The filter. Leave it out to resume the subscription that --name names
     #[arg(required_unless_present_any = ["filters", "words", "name"], conflicts_with = "filters")]
     xpath: Option<String>,
-    /// A file with one filter a line, bare or JSON, of which any may match
+    /// A Windows QueryList, or a file with one filter a line, bare or JSON, of which any may match
     #[arg(short, long)]
     filters: Option<PathBuf>,
     /// A keyword query, as for `netx search`. With a filter, documents must meet both
@@ -66,8 +56,13 @@ pub(crate) struct Options {
     /// Serve the matches to get and query, so that they outlive their publisher
     #[arg(long, requires = "filter")]
     keep: bool,
+    /// Handle the events that were set aside, and then end
+    #[arg(long, requires = "name", conflicts_with_all = ["filter", "detach"])]
+    aside: bool,
     #[command(flatten)]
     dialect: Dialect,
+    #[command(flatten)]
+    handlers: HandlerOptions,
 }
 
 /// The node judges names, but these three would vanish from a URL on the way.
@@ -100,7 +95,9 @@ impl Options {
                 })?;
                 FilterSource { any }
             }
-            _ if self.dialect.is_given() => bail!("--ns and --strict need a filter to apply to"),
+            _ if self.dialect.is_given() && self.handlers.select.is_empty() => {
+                bail!("--ns and --strict need a filter to apply to")
+            }
             _ if self.words.is_some() => FilterSource::from(""),
             _ => return Ok(None),
         };
@@ -117,12 +114,14 @@ impl Options {
     }
 
     /// Subscribes, says so, and returns the stream of events unless they are to be left.
-    async fn open(&self, client: &Client) -> Result<Option<Response>> {
+    async fn open(&self, client: &Client, out: &mut Output) -> Result<Option<Response>> {
         let (subscription, from) = (self.subscription()?, client.resolve(&self.from).await?);
         let subscription = subscription.map(|it| from.into_iter().fold(it, Subscription::only_from));
+        let form = [("exact", self.handlers.save.is_some())];
         let Some(name) = &self.name else {
-            let events =
-                client.send(client.request(Method::POST, &["subscriptions"]).json(&subscription)).await?;
+            let events = client
+                .send(client.request(Method::POST, &["subscriptions"]).query(&form).json(&subscription))
+                .await?;
             say!("netx: the subscription is in force");
             return Ok(Some(events));
         };
@@ -136,8 +135,20 @@ impl Options {
                 Some(ErrorCode::SubscriptionDiffers) => anyhow!("{error}: add --replace to change it"),
                 _ => error,
             })?;
-        let events = client.request(Method::GET, &["subscriptions", name, "events"]);
-        let events = if self.detach { None } else { Some(client.send(events).await?) };
+        let events = client
+            .request(Method::GET, &["subscriptions", name, if self.aside { "aside" } else { "events" }]);
+        let events = match &self.handlers.webhook {
+            Some(url) => self.set_webhook((name, url), client, out).await.map(|()| None)?,
+            None if self.detach => None,
+            None if self.aside => return client.send(events.query(&form)).await.map(Some),
+            None if status.webhook.is_some() => {
+                bail!("its events go to a webhook: end that with --webhook ''")
+            }
+            None => Some(client.send(events.query(&form)).await?),
+        };
+        if status.aside > 0 && events.is_some() {
+            say!("netx: it has {} set aside; see --aside", counted(status.aside, "event"));
+        }
         if status.in_force || subscription.is_some() {
             say!("netx: the subscription {name:?} is in force");
         }
@@ -146,113 +157,39 @@ impl Options {
         }
         Ok(events)
     }
+
+    async fn set_webhook(&self, (name, url): (&str, &str), client: &Client, out: &mut Output) -> Result<()> {
+        let route = ["subscriptions", name, "webhook"];
+        if url.is_empty() {
+            return client.send(client.request(Method::DELETE, &route)).await.map(drop);
+        }
+        let webhook =
+            json!({ "url": url, "secret": self.handlers.webhook_secret, "attempts": self.handlers.attempts });
+        let reply: Value = client.call(client.request(Method::PUT, &route).json(&webhook)).await?;
+        // One that the user gave stays out of logs.
+        match self.handlers.webhook_secret {
+            Some(_) => Ok(()),
+            None => out.either(&reply, reply["secret"].as_str().unwrap_or_default()),
+        }
+    }
 }
 
 pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let limit = options.timeout.unwrap_or(Duration::MAX);
+    let (handler, limit) =
+        (Handler::new(&options.handlers, &options.dialect)?, options.timeout.unwrap_or(Duration::MAX));
     let mut time_is_up = std::pin::pin!(tokio::time::sleep(limit));
     let timed_out = || {
         say!("netx: timed out after {}", humantime::format_duration(limit));
-        Ok(Outcome::Incomplete)
+        Outcome::Incomplete
     };
     let events = tokio::select! {
-        events = options.open(client) => events?,
-        () = &mut time_is_up => return timed_out(),
+        events = options.open(client, out) => events?,
+        () = &mut time_is_up => return Ok(timed_out()),
     };
     let Some(events) = events else { return Ok(Outcome::Done) };
-    let events = StreamReader::new(events.bytes_stream().map_err(io::Error::other));
-    let mut rounds = FramedRead::new(events, LinesCodec::new()).ready_chunks(ROUND_EVENTS_MAX);
-
-    let mut printer = Printer { out, wanted: options.count.unwrap_or(u64::MAX), handled: None };
-    while printer.wanted > 0 {
-        // The time limit applies between rounds, so that nothing is printed and left unacknowledged.
-        let round = tokio::select! {
-            biased;
-            () = &mut time_is_up => return timed_out(),
-            round = timeout(SILENCE_MAX, rounds.next()) => round,
-        };
-        let lines = round.ok().context("the node has gone silent")?.context("the node ended the stream")?;
-        let printed = lines
-            .into_iter()
-            .try_for_each(|line| printer.print(&line.ok().context("the connection to the node broke")?));
-        let acknowledged = match (&options.name, printer.handled.take()) {
-            (Some(name), Some(seq)) => acknowledge(name, seq, client).await,
-            _ => Ok(()),
-        };
-        printed.and(acknowledged)?;
-    }
-    Ok(Outcome::Done)
-}
-
-async fn acknowledge(name: &str, seq: u64, client: &Client) -> Result<()> {
-    let request = client.request(Method::POST, &["subscriptions", name, "ack"]).json(&json!({ "seq": seq }));
-    client.send(request).await.context("cannot acknowledge, so the last events will come again").map(drop)
-}
-
-struct Printer<'a> {
-    out: &'a mut Output,
-    /// How many more documents to print.
-    wanted: u64,
-    /// The last event that has left this process and is not yet acknowledged.
-    handled: Option<u64>,
-}
-
-/// What any line of the stream may have, whatever its type.
-#[derive(Deserialize)]
-struct Envelope {
-    r#type: String,
-    seq: Option<u64>,
-    error: Option<netx::Error>,
-}
-
-impl Printer<'_> {
-    fn print(&mut self, line: &str) -> Result<()> {
-        if self.wanted == 0 {
-            return Ok(());
-        }
-        let envelope: Envelope =
-            serde_json::from_str(line).context("the node sent something that is no event")?;
-        if let Some(error) = envelope.error {
-            bail!(error);
-        }
-        let Some(seq) = envelope.seq else { return Ok(()) };
-        let is_document = envelope.r#type == "document";
-        if self.out.json {
-            self.out.line(line)?;
-        } else {
-            match serde_json::from_str(line) {
-                Ok(Event::Document(document)) => self.out.line(document.xml.trim())?,
-                Err(cause) if is_document => bail!("cannot read event {seq}: {cause}"),
-                notice => say!("netx: {}", notice.ok().and_then(in_words).as_deref().unwrap_or(line)),
-            }
-        }
-        self.out.flush()?;
-        self.handled = Some(seq);
-        self.wanted -= u64::from(is_document);
-        Ok(())
-    }
-}
-
-fn in_words(notice: Event) -> Option<String> {
-    Some(match notice {
-        Event::Withdrawn { id, publisher, .. } => format!("node {publisher:.8} withdrew {id}"),
-        Event::Overrun { id, .. } => {
-            format!("the filter ran out of work on {id}, which may or may not match")
-        }
-        Event::Gap { publisher, reason, .. } => {
-            let cause = match reason {
-                GapReason::Retention => "the retention period ended before they were collected",
-                GapReason::MailboxFull => {
-                    "the mailbox was full; they still come if the publisher is reached in time"
-                }
-                GapReason::Absence => "this node was away for longer than the retention period",
-                _ => return None,
-            };
-            let whose = publisher.map(|publisher| format!(" from node {publisher:.8}")).unwrap_or_default();
-            format!("documents{whose} may be missing: {cause}")
-        }
-        _ => return None,
-    })
+    let (name, wanted) = (options.name.as_deref(), options.count.unwrap_or(u64::MAX));
+    let consumer = Consumer { client, handler, name, reads_aside: options.aside, wanted };
+    Ok(consumer.run(events, time_is_up, out).await?.unwrap_or_else(timed_out))
 }
 
 pub(crate) async fn remove(name: &str, client: &Client) -> Result<Outcome> {

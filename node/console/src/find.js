@@ -1,0 +1,52 @@
+// Queries and searches.
+
+import { call, documentText, filterOf } from "./api.js";
+import { attempt, byId, disclosure, element, onSubmit } from "./dom.js";
+import { nameOf } from "./overlay.js";
+
+/**
+ * @typedef {{ id: string, publishers: string[], source: string | null, collection?: string, snippet?: string }} Hit
+ * @typedef {{ hits: Hit[], complete: boolean, next?: string }} Page
+ * @typedef {{ by: string, text: string, after?: string, complete: boolean }} Question
+ */
+
+/** @type {Question | undefined} */
+let current;
+
+/**
+ * @param {Hit} hit
+ * @returns {Node}
+ */
+function drawHit({ id, publishers, source, collection, snippet }) {
+  const from = element("span", "quiet", collection ?? publishers.map(nameOf).join(", "));
+  const name = disclosure([source ?? id.slice(0, 8)], () => documentText(id));
+  return element("li", "", name, from, element("span", "row quiet", snippet ?? ""));
+}
+
+/**
+ * @param {Question} question
+ * @returns {Promise<void>}
+ */
+async function showPage(question) {
+  const query = { limit: "20", ...(question.after ? { after: question.after } : {}) };
+  byId("more").hidden = true;
+  /** @type {Page} */
+  const page = await (question.by === "words"
+    ? call("GET", ["search"], { query: { ...query, q: question.text } })
+    : call("POST", ["query"], { query, body: JSON.stringify(filterOf(question.text)) }));
+  if (question !== current) return;
+  [question.after, question.complete] = [page.next, question.complete && page.complete];
+  byId("hits").append(...page.hits.map(drawHit));
+  const doubt = question.complete ? "" : ". A part of the overlay did not answer, so some may be missing.";
+  byId("found").textContent =
+    `${byId("hits").childElementCount}${page.next ? " and more" : ""} found${doubt}`;
+  byId("more").hidden = !page.next;
+}
+
+onSubmit("find", (field) => {
+  const question = { by: field("by"), text: field("text"), complete: true };
+  current = question;
+  for (const id of ["hits", "found"]) byId(id).replaceChildren();
+  attempt("find-error", () => showPage(question));
+});
+byId("more").addEventListener("click", () => attempt("find-error", async () => current && showPage(current)));

@@ -1,0 +1,79 @@
+//! `netx node --detach` and `netx stop`.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, Write},
+    path::Path,
+    process::Stdio,
+    sync::OnceLock,
+};
+
+use anyhow::{Context, Result};
+use reqwest::Method;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Command,
+};
+
+use crate::{
+    Common,
+    client::Client,
+    output::{Outcome, say},
+};
+
+const DETACHED: &str = "NETX_DETACHED";
+/// The line on standard error after which a detached node writes no more there.
+const READY: &str = "ready";
+
+static LOG: OnceLock<File> = OnceLock::new();
+
+pub(crate) fn is_detached() -> bool {
+    env::var_os(DETACHED).is_some()
+}
+
+pub(crate) fn log() -> Box<dyn Write> {
+    LOG.get().map_or_else(|| Box::new(io::stderr()) as Box<dyn Write>, |file| Box::new(file))
+}
+
+/// Runs this command again in the background, and shows its log until it is ready or has failed.
+pub(crate) async fn start() -> Result<Outcome> {
+    let mut command = Command::new(env::current_exe()?);
+    command.args(env::args_os().skip(1)).env(DETACHED, "1").stdout(Stdio::null()).stderr(Stdio::piped());
+    // Its own group gets no Ctrl-C or hang-up from the terminal. That also bars it from reading there.
+    #[cfg(unix)]
+    command.process_group(0);
+    if io::IsTerminal::is_terminal(&io::stdin()) {
+        command.stdin(Stdio::null());
+    }
+    let mut node = command.spawn().context("cannot start the node")?;
+    let mut lines = BufReader::new(node.stderr.take().expect("it was asked for")).lines();
+    while let Some(line) = lines.next_line().await? {
+        if line == READY {
+            return Ok(Outcome::Done);
+        }
+        say!("{line}");
+    }
+    Ok(Outcome::Failed)
+}
+
+pub(crate) fn announce_ready(folder: &Path) -> Result<()> {
+    if is_detached() {
+        let path = folder.join("log");
+        let file = File::options().create(true).append(true).open(&path);
+        LOG.set(file.with_context(|| format!("cannot write {}", path.display()))?).ok();
+        say!("{READY}");
+    }
+    Ok(())
+}
+
+/// With a data folder, it ends only when another node could start there.
+pub(crate) async fn stop(common: &Common, client: &Client) -> Result<Outcome> {
+    client.send(client.request(Method::POST, &["stop"])).await?;
+    if common.url.is_none() {
+        File::open(common.folder()?.join("lock"))
+            .and_then(|lock| lock.lock())
+            .context("cannot wait for the node")?;
+    }
+    Ok(Outcome::Done)
+}

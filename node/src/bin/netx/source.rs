@@ -1,0 +1,73 @@
+//! Publishing from a source for as long as the command runs, through failures of the source and of the node.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use netx::ErrorCode;
+use tokio::time::sleep;
+
+use crate::{
+    Common,
+    client::Client,
+    output::{Outcome, Output, code_of, say},
+    publish::even_if_unread,
+    serve::StopSignals,
+};
+
+pub(crate) trait Source {
+    /// Publishes what is new. After an error, the next round tries that again.
+    async fn round(&mut self, client: &Client, out: &mut Output) -> Result<Outcome>;
+
+    fn pause(&self) -> Duration;
+
+    /// Whether something has been seen that a later round will take.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+}
+
+/// Whether the node refused a document for a reason that may pass.
+pub(crate) fn is_passing(error: &anyhow::Error) -> bool {
+    // A quota and a document's size share a code.
+    code_of(error).is_some_and(|code| match code {
+        ErrorCode::LimitExceeded => error.to_string().contains("quota"),
+        code => !matches!(code, ErrorCode::BadDocument | ErrorCode::BadRequest),
+    })
+}
+
+pub(crate) async fn poll(
+    mut source: impl Source,
+    once: bool,
+    common: &Common,
+    out: &mut Output,
+) -> Result<Outcome> {
+    let (mut signals, mut client) = (StopSignals::listen()?, Client::find(common)?);
+    let polling = async {
+        let (mut outcome, mut last_complaint) = (Outcome::Done, None);
+        loop {
+            let round = source.round(&client, out).await;
+            even_if_unread(out.flush())?;
+            match round {
+                Ok(one) => (outcome, last_complaint) = (outcome.max(one), None),
+                Err(error) if once => return Err(error),
+                Err(error) => {
+                    let complaint = format!("{error:#}");
+                    if last_complaint.replace(complaint.clone()) != Some(complaint.clone()) {
+                        say!("netx: {complaint}; this is tried again");
+                    }
+                    // The node may be back on another port.
+                    client = Client::find(common).unwrap_or(client);
+                }
+            }
+            if once && !source.is_waiting() {
+                return Ok(outcome);
+            }
+            sleep(source.pause()).await;
+        }
+    };
+    // Idempotency keys make it safe to stop anywhere.
+    tokio::select! {
+        outcome = polling => outcome,
+        () = signals.next() => Ok(Outcome::Done),
+    }
+}

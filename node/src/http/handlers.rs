@@ -1,0 +1,84 @@
+//! The routes for webhooks, and for events that are set aside.
+
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use futures::stream;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Api,
+    events::{Form, Shown},
+    request::{JsonBody, NoParameters, Parameters, Segment},
+};
+use crate::{Error, SetAside, Webhook};
+
+pub(super) async fn read_aside(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    Parameters(Form { exact }): Parameters<Form>,
+) -> Result<impl IntoResponse, Error> {
+    api.node.subscription(&name)?;
+    let mut seq = 0;
+    let lines = std::iter::from_fn(move || {
+        let line = api.node.aside_after(&name, seq).transpose()?.map(|SetAside { event, failure }| {
+            seq = event.seq();
+            let shown = Shown { failure: Some(&failure), ..Shown::of(&event, exact) };
+            serde_json::to_string(&shown).expect("an event's keys are all text") + "\n"
+        });
+        Some(line)
+    });
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(stream::iter(lines))))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reason {
+    /// How its handler failed.
+    failure: String,
+}
+
+pub(super) async fn set_aside(
+    State(api): State<Api>,
+    Segment((name, seq)): Segment<(String, u64)>,
+    _: NoParameters,
+    JsonBody(reason): JsonBody<Reason>,
+) -> Result<StatusCode, Error> {
+    api.node.set_aside(&name, seq, &reason.failure).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn clear_aside(
+    State(api): State<Api>,
+    Segment((name, seq)): Segment<(String, u64)>,
+    _: NoParameters,
+) -> Result<StatusCode, Error> {
+    api.node.clear_aside(&name, seq).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Secret {
+    /// What the node signs with.
+    secret: String,
+}
+
+pub(super) async fn set_webhook(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    _: NoParameters,
+    JsonBody(webhook): JsonBody<Webhook>,
+) -> Result<Json<Secret>, Error> {
+    api.node.set_webhook(&name, webhook).await.map(|secret| Json(Secret { secret }))
+}
+
+pub(super) async fn remove_webhook(
+    State(api): State<Api>,
+    Segment(name): Segment<String>,
+    _: NoParameters,
+) -> Result<StatusCode, Error> {
+    api.node.remove_webhook(&name).await.map(|()| StatusCode::NO_CONTENT)
+}

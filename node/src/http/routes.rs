@@ -1,0 +1,224 @@
+//! Every route.
+
+use super::{
+    batch, collections, console, documents, events, handlers, members, openapi, operations,
+    route::{Content::Raw, Parameter, Route, json, lines, list},
+    search, subscriptions,
+    tokens::Access::{Anybody, ReadOnly},
+};
+use crate::{
+    Collection, Event, Explanation, Filter, Invitation, Invite, Member, Page, Receipt, Revocation, Revoked,
+    Status, Subscription, SubscriptionStatus, Trace, Webhook,
+};
+
+const XML: &str = "application/xml";
+const BYTES: &str = "application/octet-stream";
+
+const META: Parameter = ("meta", "object", "Labels, each as `meta.KEY=VALUE`.");
+const WHERE: Parameter = ("where", "object", "Labels that must all be there, each as `where.KEY=VALUE`.");
+const SOURCE: Parameter = ("source", "string", "The name of the file that it came from.");
+const EXACT: Parameter = ("exact", "boolean", "Adds each document's exact bytes, as `base64`.");
+const PUBLISHING: &[Parameter] = &[
+    META,
+    SOURCE,
+    ("ttl", "string", "Its lifetime, such as `2h`."),
+    ("replaces", "array", "The ids of earlier documents of this node that it corrects."),
+    ("to", "array", "The ids of the only nodes that may read it."),
+    ("tree", "string", "`star`, `low-delay` or `pipeline`."),
+    ("Idempotency-Key", "string", "The same bytes under the same key are published once."),
+];
+const SPLITTING: &[Parameter] = &[
+    (
+        "split",
+        "string",
+        "The body is one feed or dump, and these elements, with commas between, are its records.",
+    ),
+    ("dtd_bytes", "integer", "The body begins with a DTD of this length."),
+];
+const PAGING: &[Parameter] = &[
+    ("limit", "integer", "How many hits: 100 by default, and at most 10,000."),
+    ("after", "string", "The `next` of the page before."),
+    ("collection", "string", "Look only in the collections of this name."),
+    WHERE,
+];
+
+pub(super) fn all() -> Vec<Route> {
+    [publishing(), pulling(), subscribing(), handling(), membership(), operating()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn publishing() -> Vec<Route> {
+    vec![
+        Route::new("POST /v1/documents", documents::publish, "Publish a document")
+            .with(PUBLISHING)
+            .takes(Raw(XML))
+            .gives(json::<Receipt>())
+            .statuses(&[201]),
+        Route::new("POST /v1/documents/batch", batch::publish_all, "Publish many documents, framed or split")
+            .with(SPLITTING)
+            .with(PUBLISHING)
+            .takes(Raw(BYTES))
+            .gives(lines::<Receipt>()),
+        Route::new("DELETE /v1/documents/{id}", documents::withdraw, "Withdraw a document"),
+        Route::new("GET /v1/documents/{id}/trace", documents::trace, "Show the tree that a document took")
+            .open_to(ReadOnly)
+            .gives(json::<Trace>()),
+        Route::new("POST /v1/collections/{name}", collections::add, "Add to a collection, framed or split")
+            .with(SPLITTING)
+            .with(&[META, SOURCE])
+            .takes(Raw(BYTES))
+            .gives(json::<collections::Tally>()),
+        Route::new("DELETE /v1/collections/{name}", collections::remove, "Withdraw a collection"),
+    ]
+}
+
+fn pulling() -> Vec<Route> {
+    vec![
+        Route::new("GET /v1/documents/{id}", documents::get, "Get a document's exact bytes")
+            .open_to(ReadOnly)
+            .gives(Raw(XML)),
+        Route::new("POST /v1/query", documents::query, "Find stored documents by XPath")
+            .open_to(ReadOnly)
+            .with(PAGING)
+            .takes(json::<Filter>())
+            .gives(json::<Page>()),
+        Route::new("GET /v1/search", search::search, "Find stored documents by keyword")
+            .open_to(ReadOnly)
+            .with(&[
+                ("q", "string", "The keyword query."),
+                ("xpath", "string", "An XPath or a JSON filter that hits must match too."),
+                ("explain", "boolean", "Adds the plan."),
+            ])
+            .with(PAGING)
+            .gives(json::<Page>()),
+        Route::new(
+            "POST /v1/explain",
+            documents::explain,
+            "Say what a filter needs, and why a document misses it",
+        )
+        .open_to(ReadOnly)
+        .takes(json::<documents::Trial>())
+        .gives(json::<Explanation>()),
+        Route::new("GET /v1/collections", collections::list, "List the overlay's collections")
+            .open_to(ReadOnly)
+            .with(&[WHERE])
+            .gives(list::<Collection>("collections")),
+        Route::new("POST /v1/collections/{name}/fetch", collections::fetch, "Copy a collection to this node"),
+    ]
+}
+
+fn subscribing() -> Vec<Route> {
+    vec![
+        Route::new("GET /v1/subscriptions", subscriptions::list, "List the subscriptions")
+            .open_to(ReadOnly)
+            .gives(list::<SubscriptionStatus>("subscriptions")),
+        Route::new("POST /v1/subscriptions", events::subscribe, "Subscribe for as long as the reply is read")
+            .with(&[EXACT])
+            .takes(json::<Subscription>())
+            .gives(lines::<Event>()),
+        Route::new("PATCH /v1/subscriptions", subscriptions::subscribe_all, "Subscribe under many names")
+            .takes(json::<subscriptions::Batch>())
+            .gives(list::<subscriptions::Outcome>("results")),
+        Route::new("GET /v1/subscriptions/{name}", subscriptions::show, "Show a subscription")
+            .open_to(ReadOnly)
+            .gives(json::<SubscriptionStatus>()),
+        Route::new("PUT /v1/subscriptions/{name}", subscriptions::subscribe, "Subscribe under a name")
+            .takes(json::<Subscription>())
+            .gives(json::<SubscriptionStatus>())
+            .statuses(&[200, 201]),
+        Route::new("DELETE /v1/subscriptions/{name}", subscriptions::unsubscribe, "Remove a subscription"),
+        // Its handler refuses to make a read-only token the consumer.
+        Route::new("GET /v1/subscriptions/{name}/events", events::read, "Read a subscription's events")
+            .open_to(ReadOnly)
+            .with(&[
+                ("after", "integer", "Only watch, from the event after this seq."),
+                ("follow", "boolean", "If false, end after the events that are there now."),
+                ("Last-Event-ID", "integer", "Start after this seq."),
+                EXACT,
+            ])
+            .gives(lines::<Event>()),
+    ]
+}
+
+fn handling() -> Vec<Route> {
+    vec![
+        Route::new("POST /v1/subscriptions/{name}/ack", subscriptions::acknowledge, "Acknowledge events")
+            .takes(json::<subscriptions::Acknowledgement>()),
+        Route::new(
+            "GET /v1/subscriptions/{name}/aside",
+            handlers::read_aside,
+            "Read the events that are set aside",
+        )
+        .open_to(ReadOnly)
+        .with(&[EXACT])
+        .gives(lines::<Event>()),
+        Route::new("PUT /v1/subscriptions/{name}/aside/{seq}", handlers::set_aside, "Set an event aside")
+            .takes(json::<handlers::Reason>()),
+        Route::new(
+            "DELETE /v1/subscriptions/{name}/aside/{seq}",
+            handlers::clear_aside,
+            "Drop an event that was set aside",
+        ),
+        Route::new(
+            "PUT /v1/subscriptions/{name}/webhook",
+            handlers::set_webhook,
+            "Have the node post the events",
+        )
+        .takes(json::<Webhook>())
+        .gives(json::<handlers::Secret>()),
+        Route::new("DELETE /v1/subscriptions/{name}/webhook", handlers::remove_webhook, "Remove a webhook"),
+    ]
+}
+
+fn membership() -> Vec<Route> {
+    vec![
+        Route::new("POST /v1/invite", members::invite, "Make a ticket")
+            .takes(json::<Invite>())
+            .gives(json::<Invitation>()),
+        Route::new("GET /v1/members", members::list, "List the members").open_to(ReadOnly).gives(list::<
+            Member,
+        >(
+            "members"
+        )),
+        Route::new("GET /v1/resolve", members::resolve, "Find a member's id")
+            .open_to(ReadOnly)
+            .with(&[("node", "string", "A label or an id.")])
+            .gives(json::<members::Resolved>()),
+        Route::new("POST /v1/block", members::block, "Block a publisher").takes(json::<members::Named>()),
+        Route::new("POST /v1/unblock", members::unblock, "End a block").takes(json::<members::Named>()),
+        Route::new("POST /v1/revoke", members::revoke, "Shut a node out")
+            .takes(json::<Revocation>())
+            .gives(json::<Revoked>()),
+        Route::new("POST /v1/leave", members::leave, "Depart from the overlay for good"),
+        Route::new("POST /v1/export-key", members::export_key, "Get the overlay's key")
+            .gives(json::<members::Key>()),
+        Route::new("POST /v1/forget-key", members::forget_key, "Erase the overlay's key")
+            .takes(json::<members::Key>()),
+    ]
+}
+
+fn operating() -> Vec<Route> {
+    vec![
+        Route::new("GET /v1/status", operations::status, "Show the node")
+            .open_to(ReadOnly)
+            .gives(json::<Status>()),
+        Route::new("GET /v1/health", operations::health, "Say whether the node can take a document")
+            .open_to(ReadOnly)
+            .gives(json::<operations::Health>()),
+        Route::new("GET /metrics", operations::metrics, "Give metrics for Prometheus")
+            .open_to(ReadOnly)
+            .gives(Raw("text/plain")),
+        Route::new("POST /v1/backup", operations::backup, "Take a backup").gives(Raw(BYTES)),
+        Route::new("POST /v1/stop", operations::stop, "Hand over, and stop the node"),
+        Route::new("GET /v1/openapi.json", openapi::serve, "Describe these routes")
+            .open_to(ReadOnly)
+            .gives(Raw("application/json")),
+        // They are the same on every node, and the page then asks for a token.
+        Route::new("GET /", console::page, "Open the console").open_to(Anybody).gives(Raw("text/html")),
+        Route::new("GET /console/{file}", console::file, "Get a part of the console")
+            .open_to(Anybody)
+            .gives(Raw("text/*")),
+    ]
+}

@@ -1,0 +1,182 @@
+//! Posting one subscription's events in order, signed as Standard Webhooks says.
+
+use std::{error::Error as _, num::NonZeroU32, sync::Arc, time::Duration};
+
+use data_encoding::BASE64;
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use reqwest::{Client, Url, header::CONTENT_TYPE, redirect::Policy};
+use sha2::Sha256;
+use tokio::time::sleep;
+
+use super::Row;
+use crate::{Error, ErrorCode, Event, WebhookStatus, aside::Aside};
+
+pub(super) const SECRET_PREFIX: &str = "whsec_";
+const KEY_BYTES_MIN: usize = 16;
+
+const CONNECT_WAIT: Duration = Duration::from_secs(10);
+const REPLY_WAIT: Duration = Duration::from_secs(30);
+const PAUSE_FIRST: Duration = Duration::from_secs(1);
+const PAUSE_MAX: Duration = Duration::from_secs(60);
+
+pub(super) struct Endpoint {
+    client: Client,
+    url: Url,
+    key: Hmac<Sha256>,
+    attempts: NonZeroU32,
+}
+
+struct Failure {
+    cause: String,
+    /// The endpoint got the event, which may then be at fault.
+    was_reached: bool,
+}
+
+impl Endpoint {
+    /// No error quotes the URL or the secret.
+    pub(super) fn of(row: &Row) -> Result<Self, Error> {
+        let bad = |complaint: &str| Error::new(ErrorCode::BadRequest, complaint);
+        let url = Url::parse(&row.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| bad("a webhook's URL begins with http:// or https://"))?;
+        let key = row.secret.strip_prefix(SECRET_PREFIX).and_then(|key| BASE64.decode(key.as_bytes()).ok());
+        let key =
+            key.filter(|key| key.len() >= KEY_BYTES_MIN).and_then(|key| Hmac::new_from_slice(&key).ok());
+        let key =
+            key.ok_or_else(|| bad("a webhook's secret is whsec_ and then at least 16 bytes in base64"))?;
+
+        let client = || {
+            Client::builder()
+                .no_proxy()
+                .redirect(Policy::none())
+                .connect_timeout(CONNECT_WAIT)
+                .timeout(REPLY_WAIT)
+        };
+        // Where the system has no certificates, the node still starts, and each attempt names the cause.
+        let trusting = (url.scheme() == "https").then(|| client().build().ok()).flatten();
+        let client = trusting.map_or_else(|| client().tls_certs_only([]).build(), Ok);
+        Ok(Self {
+            client: client.map_err(|cause| bad(&cause.to_string()))?,
+            url,
+            key,
+            attempts: row.attempts,
+        })
+    }
+
+    pub(super) fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    fn signature(&self, id: &str, time: i64, body: &[u8]) -> String {
+        let mac = self.key.clone().chain_update(format!("{id}.{time}.")).chain_update(body);
+        format!("v1,{}", BASE64.encode(&mac.finalize().into_bytes()))
+    }
+
+    async fn post(&self, subscription: &str, event: &Event) -> Result<(), Failure> {
+        let (body, time) =
+            (serde_json::to_vec(event).expect("an event's keys are all text"), Timestamp::now().as_second());
+        let id = format!(
+            "msg_{:.32}",
+            blake3::Hasher::new().update(subscription.as_bytes()).update(&body).finalize().to_hex()
+        );
+        let request = (self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json"))
+            .header("webhook-signature", self.signature(&id, time, &body))
+            .header("webhook-timestamp", time)
+            .header("webhook-id", id);
+        match request.body(body).send().await.map_err(reqwest::Error::without_url) {
+            Ok(reply) if reply.status().is_success() => Ok(()),
+            Ok(reply) => Err(Failure { cause: format!("it answered {}", reply.status()), was_reached: true }),
+            Err(error) => {
+                let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+                Err(Failure { cause: root.unwrap_or(&error).to_string(), was_reached: !error.is_connect() })
+            }
+        }
+    }
+}
+
+pub(super) struct Courier {
+    pub(super) name: String,
+    pub(super) endpoint: Endpoint,
+    pub(super) status: Arc<Mutex<WebhookStatus>>,
+    pub(super) aside: Arc<Aside>,
+}
+
+impl Courier {
+    pub(super) async fn run(&self, retries_aside: bool) {
+        if retries_aside && let Err(error) = self.retry_aside().await {
+            self.report(Some(error.to_string()));
+        }
+        loop {
+            if let Err(error) = self.deliver_next().await {
+                self.report(Some(error.to_string()));
+                sleep(PAUSE_MAX).await;
+            }
+        }
+    }
+
+    fn report(&self, failure: Option<String>) {
+        let mut status = self.status.lock();
+        if let Some(cause) = failure.as_ref().filter(|_| status.failure != failure) {
+            tracing::warn!(subscription = self.name, cause, "a webhook fails");
+        }
+        status.failure = failure;
+    }
+
+    async fn retry_aside(&self) -> Result<(), Error> {
+        let mut seq = 0;
+        while let Some(earlier) = self.aside.next(&self.name, seq)? {
+            seq = earlier.event.seq();
+            match self.deliver(&earlier.event, NonZeroU32::MIN).await {
+                Ok(()) => self.aside.forget(&self.name, seq).await?,
+                Err(cause) => self.aside.put(&self.name, &earlier.event, &cause).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn deliver_next(&self) -> Result<(), Error> {
+        let (node, name) = (&self.aside.dissemination, &self.name);
+        let handled = node.subscription(name)?.acknowledged;
+        node.wait_for_events(name, handled).await?;
+        for stored in node.events(name, handled, 1)? {
+            let event = Event::from_stored(stored)?;
+            match self.deliver(&event, self.endpoint.attempts).await {
+                Ok(()) => node.acknowledge(name, event.seq()).await?,
+                Err(cause) => self.aside.put(name, &event, &cause).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn deliver(&self, event: &Event, attempts: NonZeroU32) -> Result<(), String> {
+        let (mut left, mut pause) = (attempts.get(), PAUSE_FIRST);
+        while let Err(Failure { cause, was_reached }) = self.endpoint.post(&self.name, event).await {
+            self.report(Some(cause.clone()));
+            left -= u32::from(was_reached);
+            if left == 0 {
+                return Err(cause);
+            }
+            sleep(pause).await;
+            pause = PAUSE_MAX.min(2 * pause);
+        }
+        self.report(None);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The example that Standard Webhooks' libraries test themselves with.
+    #[test]
+    fn it_signs_as_the_standard_does() {
+        let secret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw".into();
+        let endpoint =
+            Endpoint::of(&Row { url: "http://127.0.0.1".into(), secret, attempts: NonZeroU32::MIN }).unwrap();
+        let signature =
+            endpoint.signature("msg_p5jXN8AQM9LWM0D4loKWxJek", 1_614_265_330, br#"{"test": 2432232314}"#);
+        assert_eq!(signature, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
+    }
+}

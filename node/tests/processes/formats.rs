@@ -1,0 +1,82 @@
+//! What format version 1 stored opens whole. `fixtures/make` says what is in it.
+
+use std::{fs, process::Command};
+
+use netx::{Collection, Hit, SubscriptionStatus};
+use serde_json::Value;
+
+use crate::{
+    common::run,
+    support::{Member, eventually},
+};
+
+/// The old port may be another's by now, and nothing is to have expired.
+const FLAGS: [&str; 4] = ["--listen", "127.0.0.1:0", "--retention", "1000years"];
+
+fn unpacked(name: &str) -> Member {
+    let (member, archive) =
+        (Member::new(None), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/folders-1.tar.gz"));
+    assert!(
+        Command::new("tar")
+            .args(["-xzf", archive, name])
+            .current_dir(member.home())
+            .status()
+            .unwrap()
+            .success()
+    );
+    if name == "backup" {
+        member.netx::<Value>(&["restore", name]);
+    } else {
+        fs::rename(member.home().join(name), member.home().join("data")).unwrap();
+    }
+    member
+}
+
+fn carries_on(mut subscriber: Member) {
+    let mut publisher = unpacked("publisher");
+    publisher.start(&FLAGS);
+    subscriber.join(&publisher, &FLAGS);
+    assert_eq!(subscriber.status().label.unwrap(), "subscriber");
+    assert!(publisher.status().has_overlay_key);
+    assert_eq!(
+        publisher.netx::<SubscriptionStatus>(&["subs"])[0].webhook.as_ref().unwrap().origin,
+        "http://127.0.0.1:1"
+    );
+
+    // The first has been published under that key.
+    for word in ["owed", "new"] {
+        fs::write(publisher.home().join("tick.xml"), format!("<tick>{word}</tick>\n")).unwrap();
+        publisher.netx::<Value>(&["pub", "tick.xml", "--meta", "k=v", "--idempotency-key", "k"]);
+    }
+    let read = |more: &[&str]| {
+        let events = subscriber.netx::<Value>(
+            &[&["sub", "--name", "ticks", "--timeout", "60", "--select", "/tick"], more].concat(),
+        );
+        Vec::from_iter(
+            events.iter().map(|event| event["selected"][0].as_str().unwrap_or_default().to_owned()),
+        )
+    };
+    assert_eq!(read(&["--aside"]), ["failed"]);
+    assert_eq!(read(&["--count", "3"]), ["unread", "owed", "new"]);
+    for (words, count) in
+        [(&["query", "/tick", "--where", "k=v"][..], 5), (&["search", "unread OR handled OR elm"], 3)]
+    {
+        eventually("all is found", || run(subscriber.command(words), b"").stdout.lines().count() == count);
+    }
+    publisher.kill();
+    assert_eq!(
+        subscriber.netx::<Collection>(&["collection", "list", "--where", "year=2005"])[0].documents_here,
+        2
+    );
+    assert_eq!(subscriber.netx::<Hit>(&["query", "/paper = 'fen'", "--collection", "papers"]).len(), 1);
+}
+
+#[test]
+fn the_data_folders_of_version_1_carry_on() {
+    carries_on(unpacked("subscriber"));
+}
+
+#[test]
+fn a_backup_of_version_1_carries_on() {
+    carries_on(unpacked("backup"));
+}
