@@ -11,6 +11,7 @@ mod privacy;
 mod random;
 mod shards;
 mod trees;
+mod wire;
 mod words;
 
 use std::{sync::Arc, time::Duration};
