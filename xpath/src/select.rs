@@ -3,9 +3,12 @@
 use roxmltree::Node;
 
 use crate::{
-    Context, Document, Filter, Overrun,
+    Context, Document, Filter, Limits, Overrun,
     eval::{Evaluator, Focus},
-    split::markup::{attributes, name, start_tag},
+    split::{
+        Entities,
+        markup::{attributes, name, start_tag},
+    },
     syntax::Type,
 };
 
@@ -13,6 +16,13 @@ use crate::{
 /// for anything else.
 pub fn select(filter: &Filter, document: &Document, context: &Context) -> Result<Vec<String>, Overrun> {
     let (mut evaluator, mut parts) = (Evaluator::new(document, context), Vec::new());
+    let mut entities = Entities::default();
+    if document.text().contains("<!ENTITY") {
+        // The document is within its limits, and so are they.
+        entities
+            .read(document.text().as_bytes(), &Limits { document_bytes_max: usize::MAX, ..Limits::default() })
+            .ok();
+    }
     for branch in filter.branches() {
         evaluator.strict = branch.strict;
         if branch.expr.value_type() != Type::Nodes {
@@ -22,8 +32,8 @@ pub fn select(filter: &Filter, document: &Document, context: &Context) -> Result
         for &item in evaluator.nodes(branch.expr, Focus::ROOT)?.iter() {
             let branching =
                 evaluator.whole(item).filter(|node| node.children().any(|child| child.is_element()));
-            let part = match branching {
-                Some(element) => markup(element),
+            let part = match branching.and_then(|element| markup(element, &entities)) {
+                Some(xml) => xml,
                 None => evaluator.string_value(item)?.into(),
             };
             evaluator.work.spend(part.len())?;
@@ -33,10 +43,11 @@ pub fn select(filter: &Filter, document: &Document, context: &Context) -> Result
     Ok(parts)
 }
 
-/// As it was written, with the namespaces that it inherits.
-fn markup(element: Node) -> String {
-    let written = &element.document().input_text()[element.range()];
-    let Some(parent) = element.parent_element() else { return written.into() };
+/// As it was written, with the namespaces and entities that it needs. None if its tags are in different entities.
+fn markup(element: Node, entities: &Entities) -> Option<String> {
+    let written =
+        element.document().input_text().get(element.range()).filter(|text| text.starts_with('<'))?;
+    let Some(parent) = element.parent() else { return Some(written.into()) };
     let own = Vec::from_iter(attributes(start_tag(written.as_bytes())).map(|(name, _)| name));
     let (opening, rest) = written.split_at(1 + name(written.as_bytes()).len());
     let mut standalone = String::from(opening);
@@ -47,5 +58,5 @@ fn markup(element: Node) -> String {
             standalone += &format!(" {name}=\"{uri}\"");
         }
     }
-    standalone + rest
+    String::from_utf8(entities.supply(&Entities::default(), (standalone + rest).into())).ok()
 }

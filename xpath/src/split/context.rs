@@ -94,7 +94,7 @@ impl Entities {
 
     /// Puts a DOCTYPE before an element, with the entities that it uses. Expanding them is left to the parser,
     /// which bounds that.
-    pub(super) fn supply(&self, fallback: &Self, element: Vec<u8>) -> Vec<u8> {
+    pub(crate) fn supply(&self, fallback: &Self, element: Vec<u8>) -> Vec<u8> {
         let value = |name: &str| self.values.get(name).or_else(|| fallback.values.get(name));
         let (mut used, mut unread) = (BTreeSet::new(), Vec::new());
         if self.bytes + fallback.bytes > 0 {

@@ -15,6 +15,9 @@ const SHORT_BYTES: usize = 64 << 10;
 
 const CLOSINGS: [&str; 3] = ["-->", "]]>", "?>"];
 
+/// The declarations that may have a `<` in quotes.
+const QUOTING: [&[u8]; 4] = [b"DOCTYPE", b"ENTITY", b"ATTLIST", b"NOTATION"];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Start,
@@ -118,7 +121,9 @@ impl<R: BufRead> Scanner<R> {
             [b'<', b'!', b'-', b'-', ..] => self.through(0, "<!--"),
             [b'<', b'!', b'[', ..] => self.through(1, "<!["),
             [b'<', b'?', ..] => self.through(2, "<?"),
-            [b'<', b'!', ..] => Some((Kind::Declaration, unquoted_end(rest, b"<>[")?)),
+            [b'<', b'!', word @ ..] if QUOTING.iter().any(|it| it.iter().zip(word).all(|(a, b)| a == b)) => {
+                Some((Kind::Declaration, unquoted_end(rest, b"<>[")?))
+            }
             [b'<', b'/', ..] => Some((Kind::End, tag_length(rest)?)),
             [b'<', b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80.., ..] => {
                 let length = tag_length(rest)?;

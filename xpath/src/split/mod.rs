@@ -6,7 +6,12 @@
 mod context;
 pub(crate) mod markup;
 
-use std::{collections::VecDeque, io::BufRead, ops::Range, sync::Arc};
+use std::{
+    collections::{HashSet, VecDeque},
+    io::BufRead,
+    ops::Range,
+    sync::Arc,
+};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -24,6 +29,18 @@ pub struct Piece {
     pub line: u64,
     /// A document that stands alone.
     pub xml: Result<Vec<u8>, DocumentError>,
+}
+
+/// With `*`, this many names of records are learned.
+const LEARNED_MAX: usize = 1024;
+
+/// An element that has not ended.
+struct Open {
+    /// The hash of its name.
+    name: u64,
+    scope: Arc<Scope>,
+    /// With `*`: it is the root, or has had a child that is named like a record.
+    has_records: bool,
 }
 
 /// The start of a record.
@@ -47,8 +64,11 @@ pub struct Pieces<R> {
     limits: Limits,
     /// Those of the stream's own DOCTYPE, which come first, and those that were given.
     entities: [Entities; 2],
-    /// For each open element, the hash of its name and the scope within it.
-    open: Vec<(u64, Arc<Scope>)>,
+    /// With `*`, the hashes of the names of the root's children so far.
+    learned: Option<HashSet<u64>>,
+    open: Vec<Open>,
+    /// The least that a record has had.
+    record_depth: usize,
     outermost: Arc<Scope>,
     /// The open records, each with its depth, from the outermost in.
     records: VecDeque<(usize, Start)>,
@@ -62,7 +82,20 @@ impl<R: BufRead> Pieces<R> {
         let (open, outermost, records, found, has_ended) = Default::default();
         let (scanner, entities) =
             (Scanner::new(input, limits.document_bytes_max), [Entities::default(), entities]);
-        Self { scanner, names, limits, entities, open, outermost, records, found, has_ended }
+        let (learned, record_depth) = (names.iter().any(|name| name == "*").then(HashSet::new), usize::MAX);
+        Self {
+            scanner,
+            names,
+            limits,
+            entities,
+            learned,
+            open,
+            record_depth,
+            outermost,
+            records,
+            found,
+            has_ended,
+        }
     }
 
     fn is_named(&self, name: &[u8]) -> bool {
@@ -100,26 +133,43 @@ impl<R: BufRead> Pieces<R> {
         Ok(())
     }
 
+    fn begins_record(&mut self, tag: Range<u64>) -> bool {
+        let name = markup::name(self.scanner.bytes(tag));
+        let (is_named, hash, is_child) = (self.is_named(name), xxh3_64(name), self.open.len() == 1);
+        let (Some(learned), Some(parent)) = (&mut self.learned, self.open.last_mut()) else {
+            return is_named;
+        };
+        if is_child && learned.len() < LEARNED_MAX {
+            learned.insert(hash);
+        }
+        parent.has_records |= is_child || learned.contains(&hash);
+        is_named || parent.has_records
+    }
+
     fn enter(&mut self, Markup { kind, place, line }: Markup) -> Result<(), DocumentError> {
+        let is_record = self.begins_record(place.clone());
+        if is_record {
+            self.record_depth = self.record_depth.min(self.open.len());
+            // No sound record is this deep, so missing end tags have piled up.
+            if self.open.len() - self.record_depth > self.limits.depth_max {
+                self.open.truncate(self.record_depth);
+                self.give_up_from(0);
+            }
+        }
         let (tag, depth) = (self.scanner.bytes(place.clone()), self.open.len());
-        let outer = self.open.last().map_or(&self.outermost, |(_, scope)| scope);
-        let is_child = depth == 1 && self.names.iter().any(|name| name == "*");
-        let start = (is_child || self.is_named(markup::name(tag))).then(|| Start {
-            tag: place.clone(),
-            line,
-            outer: outer.clone(),
-        });
+        let outer = self.open.last().map_or(&self.outermost, |parent| &parent.scope);
+        let start = is_record.then(|| Start { tag: place.clone(), line, outer: outer.clone() });
         if kind == Kind::Empty {
             start.into_iter().for_each(|start| self.finish(start, place.end));
         // Deeper elements are not followed. The parser refuses a record that has them.
-        } else if depth < self.limits.depth_max.saturating_mul(2) {
+        } else if depth < self.limits.depth_max.saturating_mul(3) {
             let (scope, bytes_max) = (outer.enter(tag), self.limits.document_bytes_max);
             if scope.bytes > bytes_max {
                 return Err(DocumentError::limit(format_args!(
                     "the namespaces in scope are past the limit of {bytes_max} bytes (document_bytes_max)"
                 )));
             }
-            self.open.push((xxh3_64(markup::name(tag)), scope));
+            self.open.push(Open { name: xxh3_64(markup::name(tag)), scope, has_records: false });
             self.records.extend(start.map(|start| (depth, start)));
         }
         Ok(())
@@ -129,7 +179,7 @@ impl<R: BufRead> Pieces<R> {
     fn leave(&mut self, markup: &Markup) {
         let name = markup::name(self.scanner.bytes(markup.place.clone()));
         let hash = xxh3_64(name);
-        let Some(depth) = self.open.iter().rposition(|(open, _)| *open == hash) else {
+        let Some(depth) = self.open.iter().rposition(|open| open.name == hash) else {
             if self.is_named(name) {
                 self.complain(markup, "a record ends here that has no start tag");
             }

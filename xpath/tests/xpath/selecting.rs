@@ -20,3 +20,21 @@ fn leaves_give_their_text_and_other_elements_xml_that_stands_alone() {
         assert_eq!(select(&filter, &document, &context).unwrap(), due, "{xpath}");
     }
 }
+
+#[test]
+fn entities_are_declared_and_one_that_closes_an_element_does_no_harm() {
+    let (limits, context) = (Limits::default(), Context { published_ms: 0, work_max: 9999 });
+    let filter = Filter::compile(&"//t".into(), &limits).unwrap();
+    for (xml, due) in [
+        (
+            "<!DOCTYPE a [<!ENTITY u 'ü'>]><a><t><n>M&u;</n></t></a>",
+            "<!DOCTYPE t [<!ENTITY u \"ü\">]><t><n>M&u;</n></t>",
+        ),
+        ("<!DOCTYPE a [<!ENTITY o '<n>x</n></t>'>]><a><t>&o;</a>", "x"),
+    ] {
+        assert_eq!(
+            select(&filter, &Document::parse(xml.as_bytes(), &limits).unwrap(), &context).unwrap(),
+            [due]
+        );
+    }
+}

@@ -67,6 +67,7 @@ fn damage_costs_only_its_own_record() {
         "<e></i></e>",
         "<e>x<y it's</e>",
         "<e><!--</e>",
+        "<e><!y it's</e>",
     ] {
         assert_eq!(
             cut("e", &format!("<r>{bad}<e>it's \"1\"</e><e/></r>")),
@@ -95,4 +96,16 @@ fn a_record_past_the_limit_is_named_and_passed_over() {
 fn the_declared_encoding_is_read() {
     assert_eq!(declared_encoding(b"\n<?xml version='1.0' encoding = \"latin1\"?>"), Some(&b"latin1"[..]));
     assert_eq!(declared_encoding(b"<r encoding='latin1'>"), None);
+}
+
+#[test]
+fn missing_end_tags_cost_nothing_more_however_many_and_whatever_the_names() {
+    let due = ["<a>1</a>", "1: the record has no end tag", "<a>3</a>", "<b>4</b>"];
+    assert_eq!(cut("*", "<r><a>1</a><a><t/><a>3</a><b>4</b></r>"), due);
+    assert_eq!(cut("*", "<r><a><a/><b/></a></r>"), ["<a><a/><b/></a>"]);
+    for (damage, refusals) in [("<a>", 5000), ("<br>", 0)] {
+        let records = cut("a", &format!("<r>{}</r>", format!("<a><t>1</t></a>{damage}").repeat(5000)));
+        let sound = records.iter().filter(|record| *record == "<a><t>1</t></a>").count();
+        assert_eq!((sound, records.len() - sound), (5000, refusals));
+    }
 }
