@@ -220,7 +220,10 @@ impl Collections {
         }
         parts.retain(|&part| self.unfinished(part).is_some());
         let mut leases = self.leases.lock();
-        leases.by_part.retain(|&part, _| self.unfinished(part).is_some());
+        leases.by_part.retain(|&part, lease| {
+            // The owner is the last resort, so its tenure has no end.
+            self.unfinished(part).is_some() && (lease.worker != from || from != self.overlay.id)
+        });
         Ok(leases.grant(from, &parts))
     }
 
