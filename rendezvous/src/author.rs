@@ -13,7 +13,7 @@ use netx_schemas::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Batch, Moment, Overlay, Rendezvous, StoreError, either, shard::Row};
+use crate::{Announced, Batch, Moment, Overlay, Rendezvous, StoreError, shard::Row};
 
 /// Changes to rows and records that take effect together. It reads its own writes.
 pub struct Transaction<'a> {
@@ -65,28 +65,6 @@ impl Transaction<'_> {
     fn stage(&mut self, record: Record) {
         self.records.insert((record.topic, record.slot), record);
     }
-}
-
-/// Where a transaction's records stand in this node's shards.
-#[derive(Clone, Debug, Default)]
-pub struct Announced(BTreeMap<ShardKey, u64>);
-
-impl Announced {
-    pub(crate) fn note(&mut self, shard: ShardKey, arrival: u64) {
-        let latest = self.0.entry(shard).or_default();
-        *latest = arrival.max(*latest);
-    }
-}
-
-/// How far this node's records in a topic have got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    /// A majority of the holders in reach have them on disk.
-    Confirmed,
-    /// Not yet.
-    Pending,
-    /// No holder in reach takes them.
-    Refused,
 }
 
 impl Rendezvous {
@@ -162,69 +140,6 @@ impl Rendezvous {
             shard.arrived.raise();
         }
         Ok(())
-    }
-
-    /// Where this node's present records in some slots stand, for those that it has.
-    pub fn announced(&self, slots: impl IntoIterator<Item = (Topic, Prefix, Slot)>) -> Announced {
-        let mut announced = Announced::default();
-        // So that no record is looked for between a new marker and the copies that it points to.
-        let _authoring = self.authoring.lock();
-        for (topic, place, slot) in slots {
-            let home = self.home(topic.into(), place, &mut announced);
-            let entry = self
-                .existing_shard(home)
-                .and_then(|shard| shard.contents.lock().entry(self.overlay.id, slot));
-            entry.into_iter().for_each(|entry| announced.note(home, entry.arrival));
-        }
-        announced
-    }
-
-    /// How far announced records have got, taking the worst of their shards.
-    pub fn standing(&self, announced: &Announced) -> Standing {
-        let standings: Vec<_> =
-            announced.0.iter().map(|(&key, &arrival)| self.standing_in(key, arrival)).collect();
-        let mut worst_first = [Standing::Refused, Standing::Pending].into_iter();
-        worst_first.find(|standing| standings.contains(standing)).unwrap_or(Standing::Confirmed)
-    }
-
-    fn standing_in(&self, key: ShardKey, arrival: u64) -> Standing {
-        let Some(shard) = self.existing_shard(key) else { return Standing::Confirmed };
-        let holders = self.overlay.holders(shard.key);
-        let contents = shard.contents.lock();
-        let (mut willing, mut having) = (0, 0);
-        for holder in holders {
-            let progress = contents.progress.get(&holder).copied().unwrap_or_default();
-            // The sender's own copy of a mailbox is no help once it is gone.
-            let is_self = holder == self.overlay.id;
-            if is_self && matches!(key.topic, Topic::Mailbox(_)) {
-                continue;
-            }
-            let has = is_self || progress.own >= arrival;
-            having += usize::from(has);
-            willing += usize::from(has || progress.refused < arrival);
-        }
-        match willing {
-            0 => Standing::Refused,
-            _ if having > willing / 2 => Standing::Confirmed,
-            _ => Standing::Pending,
-        }
-    }
-
-    /// Waits until announced records are on this disk and no longer pending. Holders that do not answer
-    /// are replaced, so it ends even if this node is alone.
-    pub async fn settle(&self, announced: &Announced) -> Result<Standing, StoreError> {
-        self.overlay.store.sync().await?;
-        for (&key, &arrival) in &announced.0 {
-            let Some(shard) = self.existing_shard(key) else { continue };
-            self.overlay.locate(shard.key).await;
-            let settled = || self.standing_in(key, arrival) != Standing::Pending;
-            either(shard.progressed.until(settled), self.overlay.membership.until(settled)).await;
-            shard.let_watchers_read(arrival).await;
-            if self.standing_in(key, arrival) == Standing::Refused {
-                return Ok(Standing::Refused);
-            }
-        }
-        Ok(Standing::Confirmed)
     }
 
     /// The slots of this node's live records in a topic that never splits, and the bytes of their bodies.

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 /// Text that does not spell an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("an id is 64 hexadecimal digits")]
+#[non_exhaustive]
 pub struct ParseIdError;
 
 macro_rules! hex_id {

@@ -1,0 +1,75 @@
+//! Telling a slow peer from an absent one.
+//!
+//! A request has no deadline that fits every size and link. Instead a silent peer is pinged, and the
+//! request is given up when the ping is.
+
+use std::{sync::Arc, time::Duration};
+
+use netx_schemas::{
+    NodeId,
+    call::{Call, Ping},
+    pack,
+};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Overlay;
+
+/// A peer that has been silent this long while it owes a reply is pinged.
+const SILENCE: Duration = Duration::from_secs(1);
+
+/// With [`SILENCE`], this finds a dead peer in 3 s, which leaves time to fill its mailbox within 10.
+const PING_DEADLINE: Duration = Duration::from_secs(2);
+
+const PING_RETRY: Duration = Duration::from_millis(250);
+
+/// Absent members are pinged this often, but no more than [`PROBES_PER_SECOND`] in all.
+const PROBE_INTERVAL: Duration = Duration::from_secs(3);
+const PROBES_PER_SECOND: usize = 8;
+
+impl Overlay {
+    pub(super) async fn until_absent(&self, peer: NodeId, patience: Duration) {
+        sleep(patience + SILENCE).await;
+        loop {
+            if !self.members.lock().replied_within(peer, SILENCE) {
+                self.check_on(peer).await;
+                if self.is_absent(peer) {
+                    return;
+                }
+            }
+            sleep(SILENCE / 2).await;
+        }
+    }
+
+    /// Pings a peer and notes the outcome, unless that is already under way.
+    pub(crate) async fn check_on(&self, peer: NodeId) {
+        if !self.members.lock().claim_ping(peer, PING_DEADLINE) {
+            return;
+        }
+        let asked = Instant::now();
+        let answered = timeout(PING_DEADLINE, async {
+            let mut pause = PING_RETRY;
+            while self.exchange::<Ping>(peer, pack(Ping::KIND, &Ping)).await.is_err() {
+                sleep(pause).await;
+                pause *= 2;
+            }
+        });
+        if answered.await.is_err() {
+            self.update_members(|members| members.unanswered(peer, asked));
+        }
+    }
+
+    pub(super) async fn probe_the_absent(self: Arc<Self>) {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            if !self.members.lock().any_absent() {
+                continue;
+            }
+            self.members.lock().forget_departed(self.settings.retention);
+            let due = self.members.lock().due_for_ping(PROBE_INTERVAL, PROBES_PER_SECOND);
+            for peer in due {
+                let overlay = self.clone();
+                self.tasks.spawn(async move { overlay.check_on(peer).await });
+            }
+        }
+    }
+}
