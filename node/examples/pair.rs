@@ -7,7 +7,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir()?;
     let agency = Node::open(folder.path().join("agency"), Config::default()).await?;
     let mut config = Config::default();
-    config.join = Some(agency.invite().ticket);
+    config.join = Some(agency.invite()?.ticket);
     let newsroom = Node::open(folder.path().join("newsroom"), config).await?;
 
     newsroom.subscribe_as("strong", "/quake[magnitude >= 6]").await?;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use netx_dissemination::{PublishError, SubscriptionError};
 use netx_rendezvous::StoreError;
-use netx_search::{GetError, collections::CollectionError};
+use netx_search::{GetError, SearchError, collections::CollectionError};
 use netx_xpath::{DocumentError, FilterError};
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ pub struct Error {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
-    /// A field, parameter, header or name is unknown or malformed.
+    /// A field, parameter, header or name is unknown, malformed or too long.
     BadRequest,
     /// The document is not well-formed XML, or not in the encoding that it declares.
     BadDocument,
@@ -35,6 +35,8 @@ pub enum ErrorCode {
     BadQuery,
     /// The input is past a limit, which the message names.
     LimitExceeded,
+    /// This node has used all that a member may of the overlay, until it removes something.
+    QuotaExceeded,
     /// No node that answered has the document.
     UnknownDocument,
     /// This node has no subscription of that name.
@@ -172,7 +174,8 @@ impl From<PublishError> for Error {
             PublishError::Document(cause) => return cause.into(),
             PublishError::Store(cause) => return cause.into(),
             PublishError::NotPublisher(_) => ErrorCode::NotPublisher,
-            PublishError::OptionsTooLarge | PublishError::Quota(_) => ErrorCode::LimitExceeded,
+            PublishError::OptionsTooLarge => ErrorCode::BadRequest,
+            PublishError::Quota(_) => ErrorCode::QuotaExceeded,
             PublishError::Stopped => ErrorCode::Stopped,
         };
         Self::new(code, error)
@@ -187,7 +190,8 @@ impl From<SubscriptionError> for Error {
             SubscriptionError::Store(cause) => return cause.into(),
             SubscriptionError::Unknown(_) => ErrorCode::UnknownSubscription,
             SubscriptionError::BadName => ErrorCode::BadRequest,
-            SubscriptionError::TooManyPublishers | SubscriptionError::Quota(_) => ErrorCode::LimitExceeded,
+            SubscriptionError::TooManyPublishers => ErrorCode::LimitExceeded,
+            SubscriptionError::Quota(_) => ErrorCode::QuotaExceeded,
             SubscriptionError::NoSuchEvent { .. } => ErrorCode::UnknownEvent,
             SubscriptionError::NotInForce => ErrorCode::NotInForce,
             SubscriptionError::Stopped => ErrorCode::Stopped,
@@ -214,12 +218,23 @@ impl From<CollectionError> for Error {
     fn from(error: CollectionError) -> Self {
         let code = match error {
             CollectionError::Store(cause) => return cause.into(),
-            CollectionError::BadName => ErrorCode::BadRequest,
-            CollectionError::LabelsTooLarge | CollectionError::Quota(_) => ErrorCode::LimitExceeded,
+            CollectionError::BadName | CollectionError::LabelsTooLarge => ErrorCode::BadRequest,
+            CollectionError::Quota(_) => ErrorCode::QuotaExceeded,
             CollectionError::Unknown(_) => ErrorCode::UnknownCollection,
             CollectionError::NotOwner(_) => ErrorCode::NotPublisher,
             CollectionError::Unreachable(_) => ErrorCode::Unreachable,
         };
         Self::new(code, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<SearchError> for Error {
+    fn from(error: SearchError) -> Self {
+        match error {
+            SearchError::Query(cause) if !cause.is_limit() => Self::new(ErrorCode::BadQuery, cause),
+            SearchError::Query(cause) | SearchError::Filter(cause) => cause.into(),
+            SearchError::Cursor => Self::new(ErrorCode::BadRequest, error),
+        }
     }
 }

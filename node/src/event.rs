@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::{DocumentId, Error, NodeId, period::timestamp};
 
 /// A document or a notice. `seq` counts a subscription's events from 1.
+///
+/// In JSON, a `type` that this version does not know fails to deserialise, and is to be skipped.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]

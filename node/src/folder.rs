@@ -24,8 +24,7 @@ const STORE_UNFINISHED: &str = "store.unfinished";
 
 /// A data folder cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum FolderError {
+pub(crate) enum FolderError {
     /// Another node holds its lock.
     #[error("another node is running on the data folder {}", .0.display())]
     InUse(PathBuf),
@@ -75,13 +74,13 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    /// Opens a folder, making it if need be. This blocks while the store recovers.
     #[cfg(test)]
     pub(crate) fn open(path: &Path) -> Result<Self, FolderError> {
         Self::open_with_reserve(path, RESERVE_BYTES_DEFAULT)
     }
 
-    /// The same, with a store that takes on no new data once less than `reserve_bytes` would stay free.
+    /// Opens a folder, making it if need be, and blocks while its store recovers. That takes on no new data
+    /// once less than `reserve_bytes` would stay free.
     pub(crate) fn open_with_reserve(path: &Path, reserve_bytes: u64) -> Result<Self, FolderError> {
         let lock = claim(path)?;
         check_version(path)?;

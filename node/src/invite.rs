@@ -53,23 +53,21 @@ pub struct Invitation {
 }
 
 impl Node {
-    /// Makes a ticket to this node's overlay, which lasts a day.
-    pub fn invite(&self) -> Invitation {
-        self.invitation(self.0.transport.invite(TTL_DEFAULT))
+    /// Makes a ticket to this node's overlay, which lasts a day. It is an error if this node knows that the ticket
+    /// would not work.
+    pub fn invite(&self) -> Result<Invitation, Error> {
+        self.invite_with(Invite::default())
     }
 
-    /// Makes a ticket on other terms. It is an error if this node knows that the ticket would not work.
+    /// The same, on other terms.
     pub fn invite_with(&self, terms: Invite) -> Result<Invitation, Error> {
         let ttl = terms.ttl.unwrap_or(TTL_DEFAULT);
         if ttl.is_zero() {
             return Err(Error::new(ErrorCode::BadRequest, "a ticket's ttl must be longer than zero"));
         }
-        Ok(self.invitation(self.0.transport.try_invite(ttl, terms.overlay_key.as_ref().map(|key| &key.0))?))
-    }
-
-    fn invitation(&self, ticket: netx_schemas::Ticket) -> Invitation {
+        let ticket = self.0.transport.try_invite(ttl, terms.overlay_key.as_ref().map(|key| &key.0))?;
         let (expires, loopback_only) =
             (period::timestamp(ticket.expires_us()), self.0.transport.loopback_only());
-        Invitation { ticket: Ticket(ticket), expires, loopback_only }
+        Ok(Invitation { ticket: Ticket(ticket), expires, loopback_only })
     }
 }

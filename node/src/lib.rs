@@ -12,7 +12,7 @@
 //! | `http` | `Server`, which offers the same over HTTP, and webhooks | On |
 //! | `cli` | The `netx` command | On |
 //!
-//! The types here serialise as the HTTP API's requests and replies.
+//! Those types that serialise do so as the HTTP API's requests and replies.
 
 mod aside;
 mod backup;
@@ -62,7 +62,9 @@ pub use overlay_key::OverlayKey;
 pub use publish::{Publication, Receipt};
 pub use pull::{Hit, Page, Query};
 pub use reader::Events;
-pub use search::{Search, Step};
+pub use search::Search;
+#[doc(hidden)]
+pub use search::Step;
 pub use senders::Sender;
 pub use split::{Record, Split};
 pub use status::{Peer, Status};

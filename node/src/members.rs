@@ -40,6 +40,9 @@ pub enum MemberState {
     Left,
     /// It was shut out, or fell with a node that was.
     Revoked,
+    /// A state that only a later version knows.
+    #[serde(other)]
+    Other,
 }
 
 /// Whom to shut out.

@@ -67,6 +67,7 @@ pub struct Page {
     pub next: Option<String>,
     /// How a search found the page, if it was asked to explain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub plan: Option<Vec<Step>>,
 }
 

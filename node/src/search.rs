@@ -6,7 +6,7 @@ use netx_search::{Keywords, Match, SearchError, words::POSTING_BYTES};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, ErrorCode, Filter, Hit, Node, NodeId, Page,
+    Error, Filter, Hit, Node, NodeId, Page,
     pull::{Within, check_limit},
 };
 
@@ -52,6 +52,7 @@ impl Search {
 
     /// Whether to fill in [`Page::plan`].
     #[must_use]
+    #[doc(hidden)]
     pub fn explain(self, explain: bool) -> Self {
         Self { explain, ..self }
     }
@@ -73,6 +74,7 @@ impl From<String> for Search {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Step {
     /// The word, folded.
     pub word: String,
@@ -133,16 +135,5 @@ impl Node {
             next: found.next.map(|cursor| BASE64URL_NOPAD.encode(&encode(&cursor))),
             plan: explain.then(|| found.steps.into_iter().map(step).collect()),
         })
-    }
-}
-
-#[doc(hidden)]
-impl From<SearchError> for Error {
-    fn from(error: SearchError) -> Self {
-        match error {
-            SearchError::Query(cause) if !cause.is_limit() => Self::new(ErrorCode::BadQuery, cause),
-            SearchError::Query(cause) | SearchError::Filter(cause) => cause.into(),
-            SearchError::Cursor => Self::new(ErrorCode::BadRequest, error),
-        }
     }
 }

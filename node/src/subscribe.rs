@@ -76,7 +76,7 @@ impl Subscription {
         Self { distinct, ..self }
     }
 
-    /// Whether this node becomes a further source of what it receives, for `get` and `query`.
+    /// Whether this node becomes a further source of what it receives, for `get`, `query` and `search`.
     #[must_use]
     pub fn keep(self, keep: bool) -> Self {
         Self { keep, ..self }

@@ -94,7 +94,7 @@ pub(crate) fn play(Job { access, workload, subscriber }: Job) -> Result<()> {
             match access {
                 Access::Library { folder, join } => {
                     let node = library::open(&folder, join).await?;
-                    publish(node.invite().ticket, node, workload).await
+                    publish(node.invite()?.ticket, node, workload).await
                 }
                 Access::Http { url } => publish((), http::Client::new(url)?, workload).await,
                 Access::Nats { port } => {

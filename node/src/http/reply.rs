@@ -29,6 +29,7 @@ fn status_of(code: ErrorCode) -> StatusCode {
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         HasConsumer | SubscriptionDiffers => StatusCode::CONFLICT,
         LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
+        QuotaExceeded => StatusCode::TOO_MANY_REQUESTS,
         WrongNode => StatusCode::MISDIRECTED_REQUEST,
         Storage | FolderInUse | Other => StatusCode::INTERNAL_SERVER_ERROR,
         NotInForce | Unreachable | Stopped => StatusCode::SERVICE_UNAVAILABLE,

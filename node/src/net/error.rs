@@ -10,8 +10,7 @@ use crate::folder::FolderError;
 
 /// The network could not start, or the overlay would not have this node.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum NetError {
+pub(crate) enum NetError {
     /// The socket could not be opened.
     #[error("cannot listen on {address}: {cause}")]
     Listen {
@@ -92,8 +91,7 @@ pub enum NetError {
 
 /// Why two nodes that reached each other did not connect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Refusal {
+pub(crate) enum Refusal {
     /// They would not understand each other.
     #[error("it speaks wire version {theirs}, and this node speaks version {ours}")]
     Version {

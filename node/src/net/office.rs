@@ -53,13 +53,14 @@ impl Transport {
         }
     }
 
-    /// A ticket that names this node and a few of its peers, so that it outlives this node's absence.
+    /// A ticket, even from a node that may not invite.
+    #[cfg(test)]
     pub(crate) fn invite(&self, ttl: Duration) -> Ticket {
         let own = &self.shared.credentials;
         self.issue(&own.identity, Some(own.certificate), ttl)
     }
 
-    /// The same, under the overlay's key if that is given, and only if the ticket would work.
+    /// A ticket that names this node and a few of its peers, so that it outlives this node's absence.
     pub(crate) fn try_invite(&self, ttl: Duration, key: Option<&OverlayKey>) -> Result<Ticket, NetError> {
         let parent = key.is_none().then_some(self.shared.credentials.certificate);
         Ok(self.issue(self.signer(key)?, parent, ttl))

@@ -28,7 +28,7 @@ async fn a_dump_is_added_past_its_bad_record_then_found_fetched_and_withdrawn() 
         (Site::start().await, folder_with(&[("dblp.dtd", DTD), ("more/a.xml", "<book>Sorting</book>")]));
     fs::write(folder.path().join("dblp.xml.gz"), dump()).unwrap();
     let mut config = Config::default();
-    (config.join, config.worker) = (Some(owner.node.invite().ticket), Some(Vec::new()));
+    (config.join, config.worker) = (Some(owner.node.invite().unwrap().ticket), Some(Vec::new()));
     let (_worker, reader) = (Site::start_with(config, None).await, owner.neighbour().await);
     let netx =
         async |site: &Site, line: &str| site.netx(folder.path(), &Vec::from_iter(line.split(' '))).await;

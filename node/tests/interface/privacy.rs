@@ -7,7 +7,7 @@ use crate::support::{Site, eventually, folder_with, next_document, objects};
 
 async fn member(overlay: &Site, label: &str) -> Site {
     let mut config = Config::default();
-    (config.join, config.label) = (Some(overlay.node.invite().ticket), Some(label.into()));
+    (config.join, config.label) = (Some(overlay.node.invite().unwrap().ticket), Some(label.into()));
     Site::start_with(config, None).await
 }
 
@@ -72,6 +72,6 @@ async fn a_quota_is_named_when_it_is_reached() {
     let site = Site::start_with(config, None).await;
     site.node.subscribe_as("a", "/a").await.unwrap();
     let (status, body) = site.call("PUT /v1/subscriptions/b", json!({ "xpath": "/b" })).await;
-    assert_eq!(status, 413);
+    assert_eq!((status, &body["error"]["code"]), (429, &json!("quota_exceeded")));
     assert!(body["error"]["message"].as_str().unwrap().contains("quota of 1 subscriptions"), "{body}");
 }

@@ -45,7 +45,7 @@ async fn a_node_joins_from_a_file_or_the_environment_and_logs_no_secret() {
     let home = files.path();
     let key = fs::read_to_string(home.join("node.key")).unwrap();
     for variable in ["NETX_JOIN_FILE", "NETX_JOIN"] {
-        let ticket = founder.node.invite().ticket.to_string();
+        let ticket = founder.node.invite().unwrap().ticket.to_string();
         fs::write(home.join("ticket"), format!("{ticket}\r\n")).unwrap();
         let words = ["node", "--http", "127.0.0.1:0", "--tls-cert", "node.pem", "--tls-key", "node.key"];
         let mut node = command(home, &words);
@@ -78,7 +78,7 @@ async fn a_node_joins_from_a_file_or_the_environment_and_logs_no_secret() {
 #[tokio::test]
 async fn a_mistyped_or_misplaced_secret_is_not_quoted() {
     let (site, files) = (Site::start().await, certificates());
-    let ticket = site.node.invite().ticket.to_string();
+    let ticket = site.node.invite().unwrap().ticket.to_string();
     let key = fs::read_to_string(files.path().join("node.key")).unwrap();
     let secrets = [TOKEN, READ_TOKEN, &ticket, &key];
     let (head, tail) = ticket.split_at(60);
@@ -121,7 +121,8 @@ async fn a_mistyped_or_misplaced_secret_is_not_quoted() {
 #[tokio::test]
 async fn debug_output_has_no_secret() {
     let site = Site::start_with(Config::default(), Some(TOKEN)).await;
-    let (invitation, mut config, mut http) = (site.node.invite(), Config::default(), ServerConfig::default());
+    let (invitation, mut config, mut http) =
+        (site.node.invite().unwrap(), Config::default(), ServerConfig::default());
     config.join = Some(invitation.ticket.clone());
     (http.token, http.read_tokens) = (Some(TOKEN.into()), Some(vec![READ_TOKEN.into()]));
     let shown = format!("{invitation:?} {config:?} {http:?} {:?} {:?}", site.node, site.server);

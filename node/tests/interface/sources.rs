@@ -63,12 +63,16 @@ async fn a_feed_is_asked_conditionally_and_each_entry_is_published_once() {
     };
     let mut events = site.node.subscribe("/*").await.unwrap();
     assert_eq!(poll(atom(&[])).await.result(), (0, ""));
+    // A mistake in the options loses no entry.
+    *feed.lock() = atom(&[("a", 1, 0)]);
+    let mistaken = ["pub", "--feed", &stub.url, "--once", "--ttl", "0s"];
+    site.netx(site.folder.path(), &mistaken).await.assert_fails("ttl");
     assert_eq!(poll(atom(&[("b", 1, 0), ("a", 1, 0)])).await.stdout.lines().count(), 2);
     let [a, b] = [next_document(&mut events).await, next_document(&mut events).await];
     assert!(a.xml.contains("<id>a") && b.xml.contains("<id>b"));
     assert_eq!(poll(atom(&[("b", 1, 0), ("a", 1, 0)])).await.result(), (0, ""));
     assert_eq!(
-        stub.heard()[2].headers["if-none-match"],
+        stub.heard()[3].headers["if-none-match"],
         format!("\"{}\"", blake3::hash(feed.lock().as_bytes()))
     );
 
@@ -81,4 +85,21 @@ async fn a_feed_is_asked_conditionally_and_each_entry_is_published_once() {
     ran.assert_fails("in the record at line 1");
     assert!(ran.stdout.lines().count() == 2 && !ran.stderr.contains("secret-path"));
     assert_eq!(poll(format!("{rss} ")).await.result(), (0, ""));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn equal_records_and_a_copy_that_keeps_its_time_are_all_published() {
+    let (site, folder) = (Site::start().await, folder_with(&[]));
+    site.node.subscribe_as("n", "/e").await.unwrap();
+    for _ in 0..2 {
+        let path = folder.path().join("x".repeat(250) + ".xml");
+        fs::write(&path, "<e/><e/>").unwrap();
+        fs::File::open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert_eq!(
+            site.netx(folder.path(), &["pub", "--watch", ".", "--split", "e", "--once"]).await.status,
+            0
+        );
+    }
+    eventually(async || site.node.subscription("n").unwrap().matches == 4).await;
 }

@@ -65,7 +65,7 @@ impl Site {
 
     pub(crate) async fn neighbour(&self) -> Self {
         let mut config = Config::default();
-        config.join = Some(self.node.invite().ticket);
+        config.join = Some(self.node.invite().unwrap().ticket);
         Self::start_with(config, None).await
     }
 

@@ -16,17 +16,20 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
     fs::create_dir(member.home().join("data")).unwrap();
     let settings = "\u{feff}label = 'filed'\r\ndocument_bytes_max = 999\r\nlog-format = 'json'\r\nworker = true\r\nread-token = []";
     fs::write(member.home().join("data/netx.toml"), settings).unwrap();
-    member.start(&["--label", "flagged"]);
+    member.start(&["--label", "flagged", "--token", "t", "--read-token", "remembered"]);
     assert_eq!((member.status().label.unwrap(), member.status().document_bytes_max), ("flagged".into(), 999));
     member.terminate();
     let log = Vec::from_iter(member.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     assert_eq!([&log.last().unwrap()["message"], &log.last().unwrap()["level"]], ["stopped", "INFO"]);
 
+    fs::write(member.home().join("data/netx.toml"), format!("{settings}\r\njoin-file = 'used'")).unwrap();
     let mut detaching = member.command(&["node", "--detach", "--listen", "127.0.0.1:0"]);
     detaching.env("NETX_DOCUMENT_BYTES_MAX", "777");
     assert_eq!(run(detaching, b"").status, 0);
     let (status, second) = (member.status(), member.refusal(&["node", "--detach"]));
+    let reading = run(member.command(&["status", "--token", "remembered"]), b"");
     member.netx::<Value>(&["stop"]);
+    assert!(reading.stderr.contains("not this node's"), "{reading:?}");
     assert_eq!((status.label.unwrap(), status.document_bytes_max), ("filed".into(), 777));
     assert!(second.contains("another node is running"), "{second}");
     assert!(fs::read_to_string(member.home().join("data/log")).unwrap().contains("level"));

@@ -1,7 +1,7 @@
 //! Publishing many documents in one request, which keeps their order. A thread reads and sends them while the
 //! receipts for earlier ones come back.
 
-use std::{collections::BTreeMap, io};
+use std::{borrow::Cow, collections::BTreeMap, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -36,6 +36,20 @@ pub(crate) struct Shared {
     pub(crate) to: Vec<NodeId>,
     pub(crate) tree: Option<Tree>,
     pub(crate) idempotency_key: Option<String>,
+    /// Each document's key ends in its number, so that equal records are no repeats of each other.
+    #[serde(skip)]
+    pub(crate) numbers_keys: bool,
+}
+
+impl Shared {
+    fn of_document(&self, number: u64) -> Cow<'_, Self> {
+        match self.idempotency_key.as_ref().filter(|_| self.numbers_keys) {
+            Some(key) => {
+                Cow::Owned(Self { idempotency_key: Some(format!("{key}-{number}")), ..self.clone() })
+            }
+            None => Cow::Borrowed(self),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -102,13 +116,13 @@ fn read_ahead(
     pieces: &mpsc::Sender<Vec<u8>>,
     sent: &mpsc::Sender<Vec<Attempt>>,
 ) -> Option<()> {
-    let mut documents = documents.fuse();
+    let mut documents = documents.fuse().zip(0..);
     loop {
         let (mut piece, mut attempts) = (Vec::new(), Vec::new());
         while piece.len() < PIECE_BYTES
-            && let Some((origin, bytes)) = documents.next()
+            && let Some(((origin, bytes), number)) = documents.next()
         {
-            let read = bytes.map(|bytes| frame(&mut piece, &origin, &bytes, options));
+            let read = bytes.map(|bytes| frame(&mut piece, &origin, &bytes, &options.of_document(number)));
             // The next record from a pipe may be long in coming.
             let is_last = read.is_err() || *origin.path == *inputs::STANDARD_INPUT;
             attempts.push((origin, read));

@@ -10,6 +10,8 @@ use crate::secrets;
 
 pub(crate) const USUAL_NAME: &str = "netx.toml";
 
+/// Two ways to give one setting.
+const TICKETS: [&str; 2] = ["join", "join_file"];
 const NO_SETTINGS: [&str; 6] = ["config", "detach", "help", "json", "tls-ca", "url"];
 
 /// The file as further arguments, less what the command line or a variable has `given`. No error quotes a value.
@@ -29,11 +31,15 @@ pub(crate) fn arguments(file: &Path, node: &Command, given: &ArgMatches) -> Resu
             node.get_arguments().find(|it| it.get_long() == Some(&long) && !NO_SETTINGS.contains(&&long[..]));
         let option =
             option.with_context(|| format!("there is no setting {key:?}; `netx node --help` lists them"))?;
-        if given
-            .value_source(option.get_id().as_str())
-            .is_some_and(|source| source != ValueSource::DefaultValue)
-        {
+        let id = option.get_id().as_str();
+        let is_given =
+            |id: &&str| given.value_source(id).is_some_and(|source| source != ValueSource::DefaultValue);
+        if is_given(&id) || TICKETS.contains(&id) && TICKETS.iter().any(is_given) {
             continue;
+        }
+        // An empty list must clear what the data folder remembers.
+        if value.as_array().is_some_and(Vec::is_empty) && id != "worker_where" {
+            arguments.push(format!("--{long}=").into());
         }
         let is_path = option.get_value_names().is_some_and(|names| names[0] == "FILE" || names[0] == "DIR");
         for value in if let Value::Array(values) = value { values } else { vec![value] } {

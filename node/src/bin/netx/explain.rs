@@ -33,10 +33,8 @@ pub(crate) struct Options {
 #[derive(Serialize)]
 struct Report<'a> {
     needs: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
     matches: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasons: Option<&'a [String]>,
+    reasons: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     polynomials: Option<&'a str>,
 }
@@ -64,7 +62,7 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let report = Report {
         needs: &needs,
         matches: verdict.as_ref().map(|verdict| verdict.matches),
-        reasons: verdict.as_ref().map(|verdict| &verdict.reasons[..]),
+        reasons: verdict.as_ref().map_or(&[], |verdict| &verdict.reasons),
         polynomials: polynomials.as_deref(),
     };
     let parts = [Some(needs.clone()), polynomials.clone(), verdict.as_ref().map(ToString::to_string)];

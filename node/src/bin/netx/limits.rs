@@ -17,11 +17,11 @@ pub(crate) struct LimitOptions {
     /// How deep elements may nest
     #[arg(long, value_name = "N", env = "NETX_DEPTH_MAX", default_value_t = Limits::default().depth_max)]
     depth_max: usize,
-    /// An XPath's length
+    /// An XPath's or a keyword query's length
     #[arg(long, value_name = "BYTES", env = "NETX_XPATH_BYTES_MAX")]
     #[arg(default_value_t = Limits::default().xpath_bytes_max)]
     xpath_bytes_max: usize,
-    /// How deep an XPath may nest
+    /// How deep an XPath or a keyword query may nest
     #[arg(long, value_name = "N", env = "NETX_XPATH_DEPTH_MAX")]
     #[arg(default_value_t = Limits::default().xpath_depth_max)]
     xpath_depth_max: usize,

@@ -83,7 +83,7 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
     }
     let (ttl, to, status) =
         (ttl.map(|ttl| ttl.to_string()), client.resolve(&to).await?, client.status().await?);
-    let shared = Shared { meta, ttl, replaces, to, tree, idempotency_key };
+    let shared = Shared { meta, ttl, replaces, to, tree, idempotency_key, numbers_keys: false };
     if let Some(url) = feed {
         let split = splitting.or(["entry", "item"]).split(status.document_bytes_max)?;
         let feed = Feed::open(&url, (split, shared), interval.into(), (status.id, &common.folder()?))?;

@@ -140,7 +140,10 @@ impl Options {
         config.advertise = self.advertise;
         config.label = self.label;
         config.outbound_only = self.outbound_only;
-        let filed = self.join_file.as_deref().map(secrets::read).transpose();
+        // A member needs no ticket, and its settings may outlive the file.
+        let is_member = common.folder()?.join("identity").exists();
+        let join_file = self.join_file.as_deref().filter(|file| !is_member || *file == "-" || file.exists());
+        let filed = join_file.map(secrets::read).transpose();
         let ticket = filed.context("cannot read the --join-file")?.or(self.join);
         config.join = ticket.as_deref().map(str::parse).transpose()?;
         config.worker = (self.worker || !self.worker_where.is_empty()).then_some(self.worker_where);

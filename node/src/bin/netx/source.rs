@@ -26,13 +26,9 @@ pub(crate) trait Source {
     }
 }
 
-/// Whether the node refused a document for a reason that may pass.
+/// Whether the node refused a document for a cause that is not in the document, and so may pass.
 pub(crate) fn is_passing(error: &anyhow::Error) -> bool {
-    // A quota and a document's size share a code.
-    code_of(error).is_some_and(|code| match code {
-        ErrorCode::LimitExceeded => error.to_string().contains("quota"),
-        code => !matches!(code, ErrorCode::BadDocument | ErrorCode::BadRequest),
-    })
+    code_of(error).is_some_and(|code| !matches!(code, ErrorCode::BadDocument | ErrorCode::LimitExceeded))
 }
 
 pub(crate) async fn poll(

@@ -41,7 +41,7 @@ pub(crate) struct Options {
     /// Subscribe without reading
     #[arg(long, requires = "name", requires = "filter", conflicts_with = "count")]
     detach: bool,
-    /// Give a named subscription another filter, keeping its backlog
+    /// Give a named subscription another filter, --from, --distinct or --keep, keeping its backlog
     #[arg(long, requires = "name", requires = "filter")]
     replace: bool,
     /// Begin with the stored matches of this last period, such as 2h, or with all
@@ -53,7 +53,7 @@ pub(crate) struct Options {
     /// Drop bytes that were already delivered, as redundant publishers send them
     #[arg(long, requires = "filter")]
     distinct: bool,
-    /// Serve the matches to get and query, so that they outlive their publisher
+    /// Serve the matches to get, query and search, so that they outlive their publisher
     #[arg(long, requires = "filter")]
     keep: bool,
     /// Handle the events that were set aside, and then end

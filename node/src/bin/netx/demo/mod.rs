@@ -120,7 +120,8 @@ impl Overlay {
         let mut config = Config::default();
         config.label = Some(label.into());
         config.fanout = FANOUT;
-        config.join = self.nodes.get(PUBLISHER).map(|founder| founder.invite().ticket);
+        config.join =
+            self.nodes.get(PUBLISHER).map(Node::invite).transpose()?.map(|invitation| invitation.ticket);
         self.nodes.insert(label, Node::open(folder.join(label), config).await?);
         Ok(())
     }
