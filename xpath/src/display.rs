@@ -25,6 +25,8 @@ impl Display for Expr<'_> {
             Kind::Literal(text) => quoted(f, text),
             Kind::Number(number) => match self.integer() {
                 Some(exact) => exact.fmt(f),
+                // `inf` would be an element's name.
+                None if number.is_infinite() => f.write_str("1e999"),
                 None => write!(f, "{number:?}"),
             },
             Kind::Call(function, arguments) => {

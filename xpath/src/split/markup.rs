@@ -125,7 +125,7 @@ impl<R: BufRead> Scanner<R> {
                 Some((Kind::Declaration, unquoted_end(rest, b"<>[")?))
             }
             [b'<', b'/', ..] => Some((Kind::End, tag_length(rest)?)),
-            [b'<', b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80.., ..] => {
+            [b'<', b'a'..=b'z' | b'A'..=b'Z' | b'_' | b':' | 0x80.., ..] => {
                 let length = tag_length(rest)?;
                 Some((if rest[..length].ends_with(b"/>") { Kind::Empty } else { Kind::Start }, length))
             }

@@ -34,6 +34,11 @@ pub struct Piece {
 /// With `*`, this many names of records are learned.
 const LEARNED_MAX: usize = 1024;
 
+/// The parser takes `:a` for `a`.
+fn hash_of(name: &[u8]) -> u64 {
+    xxh3_64(name.strip_prefix(b":").unwrap_or(name))
+}
+
 /// An element that has not ended.
 struct Open {
     /// The hash of its name.
@@ -135,7 +140,7 @@ impl<R: BufRead> Pieces<R> {
 
     fn begins_record(&mut self, tag: Range<u64>) -> bool {
         let name = markup::name(self.scanner.bytes(tag));
-        let (is_named, hash, is_child) = (self.is_named(name), xxh3_64(name), self.open.len() == 1);
+        let (is_named, hash, is_child) = (self.is_named(name), hash_of(name), self.open.len() == 1);
         let (Some(learned), Some(parent)) = (&mut self.learned, self.open.last_mut()) else {
             return is_named;
         };
@@ -169,7 +174,7 @@ impl<R: BufRead> Pieces<R> {
                     "the namespaces in scope are past the limit of {bytes_max} bytes (document_bytes_max)"
                 )));
             }
-            self.open.push(Open { name: xxh3_64(markup::name(tag)), scope, has_records: false });
+            self.open.push(Open { name: hash_of(markup::name(tag)), scope, has_records: false });
             self.records.extend(start.map(|start| (depth, start)));
         }
         Ok(())
@@ -178,7 +183,7 @@ impl<R: BufRead> Pieces<R> {
     /// Closes the nearest element of that name, and any that were left open within it.
     fn leave(&mut self, markup: &Markup) {
         let name = markup::name(self.scanner.bytes(markup.place.clone()));
-        let hash = xxh3_64(name);
+        let hash = hash_of(name);
         let Some(depth) = self.open.iter().rposition(|open| open.name == hash) else {
             if self.is_named(name) {
                 self.complain(markup, "a record ends here that has no start tag");

@@ -35,3 +35,8 @@ fn it_points_out_a_name_in_another_namespace() {
         "`/r` selects nothing\n  there is `r`, but in the namespace \"urn:one\""
     );
 }
+
+#[test]
+fn an_infinite_number_is_shown_as_a_number() {
+    assert_eq!(reasons("1 > 1e99999", false), "`1 > 1e999` is false");
+}

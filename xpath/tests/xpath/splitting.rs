@@ -29,6 +29,7 @@ fn cut(name: &str, input: &str) -> Vec<String> {
 fn only_real_tags_bound_a_record() {
     let record = r#"<e a="/>" b='"'><![CDATA[</e>]]><!-- </e> --><?p </e>?><e>in</e></e>"#;
     assert_eq!(cut("e", &format!("<r><!-- <e/> -->{record}<ee/><e/></r>")), [record, "<e/>"]);
+    assert_eq!(cut("e", "<r><:e></e></:r>"), ["<:e></e>"]);
     assert_eq!(cut("*", "<r><a><b/></a>text<b/></r>"), ["<a><b/></a>", "<b/>"]);
     assert_eq!(cut("e", "<e>1</e>\r\n<?xml version='1.0'?><e>2</e >"), ["<e>1</e>", "<e>2</e >"]);
 }
