@@ -13,7 +13,7 @@ use netx_schemas::{
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::{
-    CallError, Rendezvous, either,
+    CallError, Rendezvous, either, micros,
     shard::{Contents, Progress, Shard},
 };
 
@@ -172,7 +172,8 @@ impl Shard {
             let interval = RECONCILE_INTERVAL.max(INTERVAL_PER_AUTHOR * only.map_or(0, |_| outcome.authors));
             // Comparing renews this node's lease, so it must come well within it.
             let interval = interval.min(settings.retention / 4).max(RETRY);
-            let mut due = Instant::now() + if outcome.deferred { SETTLING } else { interval };
+            let wait = if only.is_some() { self.until_turn(holder, interval) } else { interval };
+            let mut due = Instant::now() + if outcome.deferred { SETTLING } else { wait };
             let mut foreign_seen = head;
             while Instant::now() < due {
                 let news = || {
@@ -188,6 +189,17 @@ impl Shard {
                 sent = self.announce_to(holder, sent).await?;
             }
         }
+    }
+
+    /// An author visits its holders in turn, and so finds in a third of the interval that all have died at once.
+    fn until_turn(&self, holder: NodeId, interval: Duration) -> Duration {
+        let (holders, interval_us) = (self.overlay.holders(self.key), micros(interval));
+        let rank = holders.iter().position(|&it| it == holder).unwrap_or(0);
+        let turn_us = interval_us / holders.len().max(1) as u64 * rank as u64;
+        // The id keeps authors apart whose clocks agree.
+        let own_us = u64::from_le_bytes(self.overlay.id.0.as_chunks().0[0]) % interval_us;
+        Duration::from_micros(interval_us - (self.overlay.clock.now_us() + own_us + turn_us) % interval_us)
+            .max(RETRY)
     }
 
     /// Puts this node's own records that came after `sent`, and returns how far that went.

@@ -1,5 +1,6 @@
 //! Shards outlast their holders, and what was removed from them stays removed.
 
+use netx_schemas::shard::Topic;
 use netx_tests::{Node, Setup, World};
 
 use crate::{found, publish, story, subscribe, wait};
@@ -39,6 +40,21 @@ fn an_absent_nodes_subscription_survives_the_loss_of_all_its_holders_one_by_one(
         publish(world, 10, "<alert/>").await;
         wait(10).await;
         assert_eq!(world.running(10).unwrap().dissemination.status().backlog, 1);
+    });
+}
+
+#[test]
+fn delivery_resumes_in_time_when_a_new_subscriptions_holders_all_die_at_once() {
+    story(20, Setup::default(), async |world| {
+        let holders = world.holders(Topic::ProfileDirectory);
+        let others = Vec::from_iter((0..20).filter(|node| !holders.contains(node)));
+        subscribe(world, others[0], "s", "/alert").await;
+        wait(1).await;
+        for holder in holders {
+            world.depart(holder).await;
+        }
+        publish(world, others[1], "<alert/>").await;
+        wait(20).await;
     });
 }
 
