@@ -147,6 +147,12 @@ impl Members {
         free
     }
 
+    pub(crate) fn release_ping(&mut self, id: NodeId) {
+        if let Some(member) = self.others.get_mut(&id) {
+            member.pinged = None;
+        }
+    }
+
     pub(crate) fn is_absent(&self, id: NodeId) -> bool {
         self.others.get(&id).map_or_else(|| self.role(id).is_gone(), |member| member.absent_since.is_some())
     }

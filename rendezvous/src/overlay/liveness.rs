@@ -26,6 +26,28 @@ const PING_RETRY: Duration = Duration::from_millis(250);
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 const PROBES_PER_SECOND: usize = 8;
 
+/// The right to ping a peer, which is given back if the ping is abandoned. Otherwise requests that fail in step, each
+/// after its ping has begun, would never find the peer absent.
+struct Claim<'a> {
+    overlay: &'a Overlay,
+    peer: NodeId,
+    is_settled: bool,
+}
+
+impl Claim<'_> {
+    fn settle(&mut self) {
+        self.is_settled = true;
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        if !self.is_settled {
+            self.overlay.members.lock().release_ping(self.peer);
+        }
+    }
+}
+
 impl Overlay {
     pub(super) async fn until_absent(&self, peer: NodeId, patience: Duration) {
         sleep(patience + SILENCE).await;
@@ -45,7 +67,7 @@ impl Overlay {
         if !self.members.lock().claim_ping(peer, PING_DEADLINE) {
             return;
         }
-        let asked = Instant::now();
+        let (asked, mut claim) = (Instant::now(), Claim { overlay: self, peer, is_settled: false });
         let answered = timeout(PING_DEADLINE, async {
             let mut pause = PING_RETRY;
             while self.exchange::<Ping>(peer, pack(Ping::KIND, &Ping)).await.is_err() {
@@ -56,6 +78,7 @@ impl Overlay {
         if answered.await.is_err() {
             self.update_members(|members| members.unanswered(peer, asked));
         }
+        claim.settle();
     }
 
     pub(super) async fn probe_the_absent(self: Arc<Self>) {
