@@ -6,15 +6,17 @@ mod collections;
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod drop_folders;
+mod feeds;
 mod handlers;
 mod http;
 mod library;
 mod offline;
 mod operations;
+mod pipes;
 mod privacy;
 mod search;
 mod secrets;
-mod sources;
 mod splitting;
 mod stub;
 mod support;

@@ -1,0 +1,1 @@
+//! `sub` writing into a pipe.
