@@ -53,6 +53,7 @@ impl From<Record> for Publication {
 pub struct Split {
     elements: Vec<String>,
     entities: Entities,
+    fallback_encoding: Option<&'static Encoding>,
     limits: Limits,
 }
 
@@ -61,7 +62,7 @@ impl Split {
     /// namespace, and `*` is each child of the root.
     pub fn new(elements: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let elements = elements.into_iter().map(Into::into).collect();
-        Self { elements, entities: Entities::default(), limits: Limits::default() }
+        Self { elements, entities: Entities::default(), fallback_encoding: None, limits: Limits::default() }
     }
 
     /// Lets records use the entities that a DTD declares. Those of the input's own DOCTYPE come first.
@@ -70,6 +71,19 @@ impl Split {
             0 => Err(Error::new(ErrorCode::BadDocument, "this is no DTD that declares an entity")),
             _ => Ok(self),
         }
+    }
+
+    /// The encoding of an input that has no byte order mark and declares none, such as `windows-1252`.
+    pub fn encoding(self, label: &str) -> Result<Self, Error> {
+        let encoding = Encoding::for_label_no_replacement(label.as_bytes())
+            .ok_or_else(|| Error::new(ErrorCode::BadRequest, format!("unknown encoding {label:?}")))?;
+        Ok(Self { fallback_encoding: Some(encoding), ..self })
+    }
+
+    /// What [`Self::encoding`] was given.
+    #[doc(hidden)]
+    pub fn fallback_encoding(&self) -> Option<&'static Encoding> {
+        self.fallback_encoding
     }
 
     /// The size past which a record is refused. It also bounds the memory that splitting takes.
@@ -86,8 +100,8 @@ impl Split {
         &self,
         input: R,
     ) -> impl Iterator<Item = Result<Record, Error>> + Send + use<'a, R> {
-        let Self { elements, entities, limits } = self.clone();
-        let records = decoded(input).map(move |(text, encoding)| {
+        let Self { elements, entities, fallback_encoding, limits } = self.clone();
+        let records = decoded(input, fallback_encoding).map(move |(text, encoding)| {
             Pieces::new(text, elements, entities, limits).map(move |piece| record(piece, encoding))
         });
         let failure = records.as_ref().err().map(|cause| Err(Error::new(ErrorCode::BadDocument, cause)));
@@ -98,6 +112,7 @@ impl Split {
 /// The input in UTF-8, and its encoding unless that is one of Unicode's.
 fn decoded<'a>(
     input: impl Read + Send + 'a,
+    fallback: Option<&'static Encoding>,
 ) -> io::Result<(Box<dyn BufRead + Send + 'a>, Option<&'static Encoding>)> {
     let mut input: Box<dyn BufRead + Send> = Box::new(BufReader::with_capacity(BUFFER_BYTES, input));
     if input.fill_buf()?.first() == Some(&GZIP_FIRST_BYTE) {
@@ -112,10 +127,11 @@ fn decoded<'a>(
     let declared =
         declared_encoding(&head).map(|it| Encoding::for_label_no_replacement(it).ok_or_else(|| unknown(it)));
     // UTF-8 passes through unchecked, so that the parser names the record that is not valid.
-    let encoding = declared.transpose()?.filter(|encoding| encoding.output_encoding() != UTF_8);
+    let encoding = declared.transpose()?.or(fallback).filter(|encoding| encoding.output_encoding() != UTF_8);
     let mut decoder = DecodeReaderBytesBuilder::new();
     let text = decoder
         .encoding(encoding)
+        .bom_override(true)
         .utf8_passthru(true)
         .strip_bom(true)
         .build(io::Cursor::new(head).chain(input));

@@ -25,6 +25,9 @@ pub(crate) struct SplitOptions {
     /// Let the records use the entities that this file declares (repeatable)
     #[arg(long, value_name = "FILE", requires = "split")]
     dtd: Vec<PathBuf>,
+    /// The encoding of a file that declares none, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
 }
 
 fn element(text: &str) -> Result<String> {
@@ -72,7 +75,11 @@ impl SplitOptions {
             let declared = inputs::read(path, bytes_max).and_then(|dtd| Ok(split.dtd(&dtd)?));
             declared.with_context(|| inputs::shown(path))
         };
-        self.dtd.iter().try_fold(Split::new(&self.split).document_bytes_max(bytes_max), declare)
+        let mut split = Split::new(&self.split).document_bytes_max(bytes_max);
+        if let Some(label) = &self.encoding {
+            split = split.encoding(label)?;
+        }
+        self.dtd.iter().try_fold(split, declare)
     }
 
     pub(crate) fn reader(&self, bytes_max: usize) -> Result<Reader> {
