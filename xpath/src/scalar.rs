@@ -1,12 +1,14 @@
 //! Conversions between nodes, text, numbers and times.
 
+mod time;
+mod zone;
+
 use std::borrow::Cow;
 
-use jiff::SignedDuration;
-use jiff::civil::date;
-use jiff::fmt::rfc2822;
-use jiff::fmt::temporal::Pieces;
 use roxmltree::Node;
+
+pub use self::time::seconds;
+pub(crate) use self::time::time;
 
 /// Whether `c` is white space to XML and XPath.
 pub fn is_space(c: char) -> bool {
@@ -66,16 +68,4 @@ pub(crate) fn bits(text: &str) -> Option<u64> {
         Some(hex) => u64::from_str_radix(hex, 16).ok(),
         None => text.parse().ok().or_else(|| text.parse().ok().map(i64::cast_unsigned)),
     }
-}
-
-/// The time since 1970 of an ISO 8601 date or time, in UTC if it has no zone, or of an RFC 2822 one.
-pub(crate) fn time(text: &str) -> Option<SignedDuration> {
-    let text = text.trim_matches(is_space);
-    let Ok(pieces) = Pieces::parse(text.strip_suffix("UTC").map_or(text, str::trim_end)) else {
-        let parser = rfc2822::DateTimeParser::new().relaxed_weekday(true);
-        return parser.parse_timestamp(text).ok().map(|time| time.as_duration());
-    };
-    let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    let offset = pieces.to_numeric_offset().map_or(0, |offset| offset.seconds());
-    Some(civil.duration_since(date(1970, 1, 1).into()) - SignedDuration::from_secs(offset.into()))
 }

@@ -6,7 +6,7 @@
 
 pub use crate::function::Function;
 use crate::program::{ALL_PLAIN, Node, Operation, Program, Test};
-pub use crate::scalar::{is_space, number, string_value};
+pub use crate::scalar::{is_space, number, seconds, string_value};
 use crate::words::Query;
 
 /// One alternative of a filter.

@@ -1,3 +1,4 @@
+use netx_xpath::syntax::seconds;
 use netx_xpath::{Filter, FilterSource, Limits};
 use serde_json::json;
 
@@ -270,4 +271,78 @@ fn filters_are_equal_when_they_compile_alike() {
     assert_ne!(relaxed("matches(a, 'x')"), relaxed("matches(a, 'y')"));
     assert_ne!(relaxed("one:a"), relaxed("two:a"));
     assert_ne!(relaxed("1"), compile("1", true).unwrap());
+}
+
+#[test]
+fn a_time_is_read_in_each_of_its_spellings() {
+    let noon = 1_772_625_600.0;
+    for text in [
+        "2026-03-04T12:00:00Z",
+        "\n 2026-03-04T13:00:00+01:00\t",
+        "20260304T120000Z",
+        "2026-03-04T12:00:00.0000000000001Z",
+        "2026-03-05+12:00",
+        "2026-03-04-12:00",
+        "2026-03-04T24:00:00.000+12:00",
+        "2026-03-04T12:00:00+00:0",
+        "2026-03-04 13:00:00 +0100",
+        "2026-03-04 13:00:00 +0100 CET",
+        "2026/3/4 21:00 JST",
+        "Wed, 04 Mar 2026 13:00:00 CET",
+        "Wed, 04 Mar 2026 14:00:00 cest",
+        "Wed, 04 Mar 2026 13:00:00 BST",
+        "Wed, 04 Mar 2026 22:00:00 AEST",
+        "Wed, 04 Mar 2026 21:30:00 ACST",
+        "Wed, 04 Mar 2026 06:00:00 CST",
+        "WED,04 MAR 2026 12:00:00",
+        "04Mar2026 12:00:00UTC",
+        "Mon, 4 Mar 2026 4:00 -0800",
+        "mar, 04 mar 2026 12:00:00 -0000",
+        "Wednesday, 4 March 2026 13:00:00 +01:00",
+        "Wednesday, 04-Mar-26 12:00:00 GMT",
+        "Wed, 04 Mar 2026 13:00:00 GMT+1",
+        "Wed, 04 Mar 2026 17:30:00 UTC +5:30",
+        "Wed, 04 Mar 2026 13:00:00 (CET)",
+        "Wed Mar 04 2026 13:00:00 GMT+0100 (Central European (Standard) Time)",
+        "Wed Mar  4 13:00:00 CET 2026",
+        "Wed, Mar 4 2026 12:00:00 PM",
+        "March 4th, 2026 at 7:00 a.m. EST",
+        "Thurs., 5 Mar. 2026 12:00 AM NZST",
+    ] {
+        assert_eq!(seconds(text), noon, "{text}");
+    }
+    for (text, due) in [
+        ("1970-01-02Z", 86_400.0),
+        ("1 Sept 70", 243.0 * 86_400.0),
+        ("1970-01-01T00:00:00.250000000000Z", 0.25),
+        ("31 Dec 1969 23:59:60 GMT", -1.0),
+        ("10000-01-01T00:00:00Z", 253_402_300_800.0),
+        ("0000-01-01", -62_167_219_200.0),
+        ("-0001-12-31T24:00:00Z", -62_167_219_200.0),
+        ("-10000-01-01", -377_736_739_200.0),
+    ] {
+        assert_eq!(seconds(text), due, "{text}");
+    }
+}
+
+#[test]
+fn a_time_that_is_in_doubt_is_not_a_number() {
+    for zone in ["IST", "AST", "XYZ", "A", "ET", "(Kiel time)", "+2500", "+0175", "+", "CET+5", "GMT soon"] {
+        assert!(seconds(&format!("Wed, 04 Mar 2026 12:00:00 {zone}")).is_nan(), "{zone}");
+    }
+    for text in [
+        "",
+        "2026",
+        "03/04/2026",
+        "30 Feb 2026",
+        "4 Mar 12:00",
+        "10100-02-29",
+        "2026-03-04T24:00:01",
+        "2026-03-04T12:00:00[Europe/Berlin]",
+        "4 Mar 2026 13:00 AM",
+        "before 4 Mar 2026",
+        "99999999999999999999-01-01",
+    ] {
+        assert!(seconds(text).is_nan(), "{text}");
+    }
 }
