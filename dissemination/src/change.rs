@@ -14,7 +14,7 @@ use netx_signature::{Name, Structure};
 
 use crate::{
     expiry::Expiry,
-    holdings::{Catalogue, Exposure, Holding, Holdings},
+    holdings::{Audience, Catalogue, Exposure, Holding, Holdings},
     keys::{counter, key},
     library::Listing,
 };
@@ -163,9 +163,22 @@ impl<'t, 'a> Change<'t, 'a> {
             self.rows.delete(Table::Publications, indexed);
             self.rows.delete(Table::Log, key(number));
         }
-        // A correction can come after the original has expired.
+        // A correction can come after the original has expired. An empty audience allows it even if nobody got that.
+        self.rows.put(Table::Audiences, key(id), &Audience::new());
         self.schedule_after_retention(&Expiry::Audience(id));
         Ok(())
+    }
+
+    /// The first of these documents that this node has not published, or no longer knows that it has.
+    pub(crate) fn first_foreign(&self, ids: &[DocumentId]) -> Result<Option<DocumentId>, StoreError> {
+        for &id in ids {
+            let holdings = self.rows.load::<Holdings>(Table::Holdings, &id.0)?;
+            let is_stored = holdings.is_some_and(|holdings| holdings.is_by(self.rendezvous.overlay.id));
+            if !is_stored && !self.rows.has_prefix(Table::Audiences, &id.0)? {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
     }
 
     /// Returns the documents that have entered or left each catalogue.

@@ -52,6 +52,11 @@ pub enum PublishError {
     /// Only a document's publisher can withdraw or trace it.
     #[error("this node has no publication of {0}")]
     NotPublisher(DocumentId),
+    /// Nobody would hear of the correction.
+    #[error(
+        "cannot correct {0}: this node did not publish it, or it ended more than the retention period ago"
+    )]
+    NotCorrectable(DocumentId),
     /// Its options are past their limit.
     #[error("a document's labels and options are past the limit of {OPTIONS_BYTES_MAX} bytes")]
     OptionsTooLarge,

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use netx_schemas::{NodeId, delivery::Readers};
+use netx_schemas::{
+    NodeId,
+    delivery::{Readers, SubscriptionId},
+};
 use netx_signature::Name;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +31,9 @@ pub(crate) struct Holdings {
     pub(crate) root: Name,
     pub(crate) all: Vec<Holding>,
 }
+
+/// A row of `Table::Audiences`: whom one pass over a publication sent its document to.
+pub(crate) type Audience = Vec<(NodeId, Vec<SubscriptionId>)>;
 
 /// The two text indexes of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,8 +10,8 @@ use crate::{Error, ErrorCode};
 
 /// How to start a node. Change the fields of [`Config::default`].
 ///
-/// The data folder remembers `listen`, `advertise`, `label`, `outbound_only` and the overlay. The rest holds
-/// for one run.
+/// The data folder remembers `listen`, `advertise`, `label`, `outbound_only`, `retention`, `default_ttl` and the
+/// overlay. The rest holds for one run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -27,9 +27,11 @@ pub struct Config {
     pub join: Option<Ticket>,
     /// Makes it index the parts of others' collections that have all these labels. With none, it takes any.
     pub worker: Option<Vec<(String, String)>>,
-    /// How long events, idempotency keys and the subscriptions of an absent node are kept.
+    /// How long events, idempotency keys and the subscriptions of an absent node are kept. Zero, the default, is
+    /// as at the last start, and 7 days at the first.
     pub retention: Duration,
-    /// The lifetime of a document that is published with none. Without it, they stay until withdrawn.
+    /// The lifetime of a document that is published with none. Zero, as at the first start, keeps them until they
+    /// are withdrawn.
     pub default_ttl: Option<Duration>,
     /// The most nodes that this one sends a document to.
     pub fanout: u16,
@@ -71,7 +73,7 @@ impl Default for Config {
             outbound_only: None,
             join: None,
             worker: None,
-            retention: rendezvous.retention,
+            retention: Duration::ZERO,
             default_ttl: None,
             fanout: netx_dissemination::Settings::default().fanout,
             upload_limit: None,
@@ -91,6 +93,9 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The retention period of a node that was never given one.
+    pub const RETENTION_AT_FIRST: Duration = netx_rendezvous::Settings::RETENTION_DEFAULT;
+
     /// A message's length is 32 bits on the wire, and a document must fit in one.
     const DOCUMENT_BYTES_CEILING: usize = 1 << 30;
 
@@ -115,10 +120,6 @@ impl Config {
             "the upload limit must be at least 32000 bytes a second"
         } else if self.connections_max < Self::CONNECTIONS_FLOOR {
             "the limit on connections must be at least 4"
-        } else if self.retention.is_zero() {
-            "the retention period must be longer than zero"
-        } else if self.default_ttl.is_some_and(|ttl| ttl.is_zero()) {
-            "the default ttl must be longer than zero"
         } else if self.document_bytes_max > Self::DOCUMENT_BYTES_CEILING {
             "the limit on a document's size can be at most 1 GiB"
         } else {

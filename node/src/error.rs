@@ -67,7 +67,7 @@ pub enum ErrorCode {
     BadSetting,
     /// The ticket is damaged, has expired, is for another overlay, or was refused.
     BadTicket,
-    /// The request lacks the node's token.
+    /// The request lacks the token that it needs.
     Unauthorized,
     /// The token only reads, or this node may not revoke that member.
     NotPermitted,
@@ -173,7 +173,7 @@ impl From<PublishError> for Error {
         let code = match error {
             PublishError::Document(cause) => return cause.into(),
             PublishError::Store(cause) => return cause.into(),
-            PublishError::NotPublisher(_) => ErrorCode::NotPublisher,
+            PublishError::NotPublisher(_) | PublishError::NotCorrectable(_) => ErrorCode::NotPublisher,
             PublishError::OptionsTooLarge => ErrorCode::BadRequest,
             PublishError::Quota(_) => ErrorCode::QuotaExceeded,
             PublishError::Stopped => ErrorCode::Stopped,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DocumentId, Error, NodeId, period::timestamp};
 
-/// A document or a notice. `seq` counts a subscription's events from 1.
+/// A document or a notice. `seq` counts the events of a name from 1, and goes on if the name is removed and used again.
 ///
 /// In JSON, a `type` that this version does not know fails to deserialise, and is to be skipped.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -27,6 +27,7 @@ mod folder;
 #[cfg(feature = "http")]
 mod http;
 mod invite;
+mod lifetimes;
 mod members;
 mod net;
 mod node;

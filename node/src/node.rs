@@ -21,6 +21,7 @@ use crate::{
     aside::Aside,
     collections::labels,
     folder::Folder,
+    lifetimes::Lifetimes,
     net::{NetConfig, Transport},
     reader::Seats,
     text::Text,
@@ -79,8 +80,11 @@ impl Node {
         let defaults = netx_rendezvous::Settings::default();
         let message_bytes_max =
             defaults.message_bytes_max.max(limits.document_bytes_max + MESSAGE_OVERHEAD_BYTES_MAX);
-        let Config { listen, advertise, label, retention, mailbox_bytes_max, fanout, default_ttl, .. } =
-            config;
+        let store = folder.store();
+        let lifetimes = Lifetimes::recall(&*store, &config)?;
+        lifetimes.remember(&*store).await?;
+        let Lifetimes { retention, default_ttl } = lifetimes;
+        let Config { listen, advertise, label, mailbox_bytes_max, fanout, .. } = config;
         let join = config.join.map(|ticket| ticket.0);
         let invited = join.is_some();
         let transport = Transport::start(
@@ -100,7 +104,7 @@ impl Node {
         let host = Host {
             identity: transport.identity(),
             network: transport.clone(),
-            store: folder.store(),
+            store,
             clock: Clock::system(),
             seed: rand::random(),
             run_aside: Arc::new(|job| drop(tokio::task::spawn_blocking(job))),

@@ -71,6 +71,9 @@ impl Publication {
     }
 
     /// Corrects an earlier document of this node: whoever got that gets this, matching or not.
+    ///
+    /// Publishing fails with [`ErrorCode::NotPublisher`] if this node did not publish the original, or that expired
+    /// or was withdrawn more than the retention period ago.
     #[must_use]
     pub fn replaces(mut self, original: DocumentId) -> Self {
         self.replaces.push(original);

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use netx_dissemination::{EventKind, GapReason};
 use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::timeout};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +22,7 @@ const SEAT_WAIT: Duration = Duration::from_millis(250);
 #[derive(Clone, Default)]
 pub(crate) struct Seat {
     pub(crate) consumer: Arc<tokio::sync::Mutex<()>>,
-    /// A later subscription of the same name counts from 1 again, so readers must not carry on into it.
+    /// Readers must not carry on into a later subscription of the same name.
     pub(crate) removed: CancellationToken,
 }
 
@@ -67,9 +68,11 @@ impl Node {
     }
 
     /// Watches a subscription's events after `seq`, beside its consumer and any other watchers.
+    ///
+    /// A `seq` that has not come gives a gap, and then every event.
     pub fn events_after(&self, name: &str, seq: u64) -> Result<Events, Error> {
         self.subscription(name)?;
-        Ok(Events::new(self, name, seq, None))
+        Events::new(self, name, 0, None).starting_after(seq)
     }
 }
 
@@ -92,10 +95,15 @@ impl Events {
         events
     }
 
-    #[cfg(feature = "http")]
-    pub(crate) fn starting_after(mut self, seq: u64) -> Self {
+    pub(crate) fn starting_after(mut self, seq: u64) -> Result<Self, Error> {
         self.position = seq;
-        self
+        self.batch.clear();
+        // The reader counted other events, as before a restore. Waiting for that number would skip these.
+        if seq > self.node.subscription(&self.name)?.last_seq {
+            let kind = EventKind::Gap { publisher: None, reason: GapReason::Retention };
+            self.batch.push_back(netx_dissemination::Event { seq: 0, kind });
+        }
+        Ok(self)
     }
 
     /// The next event, when there is one. It fails once the subscription is removed or the node stops.

@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, sync::atomic::Ordering};
 
+use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{Node, NodeId, Sender};
@@ -57,6 +58,10 @@ pub struct Status {
     pub bytes_received: u64,
     /// The largest document that it takes.
     pub document_bytes_max: usize,
+    /// How long it keeps events, such as `7days`.
+    pub retention: String,
+    /// The lifetime of the documents that it publishes without one.
+    pub default_ttl: Option<String>,
 }
 
 /// A member that is connected now.
@@ -108,6 +113,13 @@ impl Node {
             bytes_sent: transport.bytes_sent(),
             bytes_received: transport.bytes_received(),
             document_bytes_max: self.0.limits.document_bytes_max,
+            retention: format_duration(self.0.rendezvous.overlay.settings.retention).to_string(),
+            default_ttl: self
+                .0
+                .dissemination
+                .settings
+                .default_ttl
+                .map(|ttl| format_duration(ttl).to_string()),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ops::Bound,
     sync::{Arc, atomic::Ordering},
 };
 
@@ -31,14 +30,19 @@ impl Transaction<'_> {
         }
     }
 
-    /// Whether any row begins with a prefix, or did before this transaction.
+    /// Whether any row begins with a prefix.
     pub fn has_prefix(&self, table: Table, prefix: &[u8]) -> Result<bool, StoreError> {
-        let mut staged = self.rows.range((table, prefix.to_vec())..);
-        if staged.next().is_some_and(|((found, key), _)| *found == table && key.starts_with(prefix)) {
+        let staged = self.rows.range((table, prefix.to_vec())..);
+        let mut staged = staged.take_while(|((found, key), _)| *found == table && key.starts_with(prefix));
+        if staged.any(|(_, value)| value.is_some()) {
             return Ok(true);
         }
-        let first = self.overlay.store.scan(table, (Bound::Included(prefix), Bound::Unbounded), 1)?;
-        Ok(first.first().is_some_and(|(key, _)| key.starts_with(prefix)))
+        for row in self.overlay.store.raw_rows(table, prefix, &[]) {
+            if !self.rows.contains_key(&(table, row?.0.into())) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Sets a row.

@@ -65,7 +65,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            retention: Duration::from_secs(7 * 24 * 3600),
+            retention: Self::RETENTION_DEFAULT,
             message_bytes_max: (16 << 20) + MESSAGE_OVERHEAD_BYTES_MAX,
             mailbox_bytes_max: 64 << 20,
             shard_records_max: 16_384,
@@ -78,6 +78,9 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// A week.
+    pub const RETENTION_DEFAULT: Duration = Duration::from_secs(7 * 24 * 3600);
+
     /// The retention period in microseconds.
     pub fn retention_us(&self) -> u64 {
         micros(self.retention)

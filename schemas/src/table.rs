@@ -66,6 +66,8 @@ pub enum Table {
     Webhooks = 29,
     /// The events that handlers kept failing on, by subscription and sequence number.
     Aside = 30,
+    /// The last event of the latest subscription that was removed under each name.
+    RemovedNames = 31,
 }
 
 impl Table {

@@ -35,6 +35,8 @@ pub(super) enum Logged {
     New(Box<Signed<Publication>>),
     /// Its idempotency key stands for the publication with this number.
     Repeat(u64),
+    /// It replaces this document, which this node cannot correct.
+    Refused(DocumentId),
 }
 
 pub(super) struct Log {
@@ -64,20 +66,18 @@ impl Log {
     /// Stores drafts and logs their publications, all or none.
     pub(super) fn publish(&mut self, drafts: &[Box<Draft>]) -> Result<Vec<Logged>, StoreError> {
         self.library.clone().change(|change| {
-            let (mut repeats, mut publications) = (Vec::new(), Vec::new());
+            let mut not_new = Vec::new();
+            let mut publications = Vec::new();
             for draft in drafts {
                 let number = self.next_number();
-                let repeat = claim_idempotency_key(change, draft, number)?;
-                if repeat.is_none() {
+                let outcome = admit(change, draft, number)?;
+                if outcome.is_none() {
                     publications.push(self.store(change, draft, number)?);
                 }
-                repeats.push(repeat);
+                not_new.push(outcome);
             }
-            let mut signed = self.append(change, publications).into_iter().map(Box::new).map(Logged::New);
-            Ok(repeats
-                .into_iter()
-                .filter_map(|repeat| repeat.map(Logged::Repeat).or_else(|| signed.next()))
-                .collect())
+            let mut new = self.append(change, publications).into_iter().map(Box::new).map(Logged::New);
+            Ok(not_new.into_iter().filter_map(|outcome| outcome.or_else(|| new.next())).collect())
         })
     }
 
@@ -191,18 +191,21 @@ fn complete(library: &Library, signed: Signed<Publication>, with_body: bool) -> 
     Ok(Load { publication: (body.is_some() || !has_body).then_some(signed), body })
 }
 
-/// The publication that a draft's key stands for already. If there is none, it now stands for `number`.
-fn claim_idempotency_key(
-    change: &mut Change<'_, '_>,
-    draft: &Draft,
-    number: u64,
-) -> Result<Option<u64>, StoreError> {
-    let Some(text) = &draft.options.idempotency_key else { return Ok(None) };
-    let hash = *blake3::keyed_hash(&draft.id.0, text.as_bytes()).as_bytes();
-    let earlier = change.rows.load(Table::IdempotencyKeys, &hash)?;
-    if earlier.is_none() {
+/// Why a draft is not to be published. If it is, its idempotency key now stands for `number`.
+fn admit(change: &mut Change<'_, '_>, draft: &Draft, number: u64) -> Result<Option<Logged>, StoreError> {
+    let idempotency_key = draft.options.idempotency_key.as_ref();
+    let hash = idempotency_key.map(|text| *blake3::keyed_hash(&draft.id.0, text.as_bytes()).as_bytes());
+    if let Some(hash) = &hash
+        && let Some(earlier) = change.rows.load(Table::IdempotencyKeys, hash)?
+    {
+        return Ok(Some(Logged::Repeat(earlier)));
+    }
+    if let Some(original) = change.first_foreign(&draft.options.replaces)? {
+        return Ok(Some(Logged::Refused(original)));
+    }
+    if let Some(hash) = hash {
         change.rows.put(Table::IdempotencyKeys, hash, &number);
         change.schedule_after_retention(&Expiry::IdempotencyKey(hash));
     }
-    Ok(earlier)
+    Ok(None)
 }

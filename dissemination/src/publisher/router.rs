@@ -190,6 +190,10 @@ impl<'a> Router<'a> {
             let Draft { id, bytes, document, listing, names, .. } = *draft;
             let (number, matched) = match logged {
                 Logged::Repeat(number) => (number, audience(self.overlay, id, number)?.values().sum()),
+                Logged::Refused(original) => {
+                    drop(reply.send(Err(PublishError::NotCorrectable(original))));
+                    continue;
+                }
                 Logged::New(publication) => {
                     self.interests.widen(&names, &listing.signature, &publication.content.to);
                     let number = publication.content.number;

@@ -11,10 +11,7 @@ use netx_signature::Verdict;
 use netx_xpath::Context;
 
 use super::{appeals::Appeals, backfill::Cohort, log::Entry, mirror::Mirror};
-use crate::{keys::key, quick_look};
-
-/// A row of [`Table::Audiences`]: whom one pass over a publication sent its document to.
-type Audience = Vec<(NodeId, Vec<SubscriptionId>)>;
+use crate::{holdings::Audience, keys::key, quick_look};
 
 /// A publication and the nodes that are owed it.
 pub(super) struct Routed {

@@ -18,7 +18,7 @@ const READ_BYTES: usize = 1 << 20;
 /// Something that happened to a subscription.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
-    /// Counts from 1 in each subscription.
+    /// Counts from 1 under each name.
     pub seq: u64,
     /// What it was.
     pub kind: EventKind,
@@ -77,6 +77,10 @@ fn pruned(seq: u64) -> Event {
 }
 
 impl Inbox {
+    fn reading_position(&self, name: &str, after: u64) -> Result<u64, StoreError> {
+        if after == 0 { self.seq_before_first(name) } else { Ok(after) }
+    }
+
     fn expand(&self, StoredEvent { seq, happening, .. }: StoredEvent) -> Result<Event, StoreError> {
         let kind = match happening {
             Happening::Document { about: About { id, publisher, number }, received, late } => {
@@ -107,9 +111,10 @@ impl Inbox {
 
 impl Dissemination {
     /// The next events after `after`: at most `limit`, and fewer if they are large. One gap stands for any
-    /// that have been pruned.
+    /// that have been pruned. After 0 is from the subscription's first event.
     pub fn events(&self, name: &str, after: u64, limit: usize) -> Result<Vec<Event>, SubscriptionError> {
         let (id, readable) = self.inbox.registry.lock().find(name).map(|(id, it)| (id, it.readable))?;
+        let after = self.inbox.reading_position(name, after)?;
         let mut stored =
             self.inbox.overlay.store.rows(Table::Events, &key(id), &key(after.saturating_add(1)));
         let (mut events, mut last, mut read_bytes) = (Vec::new(), after, 0);
@@ -135,6 +140,7 @@ impl Dissemination {
     pub async fn wait_for_events(&self, name: &str, after: u64) -> Result<(), SubscriptionError> {
         let registry = &self.inbox.registry;
         let (id, changed) = registry.lock().find(name).map(|(id, it)| (id, it.changed.clone()))?;
+        let after = self.inbox.reading_position(name, after)?;
         let readable = || registry.lock().subscriptions.get(&id).map(|subscription| subscription.readable);
         let waiting = changed.until(|| readable().is_none_or(|seq| seq > after));
         self.inbox.overlay.tasks.until_stopped(waiting).await.ok_or(SubscriptionError::Stopped)?;

@@ -208,17 +208,21 @@ impl Inbox {
             return Ok(());
         }
         for &id in &delivery.slip.addressees.overrun {
-            journal.append(id, Happening::Overrun(about))?;
+            journal.append(id, Happening::Overrun(about), &[])?;
         }
         if publication.withdraws {
             return matched
                 .iter()
-                .try_for_each(|&id| journal.append(id, Happening::Withdrawn(about)).map(drop));
+                .try_for_each(|&id| journal.append(id, Happening::Withdrawn(about), &[]).map(drop));
         }
         let Some(body) = &delivery.load.body else { return Ok(()) };
         let (received, mut is_wanted, mut is_kept) = (journal.next_received()?, false, false);
         for &id in matched {
-            if journal.append(id, Happening::Document { about, received, late: false })? {
+            if journal.append(
+                id,
+                Happening::Document { about, received, late: false },
+                &publication.replaces,
+            )? {
                 is_wanted = true;
                 is_kept |= journal.registry.subscriptions[&id].keep;
             }

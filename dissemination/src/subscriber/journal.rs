@@ -10,7 +10,10 @@ use netx_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Inbox, Registry, Source};
+use super::{
+    Inbox, Registry, Source,
+    distinct::{Delivered, SEEN_DOCUMENT},
+};
 use crate::{
     change::Change,
     keys::{Key, counter, key},
@@ -67,7 +70,6 @@ pub(super) struct Heard {
     pub(super) forgotten: u64,
 }
 
-const SEEN_DOCUMENT: &[u8] = b"d";
 const SEEN_WITHDRAWAL: &[u8] = b"w";
 
 impl Happening {
@@ -130,11 +132,12 @@ impl Journal<'_, '_, '_> {
     }
 
     /// Adds an event, unless the subscription is gone, has had it, or does not accept its publisher.
-    /// True if it did.
+    /// True if it did. `replaces` is what a document corrects.
     pub(super) fn append(
         &mut self,
         id: SubscriptionId,
         mut happening: Happening,
+        replaces: &[DocumentId],
     ) -> Result<bool, StoreError> {
         let Some(subscription) = self.registry.subscriptions.get(&id) else { return Ok(false) };
         if happening.publisher().is_some_and(|publisher| !self.registry.accepts(subscription, publisher)) {
@@ -150,16 +153,27 @@ impl Journal<'_, '_, '_> {
                 return Ok(false);
             }
             if let Happening::Document { late, .. } = &mut happening {
-                if subscription.distinct
-                    && rows.has_prefix(Table::Seen, &key(id).and(SEEN_DOCUMENT).and(about.id))?
-                {
-                    return Ok(false);
-                }
                 // A parcel sealed before a withdrawal can be opened after its notice.
                 if is_late && was_withdrawn(&*self.change.rendezvous.overlay.store, id, about)? {
                     return Ok(false);
                 }
                 *late = is_late;
+            }
+            if subscription.distinct {
+                let mut delivered = Delivered { rows, subscription: id };
+                match happening {
+                    Happening::Document { .. }
+                        if delivered.is_repeat(about.id, about.publisher, replaces)? =>
+                    {
+                        delivered.note_repeat(about.publisher, replaces)?;
+                        return Ok(false);
+                    }
+                    Happening::Document { .. } => {
+                        delivered.note_document(about.id, about.publisher, replaces)?
+                    }
+                    Happening::Withdrawn(_) => delivered.note_withdrawal(about.id)?,
+                    Happening::Overrun(_) | Happening::Gap(..) => {}
+                }
             }
             rows.put(Table::Seen, seen, &());
             rows.put(Table::Heard, marks, &Heard { highest: heard.highest.max(about.number), ..heard });
@@ -185,7 +199,7 @@ impl Journal<'_, '_, '_> {
     ) -> Result<(), StoreError> {
         let all = || self.registry.subscriptions.keys().copied().collect();
         let told: Vec<_> = subscriptions.map_or_else(all, <[_]>::to_vec);
-        told.into_iter().try_for_each(|id| self.append(id, Happening::Gap(publisher, reason)).map(drop))
+        told.into_iter().try_for_each(|id| self.append(id, Happening::Gap(publisher, reason), &[]).map(drop))
     }
 }
 

@@ -4,6 +4,7 @@
 //! by a tree or from the `mailbox`, and are written to the `journal` of each subscription that they name.
 //! Readers get them as `events`, until `retention` ends.
 
+mod distinct;
 mod events;
 mod intake;
 mod journal;

@@ -9,6 +9,7 @@ use tokio::task::yield_now;
 
 use super::{
     Inbox,
+    distinct::Delivered,
     journal::{Heard, Journal, StoredEvent},
 };
 use crate::{
@@ -67,6 +68,7 @@ impl Inbox {
         let Some((first, _)) = journal.progress(id).and_then(|progress| progress.oldest) else {
             return Ok(true);
         };
+        let is_distinct = journal.registry.subscriptions[&id].distinct;
         let (rows, mut oldest) = (&mut *journal.change.rows, None);
         for (count, row) in
             self.overlay.store.rows::<StoredEvent>(Table::Events, &key(id), &key(first)).enumerate()
@@ -79,6 +81,9 @@ impl Inbox {
             rows.delete(Table::Events, row);
             if let Some((about, seen)) = event.happening.seen(id) {
                 rows.delete(Table::Seen, seen);
+                if is_distinct {
+                    Delivered { rows, subscription: id }.note_pruned(about.id)?;
+                }
                 let marks = key(id).and(about.publisher);
                 let mut heard: Heard = rows.load(Table::Heard, &marks)?.unwrap_or_default();
                 heard.forgotten = heard.forgotten.max(about.number);

@@ -186,25 +186,30 @@ impl Inbox {
     fn grant(&self, wishes: Vec<Wish>) -> Result<(Vec<Subscribed>, Vec<Definition>), StoreError> {
         self.overlay.store.check_room(0)?;
         let registry = &mut *self.registry.lock();
-        let mut granted: BTreeMap<String, (Definition, Filter)> = BTreeMap::new();
+        let mut granted: BTreeMap<String, (Definition, Filter, Progress)> = BTreeMap::new();
         let outcomes = self.announce(|announcer| {
             let grant = |wish: Wish| {
                 let earlier = match (granted.remove(&wish.name), registry.names.get(&wish.name)) {
-                    (Some((definition, _)), _) => Some(definition),
+                    (Some((definition, ..)), _) => Some(definition),
                     (None, Some(&id)) => self.definition(id)?,
                     (None, None) => None,
                 };
                 let filter = wish.filter.clone();
                 let (outcome, definition) = self.define(announcer, earlier, wish)?;
-                granted.insert(definition.name.clone(), (definition, filter));
+                let seq = self.seq_before_first(&definition.name)?;
+                let progress = Progress { last_seq: seq, acknowledged: seq, ..Progress::default() };
+                if outcome == Subscribed::Created && seq > 0 {
+                    announcer.rows.put(Table::Progress, key(definition.id), &progress);
+                }
+                granted.insert(definition.name.clone(), (definition, filter, progress));
                 Ok(outcome)
             };
             wishes.into_iter().map(grant).collect()
         })?;
-        let register = |(definition, filter): (Definition, Filter)| {
+        let register = |(definition, filter, progress): (Definition, Filter, Progress)| {
             let filters =
                 if definition.ended.is_empty() { Some([filter].into()) } else { self.compile(&definition) };
-            registry.register(&definition, filters, Progress::default());
+            registry.register(&definition, filters, progress);
             definition
         };
         let definitions = granted.into_values().map(register).collect();
@@ -249,10 +254,20 @@ impl Inbox {
         Ok((outcome, definition))
     }
 
+    /// A name that is used again counts on, so that a reader of the removed subscription cannot skip or
+    /// acknowledge the events of the new one.
+    pub(super) fn seq_before_first(&self, name: &str) -> Result<u64, StoreError> {
+        Ok(self.overlay.store.load(Table::RemovedNames, name.as_bytes())?.unwrap_or(0))
+    }
+
     /// Removes a subscription. Its events go in a later sweep.
     pub(super) fn remove(&self, registry: &mut Registry, definition: &Definition) -> Result<(), StoreError> {
         let id = definition.id;
+        let last_seq = registry.subscriptions.get(&id).map_or(0, |it| it.progress.last_seq);
         self.announce(|announcer| {
+            if last_seq > 0 && !definition.options.ephemeral {
+                announcer.rows.put(Table::RemovedNames, definition.name.as_bytes(), &last_seq);
+            }
             definition.terms().for_each(|term| announcer.bury(id, term));
             announcer.rows.delete(Table::Subscriptions, key(id));
             announcer.rows.delete(Table::Progress, key(id));

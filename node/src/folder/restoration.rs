@@ -19,7 +19,7 @@ const UNFINISHED: &[u8] = b"a restore that did not finish\n";
 pub(crate) fn is_lasting(name: &str) -> bool {
     let is_feed =
         name.strip_prefix("feed-").is_some_and(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
-    is_feed || ["identity", "overlay-key", "http", "token", "netx.toml"].contains(&name)
+    is_feed || ["identity", "overlay-key", "http", "token", "api.token", "netx.toml"].contains(&name)
 }
 
 impl Folder {

@@ -22,7 +22,11 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::places::{Place, Places};
+use super::{
+    local_user::LocalUser,
+    places::{Place, Places},
+    tokens::OwnUser,
+};
 
 /// For a TLS handshake, and then for each request's line and headers. So it also ends an idle connection.
 const HEAD_WAIT: Duration = Duration::from_secs(30);
@@ -41,10 +45,17 @@ pub(super) struct Connections {
     pub(super) stopping: CancellationToken,
 }
 
+/// What each request of a connection inherits from it.
+struct Caller {
+    place: Arc<Place>,
+    own_user: Option<OwnUser>,
+}
+
 impl Connections {
-    pub(super) async fn accept(self, mut listener: TcpListener) {
+    pub(super) async fn accept(self, mut listener: TcpListener, mut local_user: Option<LocalUser>) {
         let mut open = JoinSet::new();
-        while let Some((stream, _)) = self.stopping.run_until_cancelled(Listener::accept(&mut listener)).await
+        while let Some((stream, client)) =
+            self.stopping.run_until_cancelled(Listener::accept(&mut listener)).await
         {
             // An event is a small write that must not wait for the next. A socket that fails here is dead.
             let _ = stream.set_nodelay(true);
@@ -52,7 +63,12 @@ impl Connections {
             while open.try_join_next().is_some() {}
             let place = Arc::new(self.places.enter());
             let evicted = place.evicted.clone();
-            open.spawn(evicted.run_until_cancelled_owned(self.clone().serve(stream, place)));
+            let is_own =
+                |user: &mut LocalUser| stream.local_addr().is_ok_and(|server| user.owns(client, server));
+            let own_user = local_user.as_mut().is_some_and(is_own).then_some(OwnUser);
+            open.spawn(
+                evicted.run_until_cancelled_owned(self.clone().serve(stream, Caller { place, own_user })),
+            );
             // Or a burst of arrivals could evict one that has had no turn to be read.
             tokio::task::yield_now().await;
         }
@@ -61,18 +77,21 @@ impl Connections {
         open.shutdown().await;
     }
 
-    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin, place: Arc<Place>) {
-        let Some(tls) = &self.tls else { return self.converse(stream, place).await };
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin, caller: Caller) {
+        let Some(tls) = &self.tls else { return self.converse(stream, caller).await };
         let handshake = self.stopping.run_until_cancelled(timeout(HEAD_WAIT, tls.accept(stream)));
         if let Some(Ok(Ok(stream))) = handshake.await {
-            self.converse(stream, place).await;
+            self.converse(stream, caller).await;
         }
     }
 
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin, place: Arc<Place>) {
+    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin, caller: Caller) {
         let router = TowerToHyperService::new(self.router);
         let service = service_fn(|mut request: Request<Incoming>| {
-            request.extensions_mut().insert(place.clone());
+            request.extensions_mut().insert(caller.place.clone());
+            if let Some(own_user) = caller.own_user {
+                request.extensions_mut().insert(own_user);
+            }
             router.call(request)
         });
         let mut http = http1::Builder::new();
@@ -104,7 +123,7 @@ mod tests {
         let ((client, server), places) = (duplex(4096), Places::new(1).unwrap());
         let place = Arc::new(places.enter());
         let connections = Connections { router, tls: None, places, stopping: CancellationToken::new() };
-        tokio::spawn(connections.serve(server, place));
+        tokio::spawn(connections.serve(server, Caller { place, own_user: None }));
         client
     }
 

@@ -86,7 +86,7 @@ pub(super) async fn read(
     };
     // A browser reconnects to the URL that it began with, so this header overrides `after`.
     if let Some(seq) = resumed {
-        events = events.starting_after(seq);
+        events = events.starting_after(seq)?;
     }
     let last_seq =
         if reading.follow == Some(false) { Some(api.node.subscription(&name)?.last_seq) } else { None };

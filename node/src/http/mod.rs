@@ -9,6 +9,7 @@ mod events;
 mod frames;
 mod guard;
 mod handlers;
+mod local_user;
 mod members;
 mod openapi;
 mod operations;
@@ -41,7 +42,13 @@ use tracing::warn;
 
 pub use self::settings::ServerConfig;
 use self::{
-    connections::Connections, guard::Guard, places::Places, route::Route, settings::Settings, tls::Tls,
+    connections::Connections,
+    guard::Guard,
+    local_user::LocalUser,
+    places::Places,
+    route::Route,
+    settings::{MADE_TOKEN_FILE, Settings},
+    tls::Tls,
     tokens::Rights,
 };
 use crate::{Error, ErrorCode, Node};
@@ -89,12 +96,20 @@ impl Server {
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, local_address(bound));
         folder.write(URL_FILE, format!("{url}\n").as_bytes())?;
 
+        let local_user = settings.token.is_none().then(LocalUser::open).transpose().unwrap_or_else(|cause| {
+            warn!(
+                "the system does not say who connects ({cause}), so all need the token in {MADE_TOKEN_FILE}"
+            );
+            None
+        });
+
         let stopping = CancellationToken::new();
         let router = router(routes).with_state(Api { node: node.clone(), stopping: stopping.clone() });
         let router = router.layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit));
         let connections =
             Connections { router, tls: tls.map(|tls| tls.acceptor), places, stopping: stopping.clone() };
-        Ok(Self { node: node.clone(), url, stopping, serving: tokio::spawn(connections.accept(listener)) })
+        let serving = tokio::spawn(connections.accept(listener, local_user));
+        Ok(Self { node: node.clone(), url, stopping, serving })
     }
 
     /// Where clients on this machine reach it, such as `http://127.0.0.1:4471`.

@@ -6,6 +6,7 @@ use std::{
     path::{self, PathBuf},
 };
 
+use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorCode, folder::Folder};
@@ -13,6 +14,8 @@ use crate::{Error, ErrorCode, folder::Folder};
 const SETTINGS_FILE: &str = "http";
 /// Apart from the rest, for clients to read.
 const TOKEN_FILE: &str = "token";
+/// The token that the node makes, which counts while it has been given none.
+pub(super) const MADE_TOKEN_FILE: &str = "api.token";
 
 /// How to offer HTTP. What is `None` stays as it was at the last start on the same data folder, and an empty
 /// value clears it.
@@ -21,7 +24,8 @@ const TOKEN_FILE: &str = "token";
 pub struct ServerConfig {
     /// Where to listen. At first, port 4471 on loopback, or a free port if that is taken.
     pub address: Option<SocketAddr>,
-    /// What every request must show as `Authorization: Bearer`. Any address but loopback needs one.
+    /// What every request must show as `Authorization: Bearer`. Any address but loopback needs one. Without it,
+    /// programs of the node's own user need none, and others need the one in the data folder's file `api.token`.
     pub token: Option<String>,
     /// Further tokens, which may query, search, get and watch, and change nothing.
     pub read_tokens: Option<Vec<String>>,
@@ -71,6 +75,8 @@ pub(super) struct Settings {
     pub(super) address: Option<SocketAddr>,
     #[serde(skip)]
     pub(super) token: Option<String>,
+    #[serde(skip)]
+    pub(super) made_token: String,
     pub(super) read_tokens: Vec<String>,
     pub(super) allow_origins: Vec<String>,
     pub(super) allow_hosts: Vec<String>,
@@ -93,13 +99,15 @@ impl Settings {
             Error::new(ErrorCode::Storage, format!("{} {complaint}", path.display()))
         })?;
         let last = last.unwrap_or_default();
-        let last_token = folder.read(TOKEN_FILE)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().into());
+        let last_token = read_token(folder, TOKEN_FILE)?;
+        let made_token = read_token(folder, MADE_TOKEN_FILE)?;
         let list = |given: Option<Vec<String>>, last| {
             given.unwrap_or(last).into_iter().filter(|item| !item.is_empty()).collect()
         };
         Ok(Self {
             address: config.address.or(last.address),
             token: config.token.or(last_token).filter(|token| !token.is_empty()),
+            made_token: made_token.unwrap_or_else(|| HEXLOWER.encode(&rand::random::<[u8; 32]>())),
             read_tokens: list(config.read_tokens, last.read_tokens),
             allow_origins: list(config.allow_origins, last.allow_origins),
             allow_hosts: list(config.allow_hosts, last.allow_hosts),
@@ -111,12 +119,19 @@ impl Settings {
     pub(super) fn remember(&self, folder: &Folder) -> Result<(), Error> {
         let json = serde_json::to_vec(self).map_err(bad_setting)?;
         folder.write(TOKEN_FILE, self.token.as_deref().unwrap_or_default().as_bytes())?;
+        let made_token = if self.token.is_some() { "" } else { &self.made_token };
+        folder.write(MADE_TOKEN_FILE, made_token.as_bytes())?;
         Ok(folder.write(SETTINGS_FILE, &json)?)
     }
 
     pub(super) fn on_loopback(&self) -> bool {
         self.address.is_none_or(|address| address.ip().is_loopback())
     }
+}
+
+fn read_token(folder: &Folder, file: &str) -> Result<Option<String>, Error> {
+    let token = folder.read(file)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+    Ok(token.filter(|token| !token.is_empty()))
 }
 
 /// The next start may be in another working folder. Links stay, since renewing a certificate may move them.

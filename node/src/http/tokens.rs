@@ -8,7 +8,7 @@ use axum::{
 use super::{
     request::header_lossy,
     route::Route,
-    settings::{Settings, bad_setting},
+    settings::{MADE_TOKEN_FILE, Settings, bad_setting},
 };
 use crate::{Error, ErrorCode};
 
@@ -33,7 +33,7 @@ impl Rights {
         let path = request.extensions().get().map(MatchedPath::as_str);
         let route = self.0.iter().find(|route| route.0 == method && Some(route.1) == path);
         let needed = route.map_or(Access::Full, |route| route.2);
-        let access = if needed == Access::Anybody { needed } else { tokens.access(request.headers())? };
+        let access = if needed == Access::Anybody { needed } else { tokens.access(request)? };
         if access >= needed {
             return Ok(access);
         }
@@ -42,39 +42,51 @@ impl Rights {
     }
 }
 
-/// Hashes, which compare in constant time. With none, whoever can connect has full access.
-pub(super) struct Tokens(Vec<(blake3::Hash, Access)>);
+/// Among a request's extensions, it says that the node has been given no token and that its own user is asking.
+#[derive(Clone, Copy)]
+pub(super) struct OwnUser;
+
+pub(super) struct Tokens {
+    /// Hashes compare in constant time.
+    hashes: Vec<(blake3::Hash, Access)>,
+    is_given: bool,
+}
 
 impl Tokens {
     pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
-        let Settings { token, read_tokens, .. } = settings;
-        let full = token.iter().map(|token| (token, Access::Full));
-        let all = full.chain(read_tokens.iter().map(|token| (token, Access::ReadOnly)));
+        let Settings { token, made_token, read_tokens, .. } = settings;
+        let full = token.as_ref().unwrap_or(made_token);
+        let all = read_tokens.iter().map(|token| (token, Access::ReadOnly)).chain([(full, Access::Full)]);
         Err(bad_setting(if token.is_none() && !settings.on_loopback() {
             "HTTP on any address but loopback needs a token (--token or NETX_TOKEN)"
-        } else if token.is_none() && !read_tokens.is_empty() {
-            "a read-only token needs a full one beside it (--token), or it would restrict nobody"
-        } else if token.as_ref().is_some_and(|token| read_tokens.contains(token)) {
+        } else if read_tokens.contains(full) {
             "a read-only token must differ from the full one"
         } else if !all.clone().all(|(token, _)| token.bytes().all(|byte| byte.is_ascii_graphic())) {
             "a token is printable ASCII with no spaces"
         } else {
-            return Ok(Self(all.map(|(token, access)| (blake3::hash(token.as_bytes()), access)).collect()));
+            let hashes = all.map(|(token, access)| (blake3::hash(token.as_bytes()), access)).collect();
+            return Ok(Self { hashes, is_given: token.is_some() });
         }))
     }
 
-    fn access(&self, headers: &HeaderMap) -> Result<Access, Error> {
-        if self.0.is_empty() {
-            return Ok(Access::Full);
-        }
-        let refusal = |complaint| Error::new(ErrorCode::Unauthorized, complaint);
-        match header_lossy(headers, "authorization").as_deref().and_then(|value| value.split_once(' ')) {
-            Some((scheme, shown)) if scheme.eq_ignore_ascii_case("bearer") => {
-                let shown = blake3::hash(shown.trim().as_bytes());
-                let known = self.0.iter().find(|(token, _)| *token == shown);
-                known.map(|(_, access)| *access).ok_or_else(|| refusal("the token is not this node's"))
-            }
-            _ => Err(refusal("this node needs its token, as `Authorization: Bearer TOKEN`")),
-        }
+    fn access(&self, request: &Request) -> Result<Access, Error> {
+        let shown = bearer_token(request.headers());
+        let complaint = match self.hashes.iter().find(|(hash, _)| Some(*hash) == shown) {
+            Some(&(_, access)) => return Ok(access),
+            None if request.extensions().get::<OwnUser>().is_some() => return Ok(Access::Full),
+            None if shown.is_some() => "the token is not this node's".into(),
+            None if self.is_given => "this node needs its token, as `Authorization: Bearer TOKEN`".into(),
+            None => format!(
+                "this request is not known to come from the node's own user, so it needs the token in the data \
+                 folder's file {MADE_TOKEN_FILE}, as `Authorization: Bearer TOKEN`"
+            ),
+        };
+        Err(Error::new(ErrorCode::Unauthorized, complaint))
     }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<blake3::Hash> {
+    let authorization = header_lossy(headers, "authorization")?;
+    let (scheme, token) = authorization.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| blake3::hash(token.trim().as_bytes()))
 }

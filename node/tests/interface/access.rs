@@ -78,8 +78,6 @@ async fn settings_that_would_not_protect_are_refused() {
     let one = |text: &str| Some(vec![text.to_owned()]);
     assert!(site.refusing(|http| http.read_tokens = one("sesame")).await.contains("must differ"));
     assert!(site.refusing(|http| http.read_tokens = one("a b")).await.contains("no spaces"));
-    let alone = site.refusing(|http| (http.token, http.read_tokens) = (Some(String::new()), one("peek")));
-    assert!(alone.await.contains("needs a full one"));
     assert!(site.refusing(|http| http.allow_origins = one("*")).await.contains("wildcard"));
     assert!(site.refusing(|http| http.allow_hosts = one("node.example:80")).await.contains("no port"));
     assert!(site.refusing(|http| http.connections_max = 0).await.contains("at least 1"));
@@ -170,4 +168,45 @@ async fn oversized_headers_and_bodies_are_refused_before_they_end() {
         soon(stream.read_exact(&mut reply)).await.unwrap();
         assert_eq!(&reply, status);
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs root, to act as another user"]
+async fn another_user_of_the_machine_needs_a_token() {
+    const NOBODY: u32 = 65534;
+    let site = Site::start().await.offering(|http| http.read_tokens = Some(vec!["peek".into()])).await;
+    let as_nobody = async |line: &str, token: &str| {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        std::os::unix::fs::fchown(&socket, Some(NOBODY), None).unwrap();
+        let address = site.server.url().strip_prefix("http://").unwrap().parse().unwrap();
+        let mut stream = socket.connect(address).await.unwrap();
+        let authorization =
+            if token.is_empty() { String::new() } else { format!("Authorization: Bearer {token}\r\n") };
+        let request = format!("{line} HTTP/1.1\r\nHost: localhost\r\n{authorization}\r\n");
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut status_line = [0; 12];
+        stream.read_exact(&mut status_line).await.unwrap();
+        String::from_utf8_lossy(&status_line[9..]).into_owned()
+    };
+    for line in ["POST /v1/backup", "POST /v1/documents", "POST /v1/query", "GET /v1/status"] {
+        assert_eq!(as_nobody(line, "").await, "401", "{line}");
+    }
+    assert_eq!(as_nobody("GET /v1/status", "peek").await, "200");
+    assert_eq!(as_nobody("POST /v1/backup", "peek").await, "403");
+    let made = std::fs::read_to_string(site.folder.path().join("api.token")).unwrap();
+    assert_eq!(as_nobody("POST /v1/backup", &made).await, "200");
+    assert_eq!(site.call("POST /v1/invite", "").await.0, 200);
+}
+
+#[tokio::test]
+async fn the_token_that_a_node_makes_lasts_until_it_is_given_one() {
+    let site = Site::start().await;
+    let made = |site: &Site| std::fs::read_to_string(site.folder.path().join("api.token")).unwrap();
+    let first = made(&site);
+    let site = site.offering(|_| {}).await;
+    assert_eq!((first.len(), &first), (64, &made(&site)));
+    let site = site.offering(|http| http.token = Some("sesame".into())).await;
+    assert_eq!(answer(site.request("GET /v1/status").bearer_auth(first)).await.0, 401);
+    assert_eq!(answer(site.request("GET /v1/status")).await.0, 401);
 }

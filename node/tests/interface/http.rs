@@ -237,3 +237,27 @@ async fn a_query_pages_through_every_hit_once() {
     }
     assert_eq!(found, due);
 }
+
+#[tokio::test]
+async fn a_last_event_id_from_other_events_skips_none_of_these() {
+    let site = Site::start().await;
+    let publish = async |count: u64, last_seq: u64| {
+        site.node.subscribe_as("s", "/*").await.unwrap();
+        site.node.publish_all((0..count).map(|n| format!("<r>{n}</r>").into()).collect()).await.unwrap();
+        eventually(async || site.node.subscription("s").unwrap().last_seq == last_seq).await;
+    };
+    let read_after = async |id: &str| {
+        let request = site.request("GET /v1/subscriptions/s/events?follow=false").header("Last-Event-ID", id);
+        let events = objects(&request.send().await.unwrap().text().await.unwrap());
+        Vec::from_iter(events.iter().map(|it| format!("{} {}", it["type"].as_str().unwrap(), it["seq"])))
+    };
+    publish(2, 2).await;
+    site.node.unsubscribe("s").await.unwrap();
+    publish(3, 5).await;
+    let all = ["document 3", "document 4", "document 5"];
+    assert_eq!(read_after("0").await, all);
+    assert_eq!(read_after("2").await, all);
+    assert_eq!(read_after("1").await, [&["gap 2"], &all[..]].concat());
+    assert_eq!(read_after("9").await, [&["gap 0"], &all[..]].concat());
+    assert_eq!(site.node.subscription("s").unwrap().acknowledged, 2);
+}

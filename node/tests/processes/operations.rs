@@ -87,3 +87,47 @@ fn a_backup_of_a_running_node_carries_on_elsewhere_and_misses_nothing() {
     });
     assert_eq!(new.netx::<Hit>(&["query", "/own"]).len(), 1);
 }
+
+#[test]
+fn the_folder_remembers_how_long_to_keep_things() {
+    let mut member = Member::new(None);
+    let mut lifetimes = |flags: &[&str]| {
+        member.start(flags);
+        let status = member.status();
+        member.kill();
+        format!("{} {:?}", status.retention, status.default_ttl)
+    };
+    assert_eq!(lifetimes(&["--retention", "2d", "--default-ttl", "3h"]), r#"2days Some("3h")"#);
+    assert_eq!(lifetimes(&[]), r#"2days Some("3h")"#);
+    assert_eq!(lifetimes(&["--default-ttl", ""]), "2days None");
+    assert_eq!(lifetimes(&["--retention", ""]), "7days None");
+    assert!(member.refusal(&["node", "--default-ttl", "0s"]).contains("longer than zero"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_detached_node_has_no_secret_in_the_process_list() {
+    let [founder] = overlay(&[]);
+    let ticket = founder.netx::<netx::Invitation>(&["invite"]).remove(0).ticket.to_string();
+    let member = Member::new(None);
+    let label = member.home().to_str().unwrap();
+    let node = ["node", "--detach", "--http", "127.0.0.1:0", "--label", label, "--join", &ticket];
+    member.netx::<Value>(
+        &[&node[..], &["--token=hunter1", "--read-token", "hunter2", "--read-token=hunter3"]].concat(),
+    );
+
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let lines = processes.filter_map(|process| fs::read_to_string(process.path().join("cmdline")).ok());
+    let lines = Vec::from_iter(lines.filter(|line| line.contains(label)));
+    let tokens = ["hunter1", "hunter2", "hunter3", "hunter4"];
+    let statuses = tokens.map(|token| run(member.command(&["status", "--token", token]), b"").status);
+    let overlay = member.status().overlay;
+    member.netx::<Value>(&["stop"]);
+    assert!(lines.len() == 1 && !lines[0].contains("hunter") && !lines[0].contains(&ticket), "{lines:?}");
+    assert_eq!((statuses, overlay), ([0, 0, 0, 2], founder.status().overlay));
+
+    member.netx::<Value>(&["node", "--detach", "--read-token", ""]);
+    let cleared = run(member.command(&["status", "--token", "hunter2"]), b"");
+    member.netx::<Value>(&["stop"]);
+    assert_eq!(cleared.status, 2);
+}

@@ -125,7 +125,20 @@ impl<'a> Inbox<'a> {
             .filter(|(_, it)| it.attempt.asked < statement.attempt.settled || it.rolled_back.is_some());
         require(notices <= older_withdrawals.count(), "comes after the notice of its withdrawal")?;
         let is_known = earlier.any(|other| other.document == statement.document);
-        require(!self.subscription.distinct || !is_known || notices > 0, "is not distinct")
+        require(!self.subscription.distinct || !is_known || self.may_be_news(serial), "is not distinct")
+    }
+
+    /// Whether bytes that have come before were retracted, or now come as a correction.
+    fn may_be_news(&self, serial: usize) -> bool {
+        let statements = &self.model.history.statements;
+        let statement = &statements[serial];
+        let replaces = |serial: usize| match &statements[serial].act {
+            Act::Publish { replaces, .. } => &replaces[..],
+            Act::Withdraw => &[],
+        };
+        self.notices.keys().any(|&(_, id)| id == self.subject(statement).1)
+            || self.seen.iter().any(|&other| replaces(other).contains(&statement.document))
+            || !replaces(serial).is_empty()
     }
 
     /// The event that settles what a statement owes.

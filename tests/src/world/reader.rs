@@ -71,6 +71,9 @@ impl World {
                 is_fresh = true;
             }
             for event in events {
+                if event.seq != after + 1 {
+                    return Err(format!("event {} follows event {after}", event.seq).into());
+                }
                 after = event.seq;
                 self.note(index, Reading { event, read: self.now(), is_fresh })?;
             }
@@ -81,15 +84,16 @@ impl World {
     fn note(&self, index: usize, reading: Reading) -> Result<(), String> {
         let inbox = &mut self.history.lock().subscriptions[index].inbox;
         let event = &reading.event;
-        match inbox.get(event.seq as usize - 1) {
+        let first_seq = inbox.first().map_or(event.seq, |first| first.event.seq);
+        match inbox.get(event.seq.wrapping_sub(first_seq) as usize) {
             Some(earlier) if earlier.event == *event => Ok(()),
             Some(earlier) => Err(format!("{:?} has turned into {event:?}", earlier.event)),
-            None if event.seq == inbox.len() as u64 + 1 => {
+            None if event.seq == first_seq + inbox.len() as u64 => {
                 tracing::info!(subscription = index, event = %crate::checker::describe(event), "reads");
                 inbox.push(reading);
                 Ok(())
             }
-            None => Err(format!("event {} follows event {}", event.seq, inbox.len())),
+            None => Err(format!("event {} follows {} from event {first_seq}", event.seq, inbox.len())),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use netx_dissemination::EventKind;
-use netx_tests::{Publish, Setup, Subscribe};
+use netx_tests::{Failure, Publish, Setup, Subscribe};
 
 use crate::{found, publish, story, subscribe, wait};
 
@@ -95,5 +95,73 @@ fn a_replay_brings_no_notice_of_a_withdrawal_from_before_the_publication_that_it
         world.subscribe(1, "s", "/*", all).await.unwrap();
         wait(5).await;
         assert!(world.events(1, "s").iter().all(|event| matches!(event.kind, EventKind::Document { .. })));
+    });
+}
+
+#[test]
+fn only_a_document_of_the_node_s_own_can_be_corrected_even_after_it_has_expired() {
+    story(3, Setup::default(), async |world| {
+        let foreign = publish(world, 1, "<alert/>").await;
+        let expired = world.document("<alert/>");
+        world
+            .publish(0, expired, Publish { ttl: Some(Duration::from_secs(1)), replaces: Vec::new() })
+            .await
+            .unwrap();
+        wait(20).await;
+        let correct = async |replaces| {
+            world.publish(0, world.document("<order/>"), Publish { ttl: None, replaces }).await
+        };
+        for original in [foreign, world.document("<alert/>")] {
+            let refusal = correct(vec![expired, original]).await.unwrap_err();
+            let cause = format!("cannot correct {}", world.document_id(original));
+            assert!(
+                matches!(&refusal, Failure::Refused(message) if message.starts_with(&cause)),
+                "{refusal}"
+            );
+        }
+        correct(vec![expired]).await.unwrap();
+        wait(2).await;
+        assert_eq!(found(world, 2, "/order").await.len(), 1);
+    });
+}
+
+#[test]
+fn distinct_delivers_again_what_was_withdrawn() {
+    story(3, Setup::default(), async |world| {
+        world
+            .subscribe(2, "s", "/alert", Subscribe { distinct: true, ..Subscribe::default() })
+            .await
+            .unwrap();
+        let document = publish(world, 0, "<alert/>").await;
+        world.withdraw(0, document).await.unwrap();
+        for publisher in [0, 1, 0] {
+            wait(2).await;
+            world.publish(publisher, document, Publish::default()).await.unwrap();
+        }
+        wait(2).await;
+        assert_eq!(world.received(2, "s"), [document, document]);
+    });
+}
+
+#[test]
+fn distinct_follows_a_correction_that_is_taken_back_and_ignores_a_publisher_that_lags() {
+    story(3, Setup::default(), async |world| {
+        world
+            .subscribe(2, "s", "/alert", Subscribe { distinct: true, ..Subscribe::default() })
+            .await
+            .unwrap();
+        let [watch, warning] =
+            ["<alert>watch</alert>", "<alert>warning</alert>"].map(|xml| world.document(xml));
+        let versions =
+            [(watch, None), (warning, Some(watch)), (watch, Some(warning)), (warning, Some(watch))];
+        // The second publisher repeats the first's three versions, and then takes over.
+        for (publisher, count) in [(0, 3), (1, 4)] {
+            for &(document, original) in &versions[..count] {
+                let how = Publish { ttl: None, replaces: Vec::from_iter(original) };
+                world.publish(publisher, document, how).await.unwrap();
+            }
+            wait(2).await;
+        }
+        assert_eq!(world.received(2, "s"), [watch, warning, watch, warning]);
     });
 }

@@ -20,6 +20,7 @@ use crate::{
     Common,
     client::Client,
     output::{Outcome, say},
+    secrets,
 };
 
 const DETACHED: &str = "NETX_DETACHED";
@@ -39,7 +40,8 @@ pub(crate) fn log() -> Box<dyn Write> {
 /// Runs this command again in the background, and shows its log until it is ready or has failed.
 pub(crate) async fn start() -> Result<Outcome> {
     let mut command = Command::new(env::current_exe()?);
-    command.args(env::args_os().skip(1)).env(DETACHED, "1").stdout(Stdio::null()).stderr(Stdio::piped());
+    secrets::pass_arguments(command.as_std_mut());
+    command.env(DETACHED, "1").stdout(Stdio::null()).stderr(Stdio::piped());
     // Its own group gets no Ctrl-C or hang-up from the terminal. That also bars it from reading there.
     #[cfg(unix)]
     command.process_group(0);

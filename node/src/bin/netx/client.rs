@@ -53,7 +53,9 @@ impl Client {
             if let Some(id) = read(&folder, "id")? {
                 headers.insert("netx-node", id.parse()?);
             }
-            token = token.or(read(&folder, "token")?);
+            for file in ["token", "api.token"] {
+                token = token.or(read(&folder, file)?.filter(|token| !token.is_empty()));
+            }
             let base = parse(&url)?;
             if base.scheme() == "https" {
                 let path = folder.join("api.der");

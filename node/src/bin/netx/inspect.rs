@@ -42,6 +42,8 @@ pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome>
     let (stored, received, forwarded) =
         (status.documents_stored, status.documents_received, status.documents_forwarded);
     row("documents", format!("{stored} stored, {received} received, {forwarded} forwarded"))?;
+    let ttl = status.default_ttl.as_ref().map_or("until withdrawn".into(), |ttl| format!("for {ttl}"));
+    row("keeps", format!("events for {}, documents {ttl}", status.retention))?;
     for sender in &status.senders {
         let state = [(sender.throttled, ", throttled"), (sender.blocked, ", blocked")];
         let state: String = state.iter().filter(|(holds, _)| *holds).map(|(_, word)| *word).collect();

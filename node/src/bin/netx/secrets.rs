@@ -1,10 +1,12 @@
-//! Keeps tickets, tokens and keys out of error messages, which end up in logs, even when they are misplaced.
+//! Keeps tickets, tokens and keys out of the process list, and out of error messages, which end up in logs.
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::File,
     io::{self, Read},
     path::Path,
+    process::Command,
 };
 
 use anyhow::{Result, bail};
@@ -15,6 +17,27 @@ const FILE_BYTES_MAX: u64 = 1 << 20;
 const TICKET_CHARACTERS_MIN: usize = 65;
 /// Parts of the names of the options that take a secret, which most misspellings keep.
 const SECRET_OPTIONS: [&str; 6] = ["tok", "secret", "webhook", "join", "ticket", "tls"];
+/// The options of `netx node` that take a secret, each with its variable.
+const SECRET_VARIABLES: [(&str, &str); 3] =
+    [("--join", "NETX_JOIN"), ("--token", "NETX_TOKEN"), ("--read-token", "NETX_READ_TOKEN")];
+
+/// Gives a child this command's arguments. Every user can list those, so secrets go in its environment instead.
+pub(crate) fn pass_arguments(child: &mut Command) {
+    let mut secrets = BTreeMap::<&str, Vec<String>>::new();
+    let mut arguments = env::args_os().skip(1);
+    while let Some(argument) = arguments.next() {
+        let text = argument.to_string_lossy();
+        let (option, value) =
+            text.split_once('=').map_or((&*text, None), |(option, value)| (option, Some(value)));
+        let Some((_, variable)) = SECRET_VARIABLES.iter().find(|(secret, _)| *secret == option) else {
+            child.arg(argument);
+            continue;
+        };
+        let value = value.map(String::from).or_else(|| arguments.next()?.into_string().ok());
+        secrets.entry(variable).or_default().extend(value);
+    }
+    child.envs(secrets.into_iter().map(|(variable, values)| (variable, values.join("\n"))));
+}
 
 /// A file's text, or for `-` standard input's. No error quotes the path, which by mistake may be the secret.
 pub(crate) fn read(path: &Path) -> io::Result<String> {

@@ -1,8 +1,8 @@
 //! The options of `netx node`.
 
-use std::{ffi::OsString, net::SocketAddr, path::PathBuf};
+use std::{ffi::OsString, net::SocketAddr, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, builder::BoolishValueParser};
 use netx::{Config, ServerConfig};
 use netx_xpath::Limits;
@@ -61,13 +61,16 @@ pub(crate) struct Options {
     /// Be a worker for only the parts that have this label (repeatable)
     #[arg(long, value_name = "K=V", env = "NETX_WORKER_WHERE", value_parser = pair)]
     worker_where: Vec<(String, String)>,
-    /// How long events, idempotency keys and an absent node's subscriptions are kept
+    /// How long events, idempotency keys and an absent node's subscriptions are kept [default: as last time; at
+    /// first, or if empty, 7d]
     #[arg(long, value_name = "TIME", env = "NETX_RETENTION")]
-    #[arg(default_value_t = Config::default().retention.into())]
-    retention: humantime::Duration,
-    /// The lifetime of documents published without --ttl [default: until withdrawn]
+    #[arg(value_parser = |text: &str| period_or(text, Config::RETENTION_AT_FIRST))]
+    retention: Option<Duration>,
+    /// The lifetime of documents published without --ttl [default: as last time; at first, or if empty, until
+    /// withdrawn]
     #[arg(long, value_name = "TIME", env = "NETX_DEFAULT_TTL")]
-    default_ttl: Option<humantime::Duration>,
+    #[arg(value_parser = |text: &str| period_or(text, Duration::ZERO))]
+    default_ttl: Option<Duration>,
     /// The most nodes that this one sends a document to
     #[arg(long, value_name = "N", env = "NETX_FANOUT", default_value_t = Config::default().fanout)]
     fanout: u16,
@@ -98,6 +101,7 @@ struct HttpOptions {
     http: Option<SocketAddr>,
     /// A further token that may query, search, get and watch, and change nothing (repeatable)
     #[arg(long, value_name = "TOKEN", env = "NETX_READ_TOKEN", hide_env_values = true)]
+    #[arg(value_delimiter = '\n')]
     read_token: Option<Vec<String>>,
     /// Let the pages of this site, such as https://app.example, use the API (repeatable)
     #[arg(long, value_name = "ORIGIN", env = "NETX_ALLOW_ORIGIN", value_delimiter = ',')]
@@ -116,6 +120,15 @@ struct HttpOptions {
     #[arg(long, value_name = "N", env = "NETX_HTTP_CONNECTIONS_MAX")]
     #[arg(default_value_t = ServerConfig::default().connections_max)]
     http_connections_max: usize,
+}
+
+fn period_or(text: &str, if_empty: Duration) -> Result<Duration> {
+    if text.is_empty() {
+        return Ok(if_empty);
+    }
+    let period = humantime::parse_duration(text)?;
+    ensure!(!period.is_zero(), "it must be longer than zero");
+    Ok(period)
 }
 
 impl HttpOptions {
@@ -147,8 +160,8 @@ impl Options {
         let ticket = filed.context("cannot read the --join-file")?.or(self.join);
         config.join = ticket.as_deref().map(str::parse).transpose()?;
         config.worker = (self.worker || !self.worker_where.is_empty()).then_some(self.worker_where);
-        config.retention = self.retention.into();
-        config.default_ttl = self.default_ttl.map(Into::into);
+        config.retention = self.retention.unwrap_or_default();
+        config.default_ttl = self.default_ttl;
         config.fanout = self.fanout;
         config.upload_limit = self.upload_limit;
         config.connections_max = self.connections_max;
