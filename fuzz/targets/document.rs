@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::{LIMITS, assert_never_missed};
-use netx_xpath::{Document, Filter, Limits, text, words::each_word};
+use netx_xpath::{Document, Filter, Limits, text, words::each_passage};
 
 fuzz_target!(|input: &[u8]| {
     let Ok(document) = Document::parse(input, &LIMITS).map_err(|error| error.to_string()) else { return };
@@ -18,7 +18,7 @@ fuzz_target!(|input: &[u8]| {
     }
     // Decoding alone may make three bytes of one.
     assert!(expanded <= LIMITS.document_bytes_max.max(3 * input.len()), "it expands to {expanded} bytes");
-    each_word(&document, |_, text, place, _| assert!(text.get(place).is_some()));
+    each_passage(&document, |passage| passage.each_word(|_, place| assert!(passage.text().get(place).is_some())));
 
     // Filters made of its own contents, which are likely to match.
     let last = document.tree().descendants().rfind(|node| node.is_element()).unwrap();

@@ -29,7 +29,7 @@ fuzz_target!(|input: &[u8]| {
 
     // Otherwise no posting list would lead to it.
     let mut indexed = BTreeSet::new();
-    each_word(document, |word, _, _, _| _ = indexed.insert(word));
+    each_word(document, |word| _ = indexed.insert(word));
     assert!(!matches || query.words().iter().any(|(word, _)| indexed.contains(word)));
 
     // Any text is found by quoting it.

@@ -7,8 +7,8 @@ use std::io::BufReader;
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::LIMITS;
 use netx_xpath::{
-    Document,
-    split::{Entities, Piece, Pieces, declared_encoding},
+    Document, declared_encoding,
+    split::{Entities, Piece, Pieces},
 };
 
 fn cut(input: &[u8], capacity: usize) -> Vec<Piece> {
@@ -17,7 +17,7 @@ fn cut(input: &[u8], capacity: usize) -> Vec<Piece> {
 }
 
 fuzz_target!(|input: &[u8]| {
-    declared_encoding(input);
+    declared_encoding(input).ok();
     Entities::default().read(input, &LIMITS).ok();
     let pieces = cut(input, 1 << 16);
     assert_eq!(pieces, cut(input, 3));

@@ -17,6 +17,8 @@ use crate::{folder::FolderError, net::NetError};
 pub struct Error {
     code: ErrorCode,
     message: String,
+    #[serde(skip)]
+    is_truncation: bool,
 }
 
 /// The kinds of [`Error`]. Over HTTP they are spelled in snake case, as `bad_document`.
@@ -88,7 +90,7 @@ pub enum ErrorCode {
 
 impl Error {
     pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
-        Self { code, message: message.to_string() }
+        Self { code, message: message.to_string(), is_truncation: false }
     }
 
     pub(crate) fn stopped() -> Self {
@@ -108,12 +110,18 @@ impl Error {
     pub fn code(&self) -> ErrorCode {
         self.code
     }
+
+    /// Whether an input that was being [split](crate::Split) broke off, so that more of it may yet come.
+    pub fn is_truncation(&self) -> bool {
+        self.is_truncation
+    }
 }
 
 #[doc(hidden)]
 impl From<DocumentError> for Error {
     fn from(error: DocumentError) -> Self {
-        Self::new(if error.is_limit() { ErrorCode::LimitExceeded } else { ErrorCode::BadDocument }, error)
+        let code = if error.is_limit() { ErrorCode::LimitExceeded } else { ErrorCode::BadDocument };
+        Self { is_truncation: error.is_truncated(), ..Self::new(code, error) }
     }
 }
 

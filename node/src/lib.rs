@@ -73,3 +73,6 @@ pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus, Webhook
 pub use trace::{Hop, HopState, Trace, Tree};
 #[cfg(feature = "http")]
 pub use webhooks::Webhook;
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub use webhooks::client as web_client;

@@ -3,19 +3,20 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use bytes::Bytes;
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use netx_xpath::{
-    Limits,
-    split::{Entities, Piece, Pieces, declared_encoding},
+    DocumentError, Limits, declared_encoding,
+    split::{Entities, Piece, Pieces},
 };
 
 use crate::{Error, ErrorCode, Publication};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const DECLARATION_BYTES_MAX: u64 = 1024;
-const GZIP_FIRST_BYTE: u8 = 0x1f;
+const MAGIC_BYTES: u64 = 4;
+/// Four times what xz's highest level needs.
+const XZ_MEMORY_KIB_MAX: u32 = 256 << 10;
 
 /// A document for a collection. Text and bytes convert into one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,8 +54,16 @@ impl From<Record> for Publication {
 pub struct Split {
     elements: Vec<String>,
     entities: Entities,
-    fallback_encoding: Option<&'static Encoding>,
+    encodings: Encodings,
     limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Encodings {
+    /// It comes before the XML declaration.
+    charset: Option<&'static Encoding>,
+    /// It comes after.
+    fallback: Option<&'static Encoding>,
 }
 
 impl Split {
@@ -62,7 +71,12 @@ impl Split {
     /// namespace, and `*` is each child of the root.
     pub fn new(elements: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let elements = elements.into_iter().map(Into::into).collect();
-        Self { elements, entities: Entities::default(), fallback_encoding: None, limits: Limits::default() }
+        Self {
+            elements,
+            entities: Entities::default(),
+            encodings: Encodings::default(),
+            limits: Limits::default(),
+        }
     }
 
     /// Lets records use the entities that a DTD declares. Those of the input's own DOCTYPE come first.
@@ -75,15 +89,12 @@ impl Split {
 
     /// The encoding of an input that has no byte order mark and declares none, such as `windows-1252`.
     pub fn encoding(self, label: &str) -> Result<Self, Error> {
-        let encoding = Encoding::for_label_no_replacement(label.as_bytes())
-            .ok_or_else(|| Error::new(ErrorCode::BadRequest, format!("unknown encoding {label:?}")))?;
-        Ok(Self { fallback_encoding: Some(encoding), ..self })
+        Ok(Self { encodings: Encodings { fallback: Some(encoding(label)?), ..self.encodings }, ..self })
     }
 
-    /// What [`Self::encoding`] was given.
-    #[doc(hidden)]
-    pub fn fallback_encoding(&self) -> Option<&'static Encoding> {
-        self.fallback_encoding
+    /// The `charset` that the input came with. Only a byte order mark overrides it, as RFC 7303 says.
+    pub fn charset(self, label: &str) -> Result<Self, Error> {
+        Ok(Self { encodings: Encodings { charset: Some(encoding(label)?), ..self.encodings }, ..self })
     }
 
     /// The size past which a record is refused. It also bounds the memory that splitting takes.
@@ -92,7 +103,7 @@ impl Split {
         Self { limits: Limits { document_bytes_max, ..self.limits }, ..self }
     }
 
-    /// Reads XML in any encoding, gzipped or not, and gives its records in UTF-8. It blocks as `input` does.
+    /// Reads XML in any encoding, plain or in gzip, bzip2, xz or zstd, and gives its records in UTF-8. It blocks as `input` does.
     ///
     /// An error names a line, and the records after it still come. Whether a record is well-formed is found when
     /// it is published or added.
@@ -100,42 +111,70 @@ impl Split {
         &self,
         input: R,
     ) -> impl Iterator<Item = Result<Record, Error>> + Send + use<'a, R> {
-        let Self { elements, entities, fallback_encoding, limits } = self.clone();
-        let records = decoded(input, fallback_encoding).map(move |(text, encoding)| {
+        let Self { elements, entities, encodings, limits } = self.clone();
+        let records = decoded(input, encodings).map(move |(text, encoding)| {
             Pieces::new(text, elements, entities, limits).map(move |piece| record(piece, encoding))
         });
-        let failure = records.as_ref().err().map(|cause| Err(Error::new(ErrorCode::BadDocument, cause)));
+        let failure = records.as_ref().err().cloned().map(Err);
         records.into_iter().flatten().chain(failure)
     }
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, Error> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or_else(|| Error::new(ErrorCode::BadRequest, format!("unknown encoding {label:?}")))
+}
+
+type Input<'a> = Box<dyn BufRead + Send + 'a>;
+
+fn buffered<'a>(input: impl Read + Send + 'a) -> Input<'a> {
+    Box::new(BufReader::with_capacity(BUFFER_BYTES, input))
+}
+
+/// The first bytes of an input, and all of it. They end with a tag, since a pipe may have no more for a while.
+fn peeked<'a>(mut input: Input<'a>, bytes_max: u64) -> io::Result<(Vec<u8>, Input<'a>)> {
+    let mut head = Vec::new();
+    input.by_ref().take(bytes_max).read_until(b'>', &mut head)?;
+    Ok((head.clone(), Box::new(io::Cursor::new(head).chain(input))))
+}
+
+/// Each format may have several streams in a row, as parallel compressors write them.
+fn decompressed(input: Input<'_>) -> io::Result<Input<'_>> {
+    let (magic, input) = peeked(input, MAGIC_BYTES)?;
+    Ok(match magic[..] {
+        [0x1f, 0x8b, ..] => buffered(flate2::bufread::MultiGzDecoder::new(input)),
+        [b'B', b'Z', b'h', b'1'..=b'9'] => buffered(bzip2::bufread::MultiBzDecoder::new(input)),
+        [0xfd, b'7', b'z', b'X'] => {
+            buffered(lzma_rust2::XzReader::new_mem_limit(input, true, XZ_MEMORY_KIB_MAX))
+        }
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            buffered(zstd::Decoder::with_buffer(input)?)
+        }
+        _ => input,
+    })
 }
 
 /// The input in UTF-8, and its encoding unless that is one of Unicode's.
 fn decoded<'a>(
     input: impl Read + Send + 'a,
-    fallback: Option<&'static Encoding>,
-) -> io::Result<(Box<dyn BufRead + Send + 'a>, Option<&'static Encoding>)> {
-    let mut input: Box<dyn BufRead + Send> = Box::new(BufReader::with_capacity(BUFFER_BYTES, input));
-    if input.fill_buf()?.first() == Some(&GZIP_FIRST_BYTE) {
-        input = Box::new(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(input)));
+    Encodings { charset, fallback }: Encodings,
+) -> Result<(Input<'a>, Option<&'static Encoding>), Error> {
+    let peeking = decompressed(buffered(input)).and_then(|input| peeked(input, DECLARATION_BYTES_MAX));
+    let (head, input) = peeking.map_err(DocumentError::from)?;
+    let encoding = match Encoding::for_bom(&head).map(|(marked, _)| marked).or(charset) {
+        Some(encoding) => encoding,
+        None => declared_encoding(&head)?.or(fallback).unwrap_or(UTF_8),
+    };
+    let is_wide = encoding == UTF_16LE || encoding == UTF_16BE;
+    if !is_wide && head.iter().take(2).any(|&byte| byte == 0) {
+        let cause = "the text has zero bytes; UTF-16 needs a byte order mark, or --encoding utf-16";
+        return Err(Error::new(ErrorCode::BadDocument, cause));
     }
-    let mut head = Vec::new();
-    input.by_ref().take(DECLARATION_BYTES_MAX).read_until(b'>', &mut head)?;
-    if head.iter().take(2).any(|&byte| byte == 0) {
-        return Err(io::Error::other("the text has zero bytes; UTF-16 needs a byte order mark"));
-    }
-    let unknown = |label| io::Error::other(format!("unknown encoding {:?}", String::from_utf8_lossy(label)));
-    let declared =
-        declared_encoding(&head).map(|it| Encoding::for_label_no_replacement(it).ok_or_else(|| unknown(it)));
     // UTF-8 passes through unchecked, so that the parser names the record that is not valid.
-    let encoding = declared.transpose()?.or(fallback).filter(|encoding| encoding.output_encoding() != UTF_8);
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    let text = decoder
-        .encoding(encoding)
-        .bom_override(true)
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(io::Cursor::new(head).chain(input));
-    Ok((Box::new(BufReader::with_capacity(BUFFER_BYTES, text)), encoding))
+    let encoding = Some(encoding).filter(|&encoding| encoding != UTF_8);
+    let text =
+        DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(input);
+    Ok((buffered(text), encoding.filter(|_| !is_wide)))
 }
 
 fn record(Piece { line, xml }: Piece, encoding: Option<&'static Encoding>) -> Result<Record, Error> {

@@ -1,10 +1,13 @@
 //! The piece of a document that is shown with a hit.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    ops::Range,
+};
 
 use netx_xpath::{
     Document,
-    words::{Query, each_word},
+    words::{Query, each_passage},
 };
 
 /// The query's words must come within this many bytes to be shown together.
@@ -14,21 +17,27 @@ const SNIPPET_BYTES: usize = 200;
 /// Plain text on one line, from the first place where the most of a query's words come together.
 pub(crate) fn snippet(document: &Document, query: &Query) -> String {
     let wanted: BTreeSet<_> = query.words().iter().map(|&(word, _)| word).collect();
-    let (mut window, mut current, mut best) = (VecDeque::new(), "", (0, "", 0..0));
-    each_word(document, |word, text, place, _| {
-        if !wanted.contains(&word) {
-            return;
-        }
-        let is_same_text = text.as_ptr() == std::mem::replace(&mut current, text).as_ptr();
-        window.retain(|&(other, start)| is_same_text && other != word && start + WINDOW_BYTES >= place.end);
-        window.push_back((word, place.start));
-        // Of two texts with as many, one that says more than the words themselves is the better.
-        let merit = 2 * window.len() + usize::from(text.trim_ascii().len() > place.end - window[0].1);
-        if merit > best.0 {
-            best = (merit, text, window[0].1..place.end);
-        }
+    let mut best = (0, String::new());
+    each_passage(document, |passage| {
+        let mut window = VecDeque::new();
+        passage.each_word(|word, place| {
+            if !wanted.contains(&word) {
+                return;
+            }
+            window.retain(|&(other, start)| other != word && start + WINDOW_BYTES >= place.end);
+            window.push_back((word, place.start));
+            let found = window[0].1..place.end;
+            // Of two texts with as many, one that says more than the words themselves is the better.
+            let merit = 2 * window.len() + usize::from(passage.text().trim_ascii().len() > found.len());
+            if merit > best.0 {
+                best = (merit, around(passage.text(), found));
+            }
+        });
     });
-    let (_, text, found) = best;
+    best.1
+}
+
+fn around(text: &str, found: Range<usize>) -> String {
     let margin = SNIPPET_BYTES.saturating_sub(found.len()) / 2;
     let start = text.ceil_char_boundary(found.start.saturating_sub(margin));
     let end = text.floor_char_boundary(start + SNIPPET_BYTES);

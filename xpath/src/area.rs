@@ -1,9 +1,13 @@
-//! Places on the Earth as CAP writes them, and whether two of them meet.
+//! Places on the Earth as CAP and GeoRSS write them, and whether two of them meet.
+
+mod georss;
 
 use geo::{
     BoundingRect, Closest, Coord, Distance, Haversine, HaversineClosestPoint, Intersects, Line, Point,
     Polygon, Translate,
 };
+
+use roxmltree::Node;
 
 use crate::{Overrun, eval::Work};
 
@@ -25,13 +29,26 @@ pub(crate) enum Area {
 
 fn coordinates(pair: &str) -> Option<Coord> {
     let (latitude, longitude) = pair.split_once(',')?;
-    let (y, x) = (latitude.parse::<f64>().ok()?, longitude.parse::<f64>().ok()?);
+    place(latitude.parse().ok()?, longitude.parse().ok()?)
+}
+
+fn place(y: f64, x: f64) -> Option<Coord> {
     (y.abs() <= 90.0 && x.abs() <= 360.0).then_some(Coord { x, y })
 }
 
 impl Area {
-    /// Reads `lat,lon`, `lat,lon radius_km`, or three or more of `lat,lon`.
+    /// Reads a text alone.
     pub(crate) fn read(text: &str) -> Option<Self> {
+        Self::of_cap(text).or_else(|| georss::unnamed(text))
+    }
+
+    /// Reads a node that has this text. GeoRSS tells its shapes apart by their names.
+    pub(crate) fn of_node(node: Node, text: &str, work: &Work) -> Result<Option<Self>, Overrun> {
+        Ok(georss::read(node, work)?.or_else(|| Self::of_cap(text)))
+    }
+
+    /// Reads `lat,lon`, `lat,lon radius_km`, or three or more of `lat,lon`.
+    fn of_cap(text: &str) -> Option<Self> {
         let text = Vec::from_iter(text.split(',').map(str::trim)).join(",");
         let words = Vec::from_iter(text.split_whitespace());
         match words[..] {

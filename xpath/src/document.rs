@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use roxmltree::{Error, ParsingOptions};
 
+use crate::encoding::{body_start, decode};
 use crate::error::line_and_column;
-use crate::scalar::is_space;
 use crate::words::Text;
-use crate::{DocumentError, Limits, attributes, entities};
+use crate::{DocumentError, Limits, attributes, doctype, entities};
 
 type Tree<'a> = roxmltree::Document<'a>;
 
@@ -33,8 +33,12 @@ impl Document {
                 limits.document_bytes_max
             )));
         }
-        Parsed::try_new(decode(bytes)?, |text| build(text, limits))
-            .map(|parsed| Self(parsed, OnceLock::new()))
+        let parse = |text| Parsed::try_new_or_recover(text, |text| build(text, limits));
+        let parsed = parse(decode(bytes)?).or_else(|(text, error)| match doctype::simplified(&text) {
+            Some(simplified) if !error.is_limit() => parse(simplified).map_err(|(_, error)| error),
+            _ => Err(error),
+        })?;
+        Ok(Self(parsed, OnceLock::new()))
     }
 
     /// The parsed tree.
@@ -42,7 +46,7 @@ impl Document {
         self.0.borrow_dependent()
     }
 
-    /// The decoded text without its XML declaration, as [`text`] gives it.
+    /// The decoded text without its XML declaration, as [`text`](crate::text) gives it.
     pub fn text(&self) -> &str {
         self.tree().input_text()
     }
@@ -58,60 +62,6 @@ impl fmt::Debug for Document {
         let root = self.tree().root_element().tag_name();
         f.debug_struct("Document").field("root", &root).field("bytes", &self.text().len()).finish()
     }
-}
-
-/// The decoded text of a document, without its XML declaration and the white space around that.
-pub fn text(bytes: &[u8]) -> Result<String, DocumentError> {
-    let mut text = decode(bytes)?;
-    text.drain(..body_start(&text));
-    Ok(text)
-}
-
-/// Text that was decoded elsewhere, less a declaration that may name its former encoding. Its lines stay.
-pub fn as_utf_8(text: &str) -> String {
-    let text = text.trim_start_matches('\u{feff}');
-    let (head, body) = text.split_at(body_start(text));
-    head.matches('\n').chain([body]).collect()
-}
-
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, DocumentError> {
-    // With no declaration, the decoder would search the whole text for the end of one.
-    if let [b'<', b'a'..=b'z' | b'A'..=b'Z', ..] = bytes
-        && let Ok(text) = str::from_utf8(bytes)
-    {
-        return Ok(text.into());
-    }
-    // The decoder looks for the declaration at the very start. The white space is put back for the line numbers.
-    let (space, rest) = bytes.split_at(bytes.iter().take_while(|&&byte| is_space(byte.into())).count());
-    let mut text =
-        xmloxide::encoding::decode_to_utf8(rest).map_err(|error| undecodable(&error.message, bytes))?;
-    if rest.starts_with(b"<?xml") && !text.starts_with('<') {
-        return Err(DocumentError::malformed("the document is not in the encoding that it declares"));
-    }
-    if !space.is_empty() {
-        text.insert_str(0, &String::from_utf8_lossy(space));
-    }
-    Ok(text)
-}
-
-fn undecodable(cause: &str, bytes: &[u8]) -> DocumentError {
-    match bytes.utf8_chunks().next() {
-        Some(chunk) if cause.ends_with("UTF-8") => {
-            DocumentError::malformed("the text is not valid UTF-8; save it as UTF-8, or declare its encoding")
-                .after(chunk.valid())
-        }
-        _ => DocumentError::malformed(cause),
-    }
-}
-
-fn body_start(text: &str) -> usize {
-    let trimmed = text.trim_start_matches(is_space);
-    let declaration = trimmed.strip_prefix("<?xml").filter(|rest| rest.starts_with(is_space));
-    let body = match declaration.and_then(|rest| rest.split_once('>')) {
-        Some((attributes, body)) if attributes.ends_with('?') && !attributes.contains('<') => body,
-        _ => trimmed,
-    };
-    text.len() - body.trim_start_matches(is_space).len()
 }
 
 fn build<'a>(text: &'a str, limits: &Limits) -> Result<Tree<'a>, DocumentError> {
@@ -161,9 +111,7 @@ fn describe(error: &Error, head: &str, text: &str) -> DocumentError {
     let cause = match error {
         _ if body.is_empty() => return DocumentError::malformed("the document is empty"),
         _ if body.bytes().take(2).any(|byte| byte == 0) => {
-            return DocumentError::malformed(
-                "the text has zero bytes; UTF-16 needs a byte order mark, and must declare no other encoding",
-            );
+            return DocumentError::malformed("the text has zero bytes; UTF-16 needs a byte order mark");
         }
         Error::NodesLimitReached | Error::AttributesLimitReached | Error::NamespacesLimitReached => {
             return DocumentError::limit(error);

@@ -10,7 +10,7 @@ use crate::scalar::is_space;
 use crate::{DocumentError, Limits};
 
 /// The parser follows references this deep, and calls anything deeper a loop.
-const NESTING_MAX: usize = 10;
+pub(crate) const NESTING_MAX: usize = 10;
 
 /// What expanding an entity costs.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -96,6 +96,30 @@ pub(crate) fn declaration(text: &str) -> Option<(&str, &str)> {
     let rest = rest.trim_start_matches(is_space);
     let quote = rest.chars().next().filter(|c| matches!(c, '"' | '\''))?;
     Some((name, rest[1..].split_once(quote)?.0))
+}
+
+/// The name of an internal parameter entity and the markup that it stands for, from a whole declaration.
+pub(crate) fn parameter_declaration(markup: &str) -> Option<(&str, String)> {
+    let (name, value) =
+        declaration(markup.strip_prefix("<!ENTITY")?.trim_start_matches(is_space).strip_prefix('%')?)?;
+    let mut replacement = String::with_capacity(value.len());
+    let mut copied = 0;
+    for (start, reference) in references(value) {
+        if let Some(character) = code_point(reference).and_then(char::from_u32) {
+            replacement.push_str(&value[copied..start]);
+            replacement.push(character);
+            copied = start + reference.len() + "&;".len();
+        }
+    }
+    Some((name, replacement + &value[copied..]))
+}
+
+/// The number in a character reference, from what is between its `&` and its `;`.
+pub(crate) fn code_point(reference: &str) -> Option<u32> {
+    match reference.strip_prefix("#x") {
+        Some(hex) => u32::from_str_radix(hex, 16).ok(),
+        None => reference.strip_prefix('#')?.parse().ok(),
+    }
 }
 
 /// Each `&name;` with its offset.

@@ -1,22 +1,33 @@
 //! What can go wrong, in words that name the cause and its place.
 
-use std::fmt::Display;
+use std::{fmt::Display, io};
 
 /// Why a document was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct DocumentError {
     message: String,
-    limit: bool,
+    fault: Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fault {
+    Malformed,
+    Truncated,
+    Limit,
 }
 
 impl DocumentError {
     pub(crate) fn malformed(message: impl Display) -> Self {
-        Self { message: message.to_string(), limit: false }
+        Self { message: message.to_string(), fault: Fault::Malformed }
+    }
+
+    pub(crate) fn truncated(message: impl Display) -> Self {
+        Self { message: message.to_string(), fault: Fault::Truncated }
     }
 
     pub(crate) fn limit(message: impl Display) -> Self {
-        Self { message: message.to_string(), limit: true }
+        Self { message: message.to_string(), fault: Fault::Limit }
     }
 
     /// Places the error just after `before`, the text that precedes it.
@@ -31,7 +42,21 @@ impl DocumentError {
 
     /// Whether the document went past a limit, rather than being malformed.
     pub fn is_limit(&self) -> bool {
-        self.limit
+        self.fault == Fault::Limit
+    }
+
+    /// Whether a stream of records broke off, so that more of it may yet come.
+    pub fn is_truncated(&self) -> bool {
+        self.fault == Fault::Truncated
+    }
+}
+
+impl From<io::Error> for DocumentError {
+    fn from(cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::UnexpectedEof => Self::truncated(format_args!("the input ends too soon: {cause}")),
+            _ => Self::malformed(format_args!("the rest cannot be read: {cause}")),
+        }
     }
 }
 

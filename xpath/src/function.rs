@@ -72,6 +72,7 @@ functions! {
     Seconds "seconds" (1..=1) -> Number;
     Timediff "timediff" (1..=2) -> Number;
     Band "band" (2..=2) -> Boolean;
+    CompareIntegers "compare-integers" (2..=2) -> Number;
     Intersects "intersects" (2..=2) -> Boolean;
 }
 

@@ -1,7 +1,6 @@
 //! Splits an XPath into tokens. The parser decides whether `*` or `div` is a name or an operator.
 
 use crate::FilterError;
-use crate::scalar::is_space;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Token<'a> {
@@ -38,7 +37,7 @@ impl<'a> Lexer<'a> {
 
     /// The text from the next token on.
     pub(crate) fn rest(&self) -> &'a str {
-        self.xpath[self.end..].trim_start_matches(is_space)
+        self.xpath[self.end..].trim_start_matches(is_blank)
     }
 
     pub(crate) fn advance(&mut self) -> Result<(), FilterError> {
@@ -49,6 +48,11 @@ impl<'a> Lexer<'a> {
         (self.token, self.end) = (token, self.start + length);
         Ok(())
     }
+}
+
+/// Any space, since a filter that is pasted from a web page has no-break and zero-width ones.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{200b}'
 }
 
 /// The token that `text` starts with, and its length.

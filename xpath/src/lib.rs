@@ -13,7 +13,9 @@
 mod area;
 mod attributes;
 mod display;
+mod doctype;
 mod document;
+mod encoding;
 mod entities;
 mod error;
 mod eval;
@@ -33,7 +35,8 @@ pub mod split;
 pub mod syntax;
 pub mod words;
 
-pub use document::{Document, as_utf_8, text};
+pub use document::Document;
+pub use encoding::{as_utf_8, declared_encoding, self_describing, text};
 pub use error::{DocumentError, FilterError, Overrun};
 pub use explain::{Explanation, explain};
 pub use filter::{Context, Filter};

@@ -1,18 +1,18 @@
 //! Windows' QueryList as a filter.
 
+mod comparisons;
+
 use std::collections::BTreeMap;
 
 use roxmltree::Node;
 
 use crate::{Document, Expression, Filter, FilterError, FilterSource, Limits};
 
-const TIME: &str = "@SystemTime";
-
 /// What the `Query` elements of a file ask for, by the line that they begin on.
 pub fn query_list(bytes: &[u8], limits: &Limits) -> Result<BTreeMap<usize, FilterSource>, FilterError> {
     let mut filters = BTreeMap::new();
     let document = Document::parse(bytes, limits).map_err(FilterError::invalid)?;
-    let whole_lines = crate::document::decode(bytes).map_err(FilterError::invalid)?.matches('\n').count();
+    let whole_lines = crate::encoding::decode(bytes).map_err(FilterError::invalid)?.matches('\n').count();
     read(&document, false, 1 + whole_lines - document.text().matches('\n').count(), limits, &mut filters)?;
     if filters.is_empty() {
         return Err(FilterError::invalid("this XML has no QueryList with a Select in it"));
@@ -60,7 +60,7 @@ fn text_of(element: Node) -> String {
 fn alternatives(query: Node, limits: &Limits) -> Result<Vec<Expression>, FilterError> {
     let (mut selects, mut exclusions) = (Vec::new(), String::new());
     for clause in query.children().filter(Node::is_element) {
-        let xpath = with_times(text_of(clause).trim());
+        let xpath = comparisons::typed(text_of(clause).trim(), limits)?;
         // Alone first, so that a stray parenthesis cannot pair with one that is added here.
         Filter::compile(&xpath.as_str().into(), limits)?;
         let test =
@@ -91,20 +91,4 @@ fn channel_test(path: Option<&str>) -> Result<String, FilterError> {
         path if path.contains('"') => Err(FilterError::invalid("no channel's name has a quotation mark")),
         path => Ok(format!("lower-case(/*/System/Channel) = \"{path}\" and ")),
     }
-}
-
-/// Windows orders `@SystemTime >= '2026-01-31T12:00:00Z'` as times, where XPath would want numbers.
-fn with_times(xpath: &str) -> String {
-    let mut pieces = xpath.split(TIME);
-    let mut rewritten = String::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        let operand = piece.trim_start_matches(|c: char| c.is_whitespace() || "<>!=".contains(c));
-        let operator = &piece[..piece.len() - operand.len()];
-        let quote = operand.chars().next().filter(|&c| "'\"".contains(c) && !operator.trim().is_empty());
-        match quote.and_then(|quote| operand[1..].split_once(quote)) {
-            Some((time, rest)) => rewritten += &format!("seconds({TIME}){operator}seconds('{time}'){rest}"),
-            None => rewritten.extend([TIME, piece]),
-        }
-    }
-    rewritten
 }

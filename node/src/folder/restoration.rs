@@ -17,9 +17,9 @@ const UNFINISHED: &[u8] = b"a restore that did not finish\n";
 
 /// Whether a file of this name belongs in a backup. None leads out of the folder.
 pub(crate) fn is_lasting(name: &str) -> bool {
-    let is_feed =
-        name.strip_prefix("feed-").is_some_and(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
-    is_feed || ["identity", "overlay-key", "http", "token", "api.token", "netx.toml"].contains(&name)
+    let source = name.strip_prefix("feed-").or(name.strip_prefix("watch-"));
+    source.is_some_and(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        || ["identity", "overlay-key", "http", "token", "api.token", "netx.toml"].contains(&name)
 }
 
 impl Folder {

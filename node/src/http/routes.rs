@@ -22,7 +22,11 @@ const PUBLISHING: &[Parameter] = &[
     META,
     SOURCE,
     ("ttl", "string", "Its lifetime, such as `2h`."),
-    ("replaces", "array", "The ids of earlier documents of this node that it corrects. Any other is refused."),
+    (
+        "replaces",
+        "array",
+        "The ids of earlier documents of this node that it corrects. Any other is refused.",
+    ),
     ("to", "array", "The ids of the only nodes that may read it."),
     ("tree", "string", "`star`, `low-delay` or `pipeline`."),
     ("Idempotency-Key", "string", "The same bytes under the same key are published once."),

@@ -25,6 +25,7 @@ use netx_schemas::{
     words::{Posting, Totals, Word},
 };
 use netx_search::words::{Duty, TextIndex};
+use netx_xpath::words::READING_VERSION;
 use parking_lot::{Mutex, RwLock};
 use tantivy::{
     Index, IndexReader, IndexSettings, IndexWriter, ReloadPolicy, TantivyDocument, Term,
@@ -65,7 +66,8 @@ impl Fields {
         let words = TextOptions::default()
             .set_indexing_options(indexing.set_index_option(IndexRecordOption::WithFreqs));
         let fields = Self {
-            words: schema.add_text_field("words", words),
+            // An index with another schema does not open, and so is made again.
+            words: schema.add_text_field(&format!("words_{READING_VERSION}"), words),
             key: schema.add_bytes_field("key", INDEXED),
             id: ID_COLUMNS.map(|name| schema.add_u64_field(name, FAST)),
             length: schema.add_u64_field(LENGTH_COLUMN, FAST),

@@ -6,11 +6,11 @@ use data_encoding::BASE64;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use reqwest::{Client, Url, header::CONTENT_TYPE, redirect::Policy};
+use reqwest::{Client, Response, Url, header::CONTENT_TYPE, redirect::Policy};
 use sha2::Sha256;
 use tokio::time::sleep;
 
-use super::Row;
+use super::{Row, client};
 use crate::{Error, ErrorCode, Event, WebhookStatus, aside::Aside};
 
 pub(super) const SECRET_PREFIX: &str = "whsec_";
@@ -30,8 +30,33 @@ pub(super) struct Endpoint {
 
 struct Failure {
     cause: String,
+    kind: FailureKind,
+    retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FailureKind {
     /// The endpoint got the event, which may then be at fault.
-    was_reached: bool,
+    Attempt,
+    /// Any event would have failed.
+    Outage,
+    /// The endpoint wants no more events.
+    Gone,
+}
+
+impl Failure {
+    fn of_reply(reply: &Response) -> Self {
+        let kind = match reply.status().as_u16() {
+            410 => FailureKind::Gone,
+            429 | 502..=504 => FailureKind::Outage,
+            _ => FailureKind::Attempt,
+        };
+        Self {
+            cause: format!("it answered {}", reply.status()),
+            kind,
+            retry_after: client::retry_after(reply),
+        }
+    }
 }
 
 impl Endpoint {
@@ -47,7 +72,7 @@ impl Endpoint {
             key.ok_or_else(|| bad("a webhook's secret is whsec_ and then at least 16 bytes in base64"))?;
 
         let client = || {
-            Client::builder()
+            client::builder()
                 .no_proxy()
                 .redirect(Policy::none())
                 .connect_timeout(CONNECT_WAIT)
@@ -86,10 +111,11 @@ impl Endpoint {
             .header("webhook-id", id);
         match request.body(body).send().await.map_err(reqwest::Error::without_url) {
             Ok(reply) if reply.status().is_success() => Ok(()),
-            Ok(reply) => Err(Failure { cause: format!("it answered {}", reply.status()), was_reached: true }),
+            Ok(reply) => Err(Failure::of_reply(&reply)),
             Err(error) => {
                 let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-                Err(Failure { cause: root.unwrap_or(&error).to_string(), was_reached: !error.is_connect() })
+                let kind = if error.is_connect() { FailureKind::Outage } else { FailureKind::Attempt };
+                Err(Failure { cause: root.unwrap_or(&error).to_string(), kind, retry_after: None })
             }
         }
     }
@@ -150,14 +176,22 @@ impl Courier {
     }
 
     async fn deliver(&self, event: &Event, attempts: NonZeroU32) -> Result<(), String> {
-        let (mut left, mut pause) = (attempts.get(), PAUSE_FIRST);
-        while let Err(Failure { cause, was_reached }) = self.endpoint.post(&self.name, event).await {
+        let mut left = attempts.get();
+        let mut pause = PAUSE_FIRST;
+        while let Err(Failure { cause, kind, retry_after }) = self.endpoint.post(&self.name, event).await {
+            if kind == FailureKind::Gone {
+                self.report(Some(format!("{cause}, so events wait until the webhook is set again or ended")));
+                return std::future::pending().await;
+            }
             self.report(Some(cause.clone()));
-            left -= u32::from(was_reached);
+            left -= u32::from(kind == FailureKind::Attempt);
+            let retry_after = retry_after.unwrap_or_default();
             if left == 0 {
+                // The wait was asked of the next event too.
+                sleep(retry_after).await;
                 return Err(cause);
             }
-            sleep(pause).await;
+            sleep(pause.max(retry_after)).await;
             pause = PAUSE_MAX.min(2 * pause);
         }
         self.report(None);

@@ -1,5 +1,6 @@
 //! Subscriptions whose events the node posts to a URL.
 
+pub mod client;
 mod courier;
 
 use std::{collections::HashMap, fmt, num::NonZeroU32, sync::Arc};
@@ -41,7 +42,7 @@ impl Webhook {
         Self { secret: Some(secret.into()), ..self }
     }
 
-    /// How often an event may fail before it is set aside, 10 by default. Failing to connect does not count.
+    /// How often an event may fail before it is set aside, 10 by default. An outage does not count.
     #[must_use]
     pub fn attempts(self, attempts: NonZeroU32) -> Self {
         Self { attempts: Some(attempts), ..self }

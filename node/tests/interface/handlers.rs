@@ -134,3 +134,21 @@ async fn bad_webhooks_and_unknown_events_are_refused() {
     }
     assert_eq!(site.node.subscription("n").unwrap().webhook, None);
 }
+
+#[tokio::test]
+async fn an_overloaded_webhook_costs_no_attempt_and_one_that_is_gone_gets_no_more() {
+    let site = Site::start().await;
+    let mut stub = Stub::new();
+    let statuses = Arc::new(parking_lot::Mutex::new([429, 503, 204, 410, 204].into_iter()));
+    stub.serve(move |_| StatusCode::from_u16(statuses.lock().next().unwrap()).unwrap().into_response());
+    let words = ["sub", "/*", "--name", "n", "--webhook", &stub.url, "--attempts", "1"];
+    assert_eq!(site.netx(site.folder.path(), &words).await.status, 0);
+    site.node.publish_all(vec!["<a/>".into(), "<b/>".into()]).await.unwrap();
+
+    let failure = || site.node.subscription("n").unwrap().webhook.unwrap().failure.unwrap_or_default();
+    eventually(async || failure().contains("410")).await;
+    assert_eq!((site.node.subscription("n").unwrap().acknowledged, site.node.status().aside), (1, 0));
+    assert!(stub.heard()[0].headers["user-agent"].as_bytes().starts_with(b"netx/"));
+    site.node.set_webhook("n", &stub.url[..]).await.unwrap();
+    eventually(async || site.node.subscription("n").unwrap().acknowledged == 2).await;
+}

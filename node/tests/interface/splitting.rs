@@ -55,9 +55,45 @@ fn input_that_cannot_be_decoded_is_named() {
     for (input, cause) in [
         (&b"<?xml version='1.0' encoding='klingon'?><e/>"[..], "unknown encoding \"klingon\""),
         (b"<?xml version='1.0' encoding='Shift_JIS'?><e>\x81</e>", "not valid Shift_JIS"),
-        (b"\x1f\x8b\x08\x00", "end of file"),
+        (b"\x1f\x8b\x08\x00", "ends"),
     ] {
         let error = Split::new(["e"]).records(input).next().unwrap().unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn dumps_are_read_in_each_compression_and_in_several_streams() {
+    fn compressed<W: Write>(mut writer: W, finish: impl Fn(W) -> Vec<u8>) -> Vec<u8> {
+        writer.write_all(EVENT.as_bytes()).unwrap();
+        finish(writer)
+    }
+    let xz = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(1)).unwrap();
+    for stream in [
+        compressed(flate2::write::GzEncoder::new(Vec::new(), Default::default()), |it| it.finish().unwrap()),
+        compressed(bzip2::write::BzEncoder::new(Vec::new(), Default::default()), |it| it.finish().unwrap()),
+        compressed(xz, |it| it.finish().unwrap()),
+        zstd::encode_all(EVENT.as_bytes(), 1).unwrap(),
+    ] {
+        let split = Split::new(["Event"]);
+        let records = Vec::from_iter(split.records(&stream.repeat(2)[..]).map(|record| record.unwrap().xml));
+        assert_eq!(records, [EVENT; 2]);
+        assert!(split.records(&stream[..stream.len() - 5]).any(|record| record.is_err()));
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_declares_no_encoding_is_read_in_the_one_that_is_given() {
+    let site = Site::start().await;
+    let folder = folder_with(&[("f", "/a = 'Zoë'\n")]);
+    fs::write(folder.path().join("a.xml"), b"<a>Zo\xeb</a>").unwrap();
+    let mut events = site.node.subscribe("/a").await.unwrap();
+    site.netx(folder.path(), &["pub", "a.xml"]).await.assert_fails("--encoding");
+    for words in [&["pub"][..], &["pub", "--split", "a"], &["match", "-f", "f"], &["explain", "-f", "f"]] {
+        let ran = site.netx(folder.path(), &[words, &["a.xml", "--encoding", "latin1"]].concat()).await;
+        assert_eq!(ran.status, 0, "{ran:?}");
+    }
+    for _ in 0..2 {
+        assert_eq!(next_document(&mut events).await.xml, "<a>Zoë</a>");
     }
 }

@@ -81,6 +81,12 @@ impl Site {
         answer(self.request(line).body(body.to_string())).await
     }
 
+    /// Starts a command against this node, in `folder`. Dropping it ends it.
+    pub(crate) fn spawn(&self, folder: &Path, words: &[&str]) -> tokio::process::Child {
+        let mut command = tokio::process::Command::from(command(folder, words));
+        command.arg("--dir").arg(self.folder.path()).kill_on_drop(true).spawn().unwrap()
+    }
+
     /// Runs a command against this node, in `folder`.
     pub(crate) async fn netx(&self, folder: &Path, words: &[&str]) -> Ran {
         let mut command = command(folder, words);

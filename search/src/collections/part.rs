@@ -80,7 +80,7 @@ pub(super) fn index(records: &[Bytes], limits: &Limits) -> Result<Vec<Bytes>, St
             .map_err(|cause| StoreError::Failed(format!("cannot read the document {id}: {cause}")))?;
         DocumentSignature::of(&document).keys().for_each(|key| by_factor.add(key, number, ()));
         words.clear();
-        each_word(&document, |word, _, _, _| words.push(word));
+        each_word(&document, |word| words.push(word));
         words.sort_unstable();
         for run in words.chunk_by(PartialEq::eq) {
             by_word.add(run[0].0, number, (run.len() as u32, words.len() as u32));

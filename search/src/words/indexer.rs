@@ -103,7 +103,7 @@ impl<P: Peers> Words<P> {
         let limits = Limits { document_bytes_max, depth_max: usize::MAX, ..self.limits };
         let mut words = Vec::with_capacity(bytes.len() / 8);
         match Document::parse(&bytes, &limits) {
-            Ok(document) => each_word(&document, |word, _, _, _| words.push(word)),
+            Ok(document) => each_word(&document, |word| words.push(word)),
             Err(error) => tracing::error!(%id, %error, "cannot read the words of a stored document"),
         }
         Ok(Some((id, words)))

@@ -1,7 +1,5 @@
 //! The functions that return a boolean or a number.
 
-use std::borrow::Cow;
-
 use jiff::SignedDuration;
 use roxmltree::NS_XML_URI;
 
@@ -25,7 +23,8 @@ impl<'a> Evaluator<'a> {
             Function::Boolean => self.boolean(arguments.argument(), focus),
             Function::Not => self.boolean(arguments.argument(), focus).map(|holds| !holds),
             Function::Band => {
-                Ok(self.bits(arguments.argument(), focus)? & self.bits(arguments.argument(), focus)? != 0)
+                let left = self.bits(arguments.argument(), focus)?;
+                Ok(left.zip(self.bits(arguments.argument(), focus)?).is_some_and(|(a, b)| a & b != 0))
             }
             Function::Intersects => {
                 let (left, right) =
@@ -69,29 +68,36 @@ impl<'a> Evaluator<'a> {
 
     /// An argument of `intersects`: one text, or that of each node. What is no area is left out.
     fn areas(&self, expr: Expr<'a>, focus: Focus) -> Result<Vec<Area>> {
-        let read = |text: Cow<str>| self.work.spend(16 + 4 * text.len()).map(|()| Area::read(&text));
+        let charge = |text: &str| self.work.spend(16 + 4 * text.len());
         if expr.value_type() != Type::Nodes {
-            return Ok(Vec::from_iter(read(self.string(expr, focus)?)?));
+            let text = self.string(expr, focus)?;
+            return charge(&text).map(|()| Vec::from_iter(Area::read(&text)));
         }
-        self.nodes(expr, focus)?
-            .iter()
-            .filter_map(|&item| self.string_value(item).and_then(read).transpose())
-            .collect()
+        let mut areas = Vec::new();
+        for &item in self.nodes(expr, focus)?.iter() {
+            let text = self.string_value(item)?;
+            charge(&text)?;
+            areas.extend(match self.whole(item) {
+                Some(node) => Area::of_node(node, &text, &self.work)?,
+                None => Area::read(&text),
+            });
+        }
+        Ok(areas)
     }
 
-    /// An argument of `band`, which has no bits if it is not a 64-bit integer.
-    fn bits(&self, expr: Expr<'a>, focus: Focus) -> Result<u64> {
+    /// An argument that must be a 64-bit integer.
+    fn bits(&self, expr: Expr<'a>, focus: Focus) -> Result<Option<u64>> {
         match (expr.integer(), expr.kind()) {
-            (Some(exact), _) => Ok(exact),
-            (_, Kind::Negate(operand)) => self.bits(operand, focus).map(u64::wrapping_neg),
+            (Some(exact), _) => Ok(Some(exact)),
+            (_, Kind::Negate(operand)) => Ok(self.bits(operand, focus)?.map(u64::wrapping_neg)),
             _ if matches!(expr.value_type(), Type::Nodes | Type::String) => {
                 let text = self.string(expr, focus)?;
-                self.work.spend(text.len() / 2).map(|()| bits(&text).unwrap_or(0))
+                self.work.spend(text.len() / 2).map(|()| bits(&text))
             }
             _ => {
                 let number = self.number(expr, focus)?;
                 let fits = number.fract() == 0.0 && (i64::MIN as f64..u64::MAX as f64).contains(&number);
-                Ok(if fits { number as i128 as u64 } else { 0 })
+                Ok(fits.then_some(number as i128 as u64))
             }
         }
     }
@@ -115,6 +121,11 @@ impl<'a> Evaluator<'a> {
             Function::Floor => self.number(arguments.argument(), focus).map(f64::floor),
             Function::Ceiling => self.number(arguments.argument(), focus).map(f64::ceil),
             Function::Round => self.number(arguments.argument(), focus).map(round),
+            Function::CompareIntegers => {
+                let left = self.bits(arguments.argument(), focus)?;
+                let order = left.zip(self.bits(arguments.argument(), focus)?).map(|(a, b)| a.cmp(&b));
+                Ok(order.map_or(f64::NAN, |order| (order as i8).into()))
+            }
             Function::Seconds => {
                 Ok(self.time(arguments.argument(), focus)?.map_or(f64::NAN, |time| time.as_secs_f64()))
             }

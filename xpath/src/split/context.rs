@@ -10,7 +10,7 @@ use memchr::memmem;
 use super::markup::{Kind, Scanner, attributes, name, start_tag};
 use crate::{
     DocumentError, Limits,
-    entities::{declaration, references},
+    entities::{NESTING_MAX, declaration, parameter_declaration, references},
 };
 
 /// The inherited attributes of an element, which are those that Canonical XML passes down.
@@ -66,20 +66,32 @@ pub struct Entities {
 impl Entities {
     /// Adds those of a DTD, and returns how many it declares. Nothing that it refers to is opened.
     pub fn read(&mut self, dtd: &[u8], limits: &Limits) -> Result<usize, DocumentError> {
-        let (text, mut count) = (crate::text(dtd)?, 0);
-        let mut scanner = Scanner::new(text.as_bytes(), usize::MAX);
+        self.declare_all(&crate::encoding::decode(dtd)?, limits.document_bytes_max, 0)
+    }
+
+    fn declare_all(&mut self, dtd: &str, bytes_max: usize, depth: usize) -> Result<usize, DocumentError> {
+        let mut scanner = Scanner::new(dtd.as_bytes(), usize::MAX);
+        let mut count = 0;
         while let Some(markup) = scanner.next(None) {
             if markup.kind == Kind::Declaration {
-                count += usize::from(self.declare(scanner.bytes(markup.place), limits.document_bytes_max)?);
+                count += self.declare(scanner.bytes(markup.place), bytes_max, depth)?;
             }
         }
         Ok(count)
     }
 
-    /// Whether a declaration is that of an entity.
-    pub(super) fn declare(&mut self, markup: &[u8], bytes_max: usize) -> Result<bool, DocumentError> {
-        let declared = str::from_utf8(markup).ok().and_then(|it| declaration(it.strip_prefix("<!ENTITY")?));
-        let Some((name, value)) = declared else { return Ok(false) };
+    /// How many entities a declaration has. Those within a parameter entity count at once.
+    pub(super) fn declare(
+        &mut self,
+        markup: &[u8],
+        bytes_max: usize,
+        depth: usize,
+    ) -> Result<usize, DocumentError> {
+        let Ok(markup) = str::from_utf8(markup) else { return Ok(0) };
+        if let Some((_, dtd)) = parameter_declaration(markup).filter(|_| depth < NESTING_MAX) {
+            return self.declare_all(&dtd, bytes_max, depth + 1);
+        }
+        let Some((name, value)) = markup.strip_prefix("<!ENTITY").and_then(declaration) else { return Ok(0) };
         if !["lt", "gt", "amp", "apos", "quot"].contains(&name) && !self.values.contains_key(name) {
             self.bytes += markup.len();
             if self.bytes > bytes_max {
@@ -89,7 +101,7 @@ impl Entities {
             }
             self.values.insert(name.into(), value.into());
         }
-        Ok(true)
+        Ok(1)
     }
 
     /// Puts a DOCTYPE before an element, with the entities that it uses. Expanding them is left to the parser,
@@ -114,11 +126,4 @@ impl Entities {
         }
         [doctype.as_bytes(), b"]>", &element].concat()
     }
-}
-
-/// The encoding that the XML declaration at the start of some bytes names.
-pub fn declared_encoding(head: &[u8]) -> Option<&[u8]> {
-    let declaration = Some(head.trim_ascii_start()).filter(|head| head.starts_with(b"<?xml"))?;
-    let (_, whole) = attributes(declaration).find(|(name, _)| *name == b"encoding")?;
-    whole.rsplit(|byte| b"\"'".contains(byte)).nth(1)
 }

@@ -19,7 +19,7 @@ const CLOSINGS: [&str; 3] = ["-->", "]]>", "?>"];
 const QUOTING: [&[u8]; 4] = [b"DOCTYPE", b"ENTITY", b"ATTLIST", b"NOTATION"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Start,
     Empty,
     End,
@@ -31,14 +31,14 @@ pub(super) enum Kind {
     Other,
 }
 
-pub(super) struct Markup {
-    pub(super) kind: Kind,
-    pub(super) place: Range<u64>,
-    pub(super) line: u64,
+pub(crate) struct Markup {
+    pub(crate) kind: Kind,
+    pub(crate) place: Range<u64>,
+    pub(crate) line: u64,
 }
 
 /// Places are offsets in the whole stream.
-pub(super) struct Scanner<R> {
+pub(crate) struct Scanner<R> {
     input: R,
     /// It has ended, by this error if by any.
     ending: Option<io::Result<()>>,
@@ -52,20 +52,24 @@ pub(super) struct Scanner<R> {
 }
 
 impl<R: BufRead> Scanner<R> {
-    pub(super) fn new(input: R, bytes_max: usize) -> Self {
+    pub(crate) fn new(input: R, bytes_max: usize) -> Self {
         let (ending, window, [window_start, next], searched) = Default::default();
         Self { input, ending, window, window_start, next, line: 1, bytes_max, searched }
     }
 
-    pub(super) fn line(&self) -> u64 {
+    pub(crate) fn line(&self) -> u64 {
         self.line
     }
 
-    pub(super) fn take_error(&mut self) -> Option<io::Error> {
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    pub(crate) fn take_error(&mut self) -> Option<io::Error> {
         self.ending.replace(Ok(()))?.err()
     }
 
-    pub(super) fn bytes(&self, place: Range<u64>) -> &[u8] {
+    pub(crate) fn bytes(&self, place: Range<u64>) -> &[u8] {
         &self.from(place.start)[..(place.end - place.start) as usize]
     }
 
@@ -74,7 +78,7 @@ impl<R: BufRead> Scanner<R> {
     }
 
     /// The next piece. What lies before `kept`, or else before that piece, may be forgotten.
-    pub(super) fn next(&mut self, kept: Option<u64>) -> Option<Markup> {
+    pub(crate) fn next(&mut self, kept: Option<u64>) -> Option<Markup> {
         let dead = (kept.unwrap_or(self.next) - self.window_start) as usize;
         if dead > self.window.len() / 2 {
             self.window.drain(..dead);

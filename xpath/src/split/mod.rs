@@ -4,6 +4,7 @@
 //! A record within another is part of that one, unless that turns out to have no end: then it was its sibling.
 
 mod context;
+mod controls;
 pub(crate) mod markup;
 
 use std::{
@@ -15,7 +16,7 @@ use std::{
 
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::context::{Entities, declared_encoding};
+pub use self::context::Entities;
 use self::{
     context::Scope,
     markup::{Kind, Markup, Scanner},
@@ -111,10 +112,8 @@ impl<R: BufRead> Pieces<R> {
     fn step(&mut self) -> Result<(), DocumentError> {
         let Some(markup) = self.scanner.next(self.records.front().map(|(_, record)| record.tag.start)) else {
             return match self.scanner.take_error() {
-                Some(cause) => {
-                    Err(DocumentError::malformed(format_args!("the rest cannot be read: {cause}")))
-                }
-                None if !self.open.is_empty() => Err(DocumentError::malformed("the input ends too soon")),
+                Some(cause) => Err(cause.into()),
+                None if !self.open.is_empty() => Err(DocumentError::truncated("the input ends too soon")),
                 None => {
                     self.has_ended = true;
                     Ok(())
@@ -130,9 +129,17 @@ impl<R: BufRead> Pieces<R> {
             Kind::Start | Kind::Empty => self.enter(markup)?,
             Kind::End => self.leave(&markup),
             Kind::Declaration if self.records.is_empty() => {
-                self.entities[0].declare(self.scanner.bytes(markup.place), bytes_max)?;
+                self.entities[0].declare(self.scanner.bytes(markup.place), bytes_max, 0)?;
             }
-            Kind::Unended => self.complain(&markup, "some markup begins here and does not end"),
+            Kind::Unended => {
+                let cause = "some markup begins here and does not end";
+                let error = if self.scanner.has_ended() {
+                    DocumentError::truncated
+                } else {
+                    DocumentError::malformed
+                };
+                self.complain(&markup, error(cause));
+            }
             Kind::Declaration | Kind::Other => {}
         }
         Ok(())
@@ -186,7 +193,7 @@ impl<R: BufRead> Pieces<R> {
         let hash = hash_of(name);
         let Some(depth) = self.open.iter().rposition(|open| open.name == hash) else {
             if self.is_named(name) {
-                self.complain(markup, "a record ends here that has no start tag");
+                self.complain(markup, DocumentError::malformed("a record ends here that has no start tag"));
             }
             return;
         };
@@ -204,10 +211,9 @@ impl<R: BufRead> Pieces<R> {
     }
 
     /// Within a record, the parser will say it better.
-    fn complain(&mut self, markup: &Markup, cause: &str) {
+    fn complain(&mut self, markup: &Markup, cause: DocumentError) {
         if self.records.is_empty() {
-            let record = Err(DocumentError::malformed(cause));
-            self.found.push_back(Found { start: markup.place.start, line: markup.line, record });
+            self.found.push_back(Found { start: markup.place.start, line: markup.line, record: Err(cause) });
         }
     }
 
@@ -226,7 +232,7 @@ impl<R: BufRead> Pieces<R> {
 
     fn cut(&self, Start { tag, outer, .. }: &Start, end: u64) -> Vec<u8> {
         let [own, given] = &self.entities;
-        own.supply(given, outer.detach(self.scanner.bytes(tag.start..end)))
+        own.supply(given, controls::made_visible(outer.detach(self.scanner.bytes(tag.start..end))))
     }
 }
 

@@ -10,7 +10,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod html;
 mod parser;
+mod passage;
 mod query;
 mod split;
 mod text;
@@ -19,10 +21,13 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::text::Text;
 pub use self::{
+    passage::{Passage, each_passage, each_word},
     query::{Query, Term},
     split::split,
-    text::each_word,
 };
+
+/// Goes up whenever a document's words change, so that an index of them is made again.
+pub const READING_VERSION: u32 = 2;
 
 /// A folded word, as 56 bits of its hash. The hash and the folding are wire and disk format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,40 +1,7 @@
-//! The words of a whole document, in the passages within which a phrase can run.
+//! A document's words, in a form that is quick to search.
 
-use std::ops::Range;
-
-use roxmltree::Node;
-
-use super::{Word, split::split_with};
+use super::{Word, each_passage};
 use crate::Document;
-
-/// Calls `take` with each word of the text and then of the attribute values, with the string that it is in,
-/// its place there, and whether it begins a passage.
-///
-/// A passage is an attribute's value, or all the text within an element that has text of its own. So
-/// `<p>flood <b>warning</b></p>` is one, and `<a>flood</a><b>warning</b>` is two.
-pub fn each_word<'a>(document: &'a Document, mut take: impl FnMut(Word, &'a str, Range<usize>, bool)) {
-    let mut buffer = String::new();
-    let mut read = |text: &'a str, begins: &mut bool| {
-        split_with(text, &mut buffer, |word, place| {
-            take(Word::of(word), text, place, std::mem::take(begins))
-        });
-    };
-    let is_prose =
-        |node: Node| node.is_text() && node.text().is_some_and(|text| !text.trim_ascii().is_empty());
-    let (mut passage_end, mut begins) = (0, true);
-    for (index, node) in document.tree().descendants().enumerate() {
-        if index >= passage_end {
-            if node.is_element() && node.children().any(is_prose) {
-                (passage_end, begins) = (index + node.descendants().len(), true);
-            }
-        } else if node.is_text() {
-            read(node.text().unwrap_or_default(), &mut begins);
-        }
-    }
-    for attribute in document.tree().descendants().flat_map(|node| node.attributes()) {
-        read(attribute.value(), &mut true);
-    }
-}
 
 /// A document's words, made ready for many queries.
 pub(crate) struct Text {
@@ -52,11 +19,16 @@ pub(super) fn spell(word: Word) -> [u8; 8] {
 
 impl Text {
     pub(crate) fn of(document: &Document) -> Self {
-        let (mut distinct, mut spelled) = (Vec::new(), Vec::new());
-        each_word(document, |word, _, _, begins| {
-            distinct.push(word);
-            spelled.extend(begins.then_some(0));
-            spelled.extend(spell(word));
+        let mut distinct = Vec::new();
+        let mut spelled = Vec::new();
+        each_passage(document, |passage| {
+            for seams in passage.readings() {
+                spelled.push(0);
+                passage.read(seams, |word, _| {
+                    distinct.push(word);
+                    spelled.extend(spell(word));
+                });
+            }
         });
         distinct.sort_unstable();
         distinct.dedup();

@@ -53,3 +53,28 @@ fn a_quoted_area_is_checked_and_a_huge_one_runs_out_of_work() {
     let zigzag = "0,0 1,1 ".repeat(2000);
     assert_eq!(meet(&zigzag, &zigzag), Err(Overrun));
 }
+
+#[test]
+fn georss_is_read_in_each_of_its_forms() {
+    let ring = "<gml:exterior><gml:LinearRing><gml:posList>50 5 50 15 60 10 50 5</gml:posList></gml:LinearRing></gml:exterior>";
+    let corners = "<gml:lowerCorner>50 5</gml:lowerCorner><gml:upperCorner>60 15</gml:upperCorner>";
+    for (shape, path, near, far) in [
+        ("<g:point>54.5 10.2</g:point>", "point", "54.4,10.1 14", "54.4,10.1 12"),
+        ("<g:point>54.5 10.2</g:point><g:radius>14000</g:radius>", "point/text()", "54.4 10.1", "54.3 10.1"),
+        ("<g:circle>54.5 10.2 14000</g:circle>", "circle", "54.4,10.1", "54.3,10.1"),
+        ("<g:line>50 5 50 15 60 15</g:line>", "line", "50.01,10 5", "52,13 5"),
+        ("<g:box>50 170 60 -170</g:box>", "box", "55,-175", "55,0"),
+        ("<g:polygon>50, 5, 50, 15, 60, 10, 50, 5</g:polygon>", "polygon", "52,10", "59,14"),
+        (&format!("<g:where><gml:Polygon>{ring}</gml:Polygon></g:where>"), "where", "52,10", "59,14"),
+        (&format!("<gml:Polygon>{ring}</gml:Polygon>"), "posList", "52,10", "59,14"),
+        (&format!("<gml:Envelope>{corners}</gml:Envelope>"), "Envelope", "59,14", "61,14"),
+        ("<gml:Point><gml:pos>54.5 10.2 30</gml:pos></gml:Point>", "pos", "54.4,10.1 14", "54.4,10.1 12"),
+        ("<Point><long>10.2</long><lat>54.5</lat></Point>", "Point", "54.4,10.1 14", "10.2,54.5 14"),
+    ] {
+        let item = crate::document(&format!(
+            "<item xmlns:g='http://www.georss.org/georss' xmlns:gml='http://www.opengis.net/gml'>{shape}</item>"
+        ));
+        let meets = |area| crate::holds(&format!("intersects(//{path}, '{area}')"), &item);
+        assert!(meets(near) && !meets(far), "{shape}");
+    }
+}

@@ -72,3 +72,37 @@ fn a_fault_names_its_query() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn comparisons_are_those_of_windows() {
+    let event = crate::document(
+        "<Event><System><Provider Name='Some-Provider' Guid='{54849625-5478-4994-A5BA-3E3B0328C30D}'/>\
+         <EventID>4625</EventID><Keywords>0x8020000000000001</Keywords><Security UserID='S-1-5-18'/>\
+         <TimeCreated SystemTime='2026-03-04T10:00:00.5000000Z'/></System><EventData>\
+         <Data Name='Status'>0xc000006a</Data><Data Name='Logon'>0x00000000000003e7</Data><Data Name='Type'>3</Data>\
+         <Data Name='Since'>2026-03-04T09:00:00.000Z</Data><Data Name='User'>Anna</Data></EventData></Event>",
+    );
+    for (test, due) in [
+        ("System[Provider[@Name='some-provider' or @Name='x']]", true),
+        ("System/Provider/@Name != 'SOME-PROVIDER'", false),
+        ("System/Provider[@Guid='54849625-5478-4994-a5ba-3e3b0328c30d']", true),
+        ("System/Provider[@Guid!='{54849625-5478-4994-a5ba-3e3b0328c30d}']", false),
+        ("System[Keywords='0x8020000000000001' and Keywords > 0X8020000000000000]", true),
+        ("System[Keywords=9232379236109516800]", false),
+        ("System[band(Keywords,0x0020000000000000) and (EventID='0x1211')]", true),
+        ("System/Security[@UserID='s-1-5-18']", true),
+        ("System/TimeCreated/@SystemTime >= '2026-03-04T10:00:00.500Z'", true),
+        ("'2026-03-04T11:00:00Z' &lt; System/TimeCreated/attribute::SystemTime", false),
+        ("System[TimeCreated[timediff(@SystemTime) &lt;= 86400000]]", true),
+        ("EventData[Data[@Name='Status']='0xC000006A' and Data[@Name='Logon']=999]", true),
+        ("EventData[Data[@Name='Logon']!='999' or Data[@Name='Type']!=3]", false),
+        ("EventData[Data[@Name='Since']='2026-03-04T09:00:00Z' and Data[@Name='Type']='0x3']", true),
+        ("EventData[Data[@Name='User']!='2026-03-04T09:00:00Z']", false),
+        ("EventData[Data[@Name='User']='anna' or Data[@Name='user']='Anna']", false),
+    ] {
+        let list = format!("<QueryList><Query><Select>*[{test}]</Select></Query></QueryList>");
+        let filter =
+            Filter::compile(&FilterSource::of_query_list(&list).unwrap(), &Limits::default()).unwrap();
+        assert_eq!(filter.matches(&event, &crate::context()), Ok(due), "{test}");
+    }
+}

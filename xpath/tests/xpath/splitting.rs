@@ -3,8 +3,8 @@
 use std::io::BufReader;
 
 use netx_xpath::{
-    Document, Limits,
-    split::{Entities, Piece, Pieces, declared_encoding},
+    Document, Limits, declared_encoding,
+    split::{Entities, Piece, Pieces},
 };
 
 fn cut_with(name: &str, input: &str, entities: &Entities, document_bytes_max: usize) -> Vec<String> {
@@ -95,8 +95,11 @@ fn a_record_past_the_limit_is_named_and_passed_over() {
 
 #[test]
 fn the_declared_encoding_is_read() {
-    assert_eq!(declared_encoding(b"\n<?xml version='1.0' encoding = \"latin1\"?>"), Some(&b"latin1"[..]));
-    assert_eq!(declared_encoding(b"<r encoding='latin1'>"), None);
+    assert_eq!(
+        declared_encoding(b"\n<?xml version='1.0' encoding = \"latin1\"?>"),
+        Ok(Some(encoding_rs::WINDOWS_1252))
+    );
+    assert_eq!(declared_encoding(b"<r encoding='latin1'>"), Ok(None));
 }
 
 #[test]
@@ -109,4 +112,16 @@ fn missing_end_tags_cost_nothing_more_however_many_and_whatever_the_names() {
         let sound = records.iter().filter(|record| *record == "<a><t>1</t></a>").count();
         assert_eq!((sound, records.len() - sound), (5000, refusals));
     }
+}
+
+#[test]
+fn forbidden_characters_are_made_visible() {
+    let record = "<e a='\x01'>\0\x1b\t&#2;&#x1F;&#xD800;\u{ffff}&#10;¿<![CDATA[&#2;\x02]]>&#3;</e>";
+    assert_eq!(cut("e", record), ["<e a='␁'>␀␛\t␂␟\u{fffd}\u{fffd}&#10;¿<![CDATA[&#2;␂]]>␃</e>"]);
+}
+
+#[test]
+fn a_record_gets_the_entities_of_a_parameter_entity() {
+    let dump = r#"<!DOCTYPE r [<!ENTITY % own "<!ENTITY co 'Acme'>"> %own;]><r><e>&co;</e></r>"#;
+    assert_eq!(cut("e", dump), [r#"<!DOCTYPE e [<!ENTITY co "Acme">]><e>&co;</e>"#]);
 }

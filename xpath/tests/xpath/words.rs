@@ -71,6 +71,36 @@ fn queries_combine_words_and_phrases() {
 }
 
 #[test]
+fn a_comma_splits_a_list_and_not_a_number() {
+    for (text, expected) in [
+        ("10.1.2.7,10.9.9.9", "10.1.2.7 10.9.9.9"),
+        ("10.1.2.7:80,10.0.0.0/8,192.168.100.200,1.1.1.1", "10.1.2.7 80 10.0.0.0 8 192.168.100.200 1.1.1.1"),
+        ("2001:db8::1,2001:db8::2", "2001 db8 1 2001 db8 2"),
+        ("54.3,10.1 22,80,8080", "54.3 10.1 22 80 8080"),
+        ("1,000,000.5 and 6,4, or 1.000,50.", "1,000,000.5 and 6,4 or 1.000,50"),
+    ] {
+        assert_eq!(words(text), expected);
+    }
+}
+
+#[test]
+fn words_are_found_as_a_reader_sees_them() {
+    let escaped = "<![CDATA[<P class=lead>A flood <strong>warn</strong>ing for Z&uuml;rich<br/>now\
+                   <img src='weir.png' hidden></p>]]>";
+    for (content, found, absent) in [
+        ("under CO<sub>2</sub> load", r#"CO2 "CO2 load" "CO 2 load" CO"#, "sub"),
+        ("rivers<sup>2</sup> rise<br/>fast", "rivers rise fast", "risefast"),
+        (escaped, r#""flood warning" zürich now weir"#, "strong OR uuml OR img OR class OR zurichnow"),
+        ("&lt;p&gt;Mail &lt;anna@example.org&gt; if a&lt;b or c&gt;d&lt;/p&gt;", "anna b c", "p"),
+        ("copy &lt;source&gt; ?a=1&amp;region=2", "source region", "lt"),
+        ("시립 도서관을 PC를 2026년에", "도서관 시립 pc 2026년", "서도"),
+    ] {
+        let xml = format!("<r>{content}</r>");
+        assert!(meets(&xml, found) && !meets(&xml, absent), "{content}");
+    }
+}
+
+#[test]
 fn a_malformed_query_is_refused_at_its_fault() {
     let deep = format!("{}a{}", "(".repeat(65), ")".repeat(65));
     for (query, cause, character) in [

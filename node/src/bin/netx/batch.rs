@@ -36,17 +36,18 @@ pub(crate) struct Shared {
     pub(crate) to: Vec<NodeId>,
     pub(crate) tree: Option<Tree>,
     pub(crate) idempotency_key: Option<String>,
-    /// Each document's key ends in its number, so that equal records are no repeats of each other.
+    /// Each document's key ends in its number, from this one, so that equal records are no repeats of each other.
     #[serde(skip)]
-    pub(crate) numbers_keys: bool,
+    pub(crate) first_number: Option<u64>,
 }
 
 impl Shared {
     fn of_document(&self, number: u64) -> Cow<'_, Self> {
-        match self.idempotency_key.as_ref().filter(|_| self.numbers_keys) {
-            Some(key) => {
-                Cow::Owned(Self { idempotency_key: Some(format!("{key}-{number}")), ..self.clone() })
-            }
+        match self.idempotency_key.as_ref().zip(self.first_number) {
+            Some((key, first)) => Cow::Owned(Self {
+                idempotency_key: Some(format!("{key}-{}", first + number)),
+                ..self.clone()
+            }),
             None => Cow::Borrowed(self),
         }
     }
@@ -116,13 +117,15 @@ fn read_ahead(
     pieces: &mpsc::Sender<Vec<u8>>,
     sent: &mpsc::Sender<Vec<Attempt>>,
 ) -> Option<()> {
-    let mut documents = documents.fuse().zip(0..);
+    let mut documents = documents.fuse();
+    let mut number = 0;
     loop {
         let (mut piece, mut attempts) = (Vec::new(), Vec::new());
         while piece.len() < PIECE_BYTES
-            && let Some(((origin, bytes), number)) = documents.next()
+            && let Some((origin, bytes)) = documents.next()
         {
             let read = bytes.map(|bytes| frame(&mut piece, &origin, &bytes, &options.of_document(number)));
+            number += u64::from(read.is_ok());
             // The next record from a pipe may be long in coming.
             let is_last = read.is_err() || *origin.path == *inputs::STANDARD_INPUT;
             attempts.push((origin, read));

@@ -15,7 +15,6 @@ use tokio::{sync::mpsc, time::sleep};
 use crate::{
     client::{Client, prefixed},
     filters::pair,
-    inputs,
     output::{Outcome, Output, counted, printable},
     records::{Documents, Origin, SplitOptions, frame},
     subscribe::name,
@@ -100,7 +99,7 @@ async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<O
     let (AddOptions { name, paths, meta, detach, splitting }, status) = (options, client.status().await?);
     let reader = splitting.reader(status.document_bytes_max)?;
     let (files, progress) =
-        (Vec::from_iter(inputs::find(paths, reader.endings())), bar("adding", "{bytes}/{total_bytes}")?);
+        (Vec::from_iter(reader.files.find(paths)), bar("adding", "{bytes}/{total_bytes}")?);
     if !progress.is_hidden() {
         progress
             .set_length(files.iter().filter_map(|(path, _)| path.metadata().ok()).map(|it| it.len()).sum());

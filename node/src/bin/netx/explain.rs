@@ -2,30 +2,37 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use netx_xpath::{Document, Filter};
 use serde::Serialize;
 
 use crate::{
     filters::Dialect,
-    inputs,
+    inputs::{self, FileOptions},
     limits::LimitOptions,
     matching,
     output::{Outcome, Output, say},
 };
 
 #[derive(Args)]
+#[command(
+    override_usage = "netx explain [OPTIONS] XPATH [FILE]\n       netx explain [OPTIONS] -f FILTERS [FILE]"
+)]
 pub(crate) struct Options {
-    /// The filter
-    xpath: String,
-    /// A document to try it on, or - for standard input
-    file: Option<PathBuf>,
+    /// The XPath, unless -f is given; then a document to try it on, or - for standard input
+    #[arg(value_name = "XPATH|FILE", required_unless_present = "filters")]
+    words: Vec<PathBuf>,
+    /// A Windows QueryList, or a file with one filter a line, bare or JSON, of which any may match
+    #[arg(short, long)]
+    filters: Option<PathBuf>,
     /// Also show the factors, the polynomials and the remainder
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
     dialect: Dialect,
+    #[command(flatten)]
+    files: FileOptions,
     #[command(flatten)]
     limits: LimitOptions,
 }
@@ -41,10 +48,18 @@ struct Report<'a> {
 
 pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let limits = options.limits.limits();
-    let filter = Filter::compile(&options.dialect.parse(&options.xpath)?, &limits)?;
-    let read = |path| anyhow::Ok(Document::parse(&inputs::read(path, limits.document_bytes_max)?, &limits)?);
-    let document =
-        options.file.as_deref().map(|path| read(path).with_context(|| inputs::shown(path))).transpose()?;
+    let mut words = options.words.iter();
+    let source = match &options.filters {
+        Some(file) => options.dialect.read_any(file)?,
+        None => options
+            .dialect
+            .parse(words.next().and_then(|it| it.to_str()).context("the XPath is not UTF-8")?)?,
+    };
+    let filter = Filter::compile(&source, &limits)?;
+    let read =
+        |path| anyhow::Ok(Document::parse(&options.files.read(path, limits.document_bytes_max)?, &limits)?);
+    let document = words.next().map(|path| read(path).with_context(|| inputs::shown(path))).transpose()?;
+    ensure!(words.next().is_none(), "one file can be explained at a time");
 
     let needs = netx_signature::describe(&filter);
     let polynomials =

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use netx::Filter;
 use netx_xpath::{FilterSource, Limits, query_list};
@@ -57,6 +57,20 @@ impl Dialect {
             }
         }
         Ok(source)
+    }
+
+    /// One filter that matches what any in a file does.
+    pub(crate) fn read_any(&self, path: &Path) -> Result<FilterSource> {
+        let mut any = Vec::new();
+        self.read(path, |_, source| {
+            // Checked here too, where the line is known. Limits are the node's to set.
+            match netx_xpath::Filter::compile(&source, &Limits::default()) {
+                Err(fault) if !fault.is_limit() => bail!(fault),
+                _ => any.extend(source.any),
+            }
+            Ok(())
+        })?;
+        Ok(FilterSource { any })
     }
 
     /// Calls `take` with each filter in a file and its line number. Any error gets the file and the line.

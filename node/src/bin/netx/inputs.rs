@@ -7,7 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use encoding_rs::Encoding;
+use globset::{GlobBuilder, GlobMatcher};
 use walkdir::WalkDir;
 
 use crate::output::{Outcome, printable, say};
@@ -23,29 +26,82 @@ pub(crate) struct Input {
 /// A file to read, or a path that leads to none.
 pub(crate) type Found = (PathBuf, Result<()>);
 
-/// The paths as they were given, and in a folder the names with these endings, in order.
-pub(crate) fn find(paths: Vec<PathBuf>, endings: &'static [&str]) -> impl Iterator<Item = Found> + Send {
-    paths
-        .into_iter()
-        .flat_map(|path| if is_folder(&path) { below(&path, endings) } else { vec![(path, Ok(()))] })
+/// The endings of compressed files.
+const COMPRESSED: [&str; 4] = ["gz", "bz2", "xz", "zst"];
+
+/// Which files of a folder to take, and how to read them.
+#[derive(Args, Clone, Default)]
+pub(crate) struct FileOptions {
+    /// In a folder, take the files with these names too, such as '*.cap' (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
+    include: Vec<GlobMatcher>,
+    /// The encoding of a file that declares none, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub(crate) encoding: Option<&'static Encoding>,
+    /// A name such as `a.xml.gz` is taken too.
+    #[arg(skip)]
+    pub(crate) takes_compressed: bool,
 }
 
-pub(crate) fn read_all(paths: Vec<PathBuf>, bytes_max: usize) -> impl Iterator<Item = Input> + Send {
-    let found = find(paths, &[".xml"]);
-    found.map(move |(path, found)| Input { bytes: found.and_then(|()| read(&path, bytes_max)), path })
+fn glob(text: &str) -> Result<GlobMatcher> {
+    ensure!(!text.contains('/'), "it is matched with a file's name alone, and so has no /");
+    Ok(GlobBuilder::new(text).case_insensitive(true).build()?.compile_matcher())
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding> {
+    Encoding::for_label_no_replacement(label.as_bytes()).context("no encoding has this name")
+}
+
+impl FileOptions {
+    /// Whether a file that is found in a folder is one to read.
+    pub(crate) fn takes(&self, path: &Path) -> bool {
+        let name = Path::new(path.file_name().unwrap_or_default());
+        let plain = match name.file_stem() {
+            Some(stem) if self.takes_compressed && has_ending(name, &COMPRESSED) => Path::new(stem),
+            _ => name,
+        };
+        has_ending(plain, &["xml"]) || self.include.iter().any(|glob| glob.is_match(name))
+    }
+
+    /// The paths as they were given, and in a folder the files that it takes, in order.
+    pub(crate) fn find(&self, paths: Vec<PathBuf>) -> impl Iterator<Item = Found> + Send + use<> {
+        let options = self.clone();
+        paths.into_iter().flat_map(move |path| {
+            if is_folder(&path) { below(&path, &options) } else { vec![(path, Ok(()))] }
+        })
+    }
+
+    /// A file that is one document.
+    pub(crate) fn read(&self, path: &Path, bytes_max: usize) -> Result<Vec<u8>> {
+        ensure!(!has_ending(path, &COMPRESSED), "a compressed file is read only with --split ELEMENT");
+        let bytes = read(path, bytes_max)?;
+        Ok(match self.encoding {
+            Some(fallback) => netx_xpath::self_describing(bytes, fallback)?,
+            None => bytes,
+        })
+    }
+
+    pub(crate) fn read_all(
+        self,
+        paths: Vec<PathBuf>,
+        bytes_max: usize,
+    ) -> impl Iterator<Item = Input> + Send {
+        let found = self.find(paths);
+        found
+            .map(move |(path, found)| Input { bytes: found.and_then(|()| self.read(&path, bytes_max)), path })
+    }
 }
 
 fn is_folder(path: &Path) -> bool {
     path != STANDARD_INPUT && path.is_dir()
 }
 
-pub(crate) fn has_ending(path: &Path, endings: &[&str]) -> bool {
-    let name = path.file_name().unwrap_or_default().to_ascii_lowercase();
-    endings.iter().any(|ending| name.as_encoded_bytes().ends_with(ending.as_bytes()))
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    path.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
 }
 
-fn below(folder: &Path, endings: &[&str]) -> Vec<Found> {
-    let is_xml = |path: &Path| has_ending(path, endings);
+fn below(folder: &Path, options: &FileOptions) -> Vec<Found> {
+    let is_xml = |path: &Path| options.takes(path);
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let mut found: Vec<_> = entries
         .filter_map(|entry| match entry {
@@ -63,7 +119,7 @@ fn below(folder: &Path, endings: &[&str]) -> Vec<Found> {
         })
         .collect();
     if found.is_empty() {
-        found.push((folder.into(), Err(anyhow!("there is no *.xml file in this folder"))));
+        found.push((folder.into(), Err(anyhow!("there is no *.xml file in this folder; see --include"))));
     }
     found
 }

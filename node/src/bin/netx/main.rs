@@ -19,6 +19,8 @@ mod limits;
 mod matching;
 mod members;
 mod output;
+#[cfg(target_os = "linux")]
+mod pipe;
 mod publish;
 mod pull;
 mod records;

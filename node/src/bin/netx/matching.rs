@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{
     filters::Dialect,
-    inputs::{self, Input},
+    inputs::{self, FileOptions, Input},
     limits::LimitOptions,
     output::{Outcome, Output, say},
 };
@@ -28,6 +28,8 @@ pub(crate) struct Options {
     filters: Option<PathBuf>,
     #[command(flatten)]
     dialect: Dialect,
+    #[command(flatten)]
+    files: FileOptions,
     #[command(flatten)]
     limits: LimitOptions,
 }
@@ -62,7 +64,7 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     ensure!(!paths.is_empty(), "after the XPath, name a file, a folder, or - for standard input");
 
     let (context, mut outcome) = (context(&limits), Outcome::NoMatch);
-    for Input { path, bytes } in inputs::read_all(paths, limits.document_bytes_max) {
+    for Input { path, bytes } in options.files.read_all(paths, limits.document_bytes_max) {
         let verdicts =
             match bytes.and_then(|bytes| Ok(matcher.matches(&Document::parse(&bytes, &limits)?, &context))) {
                 Ok(verdicts) => verdicts,

@@ -5,6 +5,7 @@ use std::{
     fmt::Display,
     io::{self, BufWriter, IsTerminal, Stdout, Write},
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -59,12 +60,38 @@ pub(crate) struct Closed;
 pub(crate) struct Output {
     stdout: BufWriter<Stdout>,
     on_terminal: bool,
+    #[cfg(target_os = "linux")]
+    pipe: Option<crate::pipe::Pipe>,
     pub(crate) json: bool,
 }
 
 impl Output {
     pub(crate) fn new(json: bool) -> Self {
-        Self { stdout: BufWriter::new(io::stdout()), on_terminal: io::stdout().is_terminal(), json }
+        Self {
+            stdout: BufWriter::new(io::stdout()),
+            on_terminal: io::stdout().is_terminal(),
+            #[cfg(target_os = "linux")]
+            pipe: None,
+            json,
+        }
+    }
+
+    /// From now on, what is written to a pipe counts as taken only once it has been read.
+    pub(crate) fn watch_reader(&mut self) {
+        #[cfg(target_os = "linux")]
+        {
+            self.pipe = crate::pipe::Pipe::of_standard_output();
+        }
+    }
+
+    /// Whether all that was flushed has been taken. It blocks for at most `patience`.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(crate) fn is_taken(&self, patience: Duration) -> Result<bool> {
+        #[cfg(target_os = "linux")]
+        if let Some(pipe) = &self.pipe {
+            return pipe.is_drained(patience);
+        }
+        Ok(true)
     }
 
     pub(crate) fn line(&mut self, text: impl Display) -> Result<()> {

@@ -83,17 +83,19 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
     }
     let (ttl, to, status) =
         (ttl.map(|ttl| ttl.to_string()), client.resolve(&to).await?, client.status().await?);
-    let shared = Shared { meta, ttl, replaces, to, tree, idempotency_key, numbers_keys: false };
+    let shared = Shared { meta, ttl, replaces, to, tree, idempotency_key, first_number: None };
     if let Some(url) = feed {
         let split = splitting.or(["entry", "item"]).split(status.document_bytes_max)?;
-        let feed = Feed::open(&url, (split, shared), interval.into(), (status.id, &common.folder()?))?;
+        let feed = Feed::open(&url, split, shared, interval.into(), status.id, &common.folder()?)?;
         return source::poll(feed, once, common, out).await;
     }
     let reader = splitting.reader(status.document_bytes_max)?;
     if let Some(folder) = watch {
-        return source::poll(DropFolder::open(folder, reader, shared)?, once, common, out).await;
+        let folder = DropFolder::open(folder, reader, shared, &common.folder()?)?;
+        return source::poll(folder, once, common, out).await;
     }
-    let (files, mut outcome) = (inputs::find(paths, reader.endings()), Outcome::Done);
+    let files = reader.files.find(paths);
+    let mut outcome = Outcome::Done;
     let report = |origin: Origin, receipt: Result<Receipt>, more_is_ready: bool| {
         match receipt {
             Ok(receipt) => show(&origin, &receipt, out)?,

@@ -13,7 +13,7 @@ use indicatif::ProgressBar;
 use netx::Split;
 
 use crate::{
-    inputs::{self, Found},
+    inputs::{self, FileOptions, Found},
     output::Outcome,
 };
 
@@ -25,9 +25,8 @@ pub(crate) struct SplitOptions {
     /// Let the records use the entities that this file declares (repeatable)
     #[arg(long, value_name = "FILE", requires = "split")]
     dtd: Vec<PathBuf>,
-    /// The encoding of a file that declares none, such as windows-1252 [default: UTF-8]
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<String>,
+    #[command(flatten)]
+    pub(crate) files: FileOptions,
 }
 
 fn element(text: &str) -> Result<String> {
@@ -61,6 +60,7 @@ pub(crate) type Documents = Box<dyn Iterator<Item = (Origin, Result<Bytes>)> + S
 pub(crate) struct Reader {
     /// With the names of the elements.
     split: Option<(Split, String)>,
+    pub(crate) files: FileOptions,
     bytes_max: usize,
 }
 
@@ -76,21 +76,23 @@ impl SplitOptions {
             declared.with_context(|| inputs::shown(path))
         };
         let mut split = Split::new(&self.split).document_bytes_max(bytes_max);
-        if let Some(label) = &self.encoding {
-            split = split.encoding(label)?;
+        if let Some(encoding) = self.files.encoding {
+            split = split.encoding(encoding.name())?;
         }
         self.dtd.iter().try_fold(split, declare)
     }
 
     pub(crate) fn reader(&self, bytes_max: usize) -> Result<Reader> {
         let split = (self.split(bytes_max)?, self.split.join(" or "));
-        Ok(Reader { split: Some(split).filter(|_| !self.split.is_empty()), bytes_max })
+        let mut files = self.files.clone();
+        files.takes_compressed = !self.split.is_empty();
+        Ok(Reader { split: files.takes_compressed.then_some(split), files, bytes_max })
     }
 }
 
 impl Reader {
-    pub(crate) fn endings(&self) -> &'static [&'static str] {
-        if self.split.is_some() { &[".xml", ".xml.gz"] } else { &[".xml"] }
+    pub(crate) fn splits(&self) -> bool {
+        self.split.is_some()
     }
 
     /// `progress` counts the bytes that are read.
@@ -108,8 +110,7 @@ impl Reader {
 
     fn read(&self, path: Arc<Path>, progress: &ProgressBar) -> Result<Documents> {
         let Some((split, names)) = &self.split else {
-            ensure!(!inputs::has_ending(&path, &[".gz"]), "a gzipped file needs --split ELEMENT");
-            let bytes = inputs::read(&path, self.bytes_max)?;
+            let bytes = self.files.read(&path, self.bytes_max)?;
             progress.inc(bytes.len() as u64);
             return Ok(Box::new(iter::once((Origin { path, line: None }, Ok(bytes.into())))));
         };

@@ -1,9 +1,13 @@
 //! Publishing from a source for as long as the command runs, through failures of the source and of the node.
 
-use std::time::Duration;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::Result;
-use netx::ErrorCode;
+use anyhow::{Context, Result};
+use netx::{DocumentId, ErrorCode};
 use tokio::time::sleep;
 
 use crate::{
@@ -26,6 +30,20 @@ pub(crate) trait Source {
     }
 }
 
+/// The source has ended for good, so there is no sense in trying again.
+#[derive(Debug, thiserror::Error)]
+#[error("it answered 410 Gone")]
+pub(crate) struct Gone;
+
+/// Where a source keeps what it has published: in the data folder, under the hash of what names it.
+pub(crate) fn state_file(folder: &Path, kind: &str, name: &[u8]) -> Result<PathBuf> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    Ok(folder.join(format!("{kind}-{:.32}", DocumentId::of(name))))
+}
+
 /// Whether the node refused a document for a cause that is not in the document, and so may pass.
 pub(crate) fn is_passing(error: &anyhow::Error) -> bool {
     code_of(error).is_some_and(|code| !matches!(code, ErrorCode::BadDocument | ErrorCode::LimitExceeded))
@@ -45,7 +63,7 @@ pub(crate) async fn poll(
             even_if_unread(out.flush())?;
             match round {
                 Ok(one) => (outcome, last_complaint) = (outcome.max(one), None),
-                Err(error) if once => return Err(error),
+                Err(error) if once || error.is::<Gone>() => return Err(error),
                 Err(error) => {
                     let complaint = format!("{error:#}");
                     if last_complaint.replace(complaint.clone()) != Some(complaint.clone()) {
@@ -64,6 +82,11 @@ pub(crate) async fn poll(
     // Idempotency keys make it safe to stop anywhere.
     tokio::select! {
         outcome = polling => outcome,
-        () = signals.next() => Ok(Outcome::Done),
+        () = signals.next() => {
+            if once {
+                say!("netx: interrupted; run the same command for the rest");
+            }
+            Ok(if once { Outcome::Incomplete } else { Outcome::Done })
+        }
     }
 }

@@ -5,13 +5,14 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
 use netx::{ErrorCode, Subscription, SubscriptionStatus};
-use netx_xpath::{Filter, FilterSource, Limits};
+use netx_xpath::FilterSource;
 use reqwest::{Method, Response};
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout_at};
 
 use crate::{
     client::Client,
-    consume::Consumer,
+    consume::{Consumer, TimedOut},
     filters::{self, Dialect},
     handlers::{Handler, HandlerOptions},
     output::{Outcome, Output, code_of, counted, say},
@@ -83,18 +84,7 @@ impl Options {
     fn subscription(&self) -> Result<Option<Subscription>> {
         let source = match (&self.xpath, &self.filters) {
             (Some(xpath), _) => self.dialect.parse(xpath)?,
-            (_, Some(file)) => {
-                let mut any = Vec::new();
-                self.dialect.read(file, |_, source| {
-                    // Checked here too, where the line is known. Limits are the node's to set.
-                    match Filter::compile(&source, &Limits::default()) {
-                        Err(fault) if !fault.is_limit() => bail!(fault),
-                        _ => any.extend(source.any),
-                    }
-                    Ok(())
-                })?;
-                FilterSource { any }
-            }
+            (_, Some(file)) => self.dialect.read_any(file)?,
             _ if self.dialect.is_given() && self.handlers.select.is_empty() => {
                 bail!("--ns and --strict need a filter to apply to")
             }
@@ -175,21 +165,31 @@ impl Options {
 }
 
 pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let (handler, limit) =
-        (Handler::new(&options.handlers, &options.dialect)?, options.timeout.unwrap_or(Duration::MAX));
-    let mut time_is_up = std::pin::pin!(tokio::time::sleep(limit));
-    let timed_out = || {
-        say!("netx: timed out after {}", humantime::format_duration(limit));
-        Outcome::Incomplete
+    let handler = Handler::new(&options.handlers, &options.dialect)?;
+    let limit = options.timeout.unwrap_or(Duration::MAX);
+    // A timer takes care of a limit that no instant can hold.
+    let deadline = sleep(limit).deadline();
+    let consuming = async {
+        let opened = timeout_at(deadline, options.open(client, out)).await;
+        let Some(events) = opened.map_err(|_| TimedOut)?? else { return Ok(Outcome::Done) };
+        let consumer = Consumer {
+            client,
+            handler,
+            name: options.name.as_deref(),
+            reads_aside: options.aside,
+            wanted: options.count.unwrap_or(u64::MAX),
+            deadline,
+            unacknowledged: None,
+        };
+        consumer.run(events, out).await
     };
-    let events = tokio::select! {
-        events = options.open(client, out) => events?,
-        () = &mut time_is_up => return Ok(timed_out()),
-    };
-    let Some(events) = events else { return Ok(Outcome::Done) };
-    let (name, wanted) = (options.name.as_deref(), options.count.unwrap_or(u64::MAX));
-    let consumer = Consumer { client, handler, name, reads_aside: options.aside, wanted };
-    Ok(consumer.run(events, time_is_up, out).await?.unwrap_or_else(timed_out))
+    match consuming.await {
+        Err(error) if error.is::<TimedOut>() => {
+            say!("netx: timed out after {}", humantime::format_duration(limit));
+            Ok(Outcome::Incomplete)
+        }
+        outcome => outcome,
+    }
 }
 
 pub(crate) async fn remove(name: &str, client: &Client) -> Result<Outcome> {

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use self::report::{Edge, Report};
 use crate::{
     filters::{self, Dialect},
-    inputs::{self, Input},
+    inputs::{self, FileOptions, Input},
     matching,
     output::{Outcome, Output, counted, say},
     serve::StopSignals,
@@ -89,7 +89,9 @@ fn load(paths: Vec<PathBuf>, interests: &mut [Interest], limits: &Limits) -> (Ve
     let sample = |(name, bytes): (&str, &[u8])| Input { path: name.into(), bytes: Ok(bytes.into()) };
     let samples = paths.is_empty().then(|| samples::DOCUMENTS.map(sample)).into_iter().flatten();
     let (mut documents, mut outcome, context) = (Vec::new(), Outcome::Done, matching::context(limits));
-    for Input { path, bytes } in samples.chain(inputs::read_all(paths, limits.document_bytes_max)) {
+    for Input { path, bytes } in
+        samples.chain(FileOptions::default().read_all(paths, limits.document_bytes_max))
+    {
         let judged = bytes.and_then(|bytes| {
             let document = Document::parse(&bytes, limits)?;
             for interest in &mut *interests {
