@@ -1,48 +1,16 @@
 //! A node's two sides, started together and offered as one.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::{Arc, atomic::Ordering};
 
-use netx_rendezvous::{Rendezvous, StoreError};
+use netx_rendezvous::{Overlay, Rendezvous};
 use netx_schemas::{DocumentId, shard::Topic};
-use netx_xpath::{Context, Limits};
+use netx_store::StoreError;
 use tokio::{task::yield_now, time::sleep};
 
 use crate::{
-    Draft, Library, PublishError, Receipt, Trace, Transfers, publisher::Publisher, reception::Fetches,
-    relay::Relay, subscriber::Inbox,
+    DocumentWriter, Draft, PublishError, Receipt, Settings, Trace, Transfers, publisher::Publisher,
+    reception::Receiver, relay::Relay, settings::SWEEP_INTERVAL, subscriber::Inbox,
 };
-
-/// What has expired is hidden at once, and its space freed this often.
-pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
-
-/// What an operator may choose.
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    /// The limits on documents and filters.
-    pub limits: Limits,
-    /// How many nodes this one sends a document to, as its publisher or as a forwarder.
-    pub fanout: u16,
-    /// How long a document lasts if its publisher does not say. None is for good.
-    pub default_ttl: Option<Duration>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { limits: Limits::default(), fanout: 8, default_ttl: None }
-    }
-}
-
-/// The work that a filter gets on a thread that others wait for: a few milliseconds, or some passes over a
-/// large document. One that needs more is decided aside.
-pub fn quick_look(context: Context, document: &[u8]) -> Context {
-    Context { work_max: context.work_max.min(200_000 + 4 * document.len() as u64), ..context }
-}
 
 /// Counts for an operator.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,44 +29,52 @@ pub struct Status {
 
 /// A node's publishing and subscribing.
 pub struct Dissemination {
-    /// The layer below.
-    pub rendezvous: Arc<Rendezvous>,
     /// The stored documents.
-    pub library: Arc<Library>,
+    pub document_store: Arc<DocumentWriter>,
     /// The large documents on their way.
     pub transfers: Arc<Transfers>,
     /// The settings.
     pub settings: Settings,
     pub(crate) inbox: Arc<Inbox>,
-    pub(crate) relay: Arc<Relay>,
-    pub(crate) fetches: Fetches,
-    pub(crate) forwarded: AtomicU64,
+    receiver: Arc<Receiver>,
     publisher: Publisher,
 }
 
 impl Dissemination {
     /// Picks up from the store. It runs until the rendezvous is stopped.
-    pub fn start(rendezvous: &Arc<Rendezvous>, settings: Settings) -> Result<Arc<Self>, StoreError> {
-        let library = Arc::new(Library { rendezvous: rendezvous.clone(), listeners: Default::default() });
-        let transfers = Transfers::start(&library);
-        let relay = Relay::new(&rendezvous.overlay, &transfers);
-        let node = Arc::new(Self {
+    pub fn start(
+        overlay: &Overlay,
+        rendezvous: &Arc<Rendezvous>,
+        settings: Settings,
+    ) -> Result<Arc<Self>, StoreError> {
+        let document_store = Arc::new(DocumentWriter {
+            reader: netx_store::DocumentStore::new(overlay.store.clone(), overlay.clock.clone(), overlay.id),
+            retention_us: overlay.settings.retention_us(),
+            id: overlay.id,
+            store: overlay.store.clone(),
+            clock: overlay.clock.clone(),
             rendezvous: rendezvous.clone(),
-            inbox: Inbox::start(&library, settings)?,
-            publisher: Publisher::start(&library, &relay, settings)?,
-            fetches: Fetches::default(),
+            listeners: Default::default(),
+        });
+        let transfers = Transfers::start(overlay, &document_store);
+        let relay = Relay::new(overlay, &transfers);
+        let inbox = Inbox::start(overlay, rendezvous, &document_store, settings)?;
+        let node = Arc::new(Self {
+            publisher: Publisher::start(overlay, rendezvous, &document_store, &relay, settings)?,
+            receiver: Receiver::start(overlay, &inbox, relay, settings.fanout),
+            inbox,
             transfers,
-            relay,
-            forwarded: AtomicU64::new(0),
-            library,
+            document_store,
             settings,
         });
-        rendezvous.overlay.serve(&node, Self::answer_carry);
-        rendezvous.overlay.tasks.spawn(node.clone().sweep_for_good());
-        let (library, inbox) = (node.library.clone(), node.inbox.clone());
-        rendezvous.on_stray(move |record| match record.topic {
-            Topic::ProfileDirectory | Topic::Profiles(_) => inbox.meet_stray(record),
-            Topic::DocumentDirectory | Topic::Documents(_) | Topic::Locations => library.meet_stray(record),
+        overlay.tasks.spawn(node.clone().sweep_for_good());
+        let document_store = node.document_store.clone();
+        let inbox = node.inbox.clone();
+        rendezvous.on_orphan(move |record| match record.topic {
+            Topic::ProfileDirectory | Topic::Profiles(_) => inbox.meet_orphan(record),
+            Topic::DocumentDirectory | Topic::Documents(_) | Topic::Locations => {
+                document_store.meet_orphan(record)
+            }
             Topic::Mailbox(_) | Topic::Rosters | Topic::Postings(_) | Topic::Collections => Ok(()),
         });
         // Subscriptions made after a backup would otherwise draw documents until their lease ran out.
@@ -134,8 +110,8 @@ impl Dissemination {
         let (backlog, held_only_here) = self.publisher.outbox.backlog();
         Status {
             documents_received: self.inbox.documents_received.load(Ordering::Relaxed),
-            documents_forwarded: self.forwarded.load(Ordering::Relaxed),
-            documents_stored: self.library.count().unwrap_or_default(),
+            documents_forwarded: self.receiver.forwarded.load(Ordering::Relaxed),
+            documents_stored: self.document_store.count().unwrap_or_default(),
             backlog,
             held_only_here,
         }
@@ -144,7 +120,7 @@ impl Dissemination {
     async fn sweep_for_good(self: Arc<Self>) {
         loop {
             sleep(SWEEP_INTERVAL).await;
-            self.relay.sweep();
+            self.receiver.relay.sweep();
             if let Err(error) = self.sweep().await {
                 tracing::error!(%error, "cannot drop what has expired");
             }
@@ -152,10 +128,10 @@ impl Dissemination {
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {
-        while !self.library.expire()? {
+        while !self.document_store.expire()? {
             yield_now().await;
         }
-        self.library.tidy_directory()?;
+        self.document_store.tidy_directory()?;
         self.inbox.sweep().await
     }
 }

@@ -3,15 +3,16 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
-use netx_rendezvous::{QuotaError, StoreError};
+use netx_rendezvous::QuotaError;
 use netx_schemas::{
     DocumentId, NodeId,
     delivery::{Readers, TreeKind},
 };
 use netx_signature::{Name, names};
+use netx_store::StoreError;
 use netx_xpath::{Document, DocumentError, Limits};
 
-use crate::library::Listing;
+use crate::document_store::IndexEntry;
 
 /// Options travel with every copy of a document.
 const OPTIONS_BYTES_MAX: usize = 64 << 10;
@@ -89,7 +90,7 @@ pub struct Draft {
     pub(crate) bytes: Bytes,
     pub(crate) options: PublishOptions,
     pub(crate) document: Document,
-    pub(crate) listing: Listing,
+    pub(crate) index_entry: IndexEntry,
     pub(crate) names: Vec<Name>,
 }
 
@@ -100,7 +101,8 @@ impl Draft {
             return Err(PublishError::OptionsTooLarge);
         }
         let document = Document::parse(&bytes, limits)?;
-        let (listing, names) = (Listing::of(&document), names(&document));
-        Ok(Self { id: DocumentId::of(&bytes), bytes, options, document, listing, names })
+        let index_entry = IndexEntry::of(&document);
+        let names = names(&document);
+        Ok(Self { id: DocumentId::of(&bytes), bytes, options, document, index_entry, names })
     }
 }

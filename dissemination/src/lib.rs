@@ -3,28 +3,27 @@
 //! The `publisher` side logs a document, matches it against the profiles that it has read, and owes it
 //! to each matching node until that node acknowledges. It goes down a `tree` first; whatever that misses
 //! is sent again directly, or left sealed in a mailbox. The `subscriber` side takes each publisher's
-//! deliveries in order and turns them into events. Both keep documents in the [`Library`].
+//! deliveries in order and turns them into events. Both keep documents in the [`DocumentWriter`].
 
 mod change;
 mod dissemination;
+mod document_store;
 mod draft;
 mod expiry;
-mod holdings;
-mod keys;
-mod library;
 mod publisher;
 mod reception;
 mod relay;
+mod settings;
 mod subscriber;
 mod transfer;
 mod tree;
 
-pub use dissemination::{Dissemination, Settings, Status, quick_look};
+pub use dissemination::{Dissemination, Status};
+pub use document_store::DocumentWriter;
 pub use draft::{Draft, PublishError, PublishOptions, Receipt};
-pub use holdings::Catalogue;
-pub use library::Library;
 pub use netx_schemas::delivery::{GapReason, TreeKind};
 pub use publisher::{Hop, Outcome, Trace};
+pub use settings::{Settings, inline_budget};
 pub use subscriber::{
     Conduct, Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo,
 };

@@ -1,21 +1,22 @@
-//! Sending freight down its trees, and gathering the acknowledgements that come back up.
+//! Sending wire payload down its trees, and gathering the acknowledgements that come back up.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use netx_rendezvous::{CallError, Overlay};
+use netx_rendezvous::{CallError, Overlay, Rpc};
 use netx_schemas::{
     NodeId,
     call::Refusal,
-    carry::{Ack, Carried, Carry},
+    deliver::{Ack, Deliver, Delivered},
     delivery::Reset,
 };
+use netx_store::Clock;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
     Transfers,
-    tree::{Consignment, Routes, Shipments, below_root},
+    tree::{Routes, Subtree, SubtreesByChild, below_root},
 };
 
 /// A child that answers pings and no delivery has stalled after this long, which covers its own waits.
@@ -36,7 +37,9 @@ pub(crate) struct Origin {
 
 /// What a node needs to be a parent in a tree, as its publisher or as a forwarder.
 pub(crate) struct Relay {
-    pub(crate) overlay: Arc<Overlay>,
+    id: NodeId,
+    clock: Clock,
+    rpc: Arc<Rpc>,
     pub(crate) transfers: Arc<Transfers>,
     pub(crate) routes: Mutex<Routes>,
     /// When each child last answered a delivery. One that works through a queue has not stalled.
@@ -44,22 +47,28 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    pub(crate) fn new(overlay: &Arc<Overlay>, transfers: &Arc<Transfers>) -> Arc<Self> {
-        let (routes, answered) = Default::default();
-        Arc::new(Self { overlay: overlay.clone(), transfers: transfers.clone(), routes, answered })
+    pub(crate) fn new(overlay: &Overlay, transfers: &Arc<Transfers>) -> Arc<Self> {
+        Arc::new(Self {
+            id: overlay.id,
+            clock: overlay.clock.clone(),
+            rpc: overlay.rpc.clone(),
+            transfers: transfers.clone(),
+            routes: Default::default(),
+            answered: Default::default(),
+        })
     }
 
     /// For what this node publishes.
     pub(crate) fn origin(&self) -> Origin {
-        Origin { publisher: self.overlay.id, reset: None, forwarders: Vec::new() }
+        Origin { publisher: self.id, reset: None, forwarders: Vec::new() }
     }
 
-    /// Sends shipments on. A child that fails or stalls has its children adopted.
-    pub(crate) async fn send_down(&self, origin: &Origin, shipments: Shipments) -> Vec<Ack> {
-        let send = async |(child, trees): (NodeId, Vec<Consignment>), is_adoption| {
+    /// Sends subtrees on. A child that fails or stalls has its children adopted.
+    pub(crate) async fn send_down(&self, origin: &Origin, by_child: SubtreesByChild) -> Vec<Ack> {
+        let send = async |(child, trees): (NodeId, Vec<Subtree>), is_adoption| {
             let outcome = tokio::select! {
                 biased;
-                outcome = self.carry(origin, child, &trees, is_adoption), if !self.overlay.is_absent(child) => outcome,
+                outcome = self.deliver(origin, child, &trees, is_adoption), if !self.rpc.is_absent(child) => outcome,
                 () = self.until_stalled(origin, child, &trees) => Err(CallError::Unanswered),
             };
             outcome.map_err(|error| {
@@ -67,7 +76,7 @@ impl Relay {
                 below_root(&trees)
             })
         };
-        let mut sending: FuturesUnordered<_> = shipments.into_iter().map(|it| send(it, false)).collect();
+        let mut sending: FuturesUnordered<_> = by_child.into_iter().map(|it| send(it, false)).collect();
         let mut acks = Vec::new();
         while let Some(outcome) = sending.next().await {
             match outcome {
@@ -78,16 +87,16 @@ impl Relay {
         acks
     }
 
-    async fn until_stalled(&self, origin: &Origin, child: NodeId, trees: &[Consignment]) {
-        if self.overlay.is_absent(child) {
+    async fn until_stalled(&self, origin: &Origin, child: NodeId, trees: &[Subtree]) {
+        if self.rpc.is_absent(child) {
             return;
         }
-        let height = trees.iter().map(Consignment::height).max().unwrap_or(0) as u32;
-        if height == 0 && origin.publisher == self.overlay.id {
+        let height = trees.iter().map(Subtree::height).max().unwrap_or(0) as u32;
+        if height == 0 && origin.publisher == self.id {
             // Nobody else waits on it.
             return std::future::pending().await;
         }
-        let bytes: usize = trees.iter().map(Consignment::bytes).sum();
+        let bytes: usize = trees.iter().map(Subtree::bytes).sum();
         let passage = Duration::from_secs_f64(bytes as f64 / SLOW_LINK);
         let patience = PATIENCE + passage + (PATIENCE_PER_LEVEL + passage) * height;
         let mut since = Instant::now();
@@ -98,19 +107,20 @@ impl Relay {
     }
 
     /// Gives one child its trees.
-    pub(crate) async fn carry(
+    pub(crate) async fn deliver(
         &self,
         Origin { publisher, reset, forwarders }: &Origin,
         child: NodeId,
-        trees: &[Consignment],
+        trees: &[Subtree],
         is_adoption: bool,
     ) -> Result<Vec<Ack>, CallError> {
         for _ in 0..2 {
-            let (cargo, named) = self.routes.lock().fold(child, trees);
-            let (sent_us, reset, forwarders) =
-                (self.overlay.clock.now_us(), reset.clone(), forwarders.clone());
-            let carry = Carry { publisher: *publisher, sent_us, reset, forwarders, is_adoption, cargo };
-            if let Carried::Acks(acks) = self.overlay.call(child, &carry).await? {
+            let (routed, named) = self.routes.lock().fold(child, trees);
+            let sent_us = self.clock.now_us();
+            let reset = reset.clone();
+            let forwarders = forwarders.clone();
+            let deliver = Deliver { publisher: *publisher, sent_us, reset, forwarders, is_adoption, routed };
+            if let Delivered::Acks(acks) = self.rpc.call(child, &deliver).await? {
                 self.routes.lock().note_taken(child, named);
                 self.answered.lock().insert(child, Instant::now());
                 return Ok(acks);

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::FuturesUnordered};
-use netx_rendezvous::{Overlay, Signal};
+use netx_rendezvous::{Overlay, Rpc, Signal};
 use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
@@ -18,7 +18,7 @@ use netx_schemas::{
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::Library;
+use crate::DocumentWriter;
 
 /// The memory for all transfers, in largest messages.
 const MESSAGES_MAX: usize = 10;
@@ -72,16 +72,21 @@ type Table = BTreeMap<(DocumentId, usize), Arc<Transfer>>;
 
 /// The large documents that a node is sending or receiving.
 pub struct Transfers {
-    overlay: Arc<Overlay>,
-    library: Arc<Library>,
+    rpc: Arc<Rpc>,
+    message_bytes_max: usize,
+    document_store: Arc<DocumentWriter>,
     table: Mutex<Table>,
 }
 
 impl Transfers {
-    pub(crate) fn start(library: &Arc<Library>) -> Arc<Self> {
-        let overlay = library.rendezvous.overlay.clone();
-        let transfers = Arc::new(Self { overlay, library: library.clone(), table: Mutex::default() });
-        transfers.overlay.serve(&transfers, Self::answer_read_chunk);
+    pub(crate) fn start(overlay: &Overlay, document_store: &Arc<DocumentWriter>) -> Arc<Self> {
+        let transfers = Arc::new(Self {
+            rpc: overlay.rpc.clone(),
+            message_bytes_max: overlay.settings.message_bytes_max,
+            document_store: document_store.clone(),
+            table: Mutex::default(),
+        });
+        transfers.rpc.serve(&transfers, Self::answer_read_chunk);
         transfers
     }
 
@@ -94,7 +99,8 @@ impl Transfers {
         let key = (id, body.len().div_ceil(CHUNK_BYTES));
         let known = self.table.lock().get(&key).cloned();
         let transfer = known.unwrap_or_else(|| {
-            let (transfer, table) = (Transfer::new(id, Outline::of(body)), &mut *self.table.lock());
+            let transfer = Transfer::new(id, Outline::of(body));
+            let table = &mut *self.table.lock();
             // What is stored here is served even past the limit, which only downloads in progress can fill.
             self.make_room(table, key.1).ok();
             table.entry(key).or_insert(transfer).clone()
@@ -108,11 +114,12 @@ impl Transfers {
 
     /// Begins or resumes a download, on which its readers may draw. The outline must lead to the id.
     pub fn download(&self, id: DocumentId, outline: &Outline, to: &Readers) -> Result<Download, NoRoom> {
-        let bytes_max = self.overlay.settings.message_bytes_max;
+        let bytes_max = self.message_bytes_max;
         if outline.chunks() > bytes_max.div_ceil(CHUNK_BYTES) {
             return Err(NoRoom::TooLarge(bytes_max));
         }
-        let (key, table) = ((id, outline.chunks()), &mut *self.table.lock());
+        let key = (id, outline.chunks());
+        let table = &mut *self.table.lock();
         if !table.contains_key(&key) {
             self.make_room(table, key.1)?;
         }
@@ -121,11 +128,11 @@ impl Transfers {
             progress.downloads += 1;
             progress.open_to(to);
         });
-        Ok(Download { overlay: self.overlay.clone(), transfer })
+        Ok(Download { rpc: self.rpc.clone(), transfer })
     }
 
     fn make_room(&self, table: &mut Table, chunks: usize) -> Result<(), NoRoom> {
-        let chunks_max = self.overlay.settings.message_bytes_max / CHUNK_BYTES * MESSAGES_MAX;
+        let chunks_max = self.message_bytes_max / CHUNK_BYTES * MESSAGES_MAX;
         while table.keys().map(|key| key.1).sum::<usize>() + chunks > chunks_max {
             let idle = table.iter().filter(|(_, transfer)| transfer.progress.lock().downloads == 0);
             let (&oldest, _) =
@@ -156,7 +163,7 @@ impl Transfers {
         }
         let fits =
             |body: &Bytes| body.len() > WHOLE_BYTES_MAX && body.len().div_ceil(CHUNK_BYTES) == read.chunks;
-        let Some(body) = self.library.bytes(read.id, from)?.filter(fits) else { return Ok(None) };
+        let Some(body) = self.document_store.bytes(read.id, from)?.filter(fits) else { return Ok(None) };
         Ok(self.holding(read.id, &body, &Readers([from].into())).chunk(read.index).await)
     }
 }
@@ -195,7 +202,8 @@ impl Chunk {
 
 impl Transfer {
     fn new(id: DocumentId, outline: Outline) -> Arc<Self> {
-        let (chunks, readers) = (vec![Chunk::Missing; outline.chunks()], Some(BTreeSet::new()));
+        let chunks = vec![Chunk::Missing; outline.chunks()];
+        let readers = Some(BTreeSet::new());
         let progress =
             Mutex::new(Progress { chunks, whole: None, downloads: 0, readers, used: Instant::now() });
         Arc::new(Self { id, outline, progress, changed: Signal::default() })
@@ -250,7 +258,7 @@ impl Drop for Claim<'_> {
 
 /// A wish for a document. While there is one, others' requests for its chunks wait for them.
 pub struct Download {
-    overlay: Arc<Overlay>,
+    rpc: Arc<Rpc>,
     transfer: Arc<Transfer>,
 }
 
@@ -265,7 +273,8 @@ impl Download {
     /// It gives up on one that is gone, lacks a chunk, sends a false one, or sends none for `patience`.
     pub async fn draw_from(&self, source: NodeId, patience: Duration) -> Option<Bytes> {
         let transfer = &*self.transfer;
-        let (mut asking, mut window) = (FuturesUnordered::new(), WINDOW_FIRST);
+        let mut asking = FuturesUnordered::new();
+        let mut window = WINDOW_FIRST;
         while self.whole().is_none() {
             while asking.len() < window
                 && let Some(claim) = transfer.claim()
@@ -285,9 +294,11 @@ impl Download {
 
     /// Reads one chunk, and returns how long that took.
     async fn read(&self, source: NodeId, claim: Claim<'_>) -> Option<Duration> {
-        let (Transfer { id, outline, .. }, index, asked) = (claim.transfer, claim.index, Instant::now());
+        let Transfer { id, outline, .. } = claim.transfer;
+        let index = claim.index;
+        let asked = Instant::now();
         let request = ReadChunk { id: *id, chunks: outline.chunks(), index };
-        let chunk = self.overlay.call(source, &request).await.ok()??;
+        let chunk = self.rpc.call(source, &request).await.ok()??;
         if !outline.admits(index, &chunk) {
             tracing::warn!(?source, document = ?id, "a peer sent a false chunk");
             return None;

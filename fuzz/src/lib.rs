@@ -64,8 +64,9 @@ pub fn assert_never_missed(filter: &Filter, document: &Document) {
 
 /// Does what a holder does. Returns the candidate filters of each document, and the reverse.
 pub fn index(filters: &[FilterSignature], documents: &[DocumentSignature]) -> [Vec<Vec<usize>>; 2] {
-    let (mut profiles, mut stored, mut structure) =
-        (ProfileIndex::default(), DocumentIndex::default(), Structure::default());
+let mut profiles = ProfileIndex::default();
+let mut stored = DocumentIndex::default();
+let mut structure = Structure::default();
     for (key, document) in documents.iter().enumerate() {
         stored.insert(key, document);
         structure.absorb(&document.structure());

@@ -9,7 +9,7 @@ use netx_fuzz::{LIMITS, SAMPLE, assert_never_missed, index};
 use netx_schemas::{
     DocumentId, Hello, Verifier,
     call::{Answer, Call, Ping},
-    carry,
+    deliver,
     chunks::{self, Outline},
     collections, decode, delivery, encode,
     membership::{Fact, Proof, RollPage, RollRequest, Welcome},
@@ -25,8 +25,8 @@ use serde::{Serialize, de::DeserializeOwned};
 #[path = "../../search/src/words"]
 mod search {
     pub mod bloom;
-    pub mod prints;
-    pub mod sieve;
+    pub mod fingerprints;
+    pub mod prefilter;
     pub mod sketch;
     mod score {
         pub type Set = Vec<netx_schemas::words::Scored>;
@@ -34,19 +34,19 @@ mod search {
 
     pub fn sift(list: score::Set, sift: netx_schemas::words::Sift) {
         let size = list.len();
-        if let Ok(netx_schemas::words::Kept::Ids(kept)) = sieve::sift(list, sift.sieve, sift.size_max) {
+        if let Ok(netx_schemas::words::Kept::Ids(kept)) = prefilter::sift(list, sift.prefilter, sift.size_max) {
             assert!(kept.len() <= size);
         }
     }
 
     pub fn read(list: &score::Set, sifted: netx_schemas::words::Sifted) {
         use netx_schemas::words::Kept;
-        sieve::for_intersection(list.len(), sifted.size, 1.0);
+        prefilter::for_intersection(list.len(), sifted.size, 1.0);
         match sifted.kept {
-            Kept::Prints(prints, _) | Kept::Split { withheld: (prints, _), .. } => {
-                assert!(prints::find(&prints, list).all(|(_, found)| list.get(found).is_some()));
+            Kept::Fingerprints(fingerprints, _) | Kept::Split { withheld: (fingerprints, _), .. } => {
+                assert!(fingerprints::find(&fingerprints, list).all(|(_, found)| list.get(found).is_some()));
             }
-            Kept::Reconsider { shared } => drop(sieve::for_union(list.len(), sifted.size, shared)),
+            Kept::Reconsider { shared } => drop(prefilter::for_union(list.len(), sifted.size, shared)),
             _ => {}
         }
     }
@@ -91,7 +91,7 @@ fn shard(key: shard::ShardKey) {
     );
 }
 
-fn records(records: Vec<shard::Travelling>) {
+fn records(records: Vec<shard::WireRecord>) {
     for travelling in records {
         assert!(!Verifier::default().verify(&travelling.record));
         let record = travelling.record.content;
@@ -124,11 +124,11 @@ fn facts(facts: Vec<Fact>) {
     }
 }
 
-fn carry(carry: carry::Carry) {
-    for carry::Cargo { freight, headers, .. } in carry.cargo {
-        freight.outline.iter().for_each(outline);
-        assert!(freight.load.publication.iter().all(|signed| !Verifier::default().verify(signed)));
-        assert!(headers.iter().all(|(slip, _)| slip.previous().count <= slip.position.count));
+fn deliver(deliver: deliver::Deliver) {
+    for deliver::RoutedMessage { wire_payload, headers, .. } in deliver.routed {
+        wire_payload.outline.iter().for_each(outline);
+        assert!(wire_payload.payload.publication.iter().all(|signed| !Verifier::default().verify(signed)));
+        assert!(headers.iter().all(|(header, _)| header.previous().count <= header.position.count));
     }
 }
 
@@ -136,10 +136,10 @@ fuzz_target!(|message: &[u8]| {
     match message.first() {
         None => return,
         Some(100) => drop(read(message).map(|it: shard::Profile| wanted(it.signature))),
-        Some(101) => drop(read(message).map(|it: delivery::Terms| filter(it.filter))),
+        Some(101) => drop(read(message).map(|it: delivery::WireFilter| filter(it.filter))),
         Some(102) => drop(read(message).map(|it: DocumentSignature| index(&[], &[it]))),
         Some(103) => drop(read(message).map(|mut it: Structure| it.absorb(&OFFERED.structure()))),
-        Some(104) => drop(read::<delivery::Parcel>(message)),
+        Some(104) => drop(read::<delivery::MailboxBatch>(message)),
         Some(105) => drop(read(message).map(|it: Hello| {
             if let Proof::Member(chain) = it.proof {
                 facts(chain)
@@ -155,7 +155,7 @@ fuzz_target!(|message: &[u8]| {
     call::<shard::Put>(message, |put| records(put.records), drop);
     call::<shard::Read>(
         message,
-        |it| drop(index(&[], &it.sieve.unwrap_or_default())),
+        |it| drop(index(&[], &it.prefilter.unwrap_or_default())),
         |page| records(page.records),
     );
     call::<shard::Watch>(message, |it| shard(it.shard), drop);
@@ -171,7 +171,7 @@ fuzz_target!(|message: &[u8]| {
     call::<shard::Compare>(message, drop, drop);
     call::<shard::Inventory>(message, drop, drop);
     call::<shard::HandOver>(message, drop, drop);
-    call::<carry::Carry>(message, carry, drop);
+    call::<deliver::Deliver>(message, deliver, drop);
     call::<chunks::ReadChunk>(message, drop, drop);
     call::<pull::Evaluate>(message, |it| filter(it.filter), drop);
     call::<pull::Fetch>(message, drop, |it| {
@@ -180,14 +180,14 @@ fuzz_target!(|message: &[u8]| {
         }
     });
     call::<pull::Browse>(message, |it| wanted(it.filter), drop);
-    call::<pull::RankPrivate>(message, drop, drop);
+    call::<words::RankPrivate>(message, drop, drop);
     call::<collections::ReadBlocks>(message, drop, drop);
     call::<collections::Claim>(message, drop, drop);
     call::<collections::Finish>(message, drop, drop);
-    call::<collections::Keep>(message, drop, drop);
+    call::<collections::Replicate>(message, drop, drop);
     call::<collections::Count>(message, drop, drop);
-    call::<collections::Seek>(message, |it| it.filter.into_iter().for_each(filter), drop);
-    call::<collections::Pick>(message, drop, drop);
+    call::<collections::SearchSegments>(message, |it| it.filter.into_iter().for_each(filter), drop);
+    call::<collections::FetchFromSegments>(message, drop, drop);
     call::<words::Watch>(message, drop, drop);
     call::<words::Audit>(message, drop, drop);
     call::<words::Post>(message, drop, drop);

@@ -6,10 +6,7 @@ use std::collections::BTreeSet;
 
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::{CONTEXT, LIMITS, SAMPLE, halves};
-use netx_xpath::{
-    Document, Expression, Filter,
-    words::{Query, each_word, split},
-};
+use netx_xpath::{Document, Expression, Filter, words::{Query, split}};
 
 fuzz_target!(|input: &[u8]| {
     let Some((text, prose)) = halves(input) else { return };
@@ -29,7 +26,7 @@ fuzz_target!(|input: &[u8]| {
 
     // Otherwise no posting list would lead to it.
     let mut indexed = BTreeSet::new();
-    each_word(document, |word| _ = indexed.insert(word));
+    document.each_word(|word| _ = indexed.insert(word));
     assert!(!matches || query.words().iter().any(|(word, _)| indexed.contains(word)));
 
     // Any text is found by quoting it.

@@ -24,7 +24,8 @@ fn forged<T: Serialize + DeserializeOwned>(sound: &T, edits: &[u8]) -> Option<T>
 }
 
 fuzz_target!(|parts: Vec<(u8, &[u8])>| {
-    let (mut filters, mut documents) = (FILTERS.to_vec(), vec![DOCUMENT.clone()]);
+let mut filters = FILTERS.to_vec();
+let mut documents = vec![DOCUMENT.clone()];
     for (kind, edits) in parts {
         match usize::from(kind % 7) {
             4 => documents.extend(forged(&*DOCUMENT, edits)),

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{carry, chunks, collections, hints::Coordinates, pull, shard, words};
+use crate::{chunks, collections, deliver, hints::Coordinates, pull, shard, words};
 
 /// Requests in one lane never wait behind those in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -81,14 +81,14 @@ calls! {
     14: shard::Compare => shard::Compared, Control;
     15: shard::Inventory => shard::Versions, Bulk;
     16: shard::HandOver => (), Control;
-    20: carry::Carry => carry::Carried, Bulk;
+    20: deliver::Deliver => deliver::Delivered, Bulk;
     21: chunks::ReadChunk => Option<Bytes>, Chunks;
     30: pull::Evaluate => pull::Evaluated, Bulk;
     31: pull::Fetch => Option<pull::Fetched>, Bulk;
     32: pull::Browse => pull::Browsed, Bulk;
-    33: pull::RankPrivate => words::Best, Bulk;
-    40: words::Watch => words::Part, Bulk;
-    41: words::Audit => words::Standing, Control;
+    33: words::RankPrivate => words::Best, Bulk;
+    40: words::Watch => words::PartialList, Bulk;
+    41: words::Audit => words::IndexStatus, Control;
     42: words::Post => Vec<u64>, Bulk;
     43: words::Sift => Option<words::Sifted>, Bulk;
     44: words::Locate => Option<words::Owners>, Bulk;
@@ -97,10 +97,10 @@ calls! {
     47: words::Check => words::Checked, Bulk;
     48: words::Gossip => Option<words::Synopsis>, Bulk;
     50: collections::ReadBlocks => Vec<Bytes>, Chunks;
-    51: collections::Claim => Option<collections::PartId>, Bulk;
+    51: collections::Claim => Option<collections::SegmentId>, Bulk;
     52: collections::Finish => (), Bulk;
-    53: collections::Keep => (), Bulk;
+    53: collections::Replicate => (), Bulk;
     54: collections::Count => Vec<u64>, Bulk;
-    55: collections::Seek => collections::Sought, Bulk;
-    56: collections::Pick => Option<Bytes>, Bulk;
+    55: collections::SearchSegments => collections::SegmentHits, Bulk;
+    56: collections::FetchFromSegments => Option<Bytes>, Bulk;
 }

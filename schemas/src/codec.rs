@@ -94,7 +94,8 @@ pub fn unpack<T: DeserializeOwned>(message: &[u8], bytes_max: usize) -> Result<T
 
 fn decode_within<T: DeserializeOwned>(bytes: &[u8], bytes_max: usize) -> Result<T, DecodeError> {
     let memory_max = bytes_max.saturating_mul(GROWTH_MAX);
-    let (mut reader, budget) = (postcard::Deserializer::from_bytes(bytes), Budget::new(Some(memory_max)));
+    let mut reader = postcard::Deserializer::from_bytes(bytes);
+    let budget = Budget::new(Some(memory_max));
     let value = T::deserialize(metered(&mut reader, &budget));
     budget.get().ok_or(DecodeError::TooManyItems(memory_max))?;
     match (value.map_err(malformed)?, reader.finalize().map_err(malformed)?) {
@@ -108,7 +109,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::carry::Freight;
+    use crate::deliver::WirePayload;
 
     #[test]
     fn repetitive_messages_shrink_and_come_back() {
@@ -128,9 +129,9 @@ mod tests {
             let nested = (7u8, Ok::<_, ()>(Some(vec![vec![item; count]])));
             unpack::<(u8, Result<Option<Vec<Vec<T>>>, ()>)>(&pack(0, &nested), 100_000).err()
         }
-        assert_eq!(refusal(Freight::default(), 10_000), Some(DecodeError::TooManyItems(400_000)));
+        assert_eq!(refusal(WirePayload::default(), 10_000), Some(DecodeError::TooManyItems(400_000)));
         assert_eq!(refusal(BTreeMap::from([(0u8, 0u8)]), 1000), Some(DecodeError::TooManyItems(400_000)));
-        assert_eq!(refusal(Freight::default(), 100), None);
+        assert_eq!(refusal(WirePayload::default(), 100), None);
         assert_eq!(refusal([0u64; 4], 12_000), None);
     }
 

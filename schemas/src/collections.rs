@@ -1,4 +1,4 @@
-//! The parts of collections: what is announced of them, and the requests that move, index and search them.
+//! The segments of collections: what is announced of them, and the requests that move, index and search them.
 
 use std::collections::BTreeMap;
 
@@ -9,17 +9,17 @@ use serde::{Deserialize, Serialize};
 use crate::{
     DocumentId, NodeId, encode,
     shard::Slot,
-    words::{Scale, Scored, Totals},
+    words::{Scored, TermWeight, Totals},
 };
 
 /// Attribute-value pairs.
 pub type Labels = BTreeMap<String, String>;
 
-/// The hash of a part's owner and of all that never changes about it.
+/// The hash of a segment's owner and of all that never changes about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct PartId(#[serde(with = "serde_bytes")] pub [u8; 32]);
+pub struct SegmentId(#[serde(with = "serde_bytes")] pub [u8; 32]);
 
-/// The two halves of a part.
+/// The two halves of a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Section {
     /// Its documents.
@@ -58,9 +58,9 @@ pub struct Item {
     pub bytes: Bytes,
 }
 
-/// What its owner says of a part.
+/// What its owner says of a segment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Offer {
+pub struct Manifest {
     /// The collection's name.
     pub collection: String,
     /// The labels of all its documents.
@@ -75,11 +75,11 @@ pub struct Offer {
     pub index: Option<(Bundle, Totals)>,
 }
 
-impl Offer {
-    /// The part that it is, from this owner.
-    pub fn part(&self, owner: NodeId) -> PartId {
+impl Manifest {
+    /// The segment that it is, from this owner.
+    pub fn segment(&self, owner: NodeId) -> SegmentId {
         let Self { collection, meta, added_us, documents, records, .. } = self;
-        PartId(blake3::derive_key(
+        SegmentId(blake3::derive_key(
             "netx part",
             &encode(&(owner, collection, meta, added_us, documents, records)),
         ))
@@ -104,11 +104,11 @@ pub fn has_labels(meta: &Labels, wanted: &Labels) -> bool {
 /// The body of a record in `Topic::Collections`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Notice {
-    /// Its author owns a part, and holds it. The slot is the part's id.
-    Offer(Offer),
-    /// Its author holds another's part, with its index. The slot is the part's id.
+    /// Its author owns a segment, and holds it. The slot is the segment's id.
+    Manifest(Manifest),
+    /// Its author holds another's segment, with its index. The slot is the segment's id.
     Held,
-    /// Its author indexes the parts that have these labels. The slot is [`Notice::WORKER`].
+    /// Its author indexes the segments that have these labels. The slot is [`Notice::WORKER`].
     Worker(Labels),
 }
 
@@ -120,44 +120,44 @@ impl Notice {
 /// Asks a holder for a section's blocks from one on. The reply has at least one.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ReadBlocks {
-    /// Of which part.
-    pub part: PartId,
+    /// Of which segment.
+    pub segment: SegmentId,
     /// Of which half.
     pub section: Section,
     /// The first.
     pub from: u32,
 }
 
-/// Asks an owner for the lease on one of these parts, or to renew it.
+/// Asks an owner for the lease on one of these segments, or to renew it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Claim(pub Vec<PartId>);
+pub struct Claim(pub Vec<SegmentId>);
 
-/// Asks an owner to fetch a part's index from the holder of its lease, and to announce it.
+/// Asks an owner to fetch a segment's index from the holder of its lease, and to announce it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Finish(pub PartId, pub Bundle);
+pub struct Finish(pub SegmentId, pub Bundle);
 
-/// Asks a node to fetch a finished part from the sender, and to hold it too.
+/// Asks a node to fetch a finished segment from the sender, and to hold it too.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Keep(pub PartId);
+pub struct Replicate(pub SegmentId);
 
-/// Asks a holder how many documents of some parts have each word of a query.
+/// Asks a holder how many documents of some segments have each word of a query.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Count {
-    /// The parts.
-    pub parts: Vec<PartId>,
+    /// The segments.
+    pub segments: Vec<SegmentId>,
     /// The query.
     pub query: String,
 }
 
-/// Asks a holder for the next hits in some parts: best first, and without keywords by id.
+/// Asks a holder for the next hits in some segments: best first, and without keywords by id.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Seek {
-    /// The parts.
-    pub parts: Vec<PartId>,
+pub struct SearchSegments {
+    /// The segments.
+    pub segments: Vec<SegmentId>,
     /// What hits must match.
     pub filter: Option<FilterSource>,
-    /// A keyword query, with the scale of each word.
-    pub keywords: Option<(String, Vec<Scale>)>,
+    /// A keyword query, with the term weight of each word.
+    pub keywords: Option<(String, Vec<TermWeight>)>,
     /// Only hits after this.
     pub after: Option<Scored>,
     /// How many are wanted.
@@ -166,33 +166,33 @@ pub struct Seek {
 
 /// A document that a holder has checked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Finding {
+pub struct SegmentHit {
     /// Its id and score.
     pub scored: Scored,
-    /// Its part.
-    pub part: PartId,
+    /// Its segment.
+    pub segment: SegmentId,
     /// The name of the file that it came from.
     pub source: Option<String>,
     /// Some of its text, for a keyword query.
     pub snippet: String,
 }
 
-/// The reply to a [`Seek`].
+/// The reply to a [`SearchSegments`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Sought {
+pub struct SegmentHits {
     /// In order.
-    pub hits: Vec<Finding>,
+    pub hits: Vec<SegmentHit>,
     /// If there may be more, the last candidate that this answer speaks for.
     pub through: Option<Scored>,
     /// Whether some candidate could not be decided within the holder's limits.
     pub undecided: bool,
 }
 
-/// Asks a holder for a document that may be in some parts.
+/// Asks a holder for a document that may be in some segments.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pick {
-    /// The parts.
-    pub parts: Vec<PartId>,
+pub struct FetchFromSegments {
+    /// The segments.
+    pub segments: Vec<SegmentId>,
     /// The document.
     pub id: DocumentId,
 }

@@ -14,7 +14,7 @@ pub struct SubscriptionId(#[serde(with = "postcard::fixint::le")] pub u64);
 
 /// One filter of a subscription, and the span of time that it answers for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Terms {
+pub struct WireFilter {
     /// What is wanted.
     pub filter: FilterSource,
     /// How long before its record was made the span begins.
@@ -120,7 +120,7 @@ impl Addressees {
 
 /// The delivery header for one node. The default delivers nothing, and only asks where the node stands.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Slip {
+pub struct DeliveryHeader {
     /// Its place in what the publisher sends this node.
     pub position: Position,
     /// The incarnation of the place before.
@@ -129,7 +129,7 @@ pub struct Slip {
     pub addressees: Addressees,
 }
 
-impl Slip {
+impl DeliveryHeader {
     /// The position that must be reached before this one.
     pub fn previous(&self) -> Position {
         Position { count: self.position.count.saturating_sub(1), incarnation: self.follows }
@@ -143,14 +143,14 @@ impl Slip {
 
 /// What is delivered. With neither part, it only fills its position.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Load {
+pub struct Payload {
     /// The publisher's statement.
     pub publication: Option<Signed<Publication>>,
     /// The document's bytes, unless it is only a notice.
     pub body: Option<Bytes>,
 }
 
-impl Load {
+impl Payload {
     /// Roughly how many bytes it takes.
     pub fn bytes(&self) -> usize {
         let described = |publication: &Publication| {
@@ -176,13 +176,13 @@ pub struct Reset {
 
 /// What a publisher seals and leaves in a mailbox.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Parcel {
+pub enum MailboxBatch {
     /// Consecutive deliveries.
     Deliveries {
         /// The publisher's clock when it sealed them.
         sealed_us: u64,
         /// The deliveries.
-        deliveries: Vec<(Slip, Load)>,
+        deliveries: Vec<(DeliveryHeader, Payload)>,
     },
     /// All that is owed, so that the subscriber can tell if the mailbox lacks some of it.
     Note {

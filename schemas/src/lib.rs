@@ -1,10 +1,10 @@
 //! What crosses the wire and rests on disk: versioned serde types in postcard, signed with ed25519.
 
 pub mod call;
-pub mod carry;
 pub mod chunks;
 mod codec;
 pub mod collections;
+pub mod deliver;
 pub mod delivery;
 pub mod envelope;
 pub mod hints;
@@ -14,7 +14,6 @@ pub mod membership;
 pub mod pull;
 pub mod shard;
 mod signed;
-mod table;
 pub mod words;
 
 pub use codec::{
@@ -24,4 +23,3 @@ pub use id::{DocumentId, NodeId, ParseIdError, Point};
 pub use identity::{Identity, PairKey, Tag};
 pub use membership::{ChainError, Contact, Hello, Ticket, TicketError};
 pub use signed::{Signable, Signed, Verifier};
-pub use table::Table;

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     certificate::{Application, Certificate, ChainError, GENERATIONS_MAX},
-    facts::{Fact, FactId, Note, Revocation},
+    facts::{Fact, Note, Revocation},
     ticket::{OverlayKey, Ticket, TicketError},
 };
-use crate::{NodeId, Signed};
+use crate::{NodeId, Signed, encode};
 
 /// A member, and where to try it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,4 +87,16 @@ pub struct RollPage {
     pub facts: Vec<Fact>,
     /// Where the next page begins, if there is more.
     pub next: Option<u64>,
+}
+
+/// A hash that names a fact, a ticket or a set of facts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FactId(#[serde(with = "serde_bytes")] pub [u8; 16]);
+
+impl FactId {
+    /// The name of a value. `kind` keeps those of different types apart.
+    pub fn of(kind: &str, value: &impl Serialize) -> Self {
+        let hash = blake3::hash(&encode(&(kind, value)));
+        Self(std::array::from_fn(|i| hash.as_bytes()[i]))
+    }
 }

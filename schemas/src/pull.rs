@@ -7,7 +7,7 @@ use netx_signature::FilterSignature;
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, NodeId, chunks::Outline, words::Stretch};
+use crate::{DocumentId, NodeId, chunks::Outline};
 
 /// A stored document that matches.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +76,3 @@ pub struct Browsed {
     /// If there may be more, the last id that this answer speaks for.
     pub through: Option<DocumentId>,
 }
-
-/// Asks a node to rank the private documents that it stores for the asker. Every word has a scale.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RankPrivate(pub Stretch);

@@ -22,14 +22,14 @@ pub enum Topic {
     Documents(Name),
     /// Who holds a document's bytes, by id. Bodies are empty.
     Locations,
-    /// What waits for a node. A body is a sealed [`crate::delivery::Parcel`].
+    /// What waits for a node. A body is a sealed [`crate::delivery::MailboxBatch`].
     Mailbox(NodeId),
     /// The nodes that have words to search, and those that hold posting lists: a slot each. Then a slot
     /// for each node, taken by those that store private documents for it. Bodies are empty.
     Rosters,
     /// Has no records. The node nearest to it holds the word's posting list.
     Postings(crate::words::Word),
-    /// The parts of collections, their holders and the workers. A body is a [`crate::collections::Notice`].
+    /// The segments of collections, their holders and the workers. A body is a [`crate::collections::Notice`].
     Collections,
 }
 
@@ -196,8 +196,8 @@ impl Signable for Record {
 pub struct Profile {
     /// The filter's alternatives that are anchored under this shard's name.
     pub signature: FilterSignature,
-    /// [`crate::delivery::Terms`], which mean nothing to a holder.
-    pub terms: Envelope,
+    /// [`crate::delivery::WireFilter`], which mean nothing to a holder.
+    pub filter: Envelope,
 }
 
 /// How long ago a record was made. Clocks need not agree, so this is what travels; every hop widens it.
@@ -211,7 +211,7 @@ pub struct Age {
 
 /// A record on its way between nodes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Travelling {
+pub struct WireRecord {
     /// The record.
     pub record: Signed<Record>,
     /// Its age when it left.
@@ -227,7 +227,8 @@ mod tests {
     #[test]
     fn a_common_prefix_covers_its_places_and_no_stranger() {
         let exact = |place| Prefix::common(&[place]);
-        let (a, b) = (0xab00 << 48, 0xab80 << 48);
+        let a = 0xab00 << 48;
+        let b = 0xab80 << 48;
         let both = Prefix::common(&[a, b]);
         assert!(both.covers(exact(a)) && both.covers(exact(b)) && !both.covers(exact(0xaa << 56)));
         assert!(!exact(a).covers(both) && exact(a).covers(exact(a)));
@@ -237,7 +238,8 @@ mod tests {
 
     #[test]
     fn a_place_leads_down_through_one_child_at_each_level() {
-        let (mut shard, place) = (ShardKey::from(Topic::Locations), Prefix::common(&[0x00ab_cdef << 40]));
+        let mut shard = ShardKey::from(Topic::Locations);
+        let place = Prefix::common(&[0x00ab_cdef << 40]);
         while let Some(child) = shard.child(place) {
             assert_eq!(shard.children().count(), 16);
             assert!(shard.children().filter(|it| it.prefix.covers(place)).eq([child]));

@@ -80,7 +80,8 @@ impl<T: Signable> Signed<T> {
             }
             let signature = identity.sign(&statement(&level[0]));
             for (index, signed) in (0..).zip(batch) {
-                (signed.index, signed.signature) = (index, signature);
+                signed.index = index;
+                signed.signature = signature;
             }
         }
         all
@@ -147,7 +148,8 @@ mod tests {
 
     #[test]
     fn any_change_is_caught_even_in_a_batch_known_to_be_good() {
-        let (verifier, batch) = (Verifier::default(), Signed::batch(&Identity::from_secret([1; 32]), 0..5));
+        let verifier = Verifier::default();
+        let batch = Signed::batch(&Identity::from_secret([1; 32]), 0..5);
         assert!(verifier.verify(&batch[0]));
         let changes: [fn(&mut Signed<u32>); 6] = [
             |signed| signed.content = 9,

@@ -28,7 +28,7 @@ pub struct Totals {
 
 /// What BM25 needs to know of the overlay to score one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Scale {
+pub struct TermWeight {
     /// The inverse document frequency, in units of score.
     pub weight: u32,
     /// The mean length of a document.
@@ -63,7 +63,7 @@ impl PartialOrd for Scored {
 
 /// How a publisher stands with one holder.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Standing {
+pub struct IndexStatus {
     /// Changes when the publisher forgets what the holder watches, as it does on restarting.
     pub epoch: u32,
     /// The size of its index.
@@ -83,9 +83,9 @@ pub struct Watch {
 
 /// A publisher's part of a list.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Part {
+pub struct PartialList {
     /// How the publisher stands.
-    pub standing: Standing,
+    pub status: IndexStatus,
     /// None if they are too many to list, or the publisher can watch no more words.
     pub postings: Option<Vec<Posting>>,
 }
@@ -107,7 +107,7 @@ pub enum Change {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Post {
     /// How the publisher stands.
-    pub standing: Standing,
+    pub status: IndexStatus,
     /// Grows with each post, so that a late copy is known.
     pub sequence: u64,
     /// In order, each with the number of its list.
@@ -116,7 +116,7 @@ pub struct Post {
 
 /// The leading bits of some ids in order, each as its distance from the one before.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Prints {
+pub struct Fingerprints {
     /// How many bits.
     pub bits: u8,
     /// The distances.
@@ -129,21 +129,21 @@ pub struct FilterBits(#[serde(with = "serde_bytes")] pub Vec<u8>);
 
 /// Which part of a list is wanted, and in what form.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Sieve {
+pub enum Prefilter {
     /// All of it, as [`Kept::Ids`].
     Whole,
-    /// The same, unless a sample of the asker's ids shows that [`Sieve::Lacking`] would be cheaper.
+    /// The same, unless a sample of the asker's ids shows that [`Prefilter::Lacking`] would be cheaper.
     WholeUnlessShared {
         /// The sample.
-        sample: Prints,
+        sample: Fingerprints,
         /// How many ids it stands for.
         size: u64,
     },
-    /// Those with these prints, as [`Kept::Places`].
-    Among(Prints),
-    /// Those with these prints, as [`Kept::Ids`].
-    Spelled(Prints),
-    /// Those that pass a filter, as [`Kept::Prints`].
+    /// Those with these fingerprints, as [`Kept::Places`].
+    Among(Fingerprints),
+    /// Those with these fingerprints, as [`Kept::Ids`].
+    Spelled(Fingerprints),
+    /// Those that pass a filter, as [`Kept::Fingerprints`].
     Passing(FilterBits),
     /// Those that do not, as [`Kept::Split`].
     Lacking(FilterBits),
@@ -155,32 +155,32 @@ pub struct Sift {
     /// The word.
     pub word: Word,
     /// How to score it, if that is settled.
-    pub scale: Option<Scale>,
-    /// Past this size of the list, the asker would rather choose another sieve.
+    pub term_weight: Option<TermWeight>,
+    /// Past this size of the list, the asker would rather choose another prefilter.
     pub size_max: Option<u64>,
     /// What is wanted.
-    pub sieve: Sieve,
+    pub prefilter: Prefilter,
 }
 
-/// What a sieve kept. Each number beside a document is its score.
+/// What a prefilter kept. Each number beside a document is its score.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Kept {
     /// Whole ids, in order.
     Ids(Vec<Scored>),
-    /// Places among the asker's prints, each as its distance from the one before.
+    /// Places among the asker's fingerprints, each as its distance from the one before.
     Places(Vec<(u64, u64)>),
-    /// Prints, and a score for each.
-    Prints(Prints, Vec<u64>),
+    /// Fingerprints, and a score for each.
+    Fingerprints(Fingerprints, Vec<u64>),
     /// What a filter lacks, and enough of the rest to find its false positives.
     Split {
         /// Those that the filter lacks, in order.
         lacking: Vec<Scored>,
-        /// Short prints of those that it has, and a score for each.
-        withheld: (Prints, Vec<u64>),
+        /// Short fingerprints of those that it has, and a score for each.
+        withheld: (Fingerprints, Vec<u64>),
         /// A digest of the withheld ids.
         digest: u64,
     },
-    /// Nothing: another sieve is cheaper.
+    /// Nothing: another prefilter is cheaper.
     Reconsider {
         /// About how many of the asker's ids are in the list, if it sent a sample.
         shared: u64,
@@ -193,7 +193,7 @@ pub struct Sifted {
     /// The documents in the whole list.
     pub size: u64,
     /// How they were scored.
-    pub scale: Scale,
+    pub term_weight: TermWeight,
     /// Whether every publisher's part is in it.
     pub complete: bool,
     /// Whether the word entered the index for this request.
@@ -208,7 +208,7 @@ pub struct Locate {
     /// The word.
     pub word: Word,
     /// The documents.
-    pub prints: Prints,
+    pub fingerprints: Fingerprints,
 }
 
 /// Nodes, each with the places in some list of the documents that it stores.
@@ -216,11 +216,11 @@ pub type Owners = Vec<(NodeId, Vec<u32>)>;
 
 /// A stretch of the ranking for a query.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct PageRequest {
     /// The query.
     pub query: String,
-    /// For each of its words, the scale that earlier stretches used.
-    pub scales: Vec<Option<Scale>>,
+    /// For each of its words, the term weight that earlier stretches used.
+    pub term_weights: Vec<Option<TermWeight>>,
     /// Where the last stretch ended.
     pub after: Option<Scored>,
     /// How many candidates are wanted.
@@ -231,16 +231,16 @@ pub struct Stretch {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lead {
     /// What is wanted.
-    pub stretch: Stretch,
+    pub page_request: PageRequest,
     /// The place in the query's words of the one that the receiver holds.
     pub first: u32,
     /// Whether to report the steps.
     pub explain: bool,
 }
 
-/// Asks a publisher to rank its own documents. Every word has a scale.
+/// Asks a publisher to rank its own documents. Every word has a term weight.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rank(pub Stretch);
+pub struct Rank(pub PageRequest);
 
 /// A publisher's best candidates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -264,8 +264,8 @@ pub struct Ranking {
     pub more: bool,
     /// False if some may be missing.
     pub complete: bool,
-    /// The scales of the words, as far as they are settled.
-    pub scales: Vec<Option<Scale>>,
+    /// The term weights of the words, as far as they are settled.
+    pub term_weights: Vec<Option<TermWeight>>,
     /// How it was found.
     pub steps: Vec<Step>,
 }
@@ -351,3 +351,7 @@ pub struct Synopsis {
     /// Four bytes of each word with its registers, in order.
     pub words: Vec<([u8; 4], [u8; 16])>,
 }
+
+/// Asks a node to rank the private documents that it stores for the asker. Every word has a term weight.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RankPrivate(pub PageRequest);

@@ -5,7 +5,6 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures::{StreamExt, future::join, stream::FuturesUnordered};
 use netx_dissemination::NoRoom;
-use netx_rendezvous::StoreError;
 use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
@@ -14,6 +13,7 @@ use netx_schemas::{
     pull::{Fetch, Fetched},
     shard::{Slot, Topic, Wanted},
 };
+use netx_store::StoreError;
 use tokio::time::sleep;
 
 use crate::Search;
@@ -49,14 +49,14 @@ impl Search {
     /// A document's exact bytes, from this node or any others that store it. If a large one is cut
     /// short, the next call goes on from the chunks that came.
     pub async fn get(&self, id: DocumentId) -> Result<Bytes, GetError> {
-        if let Some(bytes) = self.node.library.bytes(id, self.rendezvous.overlay.id)? {
+        if let Some(bytes) = self.node.document_store.bytes(id, self.id)? {
             return Ok(bytes);
         }
         let failure = match self.fetch(id).await {
             Err(failure @ (GetError::NotFound(_) | GetError::Unreachable(_))) => failure,
             outcome => return outcome,
         };
-        match self.collections.pick(id).await {
+        match self.collections.fetch_document(id).await {
             (Some(bytes), _) => Ok(bytes),
             (None, true) if failure == GetError::NotFound(id) => {
                 sleep(ANNOUNCING).await;
@@ -67,18 +67,17 @@ impl Search {
     }
 
     async fn fetch(&self, id: DocumentId) -> Result<Bytes, GetError> {
-        let overlay = &self.rendezvous.overlay;
         let located = self.rendezvous.find(Topic::Locations, Wanted::Slot(Slot(id.0)), None, 1);
-        let (findings, confidants) = join(located, self.confidants()).await;
+        let (findings, private_sources) = join(located, self.private_sources()).await;
         let mut sources: Vec<_> = findings.slots.into_values().flatten().collect();
         let mut all_answered = findings.complete;
         if sources.is_empty() {
-            sources.extend(confidants.nodes.into_iter().filter(|&node| node != overlay.id));
-            all_answered &= confidants.complete;
+            sources.extend(private_sources.nodes.into_iter().filter(|&node| node != self.id));
+            all_answered &= private_sources.complete;
         }
-        sources.sort_by_key(|&source| overlay.is_absent(source));
+        sources.sort_by_key(|&source| self.rpc.is_absent(source));
         for (index, &source) in sources.iter().enumerate() {
-            let fetched = match overlay.call(source, &Fetch(id)).await {
+            let fetched = match self.rpc.call(source, &Fetch(id)).await {
                 Ok(Some(Fetched::Whole(bytes))) => Some(bytes).filter(|bytes| DocumentId::of(bytes) == id),
                 Ok(Some(Fetched::Chunked(outline))) if outline.leads_to(id) => {
                     self.download(id, &outline, &sources[index..]).await?
@@ -100,8 +99,7 @@ impl Search {
         outline: &Outline,
         sources: &[NodeId],
     ) -> Result<Option<Bytes>, NoRoom> {
-        let download =
-            self.node.transfers.download(id, outline, &Readers([self.rendezvous.overlay.id].into()))?;
+        let download = self.node.transfers.download(id, outline, &Readers([self.id].into()))?;
         let patience = if sources.len() == 1 { SOLE_SOURCE_PATIENCE } else { PATIENCE };
         let mut drawing: FuturesUnordered<_> =
             sources.iter().take(SOURCES_MAX).map(|&source| download.draw_from(source, patience)).collect();
@@ -114,9 +112,10 @@ impl Search {
         from: NodeId,
         Fetch(id): Fetch,
     ) -> Result<Option<Fetched>, Refusal> {
-        let (node, asker) = (&self.node, Readers([from].into()));
+        let node = &self.node;
+        let asker = Readers([from].into());
         let describe =
             |bytes| node.transfers.offer(id, &bytes, &asker).map_or(Fetched::Whole(bytes), Fetched::Chunked);
-        Ok(node.library.bytes(id, from)?.map(describe))
+        Ok(node.document_store.bytes(id, from)?.map(describe))
     }
 }

@@ -30,7 +30,8 @@ impl Hits {
     }
 
     pub(crate) fn add(&mut self, scored: Scored, hit: Hit, snippet: String) {
-        let (publishers, collection) = (hit.publishers.clone(), hit.collection.clone());
+        let publishers = hit.publishers.clone();
+        let collection = hit.collection.clone();
         let (merged, _) = self.found.entry(scored).or_insert((hit, snippet));
         merged.publishers.extend(publishers);
         merged.publishers.sort_unstable();

@@ -8,18 +8,18 @@ use futures::{
 };
 use netx_schemas::{
     DocumentId, NodeId,
-    collections::Seek,
+    collections::SearchSegments,
     pull::Hit,
-    words::{Check, Ranking, Scale, Scored, Step, Stretch, Totals},
+    words::{Check, PageRequest, Ranking, Scored, Step, TermWeight, Totals},
 };
 use netx_xpath::{Filter, FilterError, FilterSource, words::Query};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Scope, Search,
-    collections::Part,
+    collections::Segment,
     hits::Hits,
-    words::{Peers, fill_scales},
+    words::{Peers, fill_term_weights},
 };
 
 /// When candidates fail their check, each further ranking asks for this many times more.
@@ -42,11 +42,11 @@ pub struct Keywords {
     pub explain: bool,
 }
 
-/// Where a page ended. It keeps the scales, so that no hit moves across it as the overlay changes.
+/// Where a page ended. It keeps the term weights, so that no hit moves across it as the overlay changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cursor {
     query: [u8; 4],
-    scales: Vec<Option<Scale>>,
+    term_weights: Vec<Option<TermWeight>>,
     last: Scored,
 }
 
@@ -90,7 +90,7 @@ pub struct Matches {
 
 /// A search among published documents, as it goes.
 struct Published<'s> {
-    stretch: Stretch,
+    page_request: PageRequest,
     check: Check,
     scope: &'s Scope,
     wanted: usize,
@@ -114,17 +114,19 @@ impl Search {
         }
         // One hit more than is wanted shows that there is a next page.
         let (limit, wanted) = (limit.max(1), limit.max(1).saturating_add(1));
-        let (after, mut scales) = after.map(|cursor| (Some(cursor.last), cursor.scales)).unwrap_or_default();
-        let parts = self.collections.within(&scope).await;
-        if !parts.is_empty() {
-            self.scale_with(&parts, (&text, &query), &scope, &mut scales).await;
+        let (after, mut term_weights) =
+            after.map(|cursor| (Some(cursor.last), cursor.term_weights)).unwrap_or_default();
+        let segments = self.collections.within(&scope).await;
+        if !segments.is_empty() {
+            self.weigh_terms(&segments, (&text, &query), &scope, &mut term_weights).await;
         }
-        let keywords = Some((text.clone(), scales.iter().flatten().copied().collect()));
-        let seek = Seek { parts: Vec::new(), filter: filter.clone(), keywords, after, limit: wanted };
+        let keywords = Some((text.clone(), term_weights.iter().flatten().copied().collect()));
+        let search_segments =
+            SearchSegments { segments: Vec::new(), filter: filter.clone(), keywords, after, limit: wanted };
         let mut published = Published {
-            stretch: Stretch {
+            page_request: PageRequest {
                 query: text.clone(),
-                scales,
+                term_weights,
                 after,
                 count: wanted.try_into().unwrap_or(u32::MAX),
             },
@@ -134,13 +136,17 @@ impl Search {
             scope: &scope,
             wanted,
         };
-        let (outcome, collected) =
-            join(self.search_published(&query, &mut published), self.collections.seek(&parts, seek)).await;
+        let (outcome, collected) = join(
+            self.search_published(&query, &mut published),
+            self.collections.search_segments(&segments, search_segments),
+        )
+        .await;
         outcome.map_err(SearchError::Query)?;
 
-        let Published { mut hits, stretch: Stretch { scales, .. }, steps, .. } = published;
+        let Published { mut hits, page_request: PageRequest { term_weights, .. }, steps, .. } = published;
         hits.merge(collected);
-        let (complete, (page, last)) = (hits.complete, hits.page(limit));
+        let complete = hits.complete;
+        let (page, last) = hits.page(limit);
         let scored = |(Scored { score, .. }, (hit, snippet))| Match {
             hit,
             score: score as f64 / Scored::UNIT,
@@ -149,47 +155,50 @@ impl Search {
         let word = |step: Step| Some((query.words().get(step.word as usize)?.1.clone(), step));
         Ok(Matches {
             hits: page.into_iter().map(scored).collect(),
-            next: last.map(|last| Cursor { query: name, scales, last }),
+            next: last.map(|last| Cursor { query: name, term_weights, last }),
             complete,
             steps: steps.into_iter().flatten().filter_map(word).collect(),
         })
     }
 
-    /// Gives every word one scale for parts and published documents alike. The parts are counted exactly, and
+    /// Gives every word one term weight for segments and published documents alike. The segments are counted exactly, and
     /// what is published is known from gossip.
-    async fn scale_with(
+    async fn weigh_terms(
         &self,
-        parts: &[Part],
+        segments: &[Segment],
         (text, query): (&str, &Query),
         scope: &Scope,
-        scales: &mut Vec<Option<Scale>>,
+        term_weights: &mut Vec<Option<TermWeight>>,
     ) {
-        scales.resize(query.words().len(), None);
-        if scales.contains(&None) {
+        term_weights.resize(query.words().len(), None);
+        if term_weights.contains(&None) {
             let (mut sizes, mut totals) = match scope.collection {
-                Some(_) => (vec![0; scales.len()], Totals::default()),
+                Some(_) => (vec![0; term_weights.len()], Totals::default()),
                 None => self.words.gossiped(query),
             };
-            self.collections.count(parts, text, (&mut sizes, &mut totals)).await;
-            fill_scales(scales, (sizes, totals));
+            self.collections.count(segments, text, (&mut sizes, &mut totals)).await;
+            fill_term_weights(term_weights, (sizes, totals));
         }
     }
 
     async fn search_published(&self, query: &Query, search: &mut Published<'_>) -> Result<(), FilterError> {
-        let confidants = self.confidants().boxed().shared();
+        let private_sources = self.private_sources().boxed().shared();
         while search.scope.collection.is_none() && search.hits.len() < search.wanted {
-            let public = self.words.rank(search.stretch.clone(), search.steps.is_some());
-            let (public, confidants) = join(public, confidants.clone()).await;
-            let mut ranking = self.rank_private(&confidants, (query, &search.stretch), public?).await;
+            let public = self.words.rank(search.page_request.clone(), search.steps.is_some());
+            let (public, private_sources) = join(public, private_sources.clone()).await;
+            let mut ranking =
+                self.rank_private(&private_sources, (query, &search.page_request), public?).await;
             search.steps.iter_mut().for_each(|steps| steps.append(&mut ranking.steps));
             search.hits.complete &= ranking.complete;
             self.check_ranking(&ranking, search).await;
-            let (stretch, last) = (&mut search.stretch, ranking.candidates.last().copied());
-            stretch.scales = ranking.scales;
-            if !ranking.more || last <= stretch.after {
+            let page_request = &mut search.page_request;
+            let last = ranking.candidates.last().copied();
+            page_request.term_weights = ranking.term_weights;
+            if !ranking.more || last <= page_request.after {
                 break;
             }
-            (stretch.after, stretch.count) = (last, stretch.count.saturating_mul(GROWTH));
+            page_request.after = last;
+            page_request.count = page_request.count.saturating_mul(GROWTH);
         }
         Ok(())
     }
@@ -232,13 +241,14 @@ impl Search {
         check: &Check,
         ids: Vec<DocumentId>,
     ) -> (Vec<(Hit, String)>, Vec<DocumentId>) {
-        let (mut hits, mut undecided) = (Vec::new(), Vec::new());
+        let mut hits = Vec::new();
+        let mut undecided = Vec::new();
         if ids.is_empty() {
             return (hits, undecided);
         }
         let mut request = Check { ids, ..check.clone() };
         while !request.ids.is_empty() {
-            let Ok(outcome) = self.rendezvous.call(owner, &request).await else { break };
+            let Ok(outcome) = self.peers.call(owner, &request).await else { break };
             let looked_at: Vec<_> = request.ids.drain(..outcome.count.clamp(1, request.ids.len())).collect();
             hits.extend(outcome.hits.into_iter().filter(|(hit, _)| looked_at.binary_search(&hit.id).is_ok()));
             if outcome.undecided {

@@ -7,24 +7,31 @@
 pub mod collections;
 mod get;
 mod hits;
-mod judge;
 mod keywords;
 mod private;
 mod query;
 mod serve;
 mod snippet;
+mod verifier;
 pub mod words;
 
 use std::sync::Arc;
 
-use netx_dissemination::{Catalogue, Dissemination};
-use netx_rendezvous::{Rendezvous, StoreError};
-use netx_schemas::collections::{Labels, has_labels};
-pub use netx_schemas::pull::Hit;
+use netx_dissemination::Dissemination;
+use netx_rendezvous::{BlockingPool, Overlay, Rendezvous, Rpc};
+use netx_schemas::{
+    NodeId,
+    collections::{Labels, has_labels},
+};
+use netx_store::{StoreError, Visibility};
 use netx_xpath::Limits;
 
-use self::collections::Collections;
-use self::words::{Listed, Policy, TextIndex, Words};
+use self::{
+    collections::Collections,
+    words::{Listed, OverlayPeers, Policy, TextIndex, Words},
+};
+pub use netx_schemas::pull::Hit;
+
 pub use self::{
     get::GetError,
     keywords::{Cursor, Keywords, Match, Matches, SearchError},
@@ -42,45 +49,62 @@ pub struct Scope {
 
 /// A node's part in pulling: it asks, and it answers for its own library.
 pub struct Search {
+    id: NodeId,
+    rpc: Arc<Rpc>,
+    blocking: BlockingPool,
     rendezvous: Arc<Rendezvous>,
+    peers: OverlayPeers,
     node: Arc<Dissemination>,
     limits: Limits,
     /// Its posting lists, and its gossip.
-    pub words: Arc<Words<Arc<Rendezvous>>>,
+    pub words: Arc<Words<OverlayPeers>>,
     /// The collections that it owns, indexes or holds.
     pub collections: Arc<Collections>,
     /// Only indexes, and is only asked by this node.
-    private_words: Arc<Words<Arc<Rendezvous>>>,
+    private_words: Arc<Words<OverlayPeers>>,
 }
 
 impl Search {
     /// Starts indexing the library's public and private documents, and answering other nodes. A `worker` also
-    /// indexes the parts of others' collections that have its labels.
+    /// indexes the segments of others' collections that have its labels.
     pub fn start(
+        overlay: &Overlay,
+        rendezvous: &Arc<Rendezvous>,
         node: &Arc<Dissemination>,
         [public, private]: [Arc<dyn TextIndex>; 2],
         worker: Option<Labels>,
     ) -> Result<Arc<Self>, StoreError> {
-        let collections = Collections::start(node, worker)?;
-        let (rendezvous, limits) = (node.rendezvous.clone(), node.settings.limits);
-        let words_of = |catalogue, index, policy| {
-            let documents = Arc::new(Listed(node.library.clone(), catalogue));
-            let words = Words::new(rendezvous.clone(), index, documents, limits, policy);
+        let collections = Collections::start(overlay, rendezvous, node, worker)?;
+        let peers = OverlayPeers::new(overlay, rendezvous);
+        let limits = node.settings.limits;
+        let words_of = |visibility, index, policy| {
+            let documents = Arc::new(Listed(node.document_store.clone(), visibility));
+            let words = Words::new(peers.clone(), index, documents, limits, policy);
             // Listening begins before the index is compared with the library, so no change falls between them.
-            node.library.on_relisting(catalogue, words.listener());
+            node.document_store.on_relisting(visibility, words.listener());
             words
         };
-        let words = words_of(Catalogue::Public, public, Policy::Adaptive);
-        let private_words = words_of(Catalogue::Private, private, Policy::Never);
+        let words = words_of(Visibility::Public, public, Policy::Adaptive);
+        let private_words = words_of(Visibility::Private, private, Policy::Never);
         words.start();
         private_words.start_indexing();
-        let search =
-            Arc::new(Self { rendezvous, node: node.clone(), limits, words, collections, private_words });
-        search.rendezvous.overlay.serve(&search, Self::answer_browse);
-        search.rendezvous.overlay.serve(&search, Self::answer_rank_private);
-        search.rendezvous.overlay.serve(&search, Self::answer_check);
-        search.rendezvous.overlay.serve(&search, Self::answer_evaluate);
-        search.rendezvous.overlay.serve(&search, Self::answer_fetch);
+        let search = Arc::new(Self {
+            id: overlay.id,
+            rpc: overlay.rpc.clone(),
+            blocking: overlay.blocking.clone(),
+            rendezvous: rendezvous.clone(),
+            peers,
+            node: node.clone(),
+            limits,
+            words,
+            collections,
+            private_words,
+        });
+        search.rpc.serve(&search, Self::answer_browse);
+        search.rpc.serve(&search, Self::answer_rank_private);
+        search.rpc.serve(&search, Self::answer_check);
+        search.rpc.serve(&search, Self::answer_evaluate);
+        search.rpc.serve(&search, Self::answer_fetch);
         Ok(search)
     }
 

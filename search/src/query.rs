@@ -10,7 +10,7 @@ use futures::{
 use netx_rendezvous::Findings;
 use netx_schemas::{
     DocumentId, NodeId,
-    collections::Seek,
+    collections::SearchSegments,
     pull::{Browse, Evaluate, Hit},
     shard::{Slot, Topic, Wanted},
     words::Scored,
@@ -49,18 +49,22 @@ impl Search {
         after: Option<DocumentId>,
         limit: usize,
     ) -> Result<Page, FilterError> {
-        let (filter, limit) = (FilterSignature::of(&Filter::compile(source, &self.limits)?), limit.max(1));
+        let filter = FilterSignature::of(&Filter::compile(source, &self.limits)?);
+        let limit = limit.max(1);
         // One hit more than is wanted shows that there is a next page.
         let wanted = limit.saturating_add(1);
         let collected = async {
-            let (filter, after) = (Some(source.clone()), after.map(unscored));
-            let seek = Seek { parts: Vec::new(), filter, keywords: None, after, limit: wanted };
-            self.collections.seek(&self.collections.within(scope).await, seek).await
+            let filter = Some(source.clone());
+            let after = after.map(unscored);
+            let search_segments =
+                SearchSegments { segments: Vec::new(), filter, keywords: None, after, limit: wanted };
+            self.collections.search_segments(&self.collections.within(scope).await, search_segments).await
         };
         let (mut hits, collected) =
             join(self.query_published((source, filter), scope, after, wanted), collected).await;
         hits.merge(collected);
-        let (complete, (page, last)) = (hits.complete, hits.page(limit));
+        let complete = hits.complete;
+        let (page, last) = hits.page(limit);
         Ok(Page {
             hits: page.into_iter().map(|(_, (hit, _))| hit).collect(),
             next: last.map(|it| it.id),
@@ -75,20 +79,22 @@ impl Search {
         after: Option<DocumentId>,
         limit: usize,
     ) -> Hits {
-        let (mut hits, wanted) = (Hits::default(), Wanted::DividedBy(filter.clone()));
+        let mut hits = Hits::default();
+        let wanted = Wanted::DividedBy(filter.clone());
         if scope.collection.is_some() {
             return hits;
         }
-        let ((roots, complete), confidants) = join(self.roots(&wanted), self.confidants()).await;
-        hits.complete = complete && confidants.complete;
-        let (mut after, mut count) = (after.map(|id| Slot(id.0)), CANDIDATES_MIN.max(limit));
+        let ((roots, complete), private_sources) = join(self.roots(&wanted), self.private_sources()).await;
+        hits.complete = complete && private_sources.complete;
+        let mut after = after.map(|id| Slot(id.0));
+        let mut count = CANDIDATES_MIN.max(limit);
         while hits.len() < limit {
             let mut candidates = Findings::default();
             let browse =
                 Browse { filter: filter.clone(), after: after.map(|it| DocumentId(it.0)), limit: count };
             let find =
                 |&root| self.rendezvous.find(Topic::Documents(root), wanted.clone(), after, count).boxed();
-            let private = confidants.nodes.iter().map(|&node| self.browse(node, &browse).boxed());
+            let private = private_sources.nodes.iter().map(|&node| self.browse(node, &browse).boxed());
             let finding: Vec<_> = roots.iter().map(find).chain(private).collect();
             let mut found = stream::iter(finding).buffered(SHARDS_AT_ONCE);
             while let Some(findings) = found.next().await {
@@ -97,7 +103,8 @@ impl Search {
             }
             hits.complete &= candidates.complete;
             self.evaluate((source, scope), candidates.slots, &mut hits).await;
-            (after, count) = (candidates.through, count.saturating_mul(2));
+            after = candidates.through;
+            count = count.saturating_mul(2);
             if after.is_none() {
                 break;
             }
@@ -107,12 +114,15 @@ impl Search {
 
     /// The root names under which a match may be, and whether those are surely all.
     async fn roots(&self, wanted: &Wanted) -> (Vec<Name>, bool) {
-        let (mut roots, mut complete, mut after) = (Vec::new(), true, None);
+        let mut roots = Vec::new();
+        let mut complete = true;
+        let mut after = None;
         loop {
             let found =
                 self.rendezvous.find(Topic::DocumentDirectory, wanted.clone(), after, usize::MAX).await;
             roots.extend(found.slots.keys().filter_map(|slot| slot.name()));
-            (complete, after) = (complete && found.complete, found.through);
+            complete = complete && found.complete;
+            after = found.through;
             if after.is_none() {
                 return (roots, complete);
             }
@@ -149,11 +159,11 @@ impl Search {
         source: &FilterSource,
         ids: Vec<DocumentId>,
     ) -> (Vec<Hit>, Vec<DocumentId>) {
-        let overlay = &self.rendezvous.overlay;
-        let (mut hits, mut decided) = (Vec::new(), Vec::new());
+        let mut hits = Vec::new();
+        let mut decided = Vec::new();
         let mut request = Evaluate { filter: source.clone(), ids };
-        while !request.ids.is_empty() && !overlay.is_absent(node) {
-            let Ok(outcome) = overlay.call(node, &request).await else { break };
+        while !request.ids.is_empty() && !self.rpc.is_absent(node) {
+            let Ok(outcome) = self.rpc.call(node, &request).await else { break };
             let looked_at: Vec<_> = request.ids.drain(..outcome.count.clamp(1, request.ids.len())).collect();
             hits.extend(outcome.hits.into_iter().filter(|hit| looked_at.binary_search(&hit.id).is_ok()));
             if !outcome.undecided {

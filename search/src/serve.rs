@@ -11,7 +11,7 @@ use netx_schemas::{
 
 use crate::{
     Search,
-    judge::{Effort, Judge},
+    verifier::{Effort, Verifier},
 };
 
 impl Search {
@@ -20,18 +20,20 @@ impl Search {
         &self,
         reader: NodeId,
         ids: Vec<DocumentId>,
-        judge: Arc<Judge>,
+        verifier: Arc<Verifier>,
     ) -> Result<Checked, Refusal> {
-        let (library, mut effort, mut count, mut hits) =
-            (&self.node.library, Effort::default(), 0, Vec::new());
+        let document_store = &self.node.document_store;
+        let mut effort = Effort::default();
+        let mut count = 0;
+        let mut hits = Vec::new();
         for id in ids {
             if effort.is_spent() {
                 break;
             }
             count += 1;
             if let Some(((hit, published_us), bytes)) =
-                library.describe(id, reader)?.zip(library.bytes(id, reader)?)
-                && let Some(snippet) = judge.decide(&bytes, published_us, &mut effort).await
+                document_store.describe(id, reader)?.zip(document_store.bytes(id, reader)?)
+                && let Some(snippet) = verifier.decide(&bytes, published_us, &mut effort).await
             {
                 effort.note_reply(&(&hit, &snippet));
                 hits.push((hit, snippet));
@@ -45,8 +47,8 @@ impl Search {
         from: NodeId,
         Evaluate { filter, ids }: Evaluate,
     ) -> Result<Evaluated, Refusal> {
-        let judge = Judge::new(&self.rendezvous.overlay, self.limits, Some(&filter), None)?;
-        let Checked { count, hits, undecided } = self.examine(from, ids, judge).await?;
+        let verifier = Verifier::new(&self.blocking, self.limits, Some(&filter), None)?;
+        let Checked { count, hits, undecided } = self.examine(from, ids, verifier).await?;
         Ok(Evaluated { count, hits: hits.into_iter().map(|(hit, _)| hit).collect(), undecided })
     }
 
@@ -55,8 +57,7 @@ impl Search {
         from: NodeId,
         check: Check,
     ) -> Result<Checked, Refusal> {
-        let judge =
-            Judge::new(&self.rendezvous.overlay, self.limits, check.filter.as_ref(), Some(&check.query))?;
-        self.examine(from, check.ids, judge).await
+        let verifier = Verifier::new(&self.blocking, self.limits, check.filter.as_ref(), Some(&check.query))?;
+        self.examine(from, check.ids, verifier).await
     }
 }

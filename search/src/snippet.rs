@@ -5,10 +5,7 @@ use std::{
     ops::Range,
 };
 
-use netx_xpath::{
-    Document,
-    words::{Query, each_passage},
-};
+use netx_xpath::{Document, words::Query};
 
 /// The query's words must come within this many bytes to be shown together.
 const WINDOW_BYTES: usize = 120;
@@ -18,7 +15,7 @@ const SNIPPET_BYTES: usize = 200;
 pub(crate) fn snippet(document: &Document, query: &Query) -> String {
     let wanted: BTreeSet<_> = query.words().iter().map(|&(word, _)| word).collect();
     let mut best = (0, String::new());
-    each_passage(document, |passage| {
+    document.each_passage(|passage| {
         let mut window = VecDeque::new();
         passage.each_word(|word, place| {
             if !wanted.contains(&word) {
@@ -78,7 +75,8 @@ mod tests {
 
     #[test]
     fn it_is_short_whatever_the_text() {
-        let (han, long) = ("東京".repeat(300), "é".repeat(500));
+        let han = "東京".repeat(300);
+        let long = "é".repeat(500);
         assert!(shown(&format!("<a>{han}洪水{han}</a>"), "洪水").contains("京洪水東"));
         assert!(shown(&format!("<a>x {long} y</a>"), &long).len() <= SNIPPET_BYTES + 6);
     }

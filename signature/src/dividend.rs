@@ -63,7 +63,8 @@ impl<'a> Dividend<'a> {
             let rest = &wanted[done..];
             let first = rest.first()?;
             let index = self.features.partition_point(|feature| feature <= first).saturating_sub(1) / BLOCK;
-            let (start, end) = (index * BLOCK, self.features.len().min((index + 1) * BLOCK));
+            let start = index * BLOCK;
+            let end = self.features.len().min((index + 1) * BLOCK);
             let count = self.features.get(end).map_or(rest.len(), |next| rest.partition_point(|f| f < next));
             done += count;
             Some((

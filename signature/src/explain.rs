@@ -37,7 +37,8 @@ pub fn describe(filter: &Filter) -> String {
 
 /// Shows the factors and polynomials of the filter's signature and, with a document, the remainders.
 pub fn describe_polynomials(filter: &Filter, document: Option<&Document>) -> String {
-    let (needs, signature) = (needs(filter), FilterSignature::of(filter));
+    let needs = needs(filter);
+    let signature = FilterSignature::of(filter);
     let document = document.map(DocumentSignature::of);
     let features = document.as_ref().map(DocumentSignature::features);
     let dividend =

@@ -65,7 +65,8 @@ impl Spans {
         numbers.dedup_by(|next, span| {
             let same_name = next.tag == span.tag;
             if same_name {
-                (span.low, span.high) = (span.low.min(next.low), span.high.max(next.high));
+                span.low = span.low.min(next.low);
+                span.high = span.high.max(next.high);
             }
             same_name
         });

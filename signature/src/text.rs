@@ -23,7 +23,8 @@ pub(crate) fn enough_for_a_value(text: &str) -> usize {
 /// Appends `text` with each run of white space as one space and ASCII letters in lower case, stopping once
 /// it has added `enough` bytes.
 pub(crate) fn fold_into(out: &mut String, text: &str, enough: usize) {
-    let (start, mut after_space) = (out.len(), out.ends_with(' '));
+    let start = out.len();
+    let mut after_space = out.ends_with(' ');
     if let Some(head) = text.get(..enough.min(text.len()))
         && is_plain(head.as_bytes())
     {

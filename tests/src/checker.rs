@@ -69,7 +69,8 @@ impl World {
     /// at least [`RESUMPTION`] ago.
     pub async fn check(&self) -> Report {
         let answers = pull::ask(self).await;
-        let (copies, fingerprint) = (self.copies(), self.fingerprint());
+        let copies = self.copies();
+        let fingerprint = self.fingerprint();
         self.now();
         let history = &*self.history.lock();
         let statements = history.statements.iter().filter(|it| it.attempt.answered.is_some()).count();

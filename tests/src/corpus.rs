@@ -7,7 +7,8 @@ const ROOTS: [&str; 3] = ["alert", "quake", "order"];
 const AREAS: [&str; 3] = ["coast", "valley", "city"];
 
 pub(crate) fn document(random: &mut StdRng) -> String {
-    let (root, area) = (pick(&ROOTS, random), pick(&AREAS, random));
+    let root = pick(&ROOTS, random);
+    let area = pick(&AREAS, random);
     let level = random.random_range(0..5);
     let urgent = if random.random_bool(0.3) { "<urgent/>" } else { "" };
     // A few are long enough to be compressed, and fewer still to travel in chunks.
@@ -20,7 +21,8 @@ pub(crate) fn document(random: &mut StdRng) -> String {
 }
 
 pub(crate) fn filter(random: &mut StdRng) -> String {
-    let (root, area) = (pick(&ROOTS, random), pick(&AREAS, random));
+    let root = pick(&ROOTS, random);
+    let area = pick(&AREAS, random);
     let level = random.random_range(0..5);
     match random.random_range(0..8) {
         0 => format!("/{root}"),

@@ -121,10 +121,12 @@ impl Scenario {
             let faults: Vec<_> = self.faults.iter().copied().filter(|_| random.random_bool(0.6)).collect();
             let fault_rate = random.random_range(0.03..0.2);
             for _ in 0..self.nodes / 2 {
-                let (users, mut random) = (users.clone(), world.random());
+                let users = users.clone();
+                let mut random = world.random();
                 tokio::spawn(async move { users.manage_subscription(&mut random).await });
             }
-            let (agenda, churned) = Default::default();
+            let agenda = Default::default();
+            let churned = Default::default();
             let mut mischief = Mischief {
                 world: world.clone(),
                 users: users.clone(),
@@ -133,7 +135,8 @@ impl Scenario {
                 churned,
             };
             let down = self.nodes * self.churn_percent / 100;
-            let (end, mut turnover) = (world.now() + self.duration, 0.0);
+            let end = world.now() + self.duration;
+            let mut turnover = 0.0;
             while world.now() < end {
                 sleep(PACE.mul_f64(random.random_range(0.0..2.0))).await;
                 tokio::spawn(users.clone().act(world.random()));

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use netx_rendezvous::StoreError;
 use netx_schemas::{
     DocumentId,
     words::{Posting, Totals, Word},
 };
 use netx_search::words::{Duty, TextIndex};
+use netx_store::StoreError;
 use parking_lot::RwLock;
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -37,7 +37,8 @@ impl TextIndex for MemoryIndex {
         added: &mut dyn Iterator<Item = Result<(DocumentId, Vec<Word>)>>,
     ) -> Result<()> {
         let added = added.collect::<Result<Vec<_>>>()?;
-        let (mut documents, mut totals) = (self.documents.write(), self.totals.write());
+        let mut documents = self.documents.write();
+        let mut totals = self.totals.write();
         for id in removed {
             totals.words -= u64::from(documents.remove(id).expect("it has what is removed").length);
         }
@@ -79,7 +80,8 @@ impl TextIndex for MemoryIndex {
         ids: &[DocumentId],
         next_wanted: &dyn Fn(Word) -> Option<Word>,
     ) -> Result<Vec<(Word, Posting)>> {
-        let (documents, mut postings) = (self.documents.read(), Vec::new());
+        let documents = self.documents.read();
+        let mut postings = Vec::new();
         for (&id, Entry { length, words, counts }) in ids.iter().filter_map(|id| documents.get_key_value(id))
         {
             let wanted = words.iter().zip(counts).filter(|&(&word, _)| next_wanted(word) == Some(word));

@@ -5,6 +5,7 @@ mod kademlia;
 mod misconduct;
 mod network;
 mod reader;
+mod routing_table;
 mod tap;
 mod user;
 
@@ -13,9 +14,10 @@ use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures::FutureExt;
 use netx_dissemination::Dissemination;
-use netx_rendezvous::{Clock, Host, Lane, Rendezvous, Signal, micros};
+use netx_rendezvous::{Host, Lane, Overlay, Rendezvous, Signal};
 use netx_schemas::{Identity, NodeId, collections::Labels};
 use netx_search::Search;
+use netx_store::{Clock, micros};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::Instant;
@@ -78,6 +80,8 @@ impl Default for Setup {
 /// The layers of a node that is up.
 #[derive(Clone)]
 pub struct Running {
+    /// The parts that its layers share.
+    pub overlay: Overlay,
     /// Its shards.
     pub rendezvous: Arc<Rendezvous>,
     /// Its publications and subscriptions.
@@ -166,10 +170,12 @@ impl World {
 
     /// Starts a new node, on a ticket from `sponsor` unless it founds the overlay.
     pub fn join(self: &Arc<Self>, sponsor: Option<Node>) -> Node {
-        let (mut random, began) = (self.random(), self.began);
+        let mut random = self.random();
+        let began = self.began;
         let identity = Identity::from_secret(random.random());
         let start = EPOCH - self.setup.skew_max + self.setup.skew_max.mul_f64(random.random_range(0.0..2.0));
-        let (id, node) = (identity.id(), self.machines.lock().len());
+        let id = identity.id();
+        let node = self.machines.lock().len();
         self.machines.lock().push(Machine {
             identity,
             clock: Clock::new(move || micros(start + began.elapsed())),
@@ -214,21 +220,21 @@ impl World {
                 store: machine.disk.mount(),
                 clock: machine.clock.clone(),
                 seed: self.random().random(),
-                run_aside: Arc::new(move |job| {
+                run_blocking: Arc::new(move |job| {
                     drop(tokio::spawn(tokio::time::sleep(job_time).map(|()| job())))
                 }),
             }
         };
         let settings = netx_dissemination::Settings { fanout: self.setup.fanout, ..Default::default() };
-        let rendezvous = Rendezvous::start(host, self.setup.settings).expect("the shards load");
-        let dissemination = Dissemination::start(&rendezvous, settings).expect("the logs load");
-        let (text, worker) = (
-            [(); 2].map(|()| Arc::new(MemoryIndex::default()) as _),
-            self.machines.lock()[node].worker.clone(),
-        );
-        let search = Search::start(&dissemination, text, worker).expect("the parts load");
-        self.wires.lock().stations[node].handler = Some(rendezvous.handler());
-        self.machines.lock()[node].running = Some(Running { rendezvous, dissemination, search });
+        let overlay = Overlay::new(host, self.setup.settings);
+        let rendezvous = Rendezvous::start(&overlay).expect("the shards load");
+        let dissemination = Dissemination::start(&overlay, &rendezvous, settings).expect("the logs load");
+        let text = [(); 2].map(|()| Arc::new(MemoryIndex::default()) as _);
+        let worker = self.machines.lock()[node].worker.clone();
+        let search =
+            Search::start(&overlay, &rendezvous, &dissemination, text, worker).expect("the parts load");
+        self.wires.lock().stations[node].handler = Some(overlay.rpc.handler());
+        self.machines.lock()[node].running = Some(Running { overlay, rendezvous, dissemination, search });
         let now = self.now();
         self.history.lock().nodes[node].runs.push(now..NEVER);
         self.resume_readers(node);
@@ -240,7 +246,8 @@ impl World {
         self.crash(node).await;
         {
             let machine = &mut self.machines.lock()[node];
-            (machine.worker, machine.job_time) = (worker, job_time);
+            machine.worker = worker;
+            machine.job_time = job_time;
         }
         self.start(node);
     }
@@ -277,7 +284,8 @@ impl World {
     /// Copies a node's data folder. No request to subscribe or unsubscribe may be under way there.
     pub fn back_up(&self, node: Node) -> Backup {
         tracing::info!(node, "is backed up");
-        let (taken, folder) = (self.now(), self.machines.lock()[node].disk.back_up());
+        let taken = self.now();
+        let folder = self.machines.lock()[node].disk.back_up();
         let history = self.history.lock();
         let open = history.subscriptions.iter().cloned().enumerate();
         let open = open.filter(|(_, it)| it.node == node && it.ended == NEVER);
@@ -289,7 +297,8 @@ impl World {
         self.crash(node).await;
         tracing::info!(node, "is restored");
         self.machines.lock()[node].disk.restore(folder);
-        let (down, now) = (self.end_subscriptions(node), self.now());
+        let down = self.end_subscriptions(node);
+        let now = self.now();
         {
             let history = &mut *self.history.lock();
             history.nodes[node].forgotten.push(taken..down);
@@ -307,7 +316,8 @@ impl World {
     }
 
     fn disturb(&self) -> usize {
-        let (now, disturbances) = (self.now(), &mut self.history.lock().disturbances);
+        let now = self.now();
+        let disturbances = &mut self.history.lock().disturbances;
         disturbances.push(now..NEVER);
         disturbances.len() - 1
     }

@@ -6,10 +6,9 @@ use geo::{
     BoundingRect, Closest, Coord, Distance, Haversine, HaversineClosestPoint, Intersects, Line, Point,
     Polygon, Translate,
 };
-
 use roxmltree::Node;
 
-use crate::{Overrun, eval::Work};
+use crate::{Overrun, work::Work};
 
 /// An edge is straight in latitude and longitude. A piece of this many degrees is within metres of a great circle.
 const PIECE_DEGREES: f64 = 0.25;
@@ -64,7 +63,8 @@ impl Area {
 
     /// Each edge goes the short way round, except one that spans the whole map.
     fn polygon(corners: Vec<Coord>) -> Self {
-        let (first, mut ring) = (corners[0], vec![corners[0]]);
+        let first = corners[0];
+        let mut ring = vec![corners[0]];
         let mut turns = 0.0;
         for (from, to) in corners.iter().zip(corners[1..].iter().chain([&first])) {
             let step = to.x - from.x;

@@ -15,7 +15,9 @@ pub(crate) fn bound(text: &str, limits: &Limits) -> Result<(), DocumentError> {
     }
     // For each open element, the namespaces in scope outside it.
     let mut outer_scopes = Vec::new();
-    let (mut scope, mut comparisons, mut at) = (0, 0_usize, 0);
+    let mut scope = 0;
+    let mut comparisons = 0_usize;
+    let mut at = 0;
     while let Some(start) = memchr(b'<', &bytes[at..]).map(|skipped| at + skipped) {
         let rest = &bytes[start + 1..];
         let past = |opening: usize, closing: &str| {

@@ -1,14 +1,16 @@
 //! From bytes to a tree.
 
-use std::fmt;
-use std::sync::OnceLock;
+use std::{fmt, sync::OnceLock};
 
 use roxmltree::{Error, ParsingOptions};
 
-use crate::encoding::{body_start, decode};
-use crate::error::line_and_column;
-use crate::words::Text;
-use crate::{DocumentError, Limits, attributes, doctype, entities};
+use crate::{
+    DocumentError, Limits, attributes, doctype,
+    encoding::{body_start, decode},
+    entities,
+    error::line_and_column,
+    words::{Passage, Text, Word, each_passage},
+};
 
 type Tree<'a> = roxmltree::Document<'a>;
 
@@ -53,7 +55,17 @@ impl Document {
 
     /// Read when a keyword query first needs them.
     pub(crate) fn words(&self) -> &Text {
-        self.1.get_or_init(|| Text::of(self))
+        self.1.get_or_init(|| Text::of(self.tree()))
+    }
+
+    /// Calls `take` with each passage of its text, and then with each attribute's.
+    pub fn each_passage(&self, take: impl FnMut(&Passage)) {
+        each_passage(self.tree(), take);
+    }
+
+    /// Calls `take` with each of its words, as often as it occurs.
+    pub fn each_word(&self, mut take: impl FnMut(Word)) {
+        self.each_passage(|passage| passage.each_word(|word, _| take(word)));
     }
 }
 
@@ -132,6 +144,7 @@ fn describe(error: &Error, head: &str, text: &str) -> DocumentError {
         _ => error.to_string().replace(&format!(" at {}", error.pos()), ""),
     };
     let (line, column) = line_and_column(head);
-    let (row, col) = (error.pos().row as usize, error.pos().col as usize);
+    let row = error.pos().row as usize;
+    let col = error.pos().col as usize;
     DocumentError::malformed(cause).at(line + row - 1, if row == 1 { column + col - 1 } else { col })
 }

@@ -187,7 +187,7 @@ impl<'a> Tracer<'a> {
         if let NodeTest::Name { local: local @ Some(name), .. } = step.test {
             bare.test = NodeTest::Name { local, namespace: Namespace::Any };
             if let Some(&namesake) = self.evaluator.step(from, &bare)?.first() {
-                let place = match self.evaluator.namespace_uri(namesake)? {
+                let place = match self.evaluator.navigator.namespace_uri(namesake)? {
                     "" => "no namespace".into(),
                     uri => format!("the namespace {:?}", short(uri)),
                 };

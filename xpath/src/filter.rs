@@ -2,23 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::eval::{Evaluator, Focus};
-use crate::program::{Node, Program};
-use crate::syntax::{Branch, Expr};
-use crate::{Document, FilterError, FilterSource, Limits, Overrun, parser};
+use crate::{
+    Context, Document, FilterError, FilterSource, Limits, Overrun,
+    eval::{Evaluator, Focus},
+    parser,
+    program::{Node, Program},
+    syntax::{Branch, Expr},
+};
 
 /// A compiled filter. Clones share it. Filters that differ only in spacing or prefixes are equal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Filter(Arc<Program>);
-
-/// What a filter is evaluated with, apart from the document.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Context {
-    /// When the document was published, in milliseconds since 1970: the "now" of `timediff()`.
-    pub published_ms: i64,
-    /// The work allowed, as in [`Limits::work_max`].
-    pub work_max: u64,
-}
 
 impl Filter {
     /// Checks and compiles a filter. Every error but an overrun is found here, not while matching.
@@ -40,7 +34,8 @@ impl Filter {
 
     /// Its alternatives, one for each expression of its source.
     pub fn branches(&self) -> impl Iterator<Item = Branch<'_>> + Clone {
-        let (program, mut index) = (&*self.0, 0);
+        let program = &*self.0;
+        let mut index = 0;
         std::iter::from_fn(move || {
             let &Node::Branch { strict, words } = program.nodes.get(index as usize)? else { return None };
             let expr = Expr { program, index: index + 1 };

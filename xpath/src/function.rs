@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::syntax::Type;
+use crate::operators::Type;
 
 macro_rules! functions {
     ($($variant:ident $name:literal ($arity:expr) -> $returns:ident;)*) => {

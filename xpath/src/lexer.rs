@@ -45,7 +45,8 @@ impl<'a> Lexer<'a> {
         self.start = self.xpath.len() - rest.len();
         let (token, length) =
             token(rest).map_err(|cause| FilterError::invalid(cause).at(self.xpath, self.start))?;
-        (self.token, self.end) = (token, self.start + length);
+        self.token = token;
+        self.end = self.start + length;
         Ok(())
     }
 }

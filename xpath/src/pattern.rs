@@ -3,21 +3,24 @@
 //! A lazy DFA reads a byte in constant time, except when it must build a state. It is driven by hand so that
 //! both costs are counted as work, and from an empty cache so that the count is the same on every machine.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::convert::Infallible;
-use std::fmt::Display;
-use std::hash::{Hash, Hasher};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    convert::Infallible,
+    fmt::Display,
+    hash::{Hash, Hasher},
+};
 
-use regex_automata::Input;
-use regex_automata::hybrid::dfa::{Cache, DFA};
-use regex_automata::nfa::thompson::pikevm::PikeVM;
-use regex_automata::nfa::thompson::{self, NFA, WhichCaptures};
-use regex_syntax::ast::{self, Ast, ClassSetItem, Flag};
-use regex_syntax::hir::translate::TranslatorBuilder;
+use regex_automata::{
+    Input,
+    hybrid::dfa::{Cache, DFA},
+    nfa::thompson::{self, NFA, WhichCaptures, pikevm::PikeVM},
+};
+use regex_syntax::{
+    ast::{self, Ast, ClassSetItem, Flag},
+    hir::translate::TranslatorBuilder,
+};
 
-use crate::eval::Work;
-use crate::{FilterError, Overrun};
+use crate::{FilterError, Overrun, work::Work};
 
 /// The memory for all the patterns of one filter. A Unicode `\w` takes about 20 KB.
 pub(crate) const PATTERN_BYTES_MAX: usize = 8 << 20;
@@ -193,7 +196,9 @@ mod tests {
         let pattern = "1[01]{20}[acegikmoqsuwyACEGIKMOQSUWY!#%)+/;=?_{}é]";
         let pattern = Pattern::new(pattern, "", &mut { PATTERN_BYTES_MAX }).unwrap();
         let text: String = (0..70).map(|n| format!("{n:b}")).collect();
-        let (mut caches, work, mut most) = (Caches::default(), Work::new(u64::MAX), 0);
+        let mut caches = Caches::default();
+        let work = Work::new(u64::MAX);
+        let mut most = 0;
         for index in 0..120 {
             assert_eq!(caches.is_match(index, &pattern, &text, &work), Ok(false));
             most = most.max(caches.by_index.values().map(|cache| cache.memory_usage()).sum());

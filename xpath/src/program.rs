@@ -3,9 +3,12 @@
 //! `a[b = 'x']/c` is `Branch Path Step(a) Compare Path Step(b) Literal(x) Step(c)`. A node with operands is
 //! followed by them and knows its `size`, itself included. A step's predicates follow it within its path.
 
-use crate::pattern::Pattern;
-use crate::syntax::{Axis, Comparison, Function, Operator};
-use crate::words::Query;
+use crate::{
+    function::Function,
+    operators::{Axis, Comparison, Operator},
+    pattern::Pattern,
+    words::Query,
+};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Program {

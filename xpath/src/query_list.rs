@@ -58,7 +58,8 @@ fn text_of(element: Node) -> String {
 
 /// Each `Select`, less every `Suppress`.
 fn alternatives(query: Node, limits: &Limits) -> Result<Vec<Expression>, FilterError> {
-    let (mut selects, mut exclusions) = (Vec::new(), String::new());
+    let mut selects = Vec::new();
+    let mut exclusions = String::new();
     for clause in query.children().filter(Node::is_element) {
         let xpath = comparisons::typed(text_of(clause).trim(), limits)?;
         // Alone first, so that a stray parenthesis cannot pair with one that is added here.

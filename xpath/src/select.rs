@@ -15,7 +15,8 @@ use crate::{
 /// The value of each of a filter's expressions, node by node: XML for an element that has others in it, and text
 /// for anything else.
 pub fn select(filter: &Filter, document: &Document, context: &Context) -> Result<Vec<String>, Overrun> {
-    let (mut evaluator, mut parts) = (Evaluator::new(document, context), Vec::new());
+    let mut evaluator = Evaluator::new(document, context);
+    let mut parts = Vec::new();
     let mut entities = Entities::default();
     if document.text().contains("<!ENTITY") {
         // The document is within its limits, and so are they.
@@ -30,13 +31,15 @@ pub fn select(filter: &Filter, document: &Document, context: &Context) -> Result
             continue;
         }
         for &item in evaluator.nodes(branch.expr, Focus::ROOT)?.iter() {
-            let branching =
-                evaluator.whole(item).filter(|node| node.children().any(|child| child.is_element()));
+            let branching = evaluator
+                .navigator
+                .whole(item)
+                .filter(|node| node.children().any(|child| child.is_element()));
             let part = match branching.and_then(|element| markup(element, &entities)) {
                 Some(xml) => xml,
                 None => evaluator.string_value(item)?.into(),
             };
-            evaluator.work.spend(part.len())?;
+            evaluator.work().spend(part.len())?;
             parts.push(part);
         }
     }

@@ -5,6 +5,7 @@
 //! [`Branch::strict`] matters only to [`number`].
 
 pub use crate::function::Function;
+pub use crate::operators::{Axis, Comparison, Operator, Type};
 use crate::program::{ALL_PLAIN, Node, Operation, Program, Test};
 pub use crate::scalar::{is_space, number, seconds, string_value};
 use crate::words::Query;
@@ -50,19 +51,6 @@ pub enum Kind<'a> {
     Call(Function, Exprs<'a>),
     /// A location path, or an expression followed by predicates or steps.
     Path(Path<'a>),
-}
-
-/// The type of an expression, which XPath 1.0 fixes before evaluation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
-    /// A node-set.
-    Nodes,
-    /// True or false.
-    Boolean,
-    /// A double.
-    Number,
-    /// Text.
-    String,
 }
 
 /// A path: where it starts, and its steps.
@@ -128,83 +116,11 @@ pub enum Namespace<'a> {
     /// Exactly this one.
     Uri(&'a str),
 }
-
-macro_rules! spelled {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident $text:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $name {
-            $(#[doc = concat!("`", $text, "`")] $variant,)*
-        }
-
-        impl $name {
-            /// How XPath spells it.
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $text,)* }
-            }
-
-            pub(crate) fn spelled(text: &str) -> Option<Self> {
-                match text {
-                    $($text => Some(Self::$variant),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-spelled! {
-    /// The direction of a step.
-    Axis {
-        Ancestor "ancestor",
-        AncestorOrSelf "ancestor-or-self",
-        Attribute "attribute",
-        Child "child",
-        Descendant "descendant",
-        DescendantOrSelf "descendant-or-self",
-        Following "following",
-        FollowingSibling "following-sibling",
-        Namespace "namespace",
-        Parent "parent",
-        Preceding "preceding",
-        PrecedingSibling "preceding-sibling",
-        SelfNode "self",
-    }
-}
-
-spelled! {
-    /// A comparison.
-    Comparison { Equal "=", NotEqual "!=", Less "<", LessOrEqual "<=", Greater ">", GreaterOrEqual ">=", }
-}
-
-spelled! {
-    /// An arithmetic operator.
-    Operator { Add "+", Subtract "-", Multiply "*", Divide "div", Modulo "mod", }
-}
-
 impl Step<'_> {
     /// Whether it is `axis::node()` with no predicate.
     #[inline]
     pub(crate) fn is_bare(&self, axis: Axis) -> bool {
         self.axis == axis && self.test == NodeTest::Node && self.predicates.is_empty()
-    }
-}
-
-impl Comparison {
-    /// The comparison that says the same with its operands swapped.
-    pub fn flipped(self) -> Self {
-        match self {
-            Self::Less => Self::Greater,
-            Self::LessOrEqual => Self::GreaterOrEqual,
-            Self::Greater => Self::Less,
-            Self::GreaterOrEqual => Self::LessOrEqual,
-            symmetric => symmetric,
-        }
-    }
-
-    /// Whether it is `=` or `!=`. The others always compare numbers.
-    pub fn is_equality(self) -> bool {
-        matches!(self, Self::Equal | Self::NotEqual)
     }
 }
 

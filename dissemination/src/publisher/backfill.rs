@@ -5,79 +5,86 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use netx_rendezvous::StoreError;
 use netx_schemas::{NodeId, delivery::SubscriptionId};
 use netx_signature::{FilterSignature, Matcher, Verdict};
+use netx_store::StoreError;
 
 use super::{
     log::{Entry, Log},
-    mirror::{Newcomer, TermId},
+    mirror::{FilterVersionId, NewFilter},
 };
 
-/// A step is larger than a batch of live documents, so that a cohort gains on a busy publisher.
+/// A step is larger than a batch of live documents, so that a group gains on a busy publisher.
 const STEP_ENTRIES_MAX: usize = 1024;
 const STEP_BYTES_MAX: usize = 4 << 20;
 
-/// Terms that go through the log together.
+/// Filter versions that go through the log together.
 #[derive(Default)]
-pub(super) struct Cohort {
+pub(super) struct BackfillGroup {
     /// The first publication number that it has not seen.
     next: u64,
     step_entries: usize,
     /// A publication on which an appeal has given all its members one verdict.
-    pub(super) ruling: Option<(u64, Option<Verdict>)>,
-    pub(super) members: Vec<Newcomer>,
-    pub(super) matcher: Matcher<TermId>,
+    pub(super) verdict: Option<(u64, Option<Verdict>)>,
+    pub(super) members: Vec<NewFilter>,
+    pub(super) matcher: Matcher<FilterVersionId>,
     pub(super) subscriptions: BTreeSet<(NodeId, SubscriptionId)>,
 }
 
-/// Sorts newcomers into those with nothing to catch up on, and cohorts. A cohort's members have about as
+/// Sorts new filters into those with nothing to catch up on, and groups. A group's members have about as
 /// far to go, so that a new subscription does not wait for one that asked for a year.
-pub(super) fn enrol(newcomers: Vec<Newcomer>, log: &Log, routed: u64) -> (Vec<Newcomer>, Vec<Cohort>) {
-    let (mut current, mut cohorts) = (Vec::new(), BTreeMap::new());
-    for newcomer in newcomers {
-        let start = if newcomer.from_us > routed { newcomer.from_us } else { first_possible(&newcomer, log) };
+pub(super) fn form_groups(
+    new_filters: Vec<NewFilter>,
+    log: &Log,
+    routed: u64,
+) -> (Vec<NewFilter>, Vec<BackfillGroup>) {
+    let mut current = Vec::new();
+    let mut groups = BTreeMap::new();
+    for new_filter in new_filters {
+        let start =
+            if new_filter.from_us > routed { new_filter.from_us } else { first_possible(&new_filter, log) };
         let Some(behind) = routed.checked_sub(start) else {
-            current.push(newcomer);
+            current.push(new_filter);
             continue;
         };
-        let cohort =
-            cohorts.entry(behind.max(1 << 20).ilog2() / 2).or_insert_with(|| Cohort::starting_at(start));
-        cohort.next = cohort.next.min(start);
-        cohort.add(newcomer);
+        let group = groups
+            .entry(behind.max(1 << 20).ilog2() / 2)
+            .or_insert_with(|| BackfillGroup::starting_at(start));
+        group.next = group.next.min(start);
+        group.add(new_filter);
     }
-    (current, cohorts.into_values().collect())
+    (current, groups.into_values().collect())
 }
 
 /// No document can match before the first one that has one of the filter's anchors.
-fn first_possible(newcomer: &Newcomer, log: &Log) -> u64 {
-    let anchors = FilterSignature::of(&newcomer.filter).by_anchor_name().into_iter();
+fn first_possible(new_filter: &NewFilter, log: &Log) -> u64 {
+    let anchors = FilterSignature::of(&new_filter.filter).by_anchor_name().into_iter();
     let first_uses =
         anchors.filter_map(|(name, _)| name.map_or(Some(0), |name| log.first_use.get(&name).copied()));
-    first_uses.min().unwrap_or(u64::MAX).max(newcomer.from_us)
+    first_uses.min().unwrap_or(u64::MAX).max(new_filter.from_us)
 }
 
-impl Cohort {
+impl BackfillGroup {
     pub(super) fn starting_at(next: u64) -> Self {
         Self { next, step_entries: STEP_ENTRIES_MAX, ..Self::default() }
     }
 
     /// Its steps begin small, since the next document may well stop it again.
-    pub(super) fn after_appeal(number: u64, verdict: Option<Verdict>, members: Vec<Newcomer>) -> Self {
-        let mut cohort =
-            Self { step_entries: 2, ruling: Some((number, verdict)), ..Self::starting_at(number) };
-        members.into_iter().for_each(|member| cohort.add(member));
-        cohort
+    pub(super) fn after_verdict(number: u64, verdict: Option<Verdict>, members: Vec<NewFilter>) -> Self {
+        let mut group =
+            Self { step_entries: 2, verdict: Some((number, verdict)), ..Self::starting_at(number) };
+        members.into_iter().for_each(|member| group.add(member));
+        group
     }
 
-    fn add(&mut self, member: Newcomer) {
+    fn add(&mut self, member: NewFilter) {
         self.matcher.insert(member.id, member.filter.clone());
         self.subscriptions.insert(member.id.subscriber());
         self.members.push(member);
     }
 
     /// Takes out the members with these ids, which are in order.
-    pub(super) fn remove(&mut self, ids: &[TermId]) -> Vec<Newcomer> {
+    pub(super) fn remove(&mut self, ids: &[FilterVersionId]) -> Vec<NewFilter> {
         for id in ids {
             self.matcher.remove(id);
             self.subscriptions.remove(&id.subscriber());
@@ -87,7 +94,8 @@ impl Cohort {
 
     /// The next entries up to `through`, and whether they are the last.
     pub(super) fn step(&mut self, log: &Log, through: u64) -> Result<(Vec<Entry>, bool), StoreError> {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         for entry in log.read(self.next) {
             let entry = entry?;
             if entry.number() > through {

@@ -4,15 +4,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use netx_rendezvous::StoreError;
 use netx_schemas::{DocumentId, NodeId};
+use netx_store::StoreError;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
     Reply,
-    departures::Departures,
-    link::LinkState,
+    batcher::Batcher,
     outbox::{Outbox, Owed},
+    session::SessionState,
 };
 use crate::Receipt;
 
@@ -46,16 +46,17 @@ pub(super) struct Dispatch {
 pub(super) fn start(outbox: &Arc<Outbox>) -> mpsc::Sender<Dispatch> {
     let (dispatcher, mut queue) = mpsc::channel::<Dispatch>(QUEUED_MAX);
     let running = outbox.clone();
-    outbox.overlay.tasks.spawn(async move {
+    outbox.tasks.spawn(async move {
         // What a failed flush left behind goes out with the next that succeeds.
-        let (mut dispatches, mut owed) = (Vec::new(), Vec::new());
+        let mut dispatches = Vec::new();
+        let mut owed = Vec::new();
         while queue.recv_many(&mut dispatches, QUEUED_MAX).await > 0 {
             let mut waiting = Vec::new();
             for dispatch in dispatches.drain(..) {
                 owed.extend(dispatch.owed);
                 waiting.extend(dispatch.waiting);
             }
-            match running.overlay.store.sync().await {
+            match running.store.sync().await {
                 Ok(()) => running.dispatch(std::mem::take(&mut owed), waiting),
                 Err(error) => waiting.into_iter().for_each(|waiting| waiting.fail(&error)),
             }
@@ -67,16 +68,17 @@ pub(super) fn start(outbox: &Arc<Outbox>) -> mpsc::Sender<Dispatch> {
 impl Outbox {
     fn dispatch(self: &Arc<Self>, owed: Vec<Owed>, waiting: Vec<Waiting>) {
         let mut outcomes: BTreeMap<u64, (usize, Vec<(NodeId, NodeId)>)> = BTreeMap::new();
-        let (mut links, mut departures) = (BTreeMap::new(), Departures::new(self, self.fanout));
-        for Owed { number, load, to } in owed {
+        let mut sessions = BTreeMap::new();
+        let mut batcher = Batcher::new(self, self.fanout);
+        for Owed { number, payload, to } in owed {
             let (matched, edges) = outcomes.entry(number).or_default();
-            *matched += to.iter().map(|recipient| recipient.slip.addressees.matched.len()).sum::<usize>();
-            links.extend(to.iter().map(|recipient| (recipient.link.node, recipient.link.clone())));
-            edges.extend(departures.add(load, to, LinkState::release));
+            *matched += to.iter().map(|recipient| recipient.header.addressees.matched.len()).sum::<usize>();
+            sessions.extend(to.iter().map(|recipient| (recipient.session.node, recipient.session.clone())));
+            edges.extend(batcher.add(payload, to, SessionState::mark_durable));
         }
         // Each subtree flies by itself, so that a slow one keeps no other's acknowledgements waiting.
-        departures.by_subtree().for_each(|flight| self.launch(flight));
-        links.values().for_each(|link| link.changed.raise());
+        batcher.by_subtree().for_each(|in_flight| self.send_batch(in_flight));
+        sessions.values().for_each(|session| session.changed.raise());
 
         for waiting in waiting {
             match waiting {

@@ -6,9 +6,10 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{Arrival, Following, Rendezvous, SIEVE_MAX, Signal, StoreError};
+use netx_rendezvous::{Arrival, Following, PREFILTER_MAX, Rendezvous, Signal};
 use netx_schemas::{delivery::Readers, shard::Topic};
 use netx_signature::{DocumentSignature, Name, names};
+use netx_store::StoreError;
 use parking_lot::Mutex;
 
 use super::log::{Entry, Log};
@@ -18,12 +19,12 @@ const NEWS_BYTES_MAX: usize = 256 << 20;
 
 /// The records that followers have read and the router has not, and their size.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct Arrivals {
     arrivals: Mutex<(Vec<Arrival>, usize)>,
     arrived: Signal,
 }
 
-impl News {
+impl Arrivals {
     pub(super) async fn wait(&self) {
         self.arrived.until(|| !self.arrivals.lock().0.is_empty()).await;
     }
@@ -41,7 +42,7 @@ impl News {
 }
 
 pub(super) struct Interests {
-    pub(super) news: Arc<News>,
+    pub(super) news: Arc<Arrivals>,
     rendezvous: Arc<Rendezvous>,
     listed: BTreeSet<Option<Name>>,
     following: BTreeMap<Topic, Following>,
@@ -49,7 +50,7 @@ pub(super) struct Interests {
     unread: BTreeSet<Topic>,
     /// While this node has few documents, holders send only the profiles that may match one of them.
     /// After that it mirrors whole shards.
-    sieve: Option<Vec<(Vec<Name>, DocumentSignature)>>,
+    prefilter: Option<Vec<(Vec<Name>, DocumentSignature)>>,
 }
 
 impl Interests {
@@ -60,7 +61,7 @@ impl Interests {
             listed: BTreeSet::new(),
             following: BTreeMap::new(),
             unread: BTreeSet::new(),
-            sieve: Some(Vec::new()),
+            prefilter: Some(Vec::new()),
         };
         for entry in log.read(0) {
             if let Entry { publication, document: Some((_, document)) } = entry? {
@@ -70,7 +71,7 @@ impl Interests {
                     &publication.content.to,
                 );
             }
-            if interests.sieve.is_none() {
+            if interests.prefilter.is_none() {
                 break;
             }
         }
@@ -83,19 +84,19 @@ impl Interests {
 
     /// Follows whatever may match one more document.
     pub(super) fn widen(&mut self, names: &[Name], signature: &DocumentSignature, to: &Readers) {
-        let mut resifted = Vec::new();
-        if let Some(sieve) = &mut self.sieve {
-            sieve.push((names.to_vec(), signature.clone()));
-            // A sieve shows its documents' values to the holders.
-            let is_full = sieve.len() > SIEVE_MAX || !to.is_public();
+        let mut refiltered = Vec::new();
+        if let Some(prefilter) = &mut self.prefilter {
+            prefilter.push((names.to_vec(), signature.clone()));
+            // A prefilter shows its documents' values to the holders.
+            let is_full = prefilter.len() > PREFILTER_MAX || !to.is_public();
             let is_touched = |name: Option<Name>| is_full || name.is_none_or(|name| names.contains(&name));
             let followed = self.following.keys();
-            resifted
+            refiltered
                 .extend(followed.filter(|topic| matches!(topic, Topic::Profiles(name) if is_touched(*name))));
-            self.sieve.take_if(|_| is_full);
+            self.prefilter.take_if(|_| is_full);
         }
-        for topic in resifted {
-            self.following[&topic].resift(self.sieve_for(topic));
+        for topic in refiltered {
+            self.following[&topic].refilter(self.prefilter_for(topic));
             self.unread.insert(topic);
         }
         self.follow(Topic::ProfileDirectory);
@@ -132,10 +133,13 @@ impl Interests {
             .collect()
     }
 
-    fn sieve_for(&self, topic: Topic) -> Option<Vec<DocumentSignature>> {
+    fn prefilter_for(&self, topic: Topic) -> Option<Vec<DocumentSignature>> {
         let Topic::Profiles(name) = topic else { return None };
-        let using =
-            self.sieve.as_ref()?.iter().filter(|(names, _)| name.is_none_or(|name| names.contains(&name)));
+        let using = self
+            .prefilter
+            .as_ref()?
+            .iter()
+            .filter(|(names, _)| name.is_none_or(|name| names.contains(&name)));
         Some(using.map(|(_, signature)| signature.clone()).collect())
     }
 
@@ -145,7 +149,7 @@ impl Interests {
         }
         let news = self.news.clone();
         let take = move |arrivals| news.add(arrivals);
-        self.following.insert(topic, self.rendezvous.follow(topic, self.sieve_for(topic), take));
+        self.following.insert(topic, self.rendezvous.follow(topic, self.prefilter_for(topic), take));
         self.unread.insert(topic);
     }
 }

@@ -3,20 +3,20 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
-use netx_rendezvous::{Overlay, StoreError, micros};
+use netx_rendezvous::{Keyring, Overlay};
 use netx_schemas::{
-    DocumentId, Signed, Table,
-    delivery::{Load, Publication},
+    DocumentId, NodeId, Signed,
+    delivery::{Payload, Publication},
 };
 use netx_signature::Name;
+use netx_store::{
+    Clock, Store, StoreError, Table,
+    keys::{all_rows, counter, key},
+    micros,
+};
 use netx_xpath::{Document, DocumentError, Limits};
 
-use crate::{
-    Draft, Library, Settings,
-    change::Change,
-    expiry::Expiry,
-    keys::{all_rows, counter, key},
-};
+use crate::{DocumentWriter, Draft, Settings, change::Change, expiry::Expiry};
 
 /// A publication, ready to be matched. A withdrawal has no document.
 pub(super) struct Entry {
@@ -40,8 +40,11 @@ pub(super) enum Logged {
 }
 
 pub(super) struct Log {
-    library: Arc<Library>,
-    overlay: Arc<Overlay>,
+    document_store: Arc<DocumentWriter>,
+    id: NodeId,
+    keys: Arc<Keyring>,
+    clock: Clock,
+    store: Arc<dyn Store>,
     settings: Settings,
     /// The number of the last publication.
     pub(super) last: u64,
@@ -50,22 +53,34 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) fn open(library: &Arc<Library>, settings: Settings) -> Result<Self, StoreError> {
-        let overlay = library.rendezvous.overlay.clone();
+    pub(super) fn open(
+        overlay: &Overlay,
+        document_store: &Arc<DocumentWriter>,
+        settings: Settings,
+    ) -> Result<Self, StoreError> {
         let last = overlay.store.load(Table::Counters, counter::PUBLISHED)?.unwrap_or(0);
         let first_use = all_rows(&*overlay.store, Table::Names).collect::<Result<_, _>>()?;
-        Ok(Self { library: library.clone(), overlay, settings, last, first_use })
+        Ok(Self {
+            document_store: document_store.clone(),
+            id: overlay.id,
+            keys: overlay.keys.clone(),
+            clock: overlay.clock.clone(),
+            store: overlay.store.clone(),
+            settings,
+            last,
+            first_use,
+        })
     }
 
     /// Numbers come from the clock, so that a node restored from a backup repeats none.
     fn next_number(&mut self) -> u64 {
-        self.last = self.overlay.clock.now_us().max(self.last + 1);
+        self.last = self.clock.now_us().max(self.last + 1);
         self.last
     }
 
     /// Stores drafts and logs their publications, all or none.
     pub(super) fn publish(&mut self, drafts: &[Box<Draft>]) -> Result<Vec<Logged>, StoreError> {
-        self.library.clone().change(|change| {
+        self.document_store.clone().change(|change| {
             let mut not_new = Vec::new();
             let mut publications = Vec::new();
             for draft in drafts {
@@ -87,10 +102,14 @@ impl Log {
         draft: &Draft,
         number: u64,
     ) -> Result<Publication, StoreError> {
-        let (own, id, options) = (self.overlay.id, draft.id, draft.options.clone());
+        let own = self.id;
+        let id = draft.id;
+        let options = draft.options.clone();
         let expires_us =
             options.ttl.or(self.settings.default_ttl).map(|ttl| number.saturating_add(micros(ttl)));
-        let (meta, source, replaces) = (options.meta, options.source, options.replaces);
+        let meta = options.meta;
+        let source = options.source;
+        let replaces = options.replaces;
         let publication = Publication {
             number,
             id,
@@ -102,7 +121,7 @@ impl Log {
             tree: options.tree,
             to: options.to,
         };
-        change.add((own, &publication), (&draft.bytes, &draft.listing), expires_us)?;
+        change.add((own, &publication), (&draft.bytes, &draft.index_entry), expires_us)?;
         change.heed(own, &publication)?;
         change.rows.put(Table::Publications, key(id).and(number), &number);
         if let Some(expires_us) = expires_us {
@@ -120,20 +139,19 @@ impl Log {
     /// Removes a document's publications, and logs a notice of that.
     pub(super) fn withdraw(&mut self, id: DocumentId) -> Result<Vec<Entry>, StoreError> {
         let number = self.next_number();
-        let (meta, replaces, to) = Default::default();
         let notice = Publication {
             number,
             id,
             withdraws: true,
-            meta,
+            meta: Default::default(),
             source: None,
             expires_us: None,
-            replaces,
+            replaces: Default::default(),
             tree: None,
-            to,
+            to: Default::default(),
         };
-        let signed = self.library.change(|change| {
-            change.heed(self.overlay.id, &notice)?;
+        let signed = self.document_store.change(|change| {
+            change.heed(self.id, &notice)?;
             change.schedule_after_retention(&Expiry::LogEntry(id, number));
             Ok(self.append(change, vec![notice]))
         })?;
@@ -145,7 +163,7 @@ impl Log {
         change: &mut Change<'_, '_>,
         publications: Vec<Publication>,
     ) -> Vec<Signed<Publication>> {
-        let signed = Signed::batch(&self.overlay.identity, publications);
+        let signed = Signed::batch(&self.keys.identity, publications);
         signed.iter().for_each(|signed| change.rows.put(Table::Log, key(signed.content.number), signed));
         change.rows.put(Table::Counters, counter::PUBLISHED, &self.last);
         signed
@@ -154,14 +172,14 @@ impl Log {
     /// The publications from a number on, passing over those whose documents are gone.
     pub(super) fn read(&self, from: u64) -> impl Iterator<Item = Result<Entry, StoreError>> {
         let entry = move |row: Result<(_, Signed<Publication>), StoreError>| {
-            let Load { publication, body } = complete(&self.library, row?.1, true)?;
+            let Payload { publication, body } = complete(&self.document_store, row?.1, true)?;
             let parsed = |bytes: Bytes| parse_stored(&bytes).map(|document| (bytes, document));
             let document = body.map(parsed).transpose();
             let document =
                 document.map_err(|error| StoreError::Failed(format!("a document is damaged: {error}")))?;
             Ok(publication.map(|publication| Entry { publication, document }))
         };
-        self.overlay.store.rows(Table::Log, &[], &key(from)).map(entry).filter_map(Result::transpose)
+        self.store.rows(Table::Log, &[], &key(from)).map(entry).filter_map(Result::transpose)
     }
 }
 
@@ -174,21 +192,29 @@ pub(super) fn parse_stored(bytes: &[u8]) -> Result<Document, DocumentError> {
 }
 
 /// What is to be delivered for a publication: nothing, if it has expired or been withdrawn.
-pub(super) fn load(library: &Library, number: u64, with_body: bool) -> Result<Load, StoreError> {
-    match library.rendezvous.overlay.store.load(Table::Log, &key(number))? {
-        Some(publication) => complete(library, publication, with_body),
-        None => Ok(Load::default()),
+pub(super) fn load(
+    document_store: &DocumentWriter,
+    number: u64,
+    with_body: bool,
+) -> Result<Payload, StoreError> {
+    match document_store.store.load(Table::Log, &key(number))? {
+        Some(publication) => complete(document_store, publication, with_body),
+        None => Ok(Payload::default()),
     }
 }
 
-fn complete(library: &Library, signed: Signed<Publication>, with_body: bool) -> Result<Load, StoreError> {
-    let (overlay, publication) = (&library.rendezvous.overlay, &signed.content);
-    if publication.expires_us.is_some_and(|end_us| end_us <= overlay.clock.now_us()) {
-        return Ok(Load::default());
+fn complete(
+    document_store: &DocumentWriter,
+    signed: Signed<Publication>,
+    with_body: bool,
+) -> Result<Payload, StoreError> {
+    let publication = &signed.content;
+    if publication.expires_us.is_some_and(|end_us| end_us <= document_store.clock.now_us()) {
+        return Ok(Payload::default());
     }
     let has_body = with_body && !publication.withdraws;
-    let body = if has_body { overlay.store.load(Table::Documents, &publication.id.0)? } else { None };
-    Ok(Load { publication: (body.is_some() || !has_body).then_some(signed), body })
+    let body = if has_body { document_store.store.load(Table::Documents, &publication.id.0)? } else { None };
+    Ok(Payload { publication: (body.is_some() || !has_body).then_some(signed), body })
 }
 
 /// Why a draft is not to be published. If it is, its idempotency key now stands for `number`.

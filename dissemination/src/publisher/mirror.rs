@@ -5,34 +5,36 @@ use std::{
     sync::Arc,
 };
 
-use netx_rendezvous::{Arrival, Batch, Moment, Overlay, StoreError};
+use netx_rendezvous::{Arrival, Keyring, Moment, Overlay, Rpc};
 use netx_schemas::{
-    DecodeError, NodeId, Table, decode,
-    delivery::{SubscriptionId, Terms},
+    DecodeError, NodeId, decode,
+    delivery::{SubscriptionId, WireFilter},
     hints::Hints,
     shard::Profile,
 };
 use netx_signature::{Matcher, Verdict};
+use netx_store::{
+    Batch, Clock, Store, StoreError, Table,
+    keys::{Key, all_rows, key},
+};
 use netx_xpath::{Filter, FilterSource, Limits};
 use serde::{Deserialize, Serialize};
 
-use crate::keys::{Key, all_rows, key};
-
 /// One filter of one subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(super) struct TermId {
+pub(super) struct FilterVersionId {
     pub(super) node: NodeId,
     pub(super) subscription: u64,
-    term: u64,
+    filter_version: u64,
 }
 
-impl TermId {
+impl FilterVersionId {
     pub(super) fn subscriber(self) -> (NodeId, SubscriptionId) {
         (self.node, SubscriptionId(self.subscription))
     }
 
     fn key(self) -> Key {
-        key(self.node).and(self.subscription).and(self.term)
+        key(self.node).and(self.subscription).and(self.filter_version)
     }
 }
 
@@ -57,53 +59,71 @@ struct State {
     is_undecidable: bool,
 }
 
+impl State {
+    /// A holder that made a filter seem younger, or its end older, would hide documents from it.
+    fn is_disputed_by(&self, arrival: &Arrival, now_us: u64) -> bool {
+        let began_earlier = arrival.born.surely_precedes(self.born, now_us);
+        let ended_later = self.stage != Stage::Open && self.born.surely_precedes(arrival.born, now_us);
+        self.version == arrival.record.version
+            && self.stage != Stage::Removed
+            && (began_earlier || ended_later)
+    }
+}
+
 /// A row of [`Table::Mirror`].
 #[derive(Serialize, Deserialize)]
 struct Row {
-    id: TermId,
+    id: FilterVersionId,
     state: State,
-    terms: Option<Terms>,
+    filter_text: Option<WireFilter>,
 }
 
-/// A term that has yet to be matched against the log.
-pub(super) struct Newcomer {
-    pub(super) id: TermId,
+/// A filter version that has yet to be matched against the log.
+pub(super) struct NewFilter {
+    pub(super) id: FilterVersionId,
     pub(super) version: u64,
     pub(super) filter: Filter,
     pub(super) from_us: u64,
 }
 
 pub(super) struct Mirror {
-    overlay: Arc<Overlay>,
+    keys: Arc<Keyring>,
+    clock: Clock,
+    store: Arc<dyn Store>,
+    rpc: Arc<Rpc>,
+    subscriptions_max: u64,
     limits: Limits,
-    states: BTreeMap<TermId, State>,
-    /// The terms that are served. One that has ended stays until the next sweep, since a publication from
+    states: BTreeMap<FilterVersionId, State>,
+    /// The filter versions that are served. One that has ended stays until the next sweep, since a publication from
     /// before its end may be logged and not yet routed.
-    pub(super) live: Matcher<TermId>,
-    pub(super) newcomers: Vec<Newcomer>,
-    /// The nodes with a term here, and what it says of them.
+    pub(super) live: Matcher<FilterVersionId>,
+    pub(super) new_filters: Vec<NewFilter>,
+    /// The nodes with a filter version here, and what it says of them.
     pub(super) hints: BTreeMap<NodeId, Hints>,
     /// Subscriptions that a costly document has put behind the live ones.
     pub(super) lagging: BTreeSet<(NodeId, SubscriptionId)>,
-    /// The holders that have contradicted the age of a term. Each may do so once.
-    disputes: BTreeSet<(TermId, NodeId)>,
-    /// How many open terms each node has here.
+    /// The holders that have contradicted the age of a filter version. Each may do so once.
+    disputes: BTreeSet<(FilterVersionId, NodeId)>,
+    /// How many open filter versions each node has here.
     counts: BTreeMap<NodeId, u64>,
 }
 
 impl Mirror {
-    pub(super) fn open(overlay: &Arc<Overlay>, limits: Limits) -> Result<Self, StoreError> {
-        let (states, live, newcomers, hints, lagging, disputes, counts) = Default::default();
+    pub(super) fn open(overlay: &Overlay, limits: Limits) -> Result<Self, StoreError> {
         let mut mirror = Self {
-            overlay: overlay.clone(),
+            keys: overlay.keys.clone(),
+            clock: overlay.clock.clone(),
+            store: overlay.store.clone(),
+            rpc: overlay.rpc.clone(),
+            subscriptions_max: overlay.settings.quotas.subscriptions_max,
             limits,
-            states,
-            live,
-            newcomers,
-            hints,
-            lagging,
-            disputes,
-            counts,
+            states: Default::default(),
+            live: Default::default(),
+            new_filters: Default::default(),
+            hints: Default::default(),
+            lagging: Default::default(),
+            disputes: Default::default(),
+            counts: Default::default(),
         };
         for row in all_rows(&*overlay.store, Table::Mirror) {
             mirror.admit(&row?);
@@ -111,16 +131,16 @@ impl Mirror {
         Ok(mirror)
     }
 
-    fn admit(&mut self, &Row { id, mut state, ref terms }: &Row) {
-        if let Some(terms) = terms {
-            self.hints.insert(id.node, terms.hints);
-            let compiled = Filter::compile(&terms.filter, &self.limits);
+    fn admit(&mut self, &Row { id, mut state, ref filter_text }: &Row) {
+        if let Some(filter_text) = filter_text {
+            self.hints.insert(id.node, filter_text.hints);
+            let compiled = Filter::compile(&filter_text.filter, &self.limits);
             state.is_undecidable = compiled.is_err();
             let everything = |_| Filter::compile(&FilterSource::from("/*"), &Limits::default());
             match compiled.or_else(everything) {
                 Ok(filter) if state.is_served => self.live.insert(id, filter),
                 Ok(filter) => {
-                    self.newcomers.push(Newcomer {
+                    self.new_filters.push(NewFilter {
                         id,
                         version: state.version,
                         filter,
@@ -138,66 +158,72 @@ impl Mirror {
     /// Takes in records of profiles. Each comes many times, from each holder and under each anchor.
     pub(super) fn learn(&mut self, arrivals: Vec<Arrival>) -> Result<(), StoreError> {
         let mut batch = Batch::default();
-        let (now_us, quota) = (self.overlay.clock.now_us(), self.overlay.settings.quotas.subscriptions_max);
-        for mut arrival in arrivals {
-            let (subscription, term) = arrival.record.slot.pair();
-            let id = TermId { node: arrival.author, subscription, term };
-            let known = match self.states.get_mut(&id) {
-                Some(known) if known.version >= arrival.record.version => {
-                    known.kept_until_us = known.kept_until_us.max(arrival.kept_until_us);
-                    // A holder that made a term seem younger, or its end older, would hide documents from it.
-                    let is_disputed = arrival.born.surely_precedes(known.born, now_us)
-                        || known.stage != Stage::Open && known.born.surely_precedes(arrival.born, now_us);
-                    let is_same = known.version == arrival.record.version && known.stage != Stage::Removed;
-                    if !(is_same && is_disputed && self.disputes.insert((id, arrival.holder))) {
-                        continue;
-                    }
-                    (arrival.born, arrival.kept_until_us) =
-                        (arrival.born.or(known.born), known.kept_until_us);
-                    None
+        for arrival in arrivals {
+            let (subscription, filter_version) = arrival.record.slot.pair();
+            let id = FilterVersionId { node: arrival.author, subscription, filter_version };
+            match self.states.get(&id).copied() {
+                None if self.is_past_quota(id.node) => {}
+                None => self.replace(id, &arrival, None, &mut batch),
+                Some(known) if known.version < arrival.record.version => {
+                    self.replace(id, &arrival, Some(known), &mut batch)
                 }
-                Some(known) => Some(*known),
-                // Holders keep to the quota each by itself, so a member could spread more than that among them.
-                None if self.counts.get(&id.node).is_some_and(|&count| count / 2 >= quota) => continue,
-                None => None,
-            };
-            match describe(&self.overlay, id, &arrival, known) {
-                Ok(row) => {
-                    self.live.remove(&id);
-                    self.admit(&row);
-                    batch.put(Table::Mirror, id.key(), &row);
-                }
-                Err(error) => tracing::warn!(%error, subscriber = ?id.node, "a profile is unreadable"),
+                Some(known) => self.learn_again(id, arrival, known, &mut batch),
             }
         }
-        self.overlay.store.commit(batch)
+        self.store.commit(batch)
     }
 
-    /// Notes that a newcomer has seen the log up to where live matching goes on.
-    pub(super) fn serve(&mut self, newcomer: Newcomer, batch: &mut Batch) -> Result<(), StoreError> {
-        let Newcomer { id, version, filter, .. } = newcomer;
+    /// Holders keep to the quota each by itself, so a member could spread more than that among them.
+    fn is_past_quota(&self, node: NodeId) -> bool {
+        self.counts.get(&node).is_some_and(|&count| count / 2 >= self.subscriptions_max)
+    }
+
+    /// A record that is known only extends its lease, unless this holder gives it another age. The filter is then
+    /// matched against the log anew, over both spans.
+    fn learn_again(&mut self, id: FilterVersionId, arrival: Arrival, known: State, batch: &mut Batch) {
+        let kept_until_us = known.kept_until_us.max(arrival.kept_until_us);
+        self.states.insert(id, State { kept_until_us, ..known });
+        if known.is_disputed_by(&arrival, self.clock.now_us()) && self.disputes.insert((id, arrival.holder)) {
+            let widened = Arrival { born: arrival.born.or(known.born), kept_until_us, ..arrival };
+            self.replace(id, &widened, None, batch);
+        }
+    }
+
+    fn replace(&mut self, id: FilterVersionId, arrival: &Arrival, earlier: Option<State>, batch: &mut Batch) {
+        match describe(&self.keys, id, arrival, earlier) {
+            Ok(row) => {
+                self.live.remove(&id);
+                self.admit(&row);
+                batch.put(Table::Mirror, id.key(), &row);
+            }
+            Err(error) => tracing::warn!(%error, subscriber = ?id.node, "a profile is unreadable"),
+        }
+    }
+
+    /// Notes that a new filter has seen the log up to where live matching goes on.
+    pub(super) fn serve(&mut self, new_filter: NewFilter, batch: &mut Batch) -> Result<(), StoreError> {
+        let NewFilter { id, version, filter, .. } = new_filter;
         self.lagging.remove(&id.subscriber());
-        // A later version is a newcomer of its own.
+        // A later version is a new filter of its own.
         let Some(state) = self.states.get_mut(&id).filter(|state| state.version == version) else {
             return Ok(());
         };
         state.is_served = true;
         self.live.insert(id, filter);
-        if let Some(row) = self.overlay.store.load::<Row>(Table::Mirror, &id.key())? {
+        if let Some(row) = self.store.load::<Row>(Table::Mirror, &id.key())? {
             batch.put(Table::Mirror, id.key(), &Row { state: *state, ..row });
         }
         Ok(())
     }
 
-    /// Takes a live term out, to go on as a newcomer from one publication.
+    /// Takes a live filter version out, to go on as a new filter from one publication.
     pub(super) fn suspend(
         &mut self,
-        id: TermId,
+        id: FilterVersionId,
         number: u64,
         batch: &mut Batch,
-    ) -> Result<Option<Newcomer>, StoreError> {
-        let Some((state, row)) = self.states.get(&id).zip(self.overlay.store.load(Table::Mirror, &id.key())?)
-        else {
+    ) -> Result<Option<NewFilter>, StoreError> {
+        let Some((state, row)) = self.states.get(&id).zip(self.store.load(Table::Mirror, &id.key())?) else {
             return Ok(None);
         };
         let row = Row { state: State { from_us: number, is_served: false, ..*state }, ..row };
@@ -205,11 +231,11 @@ impl Mirror {
         self.live.remove(&id);
         self.lagging.insert(id.subscriber());
         self.admit(&row);
-        Ok(self.newcomers.pop_if(|newcomer| newcomer.id == id))
+        Ok(self.new_filters.pop_if(|new_filter| new_filter.id == id))
     }
 
-    /// What a term's subscriber is owed for a publication that its filter gave this verdict on.
-    pub(super) fn owed(&self, id: TermId, number: u64, verdict: Verdict) -> Option<Verdict> {
+    /// What a filter version's subscriber is owed for a publication that its filter gave this verdict on.
+    pub(super) fn owed(&self, id: FilterVersionId, number: u64, verdict: Verdict) -> Option<Verdict> {
         let state = self.states.get(&id)?;
         let is_in_span = match state.stage {
             Stage::Open => state.is_served || number >= state.from_us,
@@ -221,17 +247,20 @@ impl Mirror {
 
     /// Whether a subscription is known and has not been removed.
     pub(super) fn has(&self, node: NodeId, SubscriptionId(subscription): SubscriptionId) -> bool {
-        let term = |term| TermId { node, subscription, term };
-        self.states.range(term(0)..=term(u64::MAX)).any(|(_, state)| state.stage != Stage::Removed)
+        let filter_version = |filter_version| FilterVersionId { node, subscription, filter_version };
+        self.states
+            .range(filter_version(0)..=filter_version(u64::MAX))
+            .any(|(_, state)| state.stage != Stage::Removed)
     }
 
-    /// Forgets the terms of nodes that are gone for good, and old tombstones. A term forgotten too soon is
-    /// a newcomer again when it is next read. An ended term stays, since corrections depend on it.
+    /// Forgets the filter versions of nodes that are gone for good, and old tombstones. A filter version forgotten too soon is
+    /// a new filter again when it is next read. An ended filter version stays, since corrections depend on it.
     pub(super) fn sweep(&mut self, has_fresh_leases: bool) -> Result<(), StoreError> {
-        let (now_us, mut batch) = (self.overlay.clock.now_us(), Batch::default());
+        let now_us = self.clock.now_us();
+        let mut batch = Batch::default();
         let gone: BTreeSet<_> =
-            self.counts.keys().filter(|&&node| self.overlay.role(node).is_gone()).copied().collect();
-        let has_lapsed = |id: &TermId, state: &mut State| {
+            self.counts.keys().filter(|&&node| self.rpc.role(node).is_gone()).copied().collect();
+        let has_lapsed = |id: &FilterVersionId, state: &mut State| {
             let has_ended = matches!(state.stage, Stage::Ended(_));
             has_fresh_leases && state.kept_until_us < now_us && !has_ended || gone.contains(&id.node)
         };
@@ -245,34 +274,36 @@ impl Mirror {
         }
         self.hints.retain(|node, _| self.counts.get(node) > Some(&0));
         self.disputes.retain(|(id, _)| self.states.contains_key(id));
-        self.overlay.store.commit(batch)
+        self.store.commit(batch)
     }
 }
 
-/// Terms that are sealed to other publishers are as good as removed.
+/// Filter versions that are sealed to other publishers are as good as removed.
 fn describe(
-    overlay: &Overlay,
-    id: TermId,
+    keys: &Keyring,
+    id: FilterVersionId,
     arrival: &Arrival,
     known: Option<State>,
 ) -> Result<Row, DecodeError> {
     let Arrival { record, born, kept_until_us, .. } = arrival;
     let profile: Option<Profile> = record.body.as_deref().map(decode).transpose()?;
-    let terms = profile.and_then(|profile| profile.terms.open(|| overlay.pair_key(id.node)));
-    let terms: Option<Terms> = terms.as_deref().map(decode).transpose()?;
-    let stage = match &terms {
+    let filter_text = profile.and_then(|profile| profile.filter.open(|| keys.pair_key(id.node)));
+    let filter_text: Option<WireFilter> = filter_text.as_deref().map(decode).transpose()?;
+    let stage = match &filter_text {
         None => Stage::Removed,
-        Some(terms) if terms.ended => Stage::Ended(born.latest_us),
+        Some(filter_text) if filter_text.ended => Stage::Ended(born.latest_us),
         Some(_) => Stage::Open,
     };
     let state = State {
         version: record.version,
         stage,
         born: *born,
-        from_us: born.earliest_us.saturating_sub(terms.as_ref().map_or(0, |terms| terms.reach_back_us)),
+        from_us: born
+            .earliest_us
+            .saturating_sub(filter_text.as_ref().map_or(0, |filter_text| filter_text.reach_back_us)),
         kept_until_us: *kept_until_us,
         is_served: known.is_some_and(|known| known.is_served && known.stage == Stage::Open),
         is_undecidable: false,
     };
-    Ok(Row { id, state, terms })
+    Ok(Row { id, state, filter_text })
 }

@@ -1,37 +1,38 @@
 //! From a draft to an acknowledgement by every node that wants it.
 //!
 //! One task, the `router`, writes the `log`, keeps the `mirror` of profiles and decides who is owed what.
-//! That goes in the `outbox`, and once it is on disk, `dispatch` makes `departures` of it, and each `flight`
-//! goes down a tree. Nodes that fall behind together follow in a `convoy`. Each subscribing node also has a
-//! `courier`, which makes up for what the trees miss and falls back on its `mailbox`.
+//! That goes in the `outbox`, and once it is on disk, `dispatch` makes `batcher` of it, and each `in_flight`
+//! goes down a tree. Nodes that fall behind together follow in a `catch_up_batch`. Each subscribing node also has a
+//! `retransmitter`, which makes up for what the trees miss and falls back on its `mailbox`.
 
-mod appeals;
 mod backfill;
-mod convoy;
-mod courier;
-mod departures;
+mod batcher;
+mod catch_up_batch;
 mod dispatch;
-mod flight;
+mod heartbeat;
+mod in_flight;
 mod interests;
-mod link;
 mod log;
 mod mailbox;
 mod mirror;
 mod outbox;
-mod pulse;
+mod retransmitter;
 mod router;
 mod routing;
+mod session;
+mod slow_filters;
 mod trace;
 
 use std::sync::Arc;
 
-use netx_rendezvous::StoreError;
+use netx_rendezvous::{Overlay, Rendezvous};
 use netx_schemas::DocumentId;
+use netx_store::StoreError;
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::trace::{Hop, Outcome, Trace};
 use self::{outbox::Outbox, router::Request};
-use crate::{Draft, Library, PublishError, Receipt, Settings, relay::Relay};
+use crate::{DocumentWriter, Draft, PublishError, Receipt, Settings, relay::Relay};
 
 type Reply = oneshot::Sender<Result<Receipt, PublishError>>;
 
@@ -43,13 +44,15 @@ pub(crate) struct Publisher {
 
 impl Publisher {
     pub(crate) fn start(
-        library: &Arc<Library>,
+        overlay: &Overlay,
+        rendezvous: &Arc<Rendezvous>,
+        document_store: &Arc<DocumentWriter>,
         relay: &Arc<Relay>,
         settings: Settings,
     ) -> Result<Self, StoreError> {
-        let outbox = Outbox::start(library, relay, settings.fanout)?;
+        let outbox = Outbox::start(overlay, rendezvous, document_store, relay, settings.fanout)?;
         let (requests, queue) = mpsc::unbounded_channel();
-        library.rendezvous.overlay.tasks.spawn(router::run(outbox.clone(), settings, queue));
+        overlay.tasks.spawn(router::run(overlay.clone(), outbox.clone(), settings, queue));
         Ok(Self { outbox, requests })
     }
 
@@ -77,6 +80,6 @@ impl Publisher {
 
     pub(crate) async fn hand_over(&self) {
         self.ask(Request::Flush).await;
-        self.outbox.overlay.tasks.until_stopped(self.outbox.hand_over()).await;
+        self.outbox.tasks.until_stopped(self.outbox.hand_over()).await;
     }
 }

@@ -3,8 +3,9 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use netx_rendezvous::{Batch, Overlay, StoreError, Usage};
-use netx_schemas::{DocumentId, Table};
+use netx_rendezvous::{Accounts, Overlay, Random, Rpc, Usage};
+use netx_schemas::{DocumentId, NodeId};
+use netx_store::{Batch, Store, StoreError, Table, keys::counter};
 use tokio::{
     sync::{mpsc, oneshot},
     task::yield_now,
@@ -13,22 +14,22 @@ use tokio::{
 
 use super::{
     Reply,
-    appeals::Appeals,
-    backfill::{Cohort, enrol},
+    backfill::{BackfillGroup, form_groups},
     dispatch::{self, Dispatch, Waiting},
     interests::Interests,
     log::{Entry, Log, Logged},
     mirror::Mirror,
     outbox::Outbox,
     routing::{Routing, audience},
+    slow_filters::SlowFilters,
 };
-use crate::{Draft, PublishError, Settings, dissemination::SWEEP_INTERVAL, keys::counter};
+use crate::{Draft, PublishError, Settings, settings::SWEEP_INTERVAL};
 
 const BATCH_DRAFTS_MAX: usize = 512;
 const BATCH_BYTES_MAX: usize = 1 << 20;
 
 /// More than one document adds to the index.
-const LISTING_BYTES_MAX: u64 = 32 << 10;
+const INDEX_ENTRY_BYTES_MAX: u64 = 32 << 10;
 
 /// How long a document waits for shards that it is the first to need. Profiles that come later still get it.
 const READING_WAIT: Duration = Duration::from_millis(500);
@@ -49,10 +50,11 @@ pub(super) enum Request {
 type Queue = mpsc::UnboundedReceiver<Request>;
 
 /// If the store fails, memory may be ahead of it, so the router is made again from what is stored.
-pub(super) async fn run(outbox: Arc<Outbox>, settings: Settings, mut queue: Queue) {
+pub(super) async fn run(overlay: Overlay, outbox: Arc<Outbox>, settings: Settings, mut queue: Queue) {
     let dispatcher = dispatch::start(&outbox);
     loop {
-        let Err(error) = async { Router::open(&outbox, settings, &dispatcher)?.run(&mut queue).await }.await;
+        let Err(error) =
+            async { Router::open(&overlay, &outbox, settings, &dispatcher)?.run(&mut queue).await }.await;
         tracing::error!(%error, "cannot publish");
         let again = Instant::now() + Duration::from_secs(1);
         while let Ok(Some(request)) = timeout_at(again, queue.recv()).await {
@@ -65,16 +67,20 @@ pub(super) async fn run(outbox: Arc<Outbox>, settings: Settings, mut queue: Queu
 }
 
 struct Router<'a> {
-    overlay: &'a Overlay,
+    id: NodeId,
+    store: Arc<dyn Store>,
+    accounts: Arc<Accounts>,
+    rpc: Arc<Rpc>,
+    random: Random,
     outbox: &'a Arc<Outbox>,
     dispatcher: &'a mpsc::Sender<Dispatch>,
     work_max: u64,
     log: Log,
     mirror: Mirror,
     interests: Interests,
-    cohorts: Vec<Cohort>,
-    appeals: Arc<Appeals>,
-    /// The live terms have seen every publication up to this number.
+    groups: Vec<BackfillGroup>,
+    slow_filters: Arc<SlowFilters>,
+    /// The live filter versions have seen every publication up to this number.
     routed: u64,
     /// Those who wait for the next dispatch.
     waiting: Vec<Waiting>,
@@ -82,20 +88,25 @@ struct Router<'a> {
 
 impl<'a> Router<'a> {
     fn open(
+        overlay: &Overlay,
         outbox: &'a Arc<Outbox>,
         settings: Settings,
         dispatcher: &'a mpsc::Sender<Dispatch>,
     ) -> Result<Self, StoreError> {
-        let (overlay, log) = (&outbox.overlay, Log::open(&outbox.library, settings)?);
+        let log = Log::open(overlay, &outbox.document_store, settings)?;
         Ok(Self {
-            overlay,
+            id: overlay.id,
+            store: overlay.store.clone(),
+            accounts: overlay.accounts.clone(),
+            rpc: overlay.rpc.clone(),
+            random: overlay.random.clone(),
             outbox,
             dispatcher,
             work_max: settings.limits.work_max,
             mirror: Mirror::open(overlay, settings.limits)?,
-            interests: Interests::resume(&outbox.library.rendezvous, &log)?,
-            cohorts: Vec::new(),
-            appeals: Appeals::new(&outbox.library),
+            interests: Interests::resume(&outbox.rendezvous, &log)?,
+            groups: Vec::new(),
+            slow_filters: SlowFilters::new(overlay, &outbox.document_store),
             routed: overlay.store.load(Table::Counters, counter::ROUTED)?.unwrap_or(0),
             waiting: Vec::new(),
             log,
@@ -110,8 +121,10 @@ impl<'a> Router<'a> {
 
     async fn serve(&mut self, queue: &mut Queue) -> Result<Infallible, StoreError> {
         self.finish_interrupted_routing().await?;
-        let (opened, news) = (Instant::now(), self.interests.news.clone());
-        let (mut sweep_due, mut put_back) = (opened, None);
+        let opened = Instant::now();
+        let news = self.interests.news.clone();
+        let mut sweep_due = opened;
+        let mut put_back = None;
         loop {
             self.catch_up().await?;
             if Instant::now() >= sweep_due {
@@ -124,8 +137,8 @@ impl<'a> Router<'a> {
                     biased;
                     Some(request) = queue.recv() => request,
                     () = news.wait() => continue,
-                    () = self.appeals.wait() => continue,
-                    () = yield_now(), if !self.cohorts.is_empty() => continue,
+                    () = self.slow_filters.wait() => continue,
+                    () = yield_now(), if !self.groups.is_empty() => continue,
                     () = sleep_until(sweep_due) => continue,
                 },
             };
@@ -139,7 +152,7 @@ impl<'a> Router<'a> {
                 Request::Flush(reply) => {
                     self.interests.await_all();
                     self.read_new_shards(LAST_READING_WAIT).await?;
-                    while !self.cohorts.is_empty() {
+                    while !self.groups.is_empty() {
                         self.catch_up().await?;
                     }
                     self.waiting.push(Waiting::Flush(reply));
@@ -151,7 +164,7 @@ impl<'a> Router<'a> {
 
     /// Routes what was logged just before a crash.
     async fn finish_interrupted_routing(&mut self) -> Result<(), StoreError> {
-        let mut rest = Cohort::starting_at(self.routed + 1);
+        let mut rest = BackfillGroup::starting_at(self.routed + 1);
         while self.routed < self.log.last {
             let (entries, is_last) = rest.step(&self.log, self.log.last)?;
             let through = entries.last().filter(|_| !is_last).map_or(self.log.last, Entry::number);
@@ -161,12 +174,9 @@ impl<'a> Router<'a> {
     }
 
     fn check_room(&self, drafts: &[Box<Draft>]) -> Result<(), PublishError> {
-        self.overlay.store.check_room(drafts.iter().map(|draft| draft.bytes.len() as u64).sum())?;
+        self.store.check_room(drafts.iter().map(|draft| draft.bytes.len() as u64).sum())?;
         let listed = drafts.iter().filter(|draft| draft.options.to.is_public()).count() as u64;
-        Ok(self
-            .overlay
-            .accounts
-            .check(self.overlay.id, Usage { profiles: 0, bytes: listed * LISTING_BYTES_MAX })?)
+        Ok(self.accounts.check(self.id, Usage { profiles: 0, bytes: listed * INDEX_ENTRY_BYTES_MAX })?)
     }
 
     async fn publish(&mut self, batch: Vec<(Box<Draft>, Reply)>) -> Result<(), StoreError> {
@@ -185,17 +195,18 @@ impl<'a> Router<'a> {
                 return Err(error);
             }
         };
-        let (mut entries, mut waiting) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut waiting = Vec::new();
         for ((draft, logged), reply) in drafts.into_iter().zip(logged).zip(replies) {
-            let Draft { id, bytes, document, listing, names, .. } = *draft;
+            let Draft { id, bytes, document, index_entry, names, .. } = *draft;
             let (number, matched) = match logged {
-                Logged::Repeat(number) => (number, audience(self.overlay, id, number)?.values().sum()),
+                Logged::Repeat(number) => (number, audience(&*self.store, id, number)?.values().sum()),
                 Logged::Refused(original) => {
                     drop(reply.send(Err(PublishError::NotCorrectable(original))));
                     continue;
                 }
                 Logged::New(publication) => {
-                    self.interests.widen(&names, &listing.signature, &publication.content.to);
+                    self.interests.widen(&names, &index_entry.signature, &publication.content.to);
                     let number = publication.content.number;
                     entries.push(Entry { publication: *publication, document: Some((bytes, document)) });
                     (number, 0)
@@ -210,7 +221,7 @@ impl<'a> Router<'a> {
     }
 
     async fn withdraw(&mut self, id: DocumentId, reply: Reply) -> Result<(), StoreError> {
-        if !self.outbox.library.is_own(id)? {
+        if !self.outbox.document_store.is_own(id)? {
             drop(reply.send(Err(PublishError::NotPublisher(id))));
             return Ok(());
         }
@@ -235,23 +246,24 @@ impl<'a> Router<'a> {
         self.mirror.learn(self.interests.take_news(&self.log))
     }
 
-    /// Takes in new profiles, and moves each cohort one step through the log.
+    /// Takes in new profiles, and moves each group one step through the log.
     async fn catch_up(&mut self) -> Result<(), StoreError> {
         self.take_news()?;
-        let (current, cohorts) = enrol(std::mem::take(&mut self.mirror.newcomers), &self.log, self.routed);
+        let (current, groups) =
+            form_groups(std::mem::take(&mut self.mirror.new_filters), &self.log, self.routed);
         let mut batch = Batch::default();
-        current.into_iter().try_for_each(|newcomer| self.mirror.serve(newcomer, &mut batch))?;
-        self.overlay.store.commit(batch)?;
+        current.into_iter().try_for_each(|new_filter| self.mirror.serve(new_filter, &mut batch))?;
+        self.store.commit(batch)?;
 
-        let cohorts = cohorts.into_iter().chain(self.appeals.take_decided());
-        for mut cohort in std::mem::take(&mut self.cohorts).into_iter().chain(cohorts) {
-            let (entries, is_last) = cohort.step(&self.log, self.routed)?;
+        let groups = groups.into_iter().chain(self.slow_filters.take_decided());
+        for mut group in std::mem::take(&mut self.groups).into_iter().chain(groups) {
+            let (entries, is_last) = group.step(&self.log, self.routed)?;
             let mut batch = Batch::default();
-            let routed = self.routing(Some(&mut cohort)).route(entries, &mut batch)?;
-            if is_last || cohort.members.is_empty() {
-                cohort.members.into_iter().try_for_each(|member| self.mirror.serve(member, &mut batch))?;
+            let routed = self.routing(Some(&mut group)).route(entries, &mut batch)?;
+            if is_last || group.members.is_empty() {
+                group.members.into_iter().try_for_each(|member| self.mirror.serve(member, &mut batch))?;
             } else {
-                self.cohorts.push(cohort);
+                self.groups.push(group);
             }
             let owed = self.outbox.enqueue(routed, &self.mirror.hints, batch)?;
             self.dispatch(Dispatch { owed, waiting: Vec::new() }).await;
@@ -259,12 +271,12 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    fn routing<'b>(&'b mut self, cohort: Option<&'b mut Cohort>) -> Routing<'b> {
-        let Self { overlay, mirror, appeals, work_max, .. } = self;
-        Routing { overlay, mirror, cohort, appeals, work_max: *work_max }
+    fn routing<'b>(&'b mut self, group: Option<&'b mut BackfillGroup>) -> Routing<'b> {
+        let Self { id, store, rpc, random, mirror, slow_filters, work_max, .. } = self;
+        Routing { id: *id, store, rpc, random, mirror, group, slow_filters, work_max: *work_max }
     }
 
-    /// Routes the entries that follow `routed`, up to `through`, to the live terms.
+    /// Routes the entries that follow `routed`, up to `through`, to the live filter versions.
     async fn route(&mut self, entries: Vec<Entry>, through: u64) -> Result<(), StoreError> {
         let mut batch = Batch::default();
         let routed = self.routing(None).route(entries, &mut batch)?;
@@ -284,7 +296,7 @@ impl<'a> Router<'a> {
     }
 
     async fn sweep(&mut self, mirror_is_fresh: bool) -> Result<(), StoreError> {
-        self.mirror.sweep(mirror_is_fresh && !self.overlay.is_cut_off())?;
+        self.mirror.sweep(mirror_is_fresh && !self.rpc.is_cut_off())?;
         self.outbox.keep_in_touch_with(&self.mirror.hints);
         while !self.outbox.prune(|node, subscription| self.mirror.has(node, subscription))? {
             yield_now().await;

@@ -2,30 +2,34 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use netx_rendezvous::{Batch, Overlay, StoreError};
+use netx_rendezvous::{Random, Rpc};
 use netx_schemas::{
-    DocumentId, NodeId, Table,
-    delivery::{Addressees, Load, SubscriptionId},
+    DocumentId, NodeId,
+    delivery::{Addressees, Payload, SubscriptionId},
 };
 use netx_signature::Verdict;
+use netx_store::{Batch, Store, StoreError, Table, keys::key, references::Audience};
 use netx_xpath::Context;
 
-use super::{appeals::Appeals, backfill::Cohort, log::Entry, mirror::Mirror};
-use crate::{holdings::Audience, keys::key, quick_look};
+use super::{backfill::BackfillGroup, log::Entry, mirror::Mirror, slow_filters::SlowFilters};
+use crate::inline_budget;
 
 /// A publication and the nodes that are owed it.
 pub(super) struct Routed {
     pub(super) number: u64,
-    pub(super) load: Load,
+    pub(super) payload: Payload,
     pub(super) to: BTreeMap<NodeId, Addressees>,
 }
 
-/// One pass over some entries of the log, for the live terms or for a cohort.
+/// One pass over some entries of the log, for the live filter versions or for a group.
 pub(super) struct Routing<'a> {
-    pub(super) overlay: &'a Overlay,
+    pub(super) id: NodeId,
+    pub(super) store: &'a Arc<dyn Store>,
+    pub(super) rpc: &'a Rpc,
+    pub(super) random: &'a Random,
     pub(super) mirror: &'a mut Mirror,
-    pub(super) cohort: Option<&'a mut Cohort>,
-    pub(super) appeals: &'a Arc<Appeals>,
+    pub(super) group: Option<&'a mut BackfillGroup>,
+    pub(super) slow_filters: &'a Arc<SlowFilters>,
     pub(super) work_max: u64,
 }
 
@@ -36,16 +40,17 @@ impl Routing<'_> {
         entries: Vec<Entry>,
         batch: &mut Batch,
     ) -> Result<Vec<Routed>, StoreError> {
-        let pass = u64::from_le_bytes(self.overlay.random());
+        let pass = self.random.number();
         let mut unwritten: BTreeMap<DocumentId, Audience> = BTreeMap::new();
         let mut routed = Vec::with_capacity(entries.len());
         for entry in entries {
-            let (publication, mut to) = (&entry.publication.content, self.matching(&entry, batch)?);
+            let publication = &entry.publication.content;
+            let mut to = self.matching(&entry, batch)?;
             for corrected in
                 publication.replaces.iter().chain(publication.withdraws.then_some(&publication.id))
             {
-                for row in self.overlay.store.rows::<Audience>(Table::Audiences, &corrected.0, &[]) {
-                    // A cohort comes by a correction when the same bytes may have been published again.
+                for row in self.store.rows::<Audience>(Table::Audiences, &corrected.0, &[]) {
+                    // A group comes by a correction when the same bytes may have been published again.
                     let (row, audience) = row?;
                     if *row < *key(*corrected).and(publication.number) {
                         self.add_audience(&audience, &mut to);
@@ -64,16 +69,17 @@ impl Routing<'_> {
                 unwritten.entry(publication.id).or_default().extend(audience);
             }
             let number = entry.number();
-            let load =
-                Load { publication: Some(entry.publication), body: entry.document.map(|(bytes, _)| bytes) };
-            routed.push(Routed { number, load, to });
+            let payload = Payload {
+                publication: Some(entry.publication),
+                body: entry.document.map(|(bytes, _)| bytes),
+            };
+            routed.push(Routed { number, payload, to });
         }
         Ok(routed)
     }
 
     fn may_read(&self, node: NodeId, entry: &Entry) -> bool {
-        node == self.overlay.id
-            || entry.publication.content.to.admits(node) && !self.overlay.role(node).is_gone()
+        node == self.id || entry.publication.content.to.admits(node) && !self.rpc.role(node).is_gone()
     }
 
     fn matching(
@@ -81,34 +87,36 @@ impl Routing<'_> {
         entry: &Entry,
         batch: &mut Batch,
     ) -> Result<BTreeMap<NodeId, Addressees>, StoreError> {
-        let (mut to, mut costly) = (BTreeMap::<NodeId, Addressees>::new(), Vec::new());
+        let mut to = BTreeMap::<NodeId, Addressees>::new();
+        let mut costly = Vec::new();
         let (Some((bytes, document)), number) = (&entry.document, entry.number()) else { return Ok(to) };
         let full = Context { published_ms: (number / 1000).cast_signed(), work_max: self.work_max };
-        let mut context = quick_look(full, bytes);
-        let verdicts = match self.cohort.as_deref() {
-            Some(Cohort { ruling: Some((ruled, verdict)), members, .. }) if *ruled == number => {
+        let mut context = inline_budget(full, bytes);
+        let verdicts = match self.group.as_deref() {
+            Some(BackfillGroup { verdict: Some((decided, verdict)), members, .. }) if *decided == number => {
                 context = full;
                 members.iter().filter_map(|member| Some((member.id, (*verdict)?))).collect()
             }
-            Some(cohort) => cohort.matcher.matches(document, &context),
+            Some(group) => group.matcher.matches(document, &context),
             None => self.mirror.live.matches(document, &context),
         };
-        for (term, verdict) in verdicts {
-            let Some(owed) = self.mirror.owed(term, number, verdict) else { continue };
+        for (filter_version, verdict) in verdicts {
+            let Some(owed) = self.mirror.owed(filter_version, number, verdict) else { continue };
             if verdict == Verdict::Overrun && context != full {
-                costly.extend(self.may_read(term.node, entry).then_some(term));
+                costly.extend(self.may_read(filter_version.node, entry).then_some(filter_version));
                 continue;
             }
-            let Addressees { matched, overrun } = to.entry(term.node).or_default();
-            (if owed == Verdict::Match { matched } else { overrun }).push(SubscriptionId(term.subscription));
+            let Addressees { matched, overrun } = to.entry(filter_version.node).or_default();
+            (if owed == Verdict::Match { matched } else { overrun })
+                .push(SubscriptionId(filter_version.subscription));
         }
         if !costly.is_empty() {
-            let suspend = |&term| self.mirror.suspend(term, number, batch).transpose();
-            let terms = match &mut self.cohort {
-                Some(cohort) => cohort.remove(&costly),
+            let suspend = |&filter_version| self.mirror.suspend(filter_version, number, batch).transpose();
+            let filter_versions = match &mut self.group {
+                Some(group) => group.remove(&costly),
                 None => costly.iter().filter_map(suspend).collect::<Result<_, _>>()?,
             };
-            self.appeals.lodge(number, full, terms);
+            self.slow_filters.enqueue(number, full, filter_versions);
         }
         Ok(to)
     }
@@ -120,8 +128,8 @@ impl Routing<'_> {
         to: &mut BTreeMap<NodeId, Addressees>,
     ) {
         for &(node, ref subscriptions) in audience {
-            let concerns = |id: &&_| match &self.cohort {
-                Some(cohort) => cohort.subscriptions.contains(&(node, **id)),
+            let concerns = |id: &&_| match &self.group {
+                Some(group) => group.subscriptions.contains(&(node, **id)),
                 None => !self.mirror.lagging.contains(&(node, **id)),
             };
             for &subscription in subscriptions.iter().filter(concerns) {
@@ -141,12 +149,12 @@ fn tidy(Addressees { matched, overrun }: &mut Addressees) {
 
 /// The nodes that a publication has been routed to so far, each with how many of its subscriptions.
 pub(super) fn audience(
-    overlay: &Overlay,
+    store: &(dyn Store + 'static),
     id: DocumentId,
     number: u64,
 ) -> Result<BTreeMap<NodeId, usize>, StoreError> {
     let mut counts = BTreeMap::new();
-    for row in overlay.store.rows::<Audience>(Table::Audiences, &key(id).and(number), &[]) {
+    for row in store.rows::<Audience>(Table::Audiences, &key(id).and(number), &[]) {
         row?.1
             .into_iter()
             .for_each(|(node, subscriptions)| *counts.entry(node).or_default() += subscriptions.len());

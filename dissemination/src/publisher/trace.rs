@@ -4,14 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use netx_rendezvous::{Batch, StoreError};
-use netx_schemas::{DocumentId, NodeId, Table};
+use netx_schemas::{DocumentId, NodeId};
+use netx_store::{
+    Batch, StoreError, Table,
+    keys::{Key, key},
+};
 
 use super::{outbox::Outbox, routing::audience};
-use crate::{
-    keys::{Key, key},
-    tree::Consignment,
-};
+use crate::tree::Subtree;
 
 /// A row of [`Table::Trees`]: nodes, each after its parent.
 type Edges = Vec<(NodeId, NodeId)>;
@@ -55,12 +55,12 @@ impl Outbox {
     /// Writes trees down as they are planned, and returns the row of each, if it has one.
     pub(super) fn begin_traces<'c>(
         &self,
-        trees: impl Iterator<Item = &'c Consignment> + Clone,
+        trees: impl Iterator<Item = &'c Subtree> + Clone,
     ) -> Vec<Option<Key>> {
-        let row = |Consignment { freight, stops }: &Consignment| {
-            let publication = &freight.load.publication.as_ref()?.content;
-            let is_document = freight.load.body.is_some() || freight.outline.is_some();
-            let forwarder = stops.iter().find(|stop| is_document && stop.descendants > 0)?;
+        let row = |Subtree { wire_payload, tree_nodes }: &Subtree| {
+            let publication = &wire_payload.payload.publication.as_ref()?.content;
+            let is_document = wire_payload.payload.body.is_some() || wire_payload.outline.is_some();
+            let forwarder = tree_nodes.iter().find(|tree_node| is_document && tree_node.descendants > 0)?;
             Some(key(publication.id).and(publication.number).and(forwarder.node))
         };
         let rows: Vec<_> = trees.clone().map(row).collect();
@@ -71,25 +71,26 @@ impl Outbox {
     pub(super) fn amend_traces<'c>(
         &self,
         rows: &[Option<Key>],
-        trees: impl Iterator<Item = &'c Consignment>,
+        trees: impl Iterator<Item = &'c Subtree>,
         adopters: &BTreeMap<NodeId, NodeId>,
     ) {
         let mut batch = Batch::default();
         for (row, tree) in rows.iter().zip(trees).filter_map(|(row, tree)| Some((row.clone()?, tree))) {
             let served = |(parent, node)| (adopters.get(&node).copied().unwrap_or(parent), node);
-            batch.put(Table::Trees, row, &tree.edges(self.overlay.id).map(served).collect::<Edges>());
+            batch.put(Table::Trees, row, &tree.edges(self.id).map(served).collect::<Edges>());
         }
-        if let Err(error) = self.overlay.store.commit(batch) {
+        if let Err(error) = self.store.commit(batch) {
             tracing::warn!(%error, "cannot note a tree");
         }
     }
 
     /// The trace of this node's latest publication of a document.
     pub(crate) fn trace(&self, id: DocumentId) -> Result<Option<Trace>, StoreError> {
-        let (store, own) = (&self.overlay.store, self.overlay.id);
+        let store = &self.store;
+        let own = self.id;
         let latest = store.rows::<u64>(Table::Publications, &id.0, &[]).last().transpose()?;
         let Some((_, number)) = latest else { return Ok(None) };
-        let mut unplaced = audience(&self.overlay, id, number)?;
+        let mut unplaced = audience(&*self.store, id, number)?;
         let mut children: BTreeMap<NodeId, BTreeSet<NodeId>> = BTreeMap::new();
         let mut forwarded_to = BTreeSet::new();
         for row in store.rows::<Edges>(Table::Trees, &key(id).and(number), &[]) {
@@ -112,20 +113,19 @@ impl Outbox {
     }
 
     fn outcome(&self, node: NodeId, number: u64) -> Result<Outcome, StoreError> {
-        let Some(link) = self.link(node) else { return Ok(Outcome::Pending) };
-        let (settled, handed_over) = link.update(|state| (state.settled(), state.handed_over));
-        for place in self.places(node, settled, u64::MAX) {
-            let place = place?;
-            if place.number == number {
-                return Ok(if place.slip.position.count <= handed_over {
+        let Some(session) = self.session(node) else { return Ok(Outcome::Pending) };
+        let (settled, handed_over) = session.update(|state| (state.settled(), state.handed_over));
+        for entry in self.entries(node, settled, u64::MAX) {
+            let entry = entry?;
+            if entry.number == number {
+                return Ok(if entry.header.position.count <= handed_over {
                     Outcome::InMailbox
                 } else {
                     Outcome::Pending
                 });
             }
         }
-        let is_old =
-            self.overlay.clock.now_us().saturating_sub(number) > self.overlay.settings.retention_us();
+        let is_old = self.clock.now_us().saturating_sub(number) > self.settings.retention_us();
         Ok(if is_old { Outcome::Forgotten } else { Outcome::Acknowledged })
     }
 }

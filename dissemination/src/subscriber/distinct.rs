@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use netx_rendezvous::{StoreError, Transaction};
-use netx_schemas::{DocumentId, NodeId, Table, delivery::SubscriptionId};
+use netx_schemas::{DocumentId, NodeId, delivery::SubscriptionId};
+use netx_store::{
+    StoreError, Table,
+    keys::{Key, key},
+};
 use serde::{Deserialize, Serialize};
-
-use crate::keys::{Key, key};
 
 /// The kinds of row in [`Table::Seen`] that say a document was delivered, and that it was then retracted.
 pub(super) const SEEN_DOCUMENT: &[u8] = b"d";
@@ -24,12 +25,12 @@ struct Retraction {
 }
 
 /// What one subscription has been told of documents, within the retention period.
-pub(super) struct Delivered<'r, 'a> {
-    pub(super) rows: &'r mut Transaction<'a>,
+pub(super) struct Deduplicator<'r, 'a> {
+    pub(super) rows: &'r mut netx_store::Transaction<'a>,
     pub(super) subscription: SubscriptionId,
 }
 
-impl Delivered<'_, '_> {
+impl Deduplicator<'_, '_> {
     fn key(&self, kind: &[u8], id: DocumentId) -> Key {
         key(self.subscription).and(kind).and(id)
     }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use netx_rendezvous::StoreError;
-use netx_schemas::{DocumentId, NodeId, Table, delivery::GapReason};
+use netx_schemas::{DocumentId, NodeId, delivery::GapReason};
+use netx_store::{StoreError, Table, keys::key};
 
 use super::{
     Inbox, SubscriptionError,
-    journal::{About, Happening, Received, StoredEvent},
+    writer::{EventBody, PublicationRef, Received, StoredEvent},
 };
-use crate::{Dissemination, keys::key};
+use crate::Dissemination;
 
 /// One read takes no more events once it has this many bytes of documents.
 const READ_BYTES: usize = 1 << 20;
@@ -81,11 +81,15 @@ impl Inbox {
         if after == 0 { self.seq_before_first(name) } else { Ok(after) }
     }
 
-    fn expand(&self, StoredEvent { seq, happening, .. }: StoredEvent) -> Result<Event, StoreError> {
-        let kind = match happening {
-            Happening::Document { about: About { id, publisher, number }, received, late } => {
+    fn expand(&self, StoredEvent { seq, event_body, .. }: StoredEvent) -> Result<Event, StoreError> {
+        let kind = match event_body {
+            EventBody::Document {
+                publication_ref: PublicationRef { id, publisher, number },
+                received,
+                late,
+            } => {
                 let Some(Received { publication, body }) =
-                    self.overlay.store.load(Table::Received, &key(received))?
+                    self.store.load(Table::Received, &key(received))?
                 else {
                     return Ok(pruned(seq));
                 };
@@ -101,9 +105,11 @@ impl Inbox {
                     bytes: body,
                 }
             }
-            Happening::Withdrawn(About { id, publisher, .. }) => EventKind::Withdrawn { id, publisher },
-            Happening::Overrun(About { id, publisher, .. }) => EventKind::Overrun { id, publisher },
-            Happening::Gap(publisher, reason) => EventKind::Gap { publisher, reason },
+            EventBody::Withdrawn(PublicationRef { id, publisher, .. }) => {
+                EventKind::Withdrawn { id, publisher }
+            }
+            EventBody::Overrun(PublicationRef { id, publisher, .. }) => EventKind::Overrun { id, publisher },
+            EventBody::Gap(publisher, reason) => EventKind::Gap { publisher, reason },
         };
         Ok(Event { seq, kind })
     }
@@ -115,9 +121,10 @@ impl Dissemination {
     pub fn events(&self, name: &str, after: u64, limit: usize) -> Result<Vec<Event>, SubscriptionError> {
         let (id, readable) = self.inbox.registry.lock().find(name).map(|(id, it)| (id, it.readable))?;
         let after = self.inbox.reading_position(name, after)?;
-        let mut stored =
-            self.inbox.overlay.store.rows(Table::Events, &key(id), &key(after.saturating_add(1)));
-        let (mut events, mut last, mut read_bytes) = (Vec::new(), after, 0);
+        let mut stored = self.inbox.store.rows(Table::Events, &key(id), &key(after.saturating_add(1)));
+        let mut events = Vec::new();
+        let mut last = after;
+        let mut read_bytes = 0;
         while last < readable && events.len() < limit && read_bytes < READ_BYTES {
             let next: Option<StoredEvent> = stored.next().transpose()?.map(|(_, event)| event);
             let next = next.filter(|event| event.seq <= readable);
@@ -143,7 +150,7 @@ impl Dissemination {
         let after = self.inbox.reading_position(name, after)?;
         let readable = || registry.lock().subscriptions.get(&id).map(|subscription| subscription.readable);
         let waiting = changed.until(|| readable().is_none_or(|seq| seq > after));
-        self.inbox.overlay.tasks.until_stopped(waiting).await.ok_or(SubscriptionError::Stopped)?;
+        self.inbox.tasks.until_stopped(waiting).await.ok_or(SubscriptionError::Stopped)?;
         readable().map(drop).ok_or_else(|| SubscriptionError::Unknown(name.into()))
     }
 
@@ -153,8 +160,8 @@ impl Dissemination {
         if seq > last {
             return Err(SubscriptionError::NoSuchEvent { seq, last });
         }
-        self.inbox.write(|journal| {
-            if let Some(progress) = journal.progress(id) {
+        self.inbox.write(|writer| {
+            if let Some(progress) = writer.progress(id) {
                 progress.acknowledged = progress.acknowledged.max(seq);
             }
             Ok(())

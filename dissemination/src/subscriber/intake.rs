@@ -2,19 +2,19 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use netx_rendezvous::StoreError;
 use netx_schemas::{
-    NodeId, Table,
-    delivery::{GapReason, Load, Position, Publication, Reset, Slip, SubscriptionId},
+    DocumentId, NodeId, Verifier,
+    delivery::{DeliveryHeader, GapReason, Payload, Position, Publication, Reset, SubscriptionId},
 };
+use netx_store::{StoreError, Table, keys::key};
 use netx_xpath::{Context, Document, Filter};
 use tokio::time::timeout;
 
 use super::{
     Inbox,
-    journal::{About, Happening, Journal, Received},
+    writer::{EventBody, EventWriter, PublicationRef, Received},
 };
-use crate::{keys::key, library::Listing, quick_look};
+use crate::{document_store::IndexEntry, inline_budget};
 
 /// A delivery that has overtaken another on a different tree waits this long. After that it is sent again.
 const OVERTAKING_WAIT: Duration = Duration::from_secs(2);
@@ -22,10 +22,10 @@ const OVERTAKING_WAIT: Duration = Duration::from_secs(2);
 /// A heartbeat alone is written down only if the last note of its publisher is this old.
 const HEARD_PRECISION_US: u64 = 600_000_000;
 
-/// A slip and a load that are known to come from their publisher.
+/// A header and a payload that are known to come from their publisher.
 pub(crate) struct Delivery {
-    pub(crate) slip: Slip,
-    pub(crate) load: Load,
+    pub(crate) header: DeliveryHeader,
+    pub(crate) payload: Payload,
 }
 
 /// A publisher, and a time that its clock has reached.
@@ -35,20 +35,20 @@ pub(super) struct Sender {
     pub(super) clock_us: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Turn {
-    /// Only what follows the present position is taken, and moves it.
-    Kept,
-    /// All is taken and the position stays, so the publisher still sends what is missing.
-    Ignored,
-}
-
 /// A delivery whose document this node has checked against its own filters.
-struct Vetted<'d> {
+struct Verified<'d> {
     delivery: &'d Delivery,
     matched: Vec<SubscriptionId>,
     /// If any of them keeps its documents.
-    listing: Option<Listing>,
+    index_entry: Option<IndexEntry>,
+}
+
+/// Whether the publisher signed a payload's publication, and the body is the document that it names.
+pub(crate) fn is_genuine(verifier: &Verifier, publisher: NodeId, payload: &Payload) -> bool {
+    let Some(signed) = &payload.publication else { return payload.body.is_none() };
+    signed.author == publisher
+        && verifier.verify(signed)
+        && payload.body.as_ref().is_none_or(|body| DocumentId::of(body) == signed.content.id)
 }
 
 impl Inbox {
@@ -67,12 +67,12 @@ impl Inbox {
         self.hear(publisher, reset)?;
         let sender = Sender { node: publisher, clock_us: sent_us };
         let mut outcome = Ok(());
-        for run in deliveries.chunk_by(|earlier, later| later.slip.previous() == earlier.slip.position) {
-            let is_due = || self.position(publisher).count >= run[0].slip.previous().count;
+        for run in deliveries.chunk_by(|earlier, later| later.header.previous() == earlier.header.position) {
+            let is_due = || self.position(publisher).count >= run[0].header.previous().count;
             if outcome.is_err() || timeout(OVERTAKING_WAIT, self.advanced.until(is_due)).await.is_err() {
                 break;
             }
-            outcome = self.take_in(sender, run, Turn::Kept);
+            outcome = self.take_in(sender, run);
         }
         let position = self.position(publisher);
         self.flush().await?;
@@ -80,7 +80,7 @@ impl Inbox {
     }
 
     fn hear(&self, publisher: NodeId, reset: Option<Reset>) -> Result<(), StoreError> {
-        let now_us = self.overlay.clock.now_us();
+        let now_us = self.clock.now_us();
         let earlier_us = std::mem::replace(
             &mut self.registry.lock().sources.entry(publisher).or_default().heard_us,
             now_us,
@@ -88,45 +88,66 @@ impl Inbox {
         if reset.is_none() && earlier_us / HEARD_PRECISION_US == now_us / HEARD_PRECISION_US {
             return Ok(());
         }
-        self.write(|journal| {
-            let source = journal.source(publisher);
+        self.write(|writer| {
+            let source = writer.source(publisher);
             let Some(Reset { to, lapsed, .. }) = reset.filter(|reset| reset.from == source.position) else {
                 return Ok(());
             };
-            (source.position, source.gap_reported) = (to, 0);
-            journal.report_gap(Some(&lapsed), Some(publisher), GapReason::Retention)
+            source.position = to;
+            source.gap_reported = 0;
+            writer.report_gap(Some(&lapsed), Some(publisher), GapReason::Retention)
         })
     }
 
-    pub(super) fn take_in(
+    /// Takes in the deliveries that follow the present position, and moves that.
+    pub(super) fn take_in(&self, sender: Sender, deliveries: &[Delivery]) -> Result<(), StoreError> {
+        let position = self.position(sender.node);
+        let new = deliveries.iter().skip_while(|it| it.header.previous() != position);
+        self.record_all(sender, new, |position, header| {
+            let follows = header.previous() == *position;
+            if follows {
+                *position = header.position;
+            }
+            follows
+        })
+    }
+
+    /// Takes in deliveries that follow no known position. That stays, so the publisher still sends what is missing,
+    /// and repeats are dropped by their numbers.
+    pub(super) fn take_in_out_of_order(
         &self,
         sender: Sender,
         deliveries: &[Delivery],
-        turn: Turn,
     ) -> Result<(), StoreError> {
-        let position = self.position(sender.node);
-        let new = deliveries.iter().skip_while(|it| turn == Turn::Kept && it.slip.previous() != position);
-        let vetted: Vec<_> = new.map(|delivery| self.vet(sender.node, delivery)).collect();
-        if vetted.is_empty() {
+        self.record_all(sender, deliveries.iter(), |_, _| true)
+    }
+
+    fn record_all<'d>(
+        &self,
+        sender: Sender,
+        deliveries: impl Iterator<Item = &'d Delivery>,
+        admit: impl Fn(&mut Position, &DeliveryHeader) -> bool,
+    ) -> Result<(), StoreError> {
+        let verified: Vec<_> = deliveries.map(|delivery| self.verify(sender.node, delivery)).collect();
+        if verified.is_empty() {
             return Ok(());
         }
-        self.overlay.store.check_room(vetted.iter().map(|it| it.delivery.load.bytes() as u64).sum())?;
-        let unwanted = self.write(|journal| {
+        self.store.check_room(verified.iter().map(|it| it.delivery.payload.bytes() as u64).sum())?;
+        let unwanted = self.write(|writer| {
             let mut unwanted = 0;
-            for vetted in &vetted {
-                let (slip, source) = (&vetted.delivery.slip, journal.source(sender.node));
-                match turn {
-                    Turn::Kept if slip.previous() == source.position => source.position = slip.position,
-                    Turn::Kept => continue,
-                    Turn::Ignored => {}
+            for verified in &verified {
+                let header = &verified.delivery.header;
+                let source = writer.source(sender.node);
+                if !admit(&mut source.position, header) {
+                    continue;
                 }
-                if self.is_unwanted(vetted)? {
+                if self.is_unwanted(verified)? {
                     source.unwanted += 1;
                     // A blocked publisher may be keeping to the protocol, and is not told.
                     unwanted += u32::from(!source.is_blocked);
                 }
-                if let Some(signed) = &vetted.delivery.load.publication {
-                    self.record(journal, sender, &signed.content, vetted)?;
+                if let Some(signed) = &verified.delivery.payload.publication {
+                    self.record(writer, sender, &signed.content, verified)?;
                 }
             }
             Ok(unwanted)
@@ -138,12 +159,12 @@ impl Inbox {
     }
 
     /// What was meant for a subscription that has since been removed is not held against its publisher.
-    fn is_unwanted(&self, Vetted { delivery, matched, .. }: &Vetted<'_>) -> Result<bool, StoreError> {
-        if delivery.load.body.is_none() || !matched.is_empty() {
+    fn is_unwanted(&self, Verified { delivery, matched, .. }: &Verified<'_>) -> Result<bool, StoreError> {
+        if delivery.payload.body.is_none() || !matched.is_empty() {
             return Ok(false);
         }
-        for &id in &delivery.slip.addressees.matched {
-            if self.overlay.store.get(Table::Former, &key(id))?.is_some() {
+        for &id in &delivery.header.addressees.matched {
+            if self.store.get(Table::Former, &key(id))?.is_some() {
                 return Ok(false);
             }
         }
@@ -152,35 +173,37 @@ impl Inbox {
 
     /// Leaves out the subscriptions that a document plainly does not match. In doubt, the publisher's word
     /// stands: it has spent more work, and whom a correction is for, only it knows.
-    fn vet<'d>(&self, publisher: NodeId, delivery: &'d Delivery) -> Vetted<'d> {
-        let mut vetted =
-            Vetted { delivery, matched: delivery.slip.addressees.matched.clone(), listing: None };
-        let Load { publication: Some(signed), body: Some(body) } = &delivery.load else { return vetted };
-        if publisher == self.overlay.id {
-            return vetted;
+    fn verify<'d>(&self, publisher: NodeId, delivery: &'d Delivery) -> Verified<'d> {
+        let mut verified =
+            Verified { delivery, matched: delivery.header.addressees.matched.clone(), index_entry: None };
+        let Payload { publication: Some(signed), body: Some(body) } = &delivery.payload else {
+            return verified;
+        };
+        if publisher == self.id {
+            return verified;
         }
         let mut addressed: Vec<_> = {
             let registry = self.registry.lock();
-            let named = BTreeSet::from_iter(&vetted.matched).into_iter();
+            let named = BTreeSet::from_iter(&verified.matched).into_iter();
             let known = named.filter_map(|id| registry.subscriptions.get_key_value(id));
             let willing = known.filter(|(_, subscription)| registry.accepts(subscription, publisher));
             willing.map(|(&id, subscription)| (id, subscription.filters.clone(), subscription.keep)).collect()
         };
         if addressed.is_empty() {
-            return Vetted { matched: Vec::new(), ..vetted };
+            return Verified { matched: Vec::new(), ..verified };
         }
-        match Document::parse(body, &self.settings.limits) {
+        match Document::parse(body, &self.limits) {
             Ok(document) => {
                 let published_ms = (signed.content.number / 1000).cast_signed();
-                let context =
-                    quick_look(Context { published_ms, work_max: self.settings.limits.work_max }, body);
+                let context = inline_budget(Context { published_ms, work_max: self.limits.work_max }, body);
                 let may_match = |filter: &Filter| filter.matches(&document, &context).unwrap_or(true);
                 if signed.content.replaces.is_empty() {
                     addressed.retain(|(_, filters, _)| {
                         filters.as_ref().is_none_or(|all| all.iter().any(may_match))
                     });
                 }
-                vetted.listing = addressed.iter().any(|&(.., keeps)| keeps).then(|| Listing::of(&document));
+                verified.index_entry =
+                    addressed.iter().any(|&(.., keeps)| keeps).then(|| IndexEntry::of(&document));
             }
             Err(error) if error.is_limit() => {}
             Err(error) => {
@@ -188,52 +211,55 @@ impl Inbox {
                 addressed.clear();
             }
         }
-        vetted.matched = addressed.into_iter().map(|(id, ..)| id).collect();
-        vetted
+        verified.matched = addressed.into_iter().map(|(id, ..)| id).collect();
+        verified
     }
 
     fn record(
         &self,
-        journal: &mut Journal<'_, '_, '_>,
+        writer: &mut EventWriter<'_, '_, '_>,
         sender: Sender,
         publication: &Publication,
-        Vetted { delivery, matched, listing }: &Vetted<'_>,
+        Verified { delivery, matched, index_entry }: &Verified<'_>,
     ) -> Result<(), StoreError> {
-        let about = About { id: publication.id, publisher: sender.node, number: publication.number };
-        if sender.node != self.overlay.id {
-            journal.change.heed(sender.node, publication)?;
+        let publication_ref =
+            PublicationRef { id: publication.id, publisher: sender.node, number: publication.number };
+        if sender.node != self.id {
+            writer.change.heed(sender.node, publication)?;
         }
         let life_us = publication.expires_us.map(|end_us| end_us.saturating_sub(sender.clock_us));
         if life_us == Some(0) {
             return Ok(());
         }
-        for &id in &delivery.slip.addressees.overrun {
-            journal.append(id, Happening::Overrun(about), &[])?;
+        for &id in &delivery.header.addressees.overrun {
+            writer.append(id, EventBody::Overrun(publication_ref), &[])?;
         }
         if publication.withdraws {
             return matched
                 .iter()
-                .try_for_each(|&id| journal.append(id, Happening::Withdrawn(about), &[]).map(drop));
+                .try_for_each(|&id| writer.append(id, EventBody::Withdrawn(publication_ref), &[]).map(drop));
         }
-        let Some(body) = &delivery.load.body else { return Ok(()) };
-        let (received, mut is_wanted, mut is_kept) = (journal.next_received()?, false, false);
+        let Some(body) = &delivery.payload.body else { return Ok(()) };
+        let received = writer.next_received()?;
+        let mut is_wanted = false;
+        let mut is_kept = false;
         for &id in matched {
-            if journal.append(
+            if writer.append(
                 id,
-                Happening::Document { about, received, late: false },
+                EventBody::Document { publication_ref, received, late: false },
                 &publication.replaces,
             )? {
                 is_wanted = true;
-                is_kept |= journal.registry.subscriptions[&id].keep;
+                is_kept |= writer.registry.subscriptions[&id].keep;
             }
         }
         if is_wanted {
             let row = Received { publication: publication.clone(), body: body.clone() };
-            journal.change.rows.put(Table::Received, key(received), &row);
+            writer.change.rows.put(Table::Received, key(received), &row);
         }
-        if let Some(listing) = listing.as_ref().filter(|_| is_kept) {
-            let ends_us = life_us.map(|life_us| self.overlay.clock.now_us().saturating_add(life_us));
-            journal.change.add((sender.node, publication), (body, listing), ends_us)?;
+        if let Some(index_entry) = index_entry.as_ref().filter(|_| is_kept) {
+            let ends_us = life_us.map(|life_us| self.clock.now_us().saturating_add(life_us));
+            writer.change.add((sender.node, publication), (body, index_entry), ends_us)?;
         }
         Ok(())
     }

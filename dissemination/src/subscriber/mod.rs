@@ -1,49 +1,52 @@
 //! From a subscription to its events.
 //!
 //! `subscriptions` are announced as `profiles`. Each publisher's deliveries come to the `intake` in order,
-//! by a tree or from the `mailbox`, and are written to the `journal` of each subscription that they name.
+//! by a tree or from the `mailbox`, and are written to the `writer` of each subscription that they name.
 //! Readers get them as `events`, until `retention` ends.
 
 mod distinct;
 mod events;
 mod intake;
-mod journal;
 mod mailbox;
+mod options;
 mod profiles;
 mod retention;
 mod senders;
 mod subscriptions;
+mod writer;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::AtomicU64},
 };
 
-use netx_rendezvous::{Overlay, Signal, StoreError};
+use netx_rendezvous::{Accounts, Keyring, Overlay, Random, Rendezvous, Rpc, Signal, Tasks};
 use netx_schemas::{
-    NodeId, Table,
+    NodeId,
     delivery::{Position, SubscriptionId},
 };
-use netx_xpath::Filter;
+use netx_store::{
+    Clock, Store, StoreError, Table,
+    keys::{all_rows, key},
+};
+use netx_xpath::{Filter, Limits};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-pub(crate) use self::intake::Delivery;
+pub(crate) use self::intake::{Delivery, is_genuine};
 pub use self::{
     events::{Event, EventKind},
+    options::SubscribeOptions,
     senders::Conduct,
-    subscriptions::{SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo},
+    subscriptions::{Subscribed, SubscriptionError, SubscriptionInfo},
 };
-use self::{journal::Progress, profiles::Definition};
-use crate::{
-    Library, Settings,
-    keys::{all_rows, key},
-};
+use self::{profiles::Definition, writer::Progress};
+use crate::{DocumentWriter, Settings};
 
 /// What is kept in memory of a subscription.
 struct Subscription {
-    /// Of its present term and its recent ones. None if this node's limits now refuse one of them.
+    /// Of its present filter version and its recent ones. None if this node's limits now refuse one of them.
     filters: Option<Arc<[Filter]>>,
     /// The only publishers that it accepts, if it names any.
     from: BTreeSet<NodeId>,
@@ -57,7 +60,7 @@ struct Subscription {
 
 /// A row of [`Table::Positions`]: where this node stands with one publisher.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Source {
+struct PublisherState {
     position: Position,
     /// A gap has been reported for the deliveries missing up to this count.
     gap_reported: u64,
@@ -70,7 +73,7 @@ struct Source {
 struct Registry {
     names: BTreeMap<String, SubscriptionId>,
     subscriptions: BTreeMap<SubscriptionId, Subscription>,
-    sources: BTreeMap<NodeId, Source>,
+    sources: BTreeMap<NodeId, PublisherState>,
     /// The last event of each subscription that has some which are not yet readable.
     unsynced: BTreeMap<SubscriptionId, u64>,
 }
@@ -86,7 +89,7 @@ impl Registry {
             && !self.source(publisher).is_blocked
     }
 
-    fn source(&self, publisher: NodeId) -> Source {
+    fn source(&self, publisher: NodeId) -> PublisherState {
         self.sources.get(&publisher).copied().unwrap_or_default()
     }
 }
@@ -94,38 +97,62 @@ impl Registry {
 /// A node's subscriptions and their events.
 pub(crate) struct Inbox {
     pub(crate) documents_received: AtomicU64,
-    overlay: Arc<Overlay>,
-    library: Arc<Library>,
-    settings: Settings,
+    id: NodeId,
+    keys: Arc<Keyring>,
+    clock: Clock,
+    store: Arc<dyn Store>,
+    settings: netx_rendezvous::Settings,
+    tasks: Tasks,
+    accounts: Arc<Accounts>,
+    rpc: Arc<Rpc>,
+    random: Random,
+    rendezvous: Arc<Rendezvous>,
+    document_store: Arc<DocumentWriter>,
+    limits: Limits,
+    fanout: u16,
     /// Held through each transaction, and changed only when that has succeeded.
     registry: Mutex<Registry>,
     /// Raised when a position moves or a subscription is made.
     advanced: Signal,
     /// When time will have paid for each publisher's unwanted documents.
-    debts: Mutex<BTreeMap<NodeId, Instant>>,
+    penalties: Mutex<BTreeMap<NodeId, Instant>>,
 }
 
 impl Inbox {
-    pub(crate) fn start(library: &Arc<Library>, settings: Settings) -> Result<Arc<Self>, StoreError> {
-        let overlay = library.rendezvous.overlay.clone();
-        let (documents_received, registry, advanced, debts) = Default::default();
+    pub(crate) fn start(
+        overlay: &Overlay,
+        rendezvous: &Arc<Rendezvous>,
+        document_store: &Arc<DocumentWriter>,
+        settings: Settings,
+    ) -> Result<Arc<Self>, StoreError> {
         let inbox = Arc::new(Self {
-            documents_received,
-            overlay,
-            library: library.clone(),
-            settings,
-            registry,
-            advanced,
-            debts,
+            documents_received: Default::default(),
+            id: overlay.id,
+            keys: overlay.keys.clone(),
+            clock: overlay.clock.clone(),
+            store: overlay.store.clone(),
+            settings: overlay.settings,
+            tasks: overlay.tasks.clone(),
+            accounts: overlay.accounts.clone(),
+            rpc: overlay.rpc.clone(),
+            random: overlay.random.clone(),
+            rendezvous: rendezvous.clone(),
+            document_store: document_store.clone(),
+            limits: settings.limits,
+            fanout: settings.fanout,
+            registry: Default::default(),
+            advanced: Default::default(),
+            penalties: Default::default(),
         });
         inbox.load()?;
         inbox.report_absence(false)?;
-        inbox.overlay.tasks.spawn(inbox.clone().collect_mail());
+        inbox.tasks.spawn(inbox.clone().collect_mail());
         Ok(inbox)
     }
 
     fn load(&self) -> Result<(), StoreError> {
-        let (store, registry) = (&*self.overlay.store, &mut *self.registry.lock());
+        let store = &*self.store;
+        let registry = &mut *self.registry.lock();
         registry.sources = all_rows(store, Table::Positions).collect::<Result<_, _>>()?;
         for definition in all_rows::<Definition>(store, Table::Subscriptions) {
             let definition = definition?;

@@ -1,24 +1,25 @@
-//! A subscription's terms, and the records by which publishers find them.
+//! A subscription's filter versions, and the records by which publishers find them.
 //!
-//! A term is one filter and the span of time that it answers for. Replacing a filter ends one term and
+//! A filter version is one filter and the span of time that it answers for. Replacing a filter ends one filter version and
 //! begins the next in one transaction, so a publisher that hears of it late still knows which applied when.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use netx_rendezvous::{Rendezvous, StoreError, Transaction, Usage};
+use netx_rendezvous::{Keyring, Random, Rendezvous, Transaction, Usage};
 use netx_schemas::{
-    NodeId, Table,
-    delivery::{SubscriptionId, Terms},
+    NodeId,
+    delivery::{SubscriptionId, WireFilter},
     encode,
     envelope::Envelope,
+    hints::Hints,
     shard::{Prefix, Profile, Record, Slot, Topic},
 };
 use netx_signature::{FilterSignature, Name};
+use netx_store::{Clock, StoreError, Table, keys::key};
 use netx_xpath::{Filter, FilterSource};
 use serde::{Deserialize, Serialize};
 
 use super::{Inbox, SubscribeOptions};
-use crate::keys::key;
 
 /// Each anchor's record has the whole filter. With more than this, one record goes where all publishers look.
 const ANCHOR_NAMES_MAX: usize = 16;
@@ -29,13 +30,13 @@ pub(super) struct Definition {
     pub(super) id: SubscriptionId,
     pub(super) name: String,
     pub(super) options: SubscribeOptions,
-    pub(super) current: Term,
+    pub(super) current: FilterVersion,
     /// Each with the time that it ended.
-    pub(super) ended: Vec<(Term, u64)>,
+    pub(super) ended: Vec<(FilterVersion, u64)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Term {
+pub(super) struct FilterVersion {
     /// Random, so that a node restored from a backup repeats none.
     number: u64,
     pub(super) filter: FilterSource,
@@ -46,7 +47,7 @@ pub(super) struct Term {
     anchors: Vec<(Option<Name>, FilterSignature)>,
 }
 
-impl Term {
+impl FilterVersion {
     pub(super) fn new(number: u64, options: &SubscribeOptions, filter: &Filter) -> Self {
         let signature = FilterSignature::of(filter);
         let mut anchors = signature.by_anchor_name();
@@ -58,8 +59,8 @@ impl Term {
 
     /// Adds what its records count for in a quota, at most.
     pub(super) fn added_to(&self, usage: Usage) -> Usage {
-        let (records, each) =
-            (self.anchors.len() as u64, 2 * encode(self).len() + 1200 + 80 * self.from.len());
+        let records = self.anchors.len() as u64;
+        let each = 2 * encode(self).len() + 1200 + 80 * self.from.len();
         Usage { profiles: usage.profiles + records, bytes: usage.bytes + records * each as u64 }
     }
 
@@ -69,28 +70,31 @@ impl Term {
 }
 
 impl Definition {
-    pub(super) fn terms(&self) -> impl Iterator<Item = &Term> {
-        [&self.current].into_iter().chain(self.ended.iter().map(|(term, _)| term))
+    pub(super) fn versions(&self) -> impl Iterator<Item = &FilterVersion> {
+        [&self.current].into_iter().chain(self.ended.iter().map(|(version, _)| version))
     }
 
     /// The records that must be with their holders for it to be in force.
     pub(super) fn slots(&self) -> impl Iterator<Item = (Topic, Prefix, Slot)> {
-        self.terms().flat_map(|term| {
-            let slot = Slot::from_pair(self.id.0, term.number);
+        self.versions().flat_map(|version| {
+            let slot = Slot::from_pair(self.id.0, version.number);
             let slots = move |&(name, ref signature): &(_, FilterSignature)| {
-                let listing = (Topic::ProfileDirectory, Prefix::default(), Slot::of_name(name));
-                [(Topic::Profiles(name), Prefix::common(&signature.places()), slot), listing]
+                let index_entry = (Topic::ProfileDirectory, Prefix::default(), Slot::of_name(name));
+                [(Topic::Profiles(name), Prefix::common(&signature.places()), slot), index_entry]
             };
-            term.anchors.iter().flat_map(slots)
+            version.anchors.iter().flat_map(slots)
         })
     }
 }
 
-/// Writes terms' records in a transaction.
+/// Writes filter versions' records in a transaction.
 pub(super) struct Announcer<'t, 'a> {
     pub(super) rows: &'t mut Transaction<'a>,
-    pub(super) rendezvous: &'t Rendezvous,
-    pub(super) fanout: u16,
+    pub(super) rendezvous: &'t Arc<Rendezvous>,
+    clock: &'t Clock,
+    keys: &'t Keyring,
+    random: &'t Random,
+    hints: Hints,
 }
 
 impl Announcer<'_, '_> {
@@ -98,8 +102,8 @@ impl Announcer<'_, '_> {
         self.rows.put(Table::Subscriptions, key(definition.id), definition);
     }
 
-    pub(super) fn begin(&mut self, id: SubscriptionId, term: &Term) -> Result<(), StoreError> {
-        for (name, place, slot, body) in self.records(id, term, false) {
+    pub(super) fn begin(&mut self, id: SubscriptionId, version: &FilterVersion) -> Result<(), StoreError> {
+        for (name, place, slot, body) in self.records(id, version, false) {
             self.rows.announce(Topic::Profiles(name), place, slot, body);
             if self.rendezvous.own_body(Topic::ProfileDirectory, Slot::of_name(name))?.is_none() {
                 self.list(name);
@@ -108,15 +112,15 @@ impl Announcer<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn end(&mut self, id: SubscriptionId, term: &Term) {
-        for (name, place, slot, body) in self.records(id, term, true) {
-            self.rows.announce_fading(Topic::Profiles(name), place, slot, Some(body));
+    pub(super) fn end(&mut self, id: SubscriptionId, version: &FilterVersion) {
+        for (name, place, slot, body) in self.records(id, version, true) {
+            self.rows.announce_expiring(Topic::Profiles(name), place, slot, Some(body));
         }
     }
 
-    pub(super) fn bury(&mut self, id: SubscriptionId, term: &Term) {
-        for (name, place, slot, _) in self.records(id, term, true) {
-            self.rows.announce_fading(Topic::Profiles(name), place, slot, None);
+    pub(super) fn tombstone(&mut self, id: SubscriptionId, version: &FilterVersion) {
+        for (name, place, slot, _) in self.records(id, version, true) {
+            self.rows.announce_expiring(Topic::Profiles(name), place, slot, None);
         }
     }
 
@@ -132,25 +136,30 @@ impl Announcer<'_, '_> {
     fn records(
         &self,
         id: SubscriptionId,
-        term: &Term,
+        version: &FilterVersion,
         ended: bool,
     ) -> Vec<(Option<Name>, Prefix, Slot, bytes::Bytes)> {
-        let reach_back_us = match term.began_us {
+        let reach_back_us = match version.began_us {
             0 => u64::MAX,
-            began_us => self.rendezvous.overlay.clock.now_us().saturating_sub(began_us),
+            began_us => self.clock.now_us().saturating_sub(began_us),
         };
-        let (overlay, filter) = (&self.rendezvous.overlay, term.filter.clone());
-        let terms = encode(&Terms { filter, reach_back_us, ended, hints: overlay.hints(self.fanout) });
-        let publishers = term.from.iter().filter_map(|&publisher| overlay.pair_key(publisher));
-        let terms = match term.from.is_empty() {
-            true => Envelope::Open(terms),
-            false => Envelope::seal(&terms, overlay.random(), publishers),
+        let filter = version.filter.clone();
+        let versions = encode(&WireFilter { filter, reach_back_us, ended, hints: self.hints });
+        let publishers = version.from.iter().filter_map(|&publisher| self.keys.pair_key(publisher));
+        let versions = match version.from.is_empty() {
+            true => Envelope::Open(versions),
+            false => Envelope::seal(&versions, self.random.bytes(), publishers),
         };
         let record = |(name, signature): &(_, FilterSignature)| {
-            let profile = Profile { signature: signature.clone(), terms: terms.clone() };
-            (*name, Prefix::common(&signature.places()), Slot::from_pair(id.0, term.number), encode(&profile))
+            let profile = Profile { signature: signature.clone(), filter: versions.clone() };
+            (
+                *name,
+                Prefix::common(&signature.places()),
+                Slot::from_pair(id.0, version.number),
+                encode(&profile),
+            )
         };
-        term.anchors.iter().map(record).collect()
+        version.anchors.iter().map(record).collect()
     }
 }
 
@@ -159,12 +168,16 @@ impl Inbox {
         &self,
         write: impl FnOnce(&mut Announcer<'_, '_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let (rendezvous, fanout) = (&self.library.rendezvous, self.settings.fanout);
-        Ok(rendezvous.transact(|rows| write(&mut Announcer { rows, rendezvous, fanout }))?.0)
+        let rendezvous = &self.rendezvous;
+        let Self { clock, keys, random, .. } = self;
+        let hints = self.rpc.hints(self.fanout);
+        Ok(rendezvous
+            .transact(|rows| write(&mut Announcer { rows, rendezvous, clock, keys, random, hints }))?
+            .0)
     }
 
     pub(super) fn definition(&self, id: SubscriptionId) -> Result<Option<Definition>, StoreError> {
-        self.overlay.store.load(Table::Subscriptions, &key(id))
+        self.store.load(Table::Subscriptions, &key(id))
     }
 
     /// Takes the names that anchor none of this node's profiles out of the directory.
@@ -172,7 +185,7 @@ impl Inbox {
         self.announce(|Announcer { rows, rendezvous, .. }| {
             for slot in rendezvous.own_slots(Topic::ProfileDirectory).0 {
                 if !rendezvous.has_own(Topic::Profiles(slot.name())) {
-                    rows.announce_fading(Topic::ProfileDirectory, Prefix::default(), slot, None);
+                    rows.announce_expiring(Topic::ProfileDirectory, Prefix::default(), slot, None);
                 }
             }
             Ok(())
@@ -181,7 +194,7 @@ impl Inbox {
 
     /// Squares the overlay with this node's subscriptions, after it was restored from a backup that is older
     /// than one of its records.
-    pub(crate) fn meet_stray(&self, record: &Record) -> Result<(), StoreError> {
+    pub(crate) fn meet_orphan(&self, record: &Record) -> Result<(), StoreError> {
         let _registry = self.registry.lock();
         self.announce(|announcer| {
             if record.topic == Topic::ProfileDirectory {
@@ -194,16 +207,16 @@ impl Inbox {
             }
             let (id, number) = record.slot.pair();
             match self.definition(SubscriptionId(id))? {
-                // Publishers have seen this term end, so the same filter needs another.
+                // Publishers have seen this filter version end, so the same filter needs another.
                 Some(mut definition) if definition.current.number == number => {
-                    announcer.bury(definition.id, &definition.current);
-                    definition.current.number = u64::from_le_bytes(self.overlay.random());
+                    announcer.tombstone(definition.id, &definition.current);
+                    definition.current.number = self.random.number();
                     announcer.begin(definition.id, &definition.current)?;
                     announcer.save(&definition);
                 }
-                Some(definition) if definition.terms().any(|term| term.number == number) => {}
+                Some(definition) if definition.versions().any(|version| version.number == number) => {}
                 _ if record.body.is_none() => {}
-                _ => announcer.rows.announce_fading(record.topic, record.place, record.slot, None),
+                _ => announcer.rows.announce_expiring(record.topic, record.place, record.slot, None),
             }
             Ok(())
         })

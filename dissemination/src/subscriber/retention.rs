@@ -1,36 +1,35 @@
 //! Dropping events when their time is up, and saying so when this node has been away for longer than that.
 
-use netx_rendezvous::{Batch, StoreError, Transaction, micros};
-use netx_schemas::{
-    Table,
-    delivery::{GapReason, SubscriptionId},
+use netx_rendezvous::Transaction;
+use netx_schemas::delivery::{GapReason, SubscriptionId};
+use netx_store::{
+    Batch, StoreError, Table,
+    keys::{SWEPT_ROWS_MAX, all_rows, counter, delete_prefix, key, leading_number},
+    micros,
 };
 use tokio::task::yield_now;
 
 use super::{
     Inbox,
-    distinct::Delivered,
-    journal::{Heard, Journal, StoredEvent},
+    distinct::Deduplicator,
+    writer::{EventWriter, Heard, StoredEvent},
 };
-use crate::{
-    dissemination::SWEEP_INTERVAL,
-    keys::{SWEPT_ROWS_MAX, all_rows, counter, delete_prefix, key, leading_number},
-};
+use crate::settings::SWEEP_INTERVAL;
 
 /// The note of being in touch is renewed after this part of the retention period.
 const IN_TOUCH_NOTES_PER_RETENTION: u64 = 64;
 
 impl Inbox {
     pub(crate) async fn sweep(&self) -> Result<(), StoreError> {
-        self.report_absence(!self.overlay.is_cut_off())?;
+        self.report_absence(!self.rpc.is_cut_off())?;
         self.tidy_directory()?;
-        let oldest_us = self.overlay.clock.now_us().saturating_sub(self.overlay.settings.retention_us());
+        let oldest_us = self.clock.now_us().saturating_sub(self.settings.retention_us());
         let overdue: Vec<SubscriptionId> = (self.registry.lock().subscriptions.iter())
             .filter(|(_, it)| it.progress.oldest.is_some_and(|(_, stored_us)| stored_us < oldest_us))
             .map(|(&id, _)| id)
             .collect();
         for id in overdue {
-            while !self.write(|journal| self.prune_events(journal, id, oldest_us))? {
+            while !self.write(|writer| self.prune_events(writer, id, oldest_us))? {
                 yield_now().await;
             }
         }
@@ -42,8 +41,9 @@ impl Inbox {
 
     /// Others keep an absent node's subscriptions for the retention period, so after that anything may be missing.
     pub(super) fn report_absence(&self, is_in_touch: bool) -> Result<(), StoreError> {
-        let (now_us, retention_us) = (self.overlay.clock.now_us(), self.overlay.settings.retention_us());
-        let noted_us: Option<u64> = self.overlay.store.load(Table::Counters, counter::IN_TOUCH)?;
+        let now_us = self.clock.now_us();
+        let retention_us = self.settings.retention_us();
+        let noted_us: Option<u64> = self.store.load(Table::Counters, counter::IN_TOUCH)?;
         let away_us = noted_us.map(|noted_us| now_us.saturating_sub(noted_us));
         // The note is renewed only by a sweep, which a short retention period may well end before.
         let is_too_long = away_us > Some(retention_us.max(2 * micros(SWEEP_INTERVAL)));
@@ -52,45 +52,44 @@ impl Inbox {
         if !is_too_long && !is_due {
             return Ok(());
         }
-        self.write(|journal| {
-            journal.change.rows.put(Table::Counters, counter::IN_TOUCH, &now_us);
-            if is_too_long { journal.report_gap(None, None, GapReason::Absence) } else { Ok(()) }
+        self.write(|writer| {
+            writer.change.rows.put(Table::Counters, counter::IN_TOUCH, &now_us);
+            if is_too_long { writer.report_gap(None, None, GapReason::Absence) } else { Ok(()) }
         })
     }
 
     /// True if no old event is left.
     fn prune_events(
         &self,
-        journal: &mut Journal<'_, '_, '_>,
+        writer: &mut EventWriter<'_, '_, '_>,
         id: SubscriptionId,
         oldest_us: u64,
     ) -> Result<bool, StoreError> {
-        let Some((first, _)) = journal.progress(id).and_then(|progress| progress.oldest) else {
+        let Some((first, _)) = writer.progress(id).and_then(|progress| progress.oldest) else {
             return Ok(true);
         };
-        let is_distinct = journal.registry.subscriptions[&id].distinct;
-        let (rows, mut oldest) = (&mut *journal.change.rows, None);
-        for (count, row) in
-            self.overlay.store.rows::<StoredEvent>(Table::Events, &key(id), &key(first)).enumerate()
-        {
+        let is_distinct = writer.registry.subscriptions[&id].distinct;
+        let rows = &mut *writer.change.rows;
+        let mut oldest = None;
+        for (count, row) in self.store.rows::<StoredEvent>(Table::Events, &key(id), &key(first)).enumerate() {
             let (row, event) = row?;
             if event.stored_us >= oldest_us || count == SWEPT_ROWS_MAX {
                 oldest = Some((event.seq, event.stored_us));
                 break;
             }
             rows.delete(Table::Events, row);
-            if let Some((about, seen)) = event.happening.seen(id) {
+            if let Some((publication_ref, seen)) = event.event_body.seen(id) {
                 rows.delete(Table::Seen, seen);
                 if is_distinct {
-                    Delivered { rows, subscription: id }.note_pruned(about.id)?;
+                    Deduplicator { rows, subscription: id }.note_pruned(publication_ref.id)?;
                 }
-                let marks = key(id).and(about.publisher);
+                let marks = key(id).and(publication_ref.publisher);
                 let mut heard: Heard = rows.load(Table::Heard, &marks)?.unwrap_or_default();
-                heard.forgotten = heard.forgotten.max(about.number);
+                heard.forgotten = heard.forgotten.max(publication_ref.number);
                 rows.put(Table::Heard, marks, &heard);
             }
         }
-        if let Some(progress) = journal.progress(id) {
+        if let Some(progress) = writer.progress(id) {
             progress.oldest = oldest;
         }
         Ok(oldest.is_none_or(|(_, stored_us)| stored_us >= oldest_us))
@@ -102,7 +101,7 @@ impl Inbox {
         rows: &mut Transaction<'_>,
         id: SubscriptionId,
     ) -> Result<(), StoreError> {
-        for row in self.overlay.store.rows::<Heard>(Table::Heard, &key(id), &[]) {
+        for row in self.store.rows::<Heard>(Table::Heard, &key(id), &[]) {
             let (marks, mut heard) = row?;
             heard.forgotten = 0;
             rows.put(Table::Heard, marks, &heard);
@@ -111,7 +110,8 @@ impl Inbox {
     }
 
     fn prune_bodies(&self, oldest_us: u64) -> Result<bool, StoreError> {
-        let (store, mut batch) = (&self.overlay.store, Batch::default());
+        let store = &self.store;
+        let mut batch = Batch::default();
         for row in store.raw_rows(Table::Received, &[], &[]).take(SWEPT_ROWS_MAX) {
             let (row, _) = row?;
             if leading_number(&row) >= oldest_us {
@@ -124,7 +124,8 @@ impl Inbox {
     }
 
     fn purge_removed(&self) -> Result<bool, StoreError> {
-        let (store, mut batch) = (&*self.overlay.store, Batch::default());
+        let store = &*self.store;
+        let mut batch = Batch::default();
         let mut removed = all_rows::<SubscriptionId>(store, Table::Removed);
         for id in removed.by_ref().take(64) {
             let prefix = key(id?);

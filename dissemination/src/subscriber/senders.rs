@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use netx_rendezvous::{Role, StoreError};
+use netx_rendezvous::Role;
 use netx_schemas::NodeId;
+use netx_store::StoreError;
 use tokio::time::Instant;
 
 use super::Inbox;
@@ -33,13 +34,14 @@ pub struct Conduct {
 
 impl Inbox {
     pub(crate) fn is_throttled(&self, publisher: NodeId) -> bool {
-        self.debts.lock().get(&publisher).is_some_and(|&paid| paid > Instant::now() + DEBT_TOLERATED)
+        self.penalties.lock().get(&publisher).is_some_and(|&paid| paid > Instant::now() + DEBT_TOLERATED)
     }
 
     pub(super) fn charge(&self, publisher: NodeId, unwanted: u32) {
-        let (now, mut debts) = (Instant::now(), self.debts.lock());
-        debts.retain(|_, paid| *paid > now);
-        let paid = debts.entry(publisher).or_insert(now);
+        let now = Instant::now();
+        let mut penalties = self.penalties.lock();
+        penalties.retain(|_, paid| *paid > now);
+        let paid = penalties.entry(publisher).or_insert(now);
         *paid = (*paid + DEBT_EACH * unwanted).min(now + DEBT_MAX);
     }
 }
@@ -47,8 +49,8 @@ impl Inbox {
 impl Dissemination {
     /// Blocks a publisher, or ends that. What it sends meanwhile is acknowledged and dropped.
     pub async fn set_blocked(&self, publisher: NodeId, is_blocked: bool) -> Result<(), StoreError> {
-        self.inbox.write(|journal| {
-            journal.source(publisher).is_blocked = is_blocked;
+        self.inbox.write(|writer| {
+            writer.source(publisher).is_blocked = is_blocked;
             Ok(())
         })?;
         self.inbox.flush().await
@@ -57,7 +59,7 @@ impl Dissemination {
     /// Whether a publisher is blocked here or revoked, so that its documents are not to be shown.
     pub fn shuns(&self, publisher: NodeId) -> bool {
         self.inbox.registry.lock().source(publisher).is_blocked
-            || self.rendezvous.overlay.role(publisher) == Role::Revoked
+            || self.inbox.rpc.role(publisher) == Role::Revoked
     }
 
     /// The publishers that are blocked, or have sent an unwanted document.

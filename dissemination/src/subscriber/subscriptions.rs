@@ -3,61 +3,30 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::Duration,
 };
 
-use netx_rendezvous::{QuotaError, Standing, StoreError, Usage, micros};
+use netx_rendezvous::{QuotaError, ReplicationStatus, Usage};
 use netx_schemas::{
-    NodeId, Table,
+    NodeId,
     delivery::SubscriptionId,
     envelope::Envelope,
     shard::{Prefix, Slot, Topic},
 };
-use netx_xpath::{Filter, FilterError, FilterSource};
-use serde::{Deserialize, Serialize};
+use netx_store::{StoreError, Table, keys::key, micros};
+use netx_xpath::{Filter, FilterError};
 use tokio::task::yield_now;
 
 use super::{
-    Inbox, Registry, Subscription,
-    journal::Progress,
-    profiles::{Announcer, Definition, Term},
+    Inbox, Registry, SubscribeOptions, Subscription,
+    profiles::{Announcer, Definition, FilterVersion},
+    writer::Progress,
 };
-use crate::{Dissemination, expiry::Expiry, keys::key};
+use crate::{Dissemination, expiry::Expiry};
 
 const NAME_BYTES_MAX: usize = 255;
 
 /// Deliveries wait while subscriptions are made, so they get their turn after this many.
-const GRANTED_AT_ONCE: usize = 256;
-
-/// What a subscription asks for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SubscribeOptions {
-    /// Which documents.
-    pub filter: FilterSource,
-    /// The only publishers that it accepts, and that can read its filter, if it names any.
-    pub from: BTreeSet<NodeId>,
-    /// Also those already stored that are no older than this. [`Duration::MAX`] is all of them.
-    pub since: Option<Duration>,
-    /// Leaves out bytes that it has had within the retention period.
-    pub distinct: bool,
-    /// Stores its documents here too, for others to pull.
-    pub keep: bool,
-    /// It is removed when the node next starts.
-    pub ephemeral: bool,
-}
-
-impl<F: Into<FilterSource>> From<F> for SubscribeOptions {
-    fn from(filter: F) -> Self {
-        Self {
-            filter: filter.into(),
-            from: BTreeSet::new(),
-            since: None,
-            distinct: false,
-            keep: false,
-            ephemeral: false,
-        }
-    }
-}
+const APPLIED_AT_ONCE: usize = 256;
 
 /// What subscribing did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,75 +105,79 @@ impl Registry {
         progress: Progress,
     ) {
         self.names.insert(definition.name.clone(), definition.id);
-        let (readable, changed, from) = (progress.last_seq, Arc::default(), BTreeSet::new());
+        let readable = progress.last_seq;
+        let changed = Arc::default();
+        let from = BTreeSet::new();
         let fresh =
             Subscription { filters: None, from, distinct: false, keep: false, progress, readable, changed };
         let subscription = self.subscriptions.entry(definition.id).or_insert(fresh);
-        (subscription.distinct, subscription.keep) = (definition.options.distinct, definition.options.keep);
-        (subscription.filters, subscription.from) = (filters, definition.options.from.clone());
+        subscription.distinct = definition.options.distinct;
+        subscription.keep = definition.options.keep;
+        subscription.filters = filters;
+        subscription.from = definition.options.from.clone();
     }
 }
 
 /// A request whose filter is sound.
-struct Wish {
+struct Request {
     name: String,
     options: SubscribeOptions,
     filter: Filter,
-    term: Term,
+    version: FilterVersion,
 }
 
 impl Inbox {
     pub(super) fn compile(&self, definition: &Definition) -> Option<Arc<[Filter]>> {
-        definition.terms().map(|term| Filter::compile(&term.filter, &self.settings.limits).ok()).collect()
+        definition.versions().map(|version| Filter::compile(&version.filter, &self.limits).ok()).collect()
     }
 
-    /// `growth` is what the wishes before this one, which are still to be granted, add to the index.
-    fn wish(
+    /// `growth` is what the requests before this one, which are still to be granted, add to the index.
+    fn request(
         &self,
         name: String,
         options: SubscribeOptions,
         growth: &mut Usage,
-    ) -> Result<Wish, SubscriptionError> {
+    ) -> Result<Request, SubscriptionError> {
         if !(1..=NAME_BYTES_MAX).contains(&name.len()) || name.chars().any(char::is_control) {
             return Err(SubscriptionError::BadName);
         }
         if options.from.len() > Envelope::READERS_MAX {
             return Err(SubscriptionError::TooManyPublishers);
         }
-        let filter = Filter::compile(&options.filter, &self.settings.limits)?;
-        let term = Term::new(u64::from_le_bytes(self.overlay.random()), &options, &filter);
-        let grown = term.added_to(*growth);
-        match self.overlay.accounts.check(self.overlay.id, grown) {
+        let filter = Filter::compile(&options.filter, &self.limits)?;
+        let version = FilterVersion::new(self.random.number(), &options, &filter);
+        let grown = version.added_to(*growth);
+        match self.accounts.check(self.id, grown) {
             Ok(()) => *growth = grown,
             Err(_) if self.named(&self.registry.lock(), &name).is_ok_and(|it| it.options == options) => {}
             Err(past) => return Err(past.into()),
         }
-        Ok(Wish { name, options, filter, term })
+        Ok(Request { name, options, filter, version })
     }
 
-    /// Grants wishes in one transaction, and returns the definitions that result.
-    fn grant(&self, wishes: Vec<Wish>) -> Result<(Vec<Subscribed>, Vec<Definition>), StoreError> {
-        self.overlay.store.check_room(0)?;
+    /// Grants requests in one transaction, and returns the definitions that result.
+    fn apply(&self, valid: Vec<Request>) -> Result<(Vec<Subscribed>, Vec<Definition>), StoreError> {
+        self.store.check_room(0)?;
         let registry = &mut *self.registry.lock();
-        let mut granted: BTreeMap<String, (Definition, Filter, Progress)> = BTreeMap::new();
+        let mut applied: BTreeMap<String, (Definition, Filter, Progress)> = BTreeMap::new();
         let outcomes = self.announce(|announcer| {
-            let grant = |wish: Wish| {
-                let earlier = match (granted.remove(&wish.name), registry.names.get(&wish.name)) {
+            let apply = |request: Request| {
+                let earlier = match (applied.remove(&request.name), registry.names.get(&request.name)) {
                     (Some((definition, ..)), _) => Some(definition),
                     (None, Some(&id)) => self.definition(id)?,
                     (None, None) => None,
                 };
-                let filter = wish.filter.clone();
-                let (outcome, definition) = self.define(announcer, earlier, wish)?;
+                let filter = request.filter.clone();
+                let (outcome, definition) = self.define(announcer, earlier, request)?;
                 let seq = self.seq_before_first(&definition.name)?;
                 let progress = Progress { last_seq: seq, acknowledged: seq, ..Progress::default() };
                 if outcome == Subscribed::Created && seq > 0 {
                     announcer.rows.put(Table::Progress, key(definition.id), &progress);
                 }
-                granted.insert(definition.name.clone(), (definition, filter, progress));
+                applied.insert(definition.name.clone(), (definition, filter, progress));
                 Ok(outcome)
             };
-            wishes.into_iter().map(grant).collect()
+            valid.into_iter().map(apply).collect()
         })?;
         let register = |(definition, filter, progress): (Definition, Filter, Progress)| {
             let filters =
@@ -212,7 +185,7 @@ impl Inbox {
             registry.register(&definition, filters, progress);
             definition
         };
-        let definitions = granted.into_values().map(register).collect();
+        let definitions = applied.into_values().map(register).collect();
         self.advanced.raise();
         Ok((outcomes, definitions))
     }
@@ -221,10 +194,10 @@ impl Inbox {
         &self,
         announcer: &mut Announcer<'_, '_>,
         earlier: Option<Definition>,
-        Wish { name, options, term, .. }: Wish,
+        Request { name, options, version, .. }: Request,
     ) -> Result<(Subscribed, Definition), StoreError> {
-        let now_us = self.overlay.clock.now_us();
-        let term = term.beginning(now_us.saturating_sub(options.since.map_or(0, micros)));
+        let now_us = self.clock.now_us();
+        let version = version.beginning(now_us.saturating_sub(options.since.map_or(0, micros)));
         let (outcome, definition) = match earlier {
             Some(same) if same.options == options => return Ok((Subscribed::Unchanged, same)),
             Some(mut definition) => {
@@ -234,10 +207,10 @@ impl Inbox {
                         != (&definition.options.filter, &definition.options.from)
                 {
                     announcer.end(definition.id, &definition.current);
-                    announcer.begin(definition.id, &term)?;
-                    let oldest_us = now_us.saturating_sub(self.overlay.settings.retention_us());
+                    announcer.begin(definition.id, &version)?;
+                    let oldest_us = now_us.saturating_sub(self.settings.retention_us());
                     definition.ended.retain(|&(_, ended_us)| ended_us >= oldest_us);
-                    definition.ended.push((std::mem::replace(&mut definition.current, term), now_us));
+                    definition.ended.push((std::mem::replace(&mut definition.current, version), now_us));
                     if options.since.is_some() {
                         self.allow_replay(announcer.rows, definition.id)?;
                     }
@@ -245,9 +218,9 @@ impl Inbox {
                 (Subscribed::Replaced, Definition { options, ..definition })
             }
             None => {
-                let id = SubscriptionId(u64::from_le_bytes(self.overlay.random()));
-                announcer.begin(id, &term)?;
-                (Subscribed::Created, Definition { id, name, options, current: term, ended: Vec::new() })
+                let id = SubscriptionId(self.random.number());
+                announcer.begin(id, &version)?;
+                (Subscribed::Created, Definition { id, name, options, current: version, ended: Vec::new() })
             }
         };
         announcer.save(&definition);
@@ -257,7 +230,7 @@ impl Inbox {
     /// A name that is used again counts on, so that a reader of the removed subscription cannot skip or
     /// acknowledge the events of the new one.
     pub(super) fn seq_before_first(&self, name: &str) -> Result<u64, StoreError> {
-        Ok(self.overlay.store.load(Table::RemovedNames, name.as_bytes())?.unwrap_or(0))
+        Ok(self.store.load(Table::RemovedNames, name.as_bytes())?.unwrap_or(0))
     }
 
     /// Removes a subscription. Its events go in a later sweep.
@@ -268,12 +241,12 @@ impl Inbox {
             if last_seq > 0 && !definition.options.ephemeral {
                 announcer.rows.put(Table::RemovedNames, definition.name.as_bytes(), &last_seq);
             }
-            definition.terms().for_each(|term| announcer.bury(id, term));
+            definition.versions().for_each(|version| announcer.tombstone(id, version));
             announcer.rows.delete(Table::Subscriptions, key(id));
             announcer.rows.delete(Table::Progress, key(id));
             announcer.rows.put(Table::Removed, key(id), &id);
             announcer.rows.put(Table::Former, key(id), &());
-            let due_us = self.overlay.clock.now_us().saturating_add(self.overlay.settings.retention_us());
+            let due_us = self.clock.now_us().saturating_add(self.settings.retention_us());
             Expiry::Former(id).schedule(announcer.rows, due_us);
             Ok(())
         })?;
@@ -282,11 +255,13 @@ impl Inbox {
         Ok(())
     }
 
-    async fn settle(&self, slots: Vec<(Topic, Prefix, Slot)>) -> Result<Standing, SubscriptionError> {
-        let rendezvous = &self.library.rendezvous;
+    async fn settle(
+        &self,
+        slots: Vec<(Topic, Prefix, Slot)>,
+    ) -> Result<ReplicationStatus, SubscriptionError> {
+        let rendezvous = &self.rendezvous;
         let announced = rendezvous.announced(slots);
         Ok(self
-            .overlay
             .tasks
             .until_stopped(rendezvous.settle(&announced))
             .await
@@ -316,25 +291,29 @@ impl Dissemination {
         &self,
         requests: Vec<(String, SubscribeOptions)>,
     ) -> Result<Vec<Result<Subscribed, SubscriptionError>>, SubscriptionError> {
-        let (inbox, mut requests) = (&self.inbox, requests.into_iter());
-        let (mut results, mut slots) = (Vec::new(), Vec::new());
+        let inbox = &self.inbox;
+        let mut requests = requests.into_iter();
+        let mut results = Vec::new();
+        let mut slots = Vec::new();
         while requests.len() > 0 {
             if !results.is_empty() {
                 yield_now().await;
             }
-            let (mut wishes, mut growth) = (Vec::new(), Usage::default());
-            let check =
-                |(name, options)| inbox.wish(name, options, &mut growth).map(|wish| wishes.push(wish));
-            let checks: Vec<_> = requests.by_ref().take(GRANTED_AT_ONCE).map(check).collect();
-            let (outcomes, definitions) = inbox.grant(wishes)?;
+            let mut valid = Vec::new();
+            let mut growth = Usage::default();
+            let check = |(name, options)| {
+                inbox.request(name, options, &mut growth).map(|request| valid.push(request))
+            };
+            let checks: Vec<_> = requests.by_ref().take(APPLIED_AT_ONCE).map(check).collect();
+            let (outcomes, definitions) = inbox.apply(valid)?;
             slots.extend(definitions.iter().flat_map(Definition::slots));
             let mut outcomes = outcomes.into_iter();
             results
                 .extend(checks.into_iter().filter_map(|check| check.map(|()| outcomes.next()).transpose()));
         }
         match inbox.settle(slots).await? {
-            Standing::Confirmed => Ok(results),
-            Standing::Pending | Standing::Refused => Err(SubscriptionError::NotInForce),
+            ReplicationStatus::Confirmed => Ok(results),
+            ReplicationStatus::Pending | ReplicationStatus::Refused => Err(SubscriptionError::NotInForce),
         }
     }
 
@@ -352,12 +331,14 @@ impl Dissemination {
     /// How one subscription stands.
     pub fn subscription(&self, name: &str) -> Result<SubscriptionInfo, SubscriptionError> {
         let registry = self.inbox.registry.lock();
-        let (definition, (_, subscription)) = (self.inbox.named(&registry, name)?, registry.find(name)?);
-        let standing = self.rendezvous.standing(&self.rendezvous.announced(definition.slots()));
+        let definition = self.inbox.named(&registry, name)?;
+        let (_, subscription) = registry.find(name)?;
+        let replication =
+            self.inbox.rendezvous.replication(&self.inbox.rendezvous.announced(definition.slots()));
         Ok(SubscriptionInfo {
             name: definition.name,
             options: definition.options,
-            in_force: standing == Standing::Confirmed && !self.rendezvous.overlay.is_cut_off(),
+            in_force: replication == ReplicationStatus::Confirmed && !self.inbox.rpc.is_cut_off(),
             matches: subscription.progress.matches,
             last_seq: subscription.readable,
             acknowledged: subscription.progress.acknowledged,

@@ -42,7 +42,8 @@ fn rate(hints: &Hints) -> f64 {
 
 impl Order<'_> {
     pub(super) fn kind(&self) -> TreeKind {
-        let (root, is_large) = (&self.publisher.1, self.document_bytes > WHOLE_BYTES_MAX);
+        let root = &self.publisher.1;
+        let is_large = self.document_bytes > WHOLE_BYTES_MAX;
         let served_at_once = if is_large { root.fanout.min(2).into() } else { self.quick_degree(root) };
         self.kind.unwrap_or(match is_large {
             _ if self.audience.len() <= served_at_once.max(1) => TreeKind::Star,
@@ -78,7 +79,8 @@ impl Order<'_> {
 
     /// A chain uploads once where a binary tree uploads twice, and pays for it in hops.
     fn chain_is_faster(&self, rate: f64) -> bool {
-        let (nodes, root) = (self.audience.len().max(1), self.publisher.1.coordinates);
+        let nodes = self.audience.len().max(1);
+        let root = self.publisher.1.coordinates;
         let delays_us = self.audience.iter().map(|(_, hints)| root.delay_us(hints.coordinates));
         // A hop is the outline's way down, a request's way up and the first chunk's way down.
         let hop = 3e-6 * delays_us.sum::<f64>() / nodes as f64 + CHUNK_BYTES as f64 / rate;
@@ -121,7 +123,8 @@ impl Order<'_> {
 
     /// How long a tree would take to a node, on average, going by the coordinates.
     pub(super) fn mean_delay_us(&self, shape: &Shape) -> f64 {
-        let (mut ancestors, mut sum) = (Vec::new(), 0.0);
+        let mut ancestors = Vec::new();
+        let mut sum = 0.0;
         for (index, &(member, descendants)) in shape.iter().enumerate() {
             while ancestors.pop_if(|&mut (last, _, _)| last < index).is_some() {}
             let (_, above, so_far) =
@@ -161,7 +164,8 @@ impl Order<'_> {
         };
         let centre = Coordinates { plane_us: [0, 1].map(mean), ..Coordinates::default() };
         let rank = |&member: &usize| {
-            let (hints, place) = (&self.audience[member].1, self.place(member));
+            let hints = &self.audience[member].1;
+            let place = self.place(member);
             let (speed, delay_us) = match kind {
                 TreeKind::Pipeline => (rate(hints) as u64, above.delay_us(place)),
                 // The pull of the centre keeps a head from the near edge, whence the far corners are a detour.

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use netx_schemas::{carry::TreeId, delivery::TreeKind};
+use netx_schemas::{deliver::TreeId, delivery::TreeKind};
 use tokio::time::Instant;
 
 use super::builders::{Order, Shape};
@@ -21,7 +21,7 @@ const GAIN_SHARE: f64 = 0.1;
 const GAIN_MIN_US: f64 = 5_000.0;
 
 /// Bounds the memory that audiences which never repeat can take.
-const STOPS_MAX: usize = 1 << 18;
+const NODES_MAX: usize = 1 << 18;
 
 struct Kept {
     shape: Arc<Shape>,
@@ -32,7 +32,7 @@ struct Kept {
 #[derive(Default)]
 pub(crate) struct Planner {
     trees: BTreeMap<TreeId, Kept>,
-    stops: usize,
+    tree_nodes: usize,
 }
 
 impl Planner {
@@ -47,7 +47,8 @@ impl Planner {
         let id = TreeId::of(&(kind, nodes, &degrees));
         if let Some(Kept { shape, used, reviewed }) = self.trees.get_mut(&id) {
             if now - *reviewed >= REVIEW_INTERVAL {
-                let (rival, delay_us) = (order.build(kind, &degrees), order.mean_delay_us(shape));
+                let rival = order.build(kind, &degrees);
+                let delay_us = order.mean_delay_us(shape);
                 if delay_us - order.mean_delay_us(&rival) > GAIN_MIN_US.max(GAIN_SHARE * delay_us) {
                     *shape = Arc::new(rival);
                 }
@@ -57,8 +58,8 @@ impl Planner {
             return shape.clone();
         }
         let shape = Arc::new(order.build(kind, &degrees));
-        if self.stops + shape.len() <= STOPS_MAX {
-            self.stops += shape.len();
+        if self.tree_nodes + shape.len() <= NODES_MAX {
+            self.tree_nodes += shape.len();
             self.trees.insert(id, Kept { shape: shape.clone(), used: now, reviewed: now });
         }
         shape
@@ -66,7 +67,7 @@ impl Planner {
 
     pub(crate) fn sweep(&mut self, now: Instant) {
         let idle = self.trees.extract_if(.., |_, kept| now - kept.used >= IDLE);
-        self.stops -= idle.map(|(_, kept)| kept.shape.len()).sum::<usize>();
+        self.tree_nodes -= idle.map(|(_, kept)| kept.shape.len()).sum::<usize>();
     }
 }
 
@@ -78,14 +79,15 @@ mod tests {
 
     #[test]
     fn a_tree_lasts_until_it_is_idle_or_another_is_clearly_faster() {
-        let (hints, began) = (Hints { fanout: 2, ..Hints::default() }, Instant::now());
+        let hints = Hints { fanout: 2, ..Hints::default() };
+        let began = Instant::now();
         let plan = |planner: &mut Planner, audience: &[(NodeId, Hints)], after: Duration| {
             let order =
                 Order { publisher: (NodeId([0; 32]), hints), audience, document_bytes: 9, kind: None };
             planner.plan(&order, began + after)
         };
-        let (mut planner, mut audience) =
-            (Planner::default(), Vec::from_iter((1..9).map(|n| (NodeId([n; 32]), hints))));
+        let mut planner = Planner::default();
+        let mut audience = Vec::from_iter((1..9).map(|n| (NodeId([n; 32]), hints)));
         let first = plan(&mut planner, &audience, Duration::ZERO);
         assert_eq!(plan(&mut planner, &audience[1..], Duration::ZERO).len(), 7);
         audience[0].1.coordinates.plane_us = [900, 0];
@@ -95,8 +97,8 @@ mod tests {
         assert_eq!(plan(&mut planner, &audience, REVIEW_INTERVAL), first);
         assert_ne!(plan(&mut planner, &audience, 2 * REVIEW_INTERVAL), first);
         planner.sweep(began + IDLE);
-        assert_eq!(planner.stops, 8);
+        assert_eq!(planner.tree_nodes, 8);
         planner.sweep(began + 2 * REVIEW_INTERVAL + IDLE);
-        assert_eq!(planner.stops, 0);
+        assert_eq!(planner.tree_nodes, 0);
     }
 }

@@ -7,18 +7,18 @@ use std::{
 
 use netx_schemas::{
     NodeId,
-    carry::{Branch, Cargo, Route, TreeId},
+    deliver::{Branch, Route, RoutedMessage, TreeId},
 };
 use tokio::time::Instant;
 
-use super::{Consignment, Stop, planner::IDLE};
+use super::{Subtree, TreeNode, planner::IDLE};
 
 /// Bounds what others can make this node remember.
 const BRANCHES_MAX: usize = 1 << 20;
 
-/// What came of reading a cargo.
+/// What came of reading a messages.
 pub(crate) enum Unfolded {
-    Tree(Box<Consignment>),
+    Tree(Box<Subtree>),
     UnknownTree,
     /// It has not one header for each node.
     Malformed,
@@ -33,16 +33,18 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
-    /// The cargo for a child, and the subtrees that it will know once it has taken that.
-    pub(crate) fn fold(&self, child: NodeId, trees: &[Consignment]) -> (Vec<Cargo>, BTreeSet<TreeId>) {
+    /// The messages for a child, and the subtrees that it will know once it has taken that.
+    pub(crate) fn fold(&self, child: NodeId, trees: &[Subtree]) -> (Vec<RoutedMessage>, BTreeSet<TreeId>) {
         let mut named = BTreeSet::new();
-        let fold = |Consignment { freight, stops }: &Consignment| {
-            let below: Vec<_> = stops.iter().skip(1).map(|stop| (stop.node, stop.descendants)).collect();
+        let fold = |Subtree { wire_payload, tree_nodes }: &Subtree| {
+            let below: Vec<_> =
+                tree_nodes.iter().skip(1).map(|tree_node| (tree_node.node, tree_node.descendants)).collect();
             let id = (!below.is_empty()).then(|| TreeId::of(&below));
             let known = id.filter(|&id| !named.insert(id) || self.told.contains_key(&(child, id)));
-            let headers = stops.iter().map(|stop| (stop.slip.clone(), stop.tag)).collect();
-            Cargo {
-                freight: freight.clone(),
+            let headers =
+                tree_nodes.iter().map(|tree_node| (tree_node.header.clone(), tree_node.tag)).collect();
+            RoutedMessage {
+                wire_payload: wire_payload.clone(),
                 route: known.map_or(Route::Spelled(below), Route::Known),
                 headers,
             }
@@ -58,8 +60,12 @@ impl Routes {
         self.told.retain(|&(told, _), _| told != child);
     }
 
-    /// The tree of a cargo that came to this node.
-    pub(crate) fn unfold(&mut self, own: NodeId, Cargo { freight, route, headers }: Cargo) -> Unfolded {
+    /// The tree of a messages that came to this node.
+    pub(crate) fn unfold(
+        &mut self,
+        own: NodeId,
+        RoutedMessage { wire_payload, route, headers }: RoutedMessage,
+    ) -> Unfolded {
         let below = match route {
             Route::Spelled(below) => self.learn(below.into()),
             Route::Known(id) => {
@@ -72,8 +78,11 @@ impl Routes {
             return Unfolded::Malformed;
         }
         let branches = [(own, below.len())].into_iter().chain(below.iter().copied());
-        let stop = |((node, descendants), (slip, tag))| Stop { node, descendants, slip, tag };
-        Unfolded::Tree(Box::new(Consignment { freight, stops: branches.zip(headers).map(stop).collect() }))
+        let tree_node = |((node, descendants), (header, tag))| TreeNode { node, descendants, header, tag };
+        Unfolded::Tree(Box::new(Subtree {
+            wire_payload,
+            tree_nodes: branches.zip(headers).map(tree_node).collect(),
+        }))
     }
 
     fn learn(&mut self, below: Arc<[Branch]>) -> Arc<[Branch]> {
@@ -103,12 +112,14 @@ mod tests {
 
     #[test]
     fn a_subtree_is_spelled_once_and_forgotten_when_idle() {
-        let (tree, child) = (forest(&[3, 1, 0, 0]), NodeId([1; 32]));
-        let (mut sender, mut receiver) = (Routes::default(), Routes::default());
-        let (cargo, named) = sender.fold(child, &[tree.clone(), tree.clone()]);
-        assert!(matches!([&cargo[0].route, &cargo[1].route], [Route::Spelled(_), Route::Known(_)]));
-        for cargo in cargo {
-            let Unfolded::Tree(unfolded) = receiver.unfold(child, cargo) else { panic!("it is unreadable") };
+        let tree = forest(&[3, 1, 0, 0]);
+        let child = NodeId([1; 32]);
+        let mut sender = Routes::default();
+        let mut receiver = Routes::default();
+        let (routed, named) = sender.fold(child, &[tree.clone(), tree.clone()]);
+        assert!(matches!([&routed[0].route, &routed[1].route], [Route::Spelled(_), Route::Known(_)]));
+        for routed in routed {
+            let Unfolded::Tree(unfolded) = receiver.unfold(child, routed) else { panic!("it is unreadable") };
             assert!(unfolded.edges(child).eq(tree.edges(child)));
         }
         sender.note_taken(child, named);

@@ -143,7 +143,8 @@ impl Certificate {
     #[must_use]
     pub fn is_genuine(&self, verifier: &Verifier) -> bool {
         let Self { application: Application { grant, by_ticket, by_member }, by_doorkeeper } = self;
-        let (id, endorsements) = (self.application.id(), [by_ticket, by_member, by_doorkeeper]);
+        let id = self.application.id();
+        let endorsements = [by_ticket, by_member, by_doorkeeper];
         let due = [Endorsement::Ticket(id), Endorsement::Member(id), Endorsement::Doorkeeper(id)];
         endorsements.map(|signed| signed.content) == due
             && by_ticket.author == grant.content.ticket

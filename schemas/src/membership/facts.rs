@@ -2,20 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Certificate;
-use crate::{Signable, Signed, encode};
-
-/// A hash that names a fact, a ticket or a set of facts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FactId(#[serde(with = "serde_bytes")] pub [u8; 16]);
-
-impl FactId {
-    /// The name of a value. `kind` keeps those of different types apart.
-    pub fn of(kind: &str, value: &impl Serialize) -> Self {
-        let hash = blake3::hash(&encode(&(kind, value)));
-        Self(std::array::from_fn(|i| hash.as_bytes()[i]))
-    }
-}
+use super::{Certificate, FactId};
+use crate::{Signable, Signed};
 
 /// A statement about a member.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

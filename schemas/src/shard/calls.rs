@@ -3,7 +3,7 @@
 use netx_signature::{DocumentSignature, FilterSignature};
 use serde::{Deserialize, Serialize};
 
-use super::{ShardKey, Slot, Travelling};
+use super::{ShardKey, Slot, WireRecord};
 use crate::NodeId;
 
 /// How far a reader has got in one holder's arrivals.
@@ -24,7 +24,7 @@ pub struct Put {
     /// Left out where ages do not matter.
     pub left_after_us: Option<u64>,
     /// What.
-    pub records: Vec<Travelling>,
+    pub records: Vec<WireRecord>,
 }
 
 /// The records are on disk.
@@ -46,14 +46,14 @@ pub struct Read {
     /// From when.
     pub after: Cursor,
     /// If given, only tombstones and the profiles that divide one of these.
-    pub sieve: Option<Vec<DocumentSignature>>,
+    pub prefilter: Option<Vec<DocumentSignature>>,
 }
 
 /// Some arrivals, in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Page {
     /// The arrivals.
-    pub records: Vec<Travelling>,
+    pub records: Vec<WireRecord>,
     /// Where to read on.
     pub cursor: Cursor,
     /// Whether there is more already.

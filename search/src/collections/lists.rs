@@ -4,7 +4,7 @@
 //! gap from the document before, and whatever else the list has, as varints.
 
 use bytes::Bytes;
-use netx_rendezvous::StoreError;
+use netx_store::StoreError;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// This many entries make a block of a few kilobytes.
@@ -43,7 +43,8 @@ impl<T: Serialize + Copy> Lists<T> {
     /// There is at least one block.
     pub(super) fn into_blocks(mut self) -> Vec<Bytes> {
         self.0.sort_unstable_by_key(|&(scattered, document, _)| (scattered, document));
-        let (mut blocks, mut entries) = (vec![Vec::new(); 1 + self.0.len() / ENTRIES_PER_BLOCK], Vec::new());
+        let mut blocks = vec![Vec::new(); 1 + self.0.len() / ENTRIES_PER_BLOCK];
+        let mut entries = Vec::new();
         let count = blocks.len() as u32;
         for list in self.0.chunk_by(|a, b| a.0 == b.0) {
             entries.clear();
@@ -81,10 +82,12 @@ pub(super) fn find(mut block: &[u8], key: u64) -> Result<(u32, &[u8]), StoreErro
 /// A key's list, from its block.
 pub(super) fn read<T: DeserializeOwned>(block: &[u8], key: u64) -> Result<Vec<(u32, T)>, StoreError> {
     let (count, mut entries) = find(block, key)?;
-    let (mut list, mut document) = (Vec::with_capacity(entries.len().min(count as usize)), 0_u32);
+    let mut list = Vec::with_capacity(entries.len().min(count as usize));
+    let mut document = 0_u32;
     while !entries.is_empty() {
         let ((gap, detail), rest) = postcard::take_from_bytes(entries).map_err(damaged)?;
-        (document, entries) = (document.saturating_add(gap), rest);
+        document = document.saturating_add(gap);
+        entries = rest;
         list.push((document, detail));
     }
     Ok(list)

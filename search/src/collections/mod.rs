@@ -1,17 +1,17 @@
-//! Collections: large sets of documents, cut into labelled parts that workers index. After GridLucene.
+//! Collections: large sets of documents, cut into labelled segments that workers index. After GridLucene.
 //!
-//! The `owner` stores each `part` and offers it on the `board`. A `worker` takes the lease on one, fetches it
+//! The `owner` stores each `segment` and offers it on the `catalog`. A `worker` takes the lease on one, fetches it
 //! whole and builds its `lists`. The owner fetches those and announces them, so both now have it on their
-//! `shelf`, and `copies` keeps it at two. A searcher is `asking` one holder of each part, and merges the `answers`.
+//! `local`, and `copies` keeps it at two. A searcher is `asking` one holder of each segment, and merges the `answers`.
 
 mod answers;
 mod asking;
-mod board;
+mod catalog;
 mod copies;
 mod lists;
+mod local;
 mod owner;
-mod part;
-mod shelf;
+mod segment;
 mod worker;
 
 use std::{
@@ -20,19 +20,22 @@ use std::{
 };
 
 use netx_dissemination::Dissemination;
-use netx_rendezvous::{Following, Overlay, QuotaError, Rendezvous, Signal, StoreError};
+use netx_rendezvous::{
+    Accounts, BlockingPool, Following, Overlay, QuotaError, Rendezvous, Rpc, Signal, Tasks,
+};
 use netx_schemas::{
     NodeId,
-    collections::{Labels, PartId},
+    collections::{Labels, SegmentId},
 };
+use netx_store::{Clock, Store, StoreError};
 use netx_xpath::Limits;
 use parking_lot::Mutex;
 
-pub(crate) use self::board::Part;
-use self::{board::Board, owner::Leases, shelf::Held};
+pub(crate) use self::catalog::Segment;
+use self::{catalog::Catalog, local::Held, owner::Leases};
 pub use self::{
     owner::Added,
-    part::{PART_BYTES, PART_DOCUMENTS_MAX},
+    segment::{SEGMENT_BYTES, SEGMENT_DOCUMENTS_MAX},
 };
 
 /// Why something could not be done with a collection.
@@ -50,7 +53,7 @@ pub enum CollectionError {
     /// It is another node's.
     #[error("this node does not own the collection {0:?}")]
     NotOwner(String),
-    /// Some of its parts could not be fetched.
+    /// Some of its segments could not be fetched.
     #[error("{0} of the collection's parts are not indexed yet, or their holders do not answer")]
     Unreachable(usize),
     /// This node has all the room in the index that a member gets.
@@ -68,7 +71,7 @@ pub struct Summary {
     pub name: String,
     /// Who added it.
     pub owner: NodeId,
-    /// The values that its parts have for each label.
+    /// The values that its segments have for each label.
     pub meta: BTreeMap<String, BTreeSet<String>>,
     /// The size of its documents.
     pub bytes: u64,
@@ -78,82 +81,99 @@ pub struct Summary {
     pub documents_indexed: u64,
     /// Those that can be found with no other node.
     pub documents_here: u64,
-    /// Its parts.
-    pub parts: u64,
-    /// How many finished parts each holder has.
+    /// Its segments.
+    pub segments: u64,
+    /// How many finished segments each holder has.
     pub holders: BTreeMap<NodeId, u64>,
 }
 
-/// A node's part in collections.
+/// A node's segment in collections.
 pub struct Collections {
     node: Arc<Dissemination>,
+    id: NodeId,
+    clock: Clock,
+    store: Arc<dyn Store>,
+    settings: netx_rendezvous::Settings,
+    tasks: Tasks,
+    blocking: BlockingPool,
+    accounts: Arc<Accounts>,
+    rpc: Arc<Rpc>,
     rendezvous: Arc<Rendezvous>,
-    overlay: Arc<Overlay>,
     limits: Limits,
-    /// The labels of the parts that it indexes for others, if it is a worker.
+    /// The labels of the segments that it indexes for others, if it is a worker.
     worker: Option<Labels>,
-    board: Mutex<Board>,
+    catalog: Mutex<Catalog>,
     /// From the first use on, so that a node with no use for collections polls nobody.
     following: OnceLock<Following>,
-    /// Locked before the board, and held through each transaction.
-    shelf: Mutex<BTreeMap<PartId, Held>>,
+    /// Locked before the catalog, and held through each transaction.
+    local: Mutex<BTreeMap<SegmentId, Held>>,
     leases: Mutex<Leases>,
-    /// Raised when the board or the shelf changes.
+    /// Raised when the catalog or the shelf changes.
     changed: Signal,
-    /// Held while documents are added, so that none goes into two parts.
+    /// Held while documents are added, so that none goes into two segments.
     adding: tokio::sync::Mutex<()>,
-    /// Held while a part is copied for others, since it is in memory meanwhile.
+    /// Held while a segment is copied for others, since it is in memory meanwhile.
     copying: tokio::sync::Mutex<()>,
 }
 
 impl Collections {
-    pub(crate) fn start(node: &Arc<Dissemination>, worker: Option<Labels>) -> Result<Arc<Self>, StoreError> {
-        let (rendezvous, overlay) = (node.rendezvous.clone(), node.rendezvous.overlay.clone());
-        let (board, following, leases, changed, adding, copying) = Default::default();
-        let (shelf, limits) = (Mutex::new(shelf::load(&*overlay.store)?), node.settings.limits);
+    pub(crate) fn start(
+        overlay: &Overlay,
+        rendezvous: &Arc<Rendezvous>,
+        node: &Arc<Dissemination>,
+        worker: Option<Labels>,
+    ) -> Result<Arc<Self>, StoreError> {
+        let local = Mutex::new(local::load(&*overlay.store)?);
+        let limits = node.settings.limits;
         let node = node.clone();
         let collections = Arc::new(Self {
             node,
-            rendezvous,
-            overlay,
+            id: overlay.id,
+            clock: overlay.clock.clone(),
+            store: overlay.store.clone(),
+            settings: overlay.settings,
+            tasks: overlay.tasks.clone(),
+            blocking: overlay.blocking.clone(),
+            accounts: overlay.accounts.clone(),
+            rpc: overlay.rpc.clone(),
+            rendezvous: rendezvous.clone(),
             limits,
             worker,
-            board,
-            following,
-            shelf,
-            leases,
-            changed,
-            adding,
-            copying,
+            catalog: Default::default(),
+            following: Default::default(),
+            local,
+            leases: Default::default(),
+            changed: Default::default(),
+            adding: Default::default(),
+            copying: Default::default(),
         });
-        let overlay = &collections.overlay;
-        overlay.serve(&collections, Self::answer_read_blocks);
-        overlay.serve(&collections, Self::answer_claim);
-        overlay.serve(&collections, Self::answer_finish);
-        overlay.serve(&collections, Self::answer_keep);
-        overlay.serve(&collections, Self::answer_count);
-        overlay.serve(&collections, Self::answer_seek);
-        overlay.serve(&collections, Self::answer_pick);
+        overlay.rpc.serve(&collections, Self::answer_read_blocks);
+        overlay.rpc.serve(&collections, Self::answer_claim);
+        overlay.rpc.serve(&collections, Self::answer_finish);
+        overlay.rpc.serve(&collections, Self::answer_replicate);
+        overlay.rpc.serve(&collections, Self::answer_count);
+        overlay.rpc.serve(&collections, Self::answer_search);
+        overlay.rpc.serve(&collections, Self::answer_fetch);
         collections.announce_worker()?;
-        if collections.worker.is_some() || !collections.shelf.lock().is_empty() {
-            collections.join_in();
+        if collections.worker.is_some() || !collections.local.lock().is_empty() {
+            collections.follow_catalog();
         }
         Ok(collections)
     }
 
     /// Fails unless some collection has this name.
     pub async fn named(self: &Arc<Self>, name: &str) -> Result<(), CollectionError> {
-        let is_known = !self.parts(|offer| offer.collection == name).await.is_empty();
+        let is_known = !self.segments(|manifest| manifest.collection == name).await.is_empty();
         if is_known { Ok(()) } else { Err(CollectionError::Unknown(name.into())) }
     }
 
-    /// The collections that have parts with some labels, as far as those parts go, by name and owner.
+    /// The collections that have segments with some labels, as far as those segments go, by name and owner.
     pub async fn list(self: &Arc<Self>, labels: &Labels) -> Vec<Summary> {
         let mut summaries = BTreeMap::new();
-        for Part { owner, offer, holders, .. } in self.parts(|offer| offer.has(labels)).await {
-            let (meta, holders_none, [bytes, documents, documents_indexed, documents_here, parts]) =
+        for Segment { owner, manifest, holders, .. } in self.segments(|manifest| manifest.has(labels)).await {
+            let (meta, holders_none, [bytes, documents, documents_indexed, documents_here, segments]) =
                 Default::default();
-            let name = offer.collection.clone();
+            let name = manifest.collection.clone();
             let summary = summaries.entry((name.clone(), owner)).or_insert(Summary {
                 name,
                 owner,
@@ -162,18 +182,18 @@ impl Collections {
                 documents,
                 documents_indexed,
                 documents_here,
-                parts,
+                segments,
                 holders: holders_none,
             });
-            for (key, value) in &offer.meta {
+            for (key, value) in &manifest.meta {
                 summary.meta.entry(key.clone()).or_default().insert(value.clone());
             }
-            let documents = u64::from(offer.documents);
-            summary.bytes = summary.bytes.saturating_add(offer.records.bytes);
-            summary.parts += 1;
+            let documents = u64::from(manifest.documents);
+            summary.bytes = summary.bytes.saturating_add(manifest.records.bytes);
+            summary.segments += 1;
             summary.documents += documents;
-            summary.documents_indexed += if offer.index.is_some() { documents } else { 0 };
-            summary.documents_here += if holders.contains(&self.overlay.id) { documents } else { 0 };
+            summary.documents_indexed += if manifest.index.is_some() { documents } else { 0 };
+            summary.documents_here += if holders.contains(&self.id) { documents } else { 0 };
             holders.into_iter().for_each(|holder| *summary.holders.entry(holder).or_default() += 1);
         }
         summaries.into_values().collect()

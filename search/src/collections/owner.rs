@@ -1,6 +1,6 @@
-//! Adding to this node's collections and withdrawing them, and leasing their parts to workers.
+//! Adding to this node's collections and withdrawing them, and leasing their segments to workers.
 //!
-//! A worker must reach the owner for a part's documents anyway, so the owner grants leases, and two workers
+//! A worker must reach the owner for a segment's documents anyway, so the owner grants leases, and two workers
 //! never race for one.
 
 use std::{
@@ -9,18 +9,19 @@ use std::{
     time::Duration,
 };
 
-use netx_rendezvous::{Batch, StoreError, Usage, micros};
+use netx_rendezvous::Usage;
 use netx_schemas::{
-    DocumentId, NodeId, Table,
+    DocumentId, NodeId,
     call::Refusal,
-    collections::{Bundle, Claim, Finish, Item, Labels, Offer, PartId, Section},
+    collections::{Bundle, Claim, Finish, Item, Labels, Manifest, Section, SegmentId},
 };
+use netx_store::{Batch, StoreError, Table, micros};
 use netx_xpath::{Document, DocumentError, Limits};
 use tokio::{task::yield_now, time::Instant};
 
 use super::{
     CollectionError, Collections,
-    part::{self, PART_BYTES, PART_DOCUMENTS_MAX},
+    segment::{self, SEGMENT_BYTES, SEGMENT_DOCUMENTS_MAX},
 };
 
 pub(super) const NAME_BYTES_MAX: usize = 255;
@@ -51,24 +52,25 @@ struct Lease {
 
 #[derive(Default)]
 pub(super) struct Leases {
-    by_part: BTreeMap<PartId, Lease>,
+    by_segment: BTreeMap<SegmentId, Lease>,
     last_asked: BTreeMap<NodeId, Instant>,
 }
 
 impl Leases {
-    /// A worker's own lease comes first. One that has had a part for too long does not get it again.
-    fn grant(&mut self, worker: NodeId, parts: &[PartId]) -> Option<PartId> {
+    /// A worker's own lease comes first. One that has had a segment for too long does not get it again.
+    fn grant(&mut self, worker: NodeId, segments: &[SegmentId]) -> Option<SegmentId> {
         let now = Instant::now();
-        let lease = |part: &PartId| self.by_part.get(part);
-        let is_theirs =
-            |part: &&_| lease(part).is_some_and(|it| it.worker == worker && now < it.began + TENURE_MAX);
+        let lease = |segment: &SegmentId| self.by_segment.get(segment);
+        let is_theirs = |segment: &&_| {
+            lease(segment).is_some_and(|it| it.worker == worker && now < it.began + TENURE_MAX)
+        };
         let is_free =
-            |part: &&_| lease(part).is_none_or(|it| it.worker != worker && now > it.renewed + LEASE);
-        let &part = parts.iter().find(is_theirs).or_else(|| parts.iter().find(is_free))?;
-        let began = lease(&part).filter(|it| it.worker == worker).map_or(now, |it| it.began);
-        self.by_part.insert(part, Lease { worker, began, renewed: now });
+            |segment: &&_| lease(segment).is_none_or(|it| it.worker != worker && now > it.renewed + LEASE);
+        let &segment = segments.iter().find(is_theirs).or_else(|| segments.iter().find(is_free))?;
+        let began = lease(&segment).filter(|it| it.worker == worker).map_or(now, |it| it.began);
+        self.by_segment.insert(segment, Lease { worker, began, renewed: now });
         self.last_asked.insert(worker, now);
-        Some(part)
+        Some(segment)
     }
 }
 
@@ -86,8 +88,8 @@ struct Sifted {
 }
 
 fn sift(fresh: Vec<(usize, DocumentId, Item)>, limits: &Limits) -> Sifted {
-    let (items, ids, refused) = Default::default();
-    let mut sifted = Sifted { items, ids, refused };
+    let mut sifted =
+        Sifted { items: Default::default(), ids: Default::default(), refused: Default::default() };
     for (place, id, item) in fresh {
         match Document::parse(&item.bytes, limits) {
             Ok(_) => sifted.items.extend(sifted.ids.insert(id).then_some(item)),
@@ -98,7 +100,7 @@ fn sift(fresh: Vec<(usize, DocumentId, Item)>, limits: &Limits) -> Sifted {
 }
 
 impl Collections {
-    /// Adds documents to a collection of this node's, as one or more parts. It ends when those are on disk
+    /// Adds documents to a collection of this node's, as one or more segments. It ends when those are on disk
     /// and offered, which is before they are indexed.
     pub async fn add(
         self: &Arc<Self>,
@@ -112,13 +114,16 @@ impl Collections {
         if meta.iter().map(|(key, value)| key.len() + value.len() + 2).sum::<usize>() > LABELS_BYTES_MAX {
             return Err(CollectionError::LabelsTooLarge);
         }
-        self.join_in();
-        let (_adding, count) = (self.adding.lock().await, items.len());
-        let (mut added, mut items) = (Added::default(), items.into_iter().enumerate());
+        self.follow_catalog();
+        let _adding = self.adding.lock().await;
+        let count = items.len();
+        let mut added = Added::default();
+        let mut items = items.into_iter().enumerate();
         while items.len() > 0 {
-            let (mut fresh, mut bytes) = (Vec::new(), 0);
-            while bytes < PART_BYTES
-                && fresh.len() < PART_DOCUMENTS_MAX
+            let mut fresh = Vec::new();
+            let mut bytes = 0;
+            while bytes < SEGMENT_BYTES
+                && fresh.len() < SEGMENT_DOCUMENTS_MAX
                 && let Some((place, item)) = items.next()
             {
                 let id = DocumentId::of(&item.bytes);
@@ -129,23 +134,23 @@ impl Collections {
                 tokio::task::coop::consume_budget().await;
             }
             let limits = self.limits;
-            let sifted = self.overlay.aside.turn().await.run(move || sift(fresh, &limits)).await;
+            let sifted = self.blocking.permit().await.run(move || sift(fresh, &limits)).await;
             let mut sifted = sifted.ok_or_else(|| StoreError::Failed("the node is stopping".into()))?;
             added.new += sifted.items.len() as u64;
             added.refused.append(&mut sifted.refused);
-            self.offer(name, meta, sifted).await?;
+            self.manifest(name, meta, sifted).await?;
         }
         added.known = (count - added.refused.len()) as u64 - added.new;
         Ok(added)
     }
 
-    /// A row counts only while its part is here, so a removal that is cut short hides nothing from a later add.
+    /// A row counts only while its segment is here, so a removal that is cut short hides nothing from a later add.
     fn is_collected(&self, name: &str, id: DocumentId) -> Result<bool, StoreError> {
-        let part = self.overlay.store.load(Table::Collected, &[&prefix(name)[..], &id.0].concat())?;
-        Ok(part.is_some_and(|part| self.shelf.lock().contains_key(&part)))
+        let segment = self.store.load(Table::Collected, &[&prefix(name)[..], &id.0].concat())?;
+        Ok(segment.is_some_and(|segment| self.local.lock().contains_key(&segment)))
     }
 
-    async fn offer(
+    async fn manifest(
         &self,
         name: &str,
         meta: &Labels,
@@ -154,15 +159,20 @@ impl Collections {
         if items.is_empty() {
             return Ok(());
         }
-        let (own, records, documents) = (self.overlay.id, part::pack(&items), items.len() as u32);
+        let own = self.id;
+        let records = segment::pack(&items);
+        let documents = items.len() as u32;
         drop(items);
-        self.overlay.accounts.check(own, Usage { profiles: 0, bytes: 2 * LABELS_BYTES_MAX as u64 })?;
-        let (collection, meta, added_us) = (name.into(), meta.clone(), self.overlay.clock.now_us());
-        let offer =
-            Offer { collection, meta, added_us, documents, records: Bundle::of(&records), index: None };
-        let (part, prefix) = (offer.part(own), prefix(name));
-        let announced = self.shelve((own, offer), (&records, &[]), |rows| {
-            ids.iter().for_each(|id| rows.put(Table::Collected, [&prefix[..], &id.0].concat(), &part));
+        self.accounts.check(own, Usage { profiles: 0, bytes: 2 * LABELS_BYTES_MAX as u64 })?;
+        let collection = name.into();
+        let meta = meta.clone();
+        let added_us = self.clock.now_us();
+        let manifest =
+            Manifest { collection, meta, added_us, documents, records: Bundle::of(&records), index: None };
+        let segment = manifest.segment(own);
+        let prefix = prefix(name);
+        let announced = self.store_segment((own, manifest), (&records, &[]), |rows| {
+            ids.iter().for_each(|id| rows.put(Table::Collected, [&prefix[..], &id.0].concat(), &segment));
         })?;
         self.rendezvous.settle(&announced).await?;
         Ok(())
@@ -170,19 +180,23 @@ impl Collections {
 
     /// Withdraws a collection of this node's. Its other holders then delete their copies.
     pub async fn remove(self: &Arc<Self>, name: &str) -> Result<(), CollectionError> {
-        let (parts, _adding) = (self.parts(|offer| offer.collection == name).await, self.adding.lock().await);
-        let own = self.known_parts(|offer| offer.collection == name).into_iter();
-        let discard = |part: super::Part| (part.owner == self.overlay.id).then(|| self.discard(part.id));
+        let segments = self.segments(|manifest| manifest.collection == name).await;
+        let _adding = self.adding.lock().await;
+        let own = self.known_segments(|manifest| manifest.collection == name).into_iter();
+        let discard = |segment: super::Segment| (segment.owner == self.id).then(|| self.discard(segment.id));
         let withdrawn = own.filter_map(discard).collect::<Result<Vec<_>, _>>()?;
         if withdrawn.is_empty() {
-            return Err(if parts.is_empty() { CollectionError::Unknown } else { CollectionError::NotOwner }(
-                name.into(),
-            ));
+            return Err(if segments.is_empty() {
+                CollectionError::Unknown
+            } else {
+                CollectionError::NotOwner
+            }(name.into()));
         }
         for announced in withdrawn {
             self.rendezvous.settle(&announced).await?;
         }
-        let (store, mut from) = (&self.overlay.store, Vec::new());
+        let store = &self.store;
+        let mut from = Vec::new();
         loop {
             let mut batch = Batch::default();
             for row in store.raw_rows(Table::Collected, &prefix(name), &from).take(ROWS_DELETED_AT_ONCE) {
@@ -195,50 +209,52 @@ impl Collections {
         }
     }
 
-    fn unfinished(&self, part: PartId) -> Option<Arc<Offer>> {
-        self.held(part)
-            .filter(|held| held.owner == self.overlay.id && held.offer.index.is_none())
-            .map(|it| it.offer)
+    fn unfinished(&self, segment: SegmentId) -> Option<Arc<Manifest>> {
+        self.held(segment)
+            .filter(|held| held.owner == self.id && held.manifest.index.is_none())
+            .map(|it| it.manifest)
     }
 
-    /// Whether no worker is about to take a part of this node's, as far as can be told.
-    pub(super) fn is_left_to_owner(&self, offer: &Offer) -> bool {
-        let is_new = self.overlay.clock.now_us().saturating_sub(offer.added_us) < micros(LEASE);
-        let (workers, leases) = (self.board.lock().workers(offer), self.leases.lock());
+    /// Whether no worker is about to take a segment of this node's, as far as can be told.
+    pub(super) fn is_left_to_owner(&self, manifest: &Manifest) -> bool {
+        let is_new = self.clock.now_us().saturating_sub(manifest.added_us) < micros(LEASE);
+        let workers = self.catalog.lock().workers(manifest);
+        let leases = self.leases.lock();
         let is_coming =
             |worker| is_new || leases.last_asked.get(worker).is_some_and(|at| at.elapsed() < LEASE);
-        !workers.iter().any(|worker| *worker != self.overlay.id && is_coming(worker))
+        !workers.iter().any(|worker| *worker != self.id && is_coming(worker))
     }
 
     pub(super) async fn answer_claim(
         self: Arc<Self>,
         from: NodeId,
-        Claim(mut parts): Claim,
-    ) -> Result<Option<PartId>, Refusal> {
+        Claim(mut segments): Claim,
+    ) -> Result<Option<SegmentId>, Refusal> {
         if self.node.shuns(from) {
             return Ok(None);
         }
-        parts.retain(|&part| self.unfinished(part).is_some());
+        segments.retain(|&segment| self.unfinished(segment).is_some());
         let mut leases = self.leases.lock();
-        leases.by_part.retain(|&part, lease| {
+        leases.by_segment.retain(|&segment, lease| {
             // The owner is the last resort, so its tenure has no end.
-            self.unfinished(part).is_some() && (lease.worker != from || from != self.overlay.id)
+            self.unfinished(segment).is_some() && (lease.worker != from || from != self.id)
         });
-        Ok(leases.grant(from, &parts))
+        Ok(leases.grant(from, &segments))
     }
 
     pub(super) async fn answer_finish(
         self: Arc<Self>,
         from: NodeId,
-        Finish(part, bundle): Finish,
+        Finish(segment, bundle): Finish,
     ) -> Result<(), Refusal> {
-        let is_theirs = self.leases.lock().by_part.get(&part).is_some_and(|lease| lease.worker == from);
-        let offer = self.unfinished(part).filter(|_| is_theirs);
-        let offer = offer.ok_or_else(|| Refusal::Invalid("the lease on that part is another's".into()))?;
-        let index = self.pull(from, (part, Section::Index), bundle).await;
+        let is_theirs = self.leases.lock().by_segment.get(&segment).is_some_and(|lease| lease.worker == from);
+        let manifest = self.unfinished(segment).filter(|_| is_theirs);
+        let manifest =
+            manifest.ok_or_else(|| Refusal::Invalid("the lease on that part is another's".into()))?;
+        let index = self.pull(from, (segment, Section::Index), bundle).await;
         let index = index.map_err(|error| Refusal::Unable(format!("cannot fetch the index: {error}")))?;
-        self.note_holder(part, from);
-        self.shelve((self.overlay.id, (*offer).clone()), (&[], &index), |_| ())?;
+        self.note_holder(segment, from);
+        self.store_segment((self.id, (*manifest).clone()), (&[], &index), |_| ())?;
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ const BITS_MAX: usize = 1 << 24;
 /// A counting filter has at least this many counters for each id, which is the most that is worth sending.
 const COUNTERS_PER_ID: usize = 24;
 
-/// An id is a hash already. Its first eight bytes are its print, and each three after them pick a bit.
+/// An id is a hash already. Its first eight bytes are its fingerprint, and each three after them pick a bit.
 fn picks(id: DocumentId, bits: usize) -> impl Iterator<Item = usize> {
     (0..HASHES).map(move |hash| {
         let [a, b, c] = [8, 9, 10].map(|first| id.0[first + 3 * hash]);
@@ -103,7 +103,8 @@ impl Counting {
     /// A carry runs on through ones, and a borrow through zeros, which `inversion` turns into ones.
     fn count(&mut self, id: DocumentId, inversion: u64) {
         for counter in picks(id, 64 * self.0.len()) {
-            let (digits, mut carry) = (&mut self.0[counter / 64], 1 << (counter % 64));
+            let digits = &mut self.0[counter / 64];
+            let mut carry = 1 << (counter % 64);
             // A full counter has lost count. It stays full, since a false negative must never come of it.
             if digits.iter().fold(carry, |full, digit| full & digit) == 0 {
                 for digit in digits {

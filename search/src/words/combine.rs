@@ -11,8 +11,8 @@ use netx_schemas::{
     call::{Call, Refusal},
     pack,
     words::{
-        Kept, Locate, Method, Owners, Prints, Ranking, Scale, Scored, Sieve, Sift, Sifted, Step, Stretch,
-        Word,
+        Fingerprints, Kept, Locate, Method, Owners, PageRequest, Prefilter, Ranking, Scored, Sift, Sifted,
+        Step, TermWeight, Word,
     },
 };
 use netx_xpath::words::Query;
@@ -20,10 +20,10 @@ use netx_xpath::words::Query;
 use super::{
     Peers, Words,
     bloom::Bloom,
+    fingerprints,
     plan::Plan,
-    prints,
+    prefilter,
     score::{self, Set},
-    sieve,
 };
 
 const OVERLAPS_MAX: usize = 4096;
@@ -50,7 +50,7 @@ pub(super) struct Combining<'a, P> {
     first: Option<usize>,
     estimates: Vec<Option<u64>>,
     sizes: Vec<u64>,
-    scales: Vec<Option<Scale>>,
+    term_weights: Vec<Option<TermWeight>>,
     /// The words that were not only asked about candidates, with the documents that came of each.
     origins: Vec<(usize, Set)>,
     complete: bool,
@@ -61,7 +61,7 @@ pub(super) struct Combining<'a, P> {
 impl<'a, P: Peers> Combining<'a, P> {
     pub(super) async fn run(
         node: &'a Arc<Words<P>>,
-        (query, stretch): (&Query, &Stretch),
+        (query, page_request): (&Query, &PageRequest),
         first: Option<usize>,
         explain: bool,
     ) -> Option<Ranking> {
@@ -74,7 +74,9 @@ impl<'a, P: Peers> Combining<'a, P> {
         });
         let holders = join_all(looking).await.into_iter().collect();
         let (estimates, sizes) = node.estimates(query);
-        let (scales, origins, steps) = (stretch.scales.clone(), Vec::new(), Vec::new());
+        let term_weights = page_request.term_weights.clone();
+        let origins = Vec::new();
+        let steps = Vec::new();
         let mut this = Self {
             node,
             words,
@@ -82,17 +84,17 @@ impl<'a, P: Peers> Combining<'a, P> {
             first,
             estimates,
             sizes,
-            scales,
+            term_weights,
             origins,
             complete: true,
             explain,
             steps,
         };
         let set = this.evaluate(&plan, None).await?;
-        let (candidates, more) = score::best(set, stretch.after, stretch.count as usize);
+        let (candidates, more) = score::best(set, page_request.after, page_request.count as usize);
         let owners = this.owners(&candidates).await?;
-        let Self { complete, scales, steps, .. } = this;
-        Some(Ranking { candidates, owners, more, complete, scales, steps })
+        let Self { complete, term_weights, steps, .. } = this;
+        Some(Ranking { candidates, owners, more, complete, term_weights, steps })
     }
 
     /// The documents that meet a plan, with the scores that it gives them.
@@ -158,13 +160,15 @@ impl<'a, P: Peers> Combining<'a, P> {
 
     fn note_method(&mut self, method: Method, filter_bits: usize) {
         if let Some(step) = self.steps.last_mut() {
-            (step.method, step.filter_bits) = (method, filter_bits as u64);
+            step.method = method;
+            step.filter_bits = filter_bits as u64;
         }
     }
 
-    async fn sift(&mut self, word: usize, sieve: Sieve, size_max: Option<u64>) -> Option<Kept> {
-        let (holder, own) = (self.holders[&word], self.node.peers.id());
-        let sift = Sift { word: self.words[word], scale: self.scales[word], size_max, sieve };
+    async fn sift(&mut self, word: usize, prefilter: Prefilter, size_max: Option<u64>) -> Option<Kept> {
+        let holder = self.holders[&word];
+        let own = self.node.peers.id();
+        let sift = Sift { word: self.words[word], term_weight: self.term_weights[word], size_max, prefilter };
         let (reply, bytes) = if holder == own {
             (self.node.clone().answer_sift(own, sift).await.ok()?, 0)
         } else {
@@ -172,17 +176,20 @@ impl<'a, P: Peers> Combining<'a, P> {
             let bytes = if self.explain { wire_bytes(&sift, &reply) } else { 0 };
             (reply, bytes)
         };
-        let Sifted { size, scale, complete, entered, kept } = reply?;
-        (self.sizes[word], self.scales[word]) = (size, Some(scale));
+        let Sifted { size, term_weight, complete, entered, kept } = reply?;
+        self.sizes[word] = size;
+        self.term_weights[word] = Some(term_weight);
         self.complete &= complete;
         if let Some(step) = self.steps.last_mut() {
-            (step.size, step.entered, step.bytes) = (size, step.entered || entered, step.bytes + bytes);
+            step.size = size;
+            step.entered = step.entered || entered;
+            step.bytes = step.bytes + bytes;
         }
         Some(kept)
     }
 
-    async fn ids(&mut self, word: usize, sieve: Sieve) -> Option<Set> {
-        match self.sift(word, sieve, None).await? {
+    async fn ids(&mut self, word: usize, prefilter: Prefilter) -> Option<Set> {
+        match self.sift(word, prefilter, None).await? {
             Kept::Ids(ids) => Some(score::tidy(ids)),
             _ => None,
         }
@@ -191,7 +198,7 @@ impl<'a, P: Peers> Combining<'a, P> {
     /// Folded from the counting filter if the candidates are a list that is held here, and otherwise built.
     fn filter(&self, candidates: &[Scored], bits: usize) -> Bloom {
         let origin = self.origins.last().map(|&(word, _)| self.words[word]);
-        let digest = prints::digest(ids(candidates));
+        let digest = fingerprints::digest(ids(candidates));
         let folded = origin.and_then(|word| self.node.lists.lock().get(word)?.filter(digest, bits));
         folded.unwrap_or_else(|| Bloom::of(ids(candidates), bits))
     }
@@ -212,26 +219,28 @@ impl<'a, P: Peers> Combining<'a, P> {
                 (size as f64 / documents as f64).min(1.0)
             });
             let shared = (share * candidates.len() as f64).min(size as f64);
-            let (method, bits) = sieve::for_intersection(candidates.len(), size, shared);
+            let (method, bits) = prefilter::for_intersection(candidates.len(), size, shared);
             self.note_method(method, bits);
-            let (sieve, limit) = match method {
-                Method::Forward => (Sieve::Among(prints::of(ids(candidates), prints::FULL_BITS)), None),
-                Method::BloomAnd => (Sieve::Passing(self.filter(candidates, bits).into_wire()), size_max),
-                _ => (Sieve::Whole, size_max),
+            let (prefilter, limit) = match method {
+                Method::Forward => {
+                    (Prefilter::Among(fingerprints::of(ids(candidates), fingerprints::FULL_BITS)), None)
+                }
+                Method::BloomAnd => (Prefilter::Passing(self.filter(candidates, bits).into_wire()), size_max),
+                _ => (Prefilter::Whole, size_max),
             };
-            match self.sift(word, sieve, limit).await? {
+            match self.sift(word, prefilter, limit).await? {
                 Kept::Reconsider { .. } if size_max.take().is_some() => size = self.sizes[word],
                 Kept::Ids(list) => break score::select(score::tidy(list), candidates, true),
-                // Reverse verification: a false positive has no candidate's print.
-                Kept::Prints(prints, scores) if prints.bits == prints::FULL_BITS => {
-                    let found = prints::find(&prints, candidates).zip(scores);
+                // Reverse verification: a false positive has no candidate's fingerprint.
+                Kept::Fingerprints(fingerprints, scores) if fingerprints.bits == fingerprints::FULL_BITS => {
+                    let found = fingerprints::find(&fingerprints, candidates).zip(scores);
                     let scored = |((_, found), score): ((_, std::ops::Range<usize>), u64)| {
                         ids(&candidates[found]).map(move |id| Scored { id, score })
                     };
                     break score::tidy(found.flat_map(scored).collect());
                 }
                 Kept::Places(places) => {
-                    let found = prints::sums(places.iter().map(|place| place.0)).zip(&places);
+                    let found = fingerprints::sums(places.iter().map(|place| place.0)).zip(&places);
                     let scored =
                         |(place, &(_, score))| Some(Scored { id: candidates.get(place as usize)?.id, score });
                     break score::tidy(found.filter_map(scored).collect());
@@ -251,24 +260,24 @@ impl<'a, P: Peers> Combining<'a, P> {
     async fn unite(&mut self, word: usize, known: &[Scored]) -> Option<Set> {
         self.begin_step(word);
         let is_here = self.holders[&word] == self.node.peers.id();
-        let sieve = if is_here { Sieve::Whole } else { sieve::whole_unless_shared(known) };
-        let list = match self.sift(word, sieve, None).await? {
+        let prefilter = if is_here { Prefilter::Whole } else { prefilter::whole_unless_shared(known) };
+        let list = match self.sift(word, prefilter, None).await? {
             Kept::Ids(list) => score::tidy(list),
             Kept::Reconsider { shared } => {
-                let bits = sieve::for_union(known.len(), self.sizes[word], shared)?;
+                let bits = prefilter::for_union(known.len(), self.sizes[word], shared)?;
                 self.note_method(Method::BloomOr, bits);
                 let filter = self.filter(known, bits).into_wire();
                 let Kept::Split { lacking, withheld, digest } =
-                    self.sift(word, Sieve::Lacking(filter), None).await?
+                    self.sift(word, Prefilter::Lacking(filter), None).await?
                 else {
                     return None;
                 };
                 match self.restore(word, known, withheld).await? {
-                    withheld if prints::digest(ids(&withheld)) == digest => {
+                    withheld if fingerprints::digest(ids(&withheld)) == digest => {
                         score::union(score::tidy(lacking), withheld)
                     }
-                    // A false positive had the print of a known id, or the list has just changed.
-                    _ => self.ids(word, Sieve::Whole).await?,
+                    // A false positive had the fingerprint of a known id, or the list has just changed.
+                    _ => self.ids(word, Prefilter::Whole).await?,
                 }
             }
             _ => return None,
@@ -277,24 +286,31 @@ impl<'a, P: Peers> Combining<'a, P> {
         Some(list)
     }
 
-    /// The ids behind short prints: the known one where there is just one, and otherwise the holder's.
-    async fn restore(&mut self, word: usize, known: &[Scored], withheld: (Prints, Vec<u64>)) -> Option<Set> {
+    /// The ids behind short fingerprints: the known one where there is just one, and otherwise the holder's.
+    async fn restore(
+        &mut self,
+        word: usize,
+        known: &[Scored],
+        withheld: (Fingerprints, Vec<u64>),
+    ) -> Option<Set> {
         let (short, scores) = withheld;
-        let found: Vec<_> = prints::find(&short, known).zip(scores).collect();
-        let (mut restored, mut unknown) = (Set::new(), Vec::new());
-        for same_print in found.chunk_by(|a, b| a.0.0 == b.0.0) {
-            match same_print {
+        let found: Vec<_> = fingerprints::find(&short, known).zip(scores).collect();
+        let mut restored = Set::new();
+        let mut unknown = Vec::new();
+        for same_fingerprint in found.chunk_by(|a, b| a.0.0 == b.0.0) {
+            match same_fingerprint {
                 [((_, place), score)] if place.len() == 1 => {
                     restored.push(Scored { id: known[place.start].id, score: *score });
                 }
-                _ => unknown.push(same_print[0].0.0),
+                _ => unknown.push(same_fingerprint[0].0.0),
             }
         }
         if unknown.is_empty() {
             return Some(restored);
         }
-        let wanted = Prints { bits: short.bits, gaps: prints::gaps(unknown.into_iter()).collect() };
-        Some(score::union(restored, self.ids(word, Sieve::Spelled(wanted)).await?))
+        let wanted =
+            Fingerprints { bits: short.bits, gaps: fingerprints::gaps(unknown.into_iter()).collect() };
+        Some(score::union(restored, self.ids(word, Prefilter::Spelled(wanted)).await?))
     }
 
     /// Who stores the candidates. Lists travel without that, since only one page of them needs it.
@@ -309,8 +325,9 @@ impl<'a, P: Peers> Combining<'a, P> {
             if listed.is_empty() {
                 continue;
             }
-            let prints = prints::of(listed.iter().map(|(item, _)| item.id), prints::FULL_BITS);
-            let locate = Locate { word: self.words[*word], prints };
+            let fingerprints =
+                fingerprints::of(listed.iter().map(|(item, _)| item.id), fingerprints::FULL_BITS);
+            let locate = Locate { word: self.words[*word], fingerprints };
             for (owner, places) in self.node.peers.call(self.holders[word], &locate).await.ok()?? {
                 let places = places.into_iter().filter_map(|place| Some(listed.get(place as usize)?.1));
                 owners.entry(owner).or_default().extend(places);

@@ -13,7 +13,7 @@ use netx_rendezvous::either;
 use netx_schemas::{
     NodeId,
     call::Refusal,
-    words::{Audit, Change, Part, Post, Standing, Watch, Word},
+    words::{Audit, Change, IndexStatus, PartialList, Post, Watch, Word},
 };
 use tokio::time::{Instant, sleep, timeout};
 
@@ -73,7 +73,8 @@ impl Feeds {
 
     fn place(&mut self, holder: NodeId, epoch: impl FnOnce() -> u64) -> u32 {
         *self.places.entry(holder).or_insert_with(|| {
-            let (epoch, owed) = (epoch() as u32, VecDeque::new());
+            let epoch = epoch() as u32;
+            let owed = VecDeque::new();
             self.feeds.push(Feed {
                 holder,
                 epoch,
@@ -102,24 +103,29 @@ impl Feeds {
         self.watches.retain(|&(_, feed, _), _| feed != place);
         let feed = self.feed(place);
         feed.taken += std::mem::take(&mut feed.owed).len() as u64;
-        (feed.epoch, feed.owes_greeting) = (feed.epoch.wrapping_add(1), true);
+        feed.epoch = feed.epoch.wrapping_add(1);
+        feed.owes_greeting = true;
     }
 }
 
 impl<P: Peers> Words<P> {
-    fn standing(&self, epoch: u32, is_behind: bool) -> Standing {
-        Standing { epoch, totals: self.index.totals(), is_behind }
+    fn status(&self, epoch: u32, is_behind: bool) -> IndexStatus {
+        IndexStatus { epoch, totals: self.index.totals(), is_behind }
     }
 
-    pub(super) async fn answer_watch(self: Arc<Self>, holder: NodeId, watch: Watch) -> Result<Part, Refusal> {
+    pub(super) async fn answer_watch(
+        self: Arc<Self>,
+        holder: NodeId,
+        watch: Watch,
+    ) -> Result<PartialList, Refusal> {
         self.join_gossip();
         let is_behind = !self.backlog.catch_up().await;
         // Watching comes before reading, so that each document is in the part, in a post, or in both.
         let (epoch, has_room) = {
             let mut feeds = self.feeds.lock();
             feeds.sweep();
-            let (place, has_room) =
-                (feeds.place(holder, || self.peers.random()), feeds.watches.len() < WATCHES_MAX);
+            let place = feeds.place(holder, || self.peers.random());
+            let has_room = feeds.watches.len() < WATCHES_MAX;
             if has_room {
                 feeds.watches.insert((watch.word, place, watch.list), 0);
             }
@@ -127,10 +133,14 @@ impl<P: Peers> Words<P> {
         };
         let postings = self.offload(Duty::Reading, move |words| words.index.postings(watch.word)).await?;
         let postings = (has_room && postings.len() <= DOCUMENTS_MAX).then_some(postings);
-        Ok(Part { standing: self.standing(epoch, is_behind), postings })
+        Ok(PartialList { status: self.status(epoch, is_behind), postings })
     }
 
-    pub(super) async fn answer_audit(self: Arc<Self>, holder: NodeId, _: Audit) -> Result<Standing, Refusal> {
+    pub(super) async fn answer_audit(
+        self: Arc<Self>,
+        holder: NodeId,
+        _: Audit,
+    ) -> Result<IndexStatus, Refusal> {
         let is_indexed = self.backlog.catch_up().await;
         let (place, due) = {
             let mut feeds = self.feeds.lock();
@@ -140,7 +150,7 @@ impl<P: Peers> Words<P> {
         let posted = self.posted.until(|| self.feeds.lock().feed(place).taken >= due);
         let is_posted = timeout(CATCH_UP_WAIT, posted).await.is_ok();
         let epoch = self.feeds.lock().feed(place).epoch;
-        Ok(self.standing(epoch, !is_indexed || !is_posted))
+        Ok(self.status(epoch, !is_indexed || !is_posted))
     }
 
     /// Owes changes to those who watch their words.
@@ -187,13 +197,13 @@ impl<P: Peers> Words<P> {
                     Err(_) if began.elapsed() > AGE_MAX => break Some(Vec::new()),
                     Err(_) => sleep(RETRY).await,
                 }
-                if self.feeds.lock().feed(place).epoch != post.standing.epoch {
+                if self.feeds.lock().feed(place).epoch != post.status.epoch {
                     break None;
                 }
             };
             let Feeds { feeds, watches, .. } = &mut *self.feeds.lock();
             let feed = &mut feeds[place as usize];
-            if let Some(mut ended) = ended.filter(|_| feed.epoch == post.standing.epoch) {
+            if let Some(mut ended) = ended.filter(|_| feed.epoch == post.status.epoch) {
                 ended.sort_unstable();
                 for (word, list, _) in feed.owed.drain(..post.changes.len()) {
                     if ended.binary_search(&list).is_ok() {
@@ -210,13 +220,14 @@ impl<P: Peers> Words<P> {
         let mut feeds = self.feeds.lock();
         let feed = feeds.feed(place);
         if !std::mem::take(&mut feed.owes_greeting) && feed.owed.is_empty() {
-            (feed.has_sender, feed.owed) = (false, VecDeque::new());
+            feed.has_sender = false;
+            feed.owed = VecDeque::new();
             return None;
         }
         feed.sequence += 1;
         let changes = feed.owed.iter().take(POST_CHANGES_MAX).map(|&(_, list, change)| (list, change));
-        let standing = self.standing(feed.epoch, self.backlog.is_behind());
-        Some((feed.holder, Post { standing, sequence: feed.sequence, changes: changes.collect() }))
+        let status = self.status(feed.epoch, self.backlog.is_behind());
+        Some((feed.holder, Post { status, sequence: feed.sequence, changes: changes.collect() }))
     }
 
     /// Keeps this node on the roster of publishers, and known to every holder, while it has documents.

@@ -14,7 +14,7 @@ use netx_schemas::{
 use netx_xpath::words::Query;
 use tokio::time::{Instant, sleep};
 
-use super::{Duty, Peers, Words, prints, sketch};
+use super::{Duty, Peers, Words, fingerprints, sketch};
 
 /// With 20 bytes for each, a synopsis is at most 42 KB.
 const WORDS_MAX: usize = 2048;
@@ -73,7 +73,7 @@ impl Tally {
         }
         let Synopsis { documents, lengths, .. } = &self.synopsis;
         self.totals = Totals { documents: sketch::estimate(documents), words: sketch::estimate(lengths) };
-        self.digest = prints::digest([DocumentId::of(&encode(&self.synopsis))]);
+        self.digest = fingerprints::digest([DocumentId::of(&encode(&self.synopsis))]);
     }
 }
 
@@ -111,7 +111,9 @@ impl Popularity {
     fn enter(&mut self, epoch: u64) {
         if epoch > self.current.synopsis.epoch {
             self.previous = std::mem::replace(&mut self.current, Tally::new(epoch));
-            (self.epoch_began, self.counted, self.has_news) = (Instant::now(), None, true);
+            self.epoch_began = Instant::now();
+            self.counted = None;
+            self.has_news = true;
             self.own.clear();
         }
     }
@@ -123,7 +125,8 @@ impl Popularity {
 
     fn count(&mut self, totals: Totals, commonest: Vec<(Word, u64)>) {
         self.own = commonest.into_iter().map(|(word, count)| (key(word), count)).collect();
-        (self.counted, self.has_news) = (Some(totals.documents), true);
+        self.counted = Some(totals.documents);
+        self.has_news = true;
         // With the same draws, the errors of the two cancel in the mean length.
         sketch::add(&mut self.current.synopsis.documents, self.seed, totals.documents);
         sketch::add(&mut self.current.synopsis.lengths, self.seed, totals.words);

@@ -13,7 +13,7 @@ use netx_schemas::{
 };
 use tokio::time::Instant;
 
-use super::{Peers, Role, Words, feeds::HEALING, lists::Lists, prints, score, sieve};
+use super::{Peers, Role, Words, feeds::HEALING, fingerprints, lists::Lists, prefilter, score};
 
 /// How many publishers are asked at once.
 pub(super) const CALLS_AT_ONCE: usize = 128;
@@ -51,18 +51,20 @@ impl<P: Peers> Words<P> {
         sift: Sift,
     ) -> Result<Option<Sifted>, Refusal> {
         let Some(opened) = self.open(sift.word).await else { return Ok(None) };
-        let (set, scale, complete) = {
+        let (set, term_weight, complete) = {
             let lists = &mut *self.lists.lock();
-            let (totals, complete) = (lists.totals, is_whole(lists, sift.word, opened));
+            let totals = lists.totals;
+            let complete = is_whole(lists, sift.word, opened);
             let Some(list) = lists.get(sift.word).filter(|list| list.number == opened.number) else {
                 return Ok(None);
             };
-            let scale = sift.scale.unwrap_or_else(|| score::scale(list.size() as u64, totals));
-            (list.scored(scale), scale, complete)
+            let term_weight =
+                sift.term_weight.unwrap_or_else(|| score::term_weight(list.size() as u64, totals));
+            (list.scored(term_weight), term_weight, complete)
         };
         let size = set.len() as u64;
-        let kept = sieve::sift(set, sift.sieve, sift.size_max)?;
-        Ok(Some(Sifted { size, scale, complete, entered: opened.is_new, kept }))
+        let kept = prefilter::sift(set, sift.prefilter, sift.size_max)?;
+        Ok(Some(Sifted { size, term_weight, complete, entered: opened.is_new, kept }))
     }
 
     /// The reply is None unless the list is still there as it was sifted a moment ago.
@@ -74,8 +76,8 @@ impl<P: Peers> Words<P> {
         let lists = &mut *self.lists.lock();
         let Some(list) = lists.get(locate.word) else { return Ok(None) };
         let mut places: BTreeMap<_, Vec<u32>> = BTreeMap::new();
-        for (print, place) in prints::sums(locate.prints.gaps.into_iter()).zip(0..) {
-            let mut owners = list.owners(prints::span(print)).peekable();
+        for (fingerprint, place) in fingerprints::sums(locate.fingerprints.gaps.into_iter()).zip(0..) {
+            let mut owners = list.owners(fingerprints::span(fingerprint)).peekable();
             // Its owner has restarted since, and is not to be taken as having withdrawn it.
             if owners.peek().is_none() && !list.lacking.is_empty() {
                 return Ok(None);
@@ -118,16 +120,19 @@ impl<P: Peers> Words<P> {
     }
 
     fn doubt_the_absent(&self) {
-        let (absent, lists) = (self.peers.absent(), &mut *self.lists.lock());
+        let absent = self.peers.absent();
+        let lists = &mut *self.lists.lock();
         lists.doubtful.extend(absent.iter().filter_map(|id| lists.publishers.get(id)));
     }
 
     /// Brings the roster up to date for a request that arrived at some moment. False if it may be partial.
     pub(super) async fn read_roster(&self, arrived: Instant) -> bool {
-        let (began, returns) = (Instant::now(), self.peers.returns());
+        let began = Instant::now();
+        let returns = self.peers.returns();
         let is_healed = {
             let lists = &mut *self.lists.lock();
-            let (lifetime, audits) = (audit_lifetime(lists.publishers.len()), &mut lists.audits);
+            let lifetime = audit_lifetime(lists.publishers.len());
+            let audits = &mut lists.audits;
             audits.returns.take_if(|&mut (seen, _)| seen != returns);
             let is_healed =
                 returns == 0 || audits.returns.get_or_insert((returns, began)).1.elapsed() > HEALING;
@@ -153,8 +158,8 @@ impl<P: Peers> Words<P> {
             self.lists.lock().audits.roster = None;
         }
         let has_roster = self.read_roster(arrived).await && *is_enrolled;
-        let (began, is_due) =
-            (Instant::now(), |last: Option<Instant>, span| last.is_none_or(|last| last + span <= arrived));
+        let began = Instant::now();
+        let is_due = |last: Option<Instant>, span| last.is_none_or(|last| last + span <= arrived);
         let (due, of_everyone) = {
             let lists = self.lists.lock();
             let of_everyone = is_due(lists.audits.everyone, audit_lifetime(lists.publishers.len()));
@@ -174,17 +179,17 @@ impl<P: Peers> Words<P> {
         };
         let auditing =
             stream::iter(due).for_each_concurrent(CALLS_AT_ONCE, |(source, (id, epoch))| async move {
-                let standing = self.peers.call(id, &Audit).await;
+                let status = self.peers.call(id, &Audit).await;
                 let lists = &mut *self.lists.lock();
                 lists.doubtful.remove(&source);
-                if !standing.is_ok_and(|standing| lists.hear_reply(source, epoch, standing)) {
+                if !status.is_ok_and(|status| lists.hear_reply(source, epoch, status)) {
                     lists.doubtful.extend(lists.publishers.get(&id));
                 }
             });
         auditing.await;
         let audits = &mut self.lists.lock().audits;
-        (audits.everyone, audits.doubtful) =
-            (if of_everyone { Some(began) } else { audits.everyone }, Some(began));
+        audits.everyone = if of_everyone { Some(began) } else { audits.everyone };
+        audits.doubtful = Some(began);
         has_roster
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use netx_dissemination::{Catalogue, Library};
-use netx_rendezvous::StoreError;
+use netx_dissemination::DocumentWriter;
 use netx_schemas::{
     DocumentId,
     words::{Posting, Totals, Word},
 };
+use netx_store::{StoreError, Visibility};
 use tokio::sync::oneshot;
 
 use super::{Peers, Words};
@@ -28,7 +28,7 @@ pub trait Documents: Send + Sync + 'static {
 }
 
 /// One catalogue of a library.
-pub(crate) struct Listed(pub(crate) Arc<Library>, pub(crate) Catalogue);
+pub(crate) struct Listed(pub(crate) Arc<DocumentWriter>, pub(crate) Visibility);
 
 impl Documents for Listed {
     fn ids(&self) -> Result<Vec<DocumentId>> {
@@ -98,7 +98,8 @@ impl<P: Peers> Words<P> {
         duty: Duty,
         job: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (words, (done, outcome)) = (self.clone(), oneshot::channel());
+        let words = self.clone();
+        let (done, outcome) = oneshot::channel();
         let job = move || {
             if !done.is_closed() {
                 done.send(job(&words)).ok();

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use netx_rendezvous::{StoreError, either};
+use netx_rendezvous::either;
 use netx_schemas::{
     DocumentId,
     words::{Change, Word},
 };
-use netx_xpath::{Document, Limits, words::each_word};
+use netx_store::StoreError;
+use netx_xpath::{Document, Limits};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Duty, Peers, Words};
@@ -34,7 +35,8 @@ impl<P: Peers> Words<P> {
         }
         loop {
             self.backlog.until_any().await;
-            let (began, batch) = (Instant::now(), self.backlog.batch());
+            let began = Instant::now();
+            let batch = self.backlog.batch();
             let count = batch.len();
             match self.offload(Duty::Writing, |words| words.update(batch)).await {
                 Ok(changes) => {
@@ -77,7 +79,8 @@ impl<P: Peers> Words<P> {
     fn update(&self, mut ids: Vec<DocumentId>) -> Result<Changes, StoreError> {
         let mut seen = BTreeSet::new();
         ids.retain(|&id| seen.insert(id));
-        let (mut added, mut removed) = (Vec::new(), Vec::new());
+        let mut added = Vec::new();
+        let mut removed = Vec::new();
         for id in ids {
             if !self.index.contains(id)? {
                 added.push(id);
@@ -103,7 +106,7 @@ impl<P: Peers> Words<P> {
         let limits = Limits { document_bytes_max, depth_max: usize::MAX, ..self.limits };
         let mut words = Vec::with_capacity(bytes.len() / 8);
         match Document::parse(&bytes, &limits) {
-            Ok(document) => each_word(&document, |word| words.push(word)),
+            Ok(document) => document.each_word(|word| words.push(word)),
             Err(error) => tracing::error!(%id, %error, "cannot read the words of a stored document"),
         }
         Ok(Some((id, words)))

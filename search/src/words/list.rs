@@ -8,13 +8,13 @@ use std::{
 
 use netx_schemas::{
     DocumentId,
-    words::{Posting, Scale},
+    words::{Posting, TermWeight},
 };
 use tokio::time::Instant;
 
 use super::{
     bloom::{Bloom, Counting},
-    prints,
+    fingerprints,
     score::{Set, score},
 };
 
@@ -77,7 +77,8 @@ impl List {
 
     pub(super) fn insert(&mut self, source: SourceId, Posting { id, count, length }: Posting) {
         if self.owners([id, id]).next().is_none() {
-            (self.size, self.digest) = (self.size + 1, self.digest ^ prints::digest([id]));
+            self.size = self.size + 1;
+            self.digest = self.digest ^ fingerprints::digest([id]);
             self.counting.take_if(|counting| !counting.has_room(self.size));
             self.counting.iter_mut().for_each(|counting| counting.insert(id));
         }
@@ -86,7 +87,8 @@ impl List {
 
     pub(super) fn remove(&mut self, source: SourceId, id: DocumentId) {
         if self.postings.remove(&(id, source)).is_some() && self.owners([id, id]).next().is_none() {
-            (self.size, self.digest) = (self.size - 1, self.digest ^ prints::digest([id]));
+            self.size = self.size - 1;
+            self.digest = self.digest ^ fingerprints::digest([id]);
             self.counting.iter_mut().for_each(|counting| counting.remove(id));
         }
     }
@@ -102,8 +104,8 @@ impl List {
         firsts.map(|(&(id, _), &(count, length))| Posting { id, count, length })
     }
 
-    pub(super) fn scored(&self, scale: Scale) -> Set {
-        self.distinct().map(|posting| score(posting, scale)).collect()
+    pub(super) fn scored(&self, term_weight: TermWeight) -> Set {
+        self.distinct().map(|posting| score(posting, term_weight)).collect()
     }
 
     /// Its filter, if it has just the ids with this digest.

@@ -7,7 +7,7 @@ use std::{
 
 use netx_schemas::{
     NodeId,
-    words::{Change, Part, Post, Standing, Totals, Word},
+    words::{Change, IndexStatus, PartialList, Post, Totals, Word},
 };
 use tokio::time::Instant;
 
@@ -115,7 +115,8 @@ impl Lists {
             self.make_room();
         }
         let list = self.lists.get_mut(&word)?;
-        (list.asked, list.upkeep_bytes) = (Instant::now(), 0);
+        list.asked = Instant::now();
+        list.upkeep_bytes = 0;
         Some((list, is_new))
     }
 
@@ -195,25 +196,30 @@ impl Lists {
         }
     }
 
-    fn hear(&mut self, id: NodeId, standing: Standing) -> SourceId {
+    fn hear(&mut self, id: NodeId, status: IndexStatus) -> SourceId {
         let place = self.admit(id);
-        self.set_totals(place, standing.totals);
+        self.set_totals(place, status.totals);
         let source = &mut self.sources[place as usize];
-        if source.epoch.replace(standing.epoch).is_some_and(|known| known != standing.epoch) {
+        if source.epoch.replace(status.epoch).is_some_and(|known| known != status.epoch) {
             source.sequence = 0;
             self.strike(place, true);
         }
-        if standing.is_behind {
+        if status.is_behind {
             self.doubtful.insert(place);
         }
         place
     }
 
     /// Hears a reply to a request that left under the epoch `asked_in`, unless a newer one has overtaken it.
-    pub(super) fn hear_reply(&mut self, source: SourceId, asked_in: Option<u32>, standing: Standing) -> bool {
+    pub(super) fn hear_reply(
+        &mut self,
+        source: SourceId,
+        asked_in: Option<u32>,
+        status: IndexStatus,
+    ) -> bool {
         let (id, epoch) = self.source(source);
-        let is_news = epoch == asked_in || epoch == Some(standing.epoch);
-        self.publishers.get(&id) == Some(&source) && is_news && self.hear(id, standing) == source
+        let is_news = epoch == asked_in || epoch == Some(status.epoch);
+        self.publishers.get(&id) == Some(&source) && is_news && self.hear(id, status) == source
     }
 
     /// Adds a part to the list that asked for it. False if that list is no more.
@@ -222,9 +228,9 @@ impl Lists {
         number: u64,
         source: SourceId,
         asked_in: Option<u32>,
-        part: Part,
+        part: PartialList,
     ) -> bool {
-        let is_current = self.hear_reply(source, asked_in, part.standing);
+        let is_current = self.hear_reply(source, asked_in, part.status);
         let Some(&word) = self.words.get(&number) else { return false };
         let Some(postings) = part.postings else {
             self.refuse(word);
@@ -266,12 +272,12 @@ impl Lists {
     /// A list ends when its upkeep since it was last asked for has cost as much as asking everyone again
     /// would. That is the time to live of Klemm et al., with the rate of upkeep measured as it goes.
     pub(super) fn take_post(&mut self, from: NodeId, post: Post, policy: Policy) -> Vec<u64> {
-        let source = self.hear(from, post.standing);
+        let source = self.hear(from, post.status);
         let last = &mut self.sources[source as usize].sequence;
         let is_new = post.sequence > *last;
         *last = post.sequence.max(*last);
-        let (change_bytes, mut ended) =
-            (CHANGE_BYTES + POST_BYTES / post.changes.len().max(1) as u64, BTreeSet::new());
+        let change_bytes = CHANGE_BYTES + POST_BYTES / post.changes.len().max(1) as u64;
+        let mut ended = BTreeSet::new();
         for (number, change) in post.changes {
             if let Some(&word) = self.words.get(&number).filter(|_| is_new) {
                 self.change(word, source, [change]);

@@ -1,4 +1,4 @@
-//! One ranking out of several that were made on the same scales.
+//! One ranking out of several that were made on the same term weights.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -3,7 +3,7 @@
 //! Every node plays three parts. As a *publisher* it indexes what it stores (`indexer`) and posts changes
 //! to whoever watches a word (`feeds`). As a *holder* it keeps the posting lists of the words nearest to it
 //! for as long as they are asked for (`holder`, `lists`). As an *asker* it plans by gossiped popularity
-//! (`gossip`, `plan`) and has the lists combined (`ranking`, `combine`, `sieve`).
+//! (`gossip`, `plan`) and has the lists combined (`ranking`, `combine`, `prefilter`).
 //!
 //! Lists are a cache of the publishers' indexes, so they have one copy and no disk. They may name a document
 //! that is gone, since its owner checks every hit. They must not lack one without saying so.
@@ -13,6 +13,7 @@ pub mod bloom;
 mod combine;
 mod everyone;
 mod feeds;
+pub mod fingerprints;
 mod gossip;
 mod holder;
 mod index;
@@ -22,10 +23,9 @@ mod lists;
 mod merge;
 mod peers;
 mod plan;
-pub mod prints;
+mod prefilter;
 mod ranking;
 mod score;
-mod sieve;
 mod sketch;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -41,12 +41,12 @@ pub(crate) use self::{
     merge::Merger,
     plan::{Frequency, evaluate},
     ranking::COUNT_MAX,
-    score::fill_scales,
+    score::fill_term_weights,
 };
 pub use self::{
     index::{Documents, Duty, TextIndex},
-    peers::{Peers, Role},
-    sieve::POSTING_BYTES,
+    peers::{OverlayPeers, Peers, Role},
+    prefilter::POSTING_BYTES,
 };
 
 /// Which words have lists. A node is always adaptive; the others are what that is measured against.

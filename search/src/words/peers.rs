@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use netx_rendezvous::{CallError, Rendezvous, Standing, StoreError};
+use netx_rendezvous::{CallError, Overlay, Random, Rendezvous, ReplicationStatus, Rpc, Tasks};
 use netx_schemas::{
     NodeId,
     call::{Call, Refusal},
     shard::{Prefix, Slot, Topic, Wanted},
     words::Word,
 };
+use netx_store::StoreError;
 use tokio::time::sleep;
 
 const LONELY_PAUSE: Duration = Duration::from_secs(2);
@@ -82,17 +83,39 @@ pub trait Peers: Send + Sync + 'static {
     fn roster(&self, role: Role) -> impl Future<Output = (Vec<NodeId>, bool)> + Send;
 }
 
-impl Peers for Arc<Rendezvous> {
+/// The peers of a real overlay.
+#[derive(Clone)]
+pub struct OverlayPeers {
+    id: NodeId,
+    random: Random,
+    rpc: Arc<Rpc>,
+    tasks: Tasks,
+    rendezvous: Arc<Rendezvous>,
+}
+
+impl OverlayPeers {
+    pub(crate) fn new(overlay: &Overlay, rendezvous: &Arc<Rendezvous>) -> Self {
+        Self {
+            id: overlay.id,
+            random: overlay.random.clone(),
+            rpc: overlay.rpc.clone(),
+            tasks: overlay.tasks.clone(),
+            rendezvous: rendezvous.clone(),
+        }
+    }
+}
+
+impl Peers for OverlayPeers {
     fn id(&self) -> NodeId {
-        self.overlay.id
+        self.id
     }
 
     fn random(&self) -> u64 {
-        u64::from_le_bytes(self.overlay.random())
+        self.random.number()
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.overlay.tasks.spawn(task);
+        self.tasks.spawn(task);
     }
 
     fn serve<S, C, F>(&self, state: &Arc<S>, answer: fn(Arc<S>, NodeId, C) -> F)
@@ -101,20 +124,20 @@ impl Peers for Arc<Rendezvous> {
         C: Call,
         F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
     {
-        self.overlay.serve(state, answer);
+        self.rpc.serve(state, answer);
     }
 
     async fn call<C: Call>(&self, to: NodeId, call: &C) -> Result<C::Reply, CallError> {
-        if self.is_absent(to) { Err(CallError::Unanswered) } else { self.overlay.call(to, call).await }
+        if self.is_absent(to) { Err(CallError::Unanswered) } else { self.rpc.call(to, call).await }
     }
 
     async fn holder(&self, word: Word) -> NodeId {
-        self.overlay.nearest(Topic::Postings(word)).await
+        self.rendezvous.nearest(Topic::Postings(word)).await
     }
 
     async fn partner(&self) -> NodeId {
         loop {
-            let present = self.overlay.members_where(|is_absent| !is_absent);
+            let present = self.rpc.members_where(|is_absent| !is_absent);
             if let Some(place) = self.random().checked_rem(present.len() as u64) {
                 return present[place as usize];
             }
@@ -123,44 +146,45 @@ impl Peers for Arc<Rendezvous> {
     }
 
     fn is_absent(&self, peer: NodeId) -> bool {
-        self.overlay.is_absent(peer)
+        self.rpc.is_absent(peer)
     }
 
     fn absent(&self) -> Vec<NodeId> {
-        self.overlay.members_where(|is_absent| is_absent)
+        self.rpc.members_where(|is_absent| is_absent)
     }
 
     fn is_gone(&self, node: NodeId) -> bool {
-        self.overlay.role(node).is_gone()
+        self.rpc.role(node).is_gone()
     }
 
     fn returns(&self) -> u64 {
-        self.overlay.returns()
+        self.rpc.returns()
     }
 
     async fn returned(&self, returns: u64) {
-        self.overlay.membership.until(|| self.returns() != returns).await;
+        self.rpc.membership.until(|| self.returns() != returns).await;
     }
 
     async fn enrol(&self, role: Role, is_on: bool) -> bool {
-        let (topic, slot) = (Topic::Rosters, role.slot());
+        let topic = Topic::Rosters;
+        let slot = role.slot();
         let enrol = async {
-            if self.own_body(topic, slot)?.is_some() != is_on {
-                self.transact(|records| {
+            if self.rendezvous.own_body(topic, slot)?.is_some() != is_on {
+                self.rendezvous.transact(|records| {
                     match is_on {
                         true => records.announce(topic, Prefix::default(), slot, Bytes::new()),
-                        false => records.announce_fading(topic, Prefix::default(), slot, None),
+                        false => records.announce_expiring(topic, Prefix::default(), slot, None),
                     }
                     Ok::<_, StoreError>(())
                 })?;
             }
-            self.settle(&self.announced([(topic, Prefix::default(), slot)])).await
+            self.rendezvous.settle(&self.rendezvous.announced([(topic, Prefix::default(), slot)])).await
         };
-        enrol.await == Ok(Standing::Confirmed)
+        enrol.await == Ok(ReplicationStatus::Confirmed)
     }
 
     async fn roster(&self, role: Role) -> (Vec<NodeId>, bool) {
-        let found = self.find(Topic::Rosters, Wanted::Slot(role.slot()), None, 1).await;
+        let found = self.rendezvous.find(Topic::Rosters, Wanted::Slot(role.slot()), None, 1).await;
         (found.slots.into_values().flatten().collect(), found.complete)
     }
 }

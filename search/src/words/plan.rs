@@ -3,8 +3,8 @@
 //! A phrase needs all its words, and of the exclusions only single words are kept. What is left over is for
 //! the documents' owners to check.
 
-use netx_rendezvous::StoreError;
-use netx_schemas::words::{Scale, Word};
+use netx_schemas::words::{TermWeight, Word};
+use netx_store::StoreError;
 use netx_xpath::words::{Query, Term};
 
 use super::score;
@@ -29,16 +29,16 @@ pub(crate) type Frequency = (u32, u32);
 /// Documents with their scores, in the order of whatever names them, each once.
 type Ranked<K> = Vec<(K, u64)>;
 
-/// A query's candidates in one index, which gives a word's documents. Each word has a scale.
+/// A query's candidates in one index, which gives a word's documents. Each word has a term weight.
 pub(crate) fn evaluate<K: Ord + Copy>(
     query: &Query,
-    scales: &[Scale],
+    term_weights: &[TermWeight],
     postings: impl Fn(Word) -> Result<Vec<(K, Frequency)>, StoreError>,
 ) -> Result<Ranked<K>, StoreError> {
     Plan::of(query).evaluate(&|word| {
         let postings = postings(query.words()[word].0)?.into_iter();
         let mut list = Vec::from_iter(
-            postings.map(|(key, (count, length))| (key, score::bm25(count, length, scales[word]))),
+            postings.map(|(key, (count, length))| (key, score::bm25(count, length, term_weights[word]))),
         );
         list.sort_by_key(|&(key, _)| key);
         list.dedup_by_key(|&mut (key, _)| key);
@@ -98,7 +98,8 @@ impl Plan {
 
     /// The term needs a word.
     fn of_term(term: &Term) -> Self {
-        let (mut parts, mut without) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut without = Vec::new();
         match term {
             Term::Any(terms) => return Self::Any(distinct(terms.iter().map(Self::of_term).collect())),
             _ => Self::gather(term, &mut parts, &mut without),

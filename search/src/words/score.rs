@@ -1,6 +1,6 @@
 //! Okapi BM25 (Robertson et al.), and sets of scored documents in the order of their ids.
 
-use netx_schemas::words::{Posting, Scale, Scored, Totals};
+use netx_schemas::words::{Posting, Scored, TermWeight, Totals};
 
 /// The usual constants.
 const K1: f64 = 1.2;
@@ -9,29 +9,37 @@ const B: f64 = 0.75;
 /// A word that every document has must still tell them apart in whole units of score.
 const RARITY_MIN: f64 = 0.01;
 
-/// The scale of a word that so many documents have.
-pub(super) fn scale(documents: u64, totals: Totals) -> Scale {
-    let (having, all) = (documents as f64, totals.documents.max(documents) as f64);
+/// The term weight of a word that so many documents have.
+pub(super) fn term_weight(documents: u64, totals: Totals) -> TermWeight {
+    let having = documents as f64;
+    let all = totals.documents.max(documents) as f64;
     let rarity = ((all - having + 0.5) / (having + 0.5)).ln_1p().max(RARITY_MIN);
     let mean_length = (totals.words as f64 / totals.documents.max(1) as f64).round() as u32;
-    Scale { weight: (rarity * Scored::UNIT) as u32, mean_length }
+    TermWeight { weight: (rarity * Scored::UNIT) as u32, mean_length }
 }
 
-/// Gives a scale to each word that has none, from its number of documents.
-pub(crate) fn fill_scales(scales: &mut Vec<Option<Scale>>, (sizes, totals): (Vec<u64>, Totals)) {
-    scales.resize(sizes.len(), None);
-    scales.iter_mut().zip(sizes).for_each(|(known, size)| _ = known.get_or_insert(scale(size, totals)));
+/// Gives a term weight to each word that has none, from its number of documents.
+pub(crate) fn fill_term_weights(
+    term_weights: &mut Vec<Option<TermWeight>>,
+    (sizes, totals): (Vec<u64>, Totals),
+) {
+    term_weights.resize(sizes.len(), None);
+    term_weights
+        .iter_mut()
+        .zip(sizes)
+        .for_each(|(known, size)| _ = known.get_or_insert(term_weight(size, totals)));
 }
 
-pub(super) fn score(Posting { id, count, length }: Posting, scale: Scale) -> Scored {
-    Scored { id, score: bm25(count, length, scale) }
+pub(super) fn score(Posting { id, count, length }: Posting, term_weight: TermWeight) -> Scored {
+    Scored { id, score: bm25(count, length, term_weight) }
 }
 
 /// Of a word that is so often among a document's `length` words.
-pub(super) fn bm25(count: u32, length: u32, scale: Scale) -> u64 {
-    let (count, stretch) = (f64::from(count), f64::from(length) / f64::from(scale.mean_length.max(1)));
+pub(super) fn bm25(count: u32, length: u32, term_weight: TermWeight) -> u64 {
+    let count = f64::from(count);
+    let stretch = f64::from(length) / f64::from(term_weight.mean_length.max(1));
     let saturated = count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * stretch));
-    (f64::from(scale.weight) * saturated) as u64
+    (f64::from(term_weight.weight) * saturated) as u64
 }
 
 /// In the order of ids, each once.

@@ -30,7 +30,8 @@ pub(crate) fn changes(rng: &mut StdRng) {
 /// Times each change alone, from no filters up to `count` and down again in another order. The documents between
 /// would show work that a change had put off, and parsing them shows the machine's own pauses.
 fn row(shape: &Shape, count: usize, rng: &mut StdRng) {
-    let (mut matcher, mut keys) = (Matcher::default(), Vec::from_iter(0..count));
+    let mut matcher = Matcher::default();
+    let mut keys = Vec::from_iter(0..count);
     let [mut adding, mut removing, mut matching, mut parsing] = [(); 4].map(|()| Vec::with_capacity(count));
     let mut publish = |matcher: &Matcher<usize>, xml: String| {
         matching.push(micros(|| matcher.matches(&parse(&xml), &CONTEXT)));

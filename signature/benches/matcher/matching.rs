@@ -20,7 +20,9 @@ struct Loaded {
 
 impl Loaded {
     fn new(xpaths: &[String], documents: &[String]) -> Self {
-        let (mut matcher, before, mut parses) = (Matcher::default(), resident_bytes(), 0.0);
+        let mut matcher = Matcher::default();
+        let before = resident_bytes();
+        let mut parses = 0.0;
         for (first, chunk) in (0..).step_by(1000).zip(xpaths.chunks(1000)) {
             let add = |(key, xpath): (_, &String)| matcher.insert(key, compile(xpath));
             parses += micros(|| (first..).zip(chunk).for_each(add)) / parsing(documents);
@@ -35,7 +37,9 @@ pub(crate) fn million(rng: &mut StdRng) {
     let Loaded { matcher: large, bytes, parses } = Loaded::new(&xpaths, &batch(50, || alert(rng, 1, 1)));
     let small = loaded((0..1000).map(zone_filter));
 
-    let (mut few, mut many, mut matches) = (Vec::new(), Vec::new(), 0);
+    let mut few = Vec::new();
+    let mut many = Vec::new();
+    let mut matches = 0;
     for _ in 0..400 {
         few.push(Round::run(&small, &batch(100, || alert(rng, 1000 / 4, 1))));
         let documents = batch(100, || alert(rng, MILLION / 4, 1));
@@ -49,7 +53,8 @@ pub(crate) fn million(rng: &mut StdRng) {
         matches as f64 / many.len() as f64
     );
     for (name, rounds) in [("1,000 filters", &few), ("1,000,000 filters", &many)] {
-        let (ratio, time) = (median_of(rounds, Round::ratio), median_of(rounds, |round| round.matching));
+        let ratio = median_of(rounds, Round::ratio);
+        let time = median_of(rounds, |round| round.matching);
         println!("{name:32}{ratio:.2}x parsing, {time:.1} µs");
     }
     let growth = median(many.iter().zip(&few).map(|(many, few)| many.matching / few.matching).collect());
@@ -68,7 +73,9 @@ pub(crate) fn shapes(rng: &mut StdRng) {
     for shape in SHAPES {
         let xpaths = Vec::from_iter((0..FILTERS).map(|n| (shape.filter)(rng, n)));
         let Loaded { matcher, bytes, parses } = Loaded::new(&xpaths, &batch(50, || (shape.document)(rng)));
-        let (mut rounds, mut own, mut matches) = (Vec::new(), Vec::new(), 0);
+        let mut rounds = Vec::new();
+        let mut own = Vec::new();
+        let mut matches = 0;
         for _ in 0..40 {
             let documents = batch(100, || (shape.document)(rng));
             let round = Round::run(&matcher, &documents);
@@ -85,7 +92,9 @@ pub(crate) fn shapes(rng: &mut StdRng) {
             own.push(evaluating / 100.0 / round.parsing);
             rounds.push(round);
         }
-        let (matches, ratio, own) = (matches as f64 / 4000.0, median_of(&rounds, Round::ratio), median(own));
+        let matches = matches as f64 / 4000.0;
+        let ratio = median_of(&rounds, Round::ratio);
+        let own = median(own);
         println!("{:32}{matches:10.1}{ratio:12.2}{own:18.2}{bytes:16}{parses:20.2}", shape.name);
         kept.push((xpaths, matcher));
     }
@@ -98,7 +107,9 @@ pub(crate) fn sizes(rng: &mut StdRng) {
     );
     let matcher = loaded((0..FILTERS).map(zone_filter));
     for infos in [1, 10, 100, 1000] {
-        let (mut rounds, mut signing, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut rounds = Vec::new();
+        let mut signing = Vec::new();
+        let mut bytes = 0;
         for _ in 0..15 {
             // More zones for more blocks, so that every size has a few matches.
             let documents = batch((200 / infos).max(2), || alert(rng, FILTERS / 4 * infos, infos));

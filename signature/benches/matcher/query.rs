@@ -13,8 +13,12 @@ pub(crate) fn query(rng: &mut StdRng) {
     const ZONES: usize = MILLION / 20;
     let filter = |zone| compile(&format!("//info[area/zone='Z{zone}' and magnitude > 5]"));
     let document = |key: usize| alert(&mut StdRng::seed_from_u64(key as u64), ZONES, 1);
-    let (mut index, before, scanned) = (DocumentIndex::default(), resident_bytes(), filter(0));
-    let (mut scanning, mut indexing, mut due) = (0.0, 0.0, 0);
+    let mut index = DocumentIndex::default();
+    let before = resident_bytes();
+    let scanned = filter(0);
+    let mut scanning = 0.0;
+    let mut indexing = 0.0;
+    let mut due = 0;
     for first in (0..MILLION).step_by(100) {
         let documents = Vec::from_iter((first..first + 100).map(document));
         let mut signatures = Vec::new();
@@ -26,9 +30,11 @@ pub(crate) fn query(rng: &mut StdRng) {
             micros(|| (first..).zip(&signatures).for_each(|(key, signature)| index.insert(key, signature)));
     }
     let bytes = resident_bytes().saturating_sub(before) / MILLION;
-    let (mut times, mut hits) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut hits = Vec::new();
     for zone in std::iter::once(0).chain((0..100).map(|_| rand::RngExt::random_range(rng, 0..ZONES))) {
-        let (filter, mut keys) = (filter(zone), Vec::new());
+        let filter = filter(zone);
+        let mut keys = Vec::new();
         let finding = micros(|| keys = index.candidates(&FilterSignature::of(&filter)));
         let found = Vec::from_iter(keys.into_iter().map(document));
         let evaluating = micros(|| {
@@ -37,7 +43,8 @@ pub(crate) fn query(rng: &mut StdRng) {
         times.push(finding + evaluating);
     }
     assert_eq!(hits[0], due, "the index and the scan disagree");
-    let (time, hits) = (median(times), hits.iter().sum::<usize>() / hits.len());
+    let time = median(times);
+    let hits = hits.iter().sum::<usize>() / hits.len();
     println!(
         "a query with {hits} hits among 1,000,000 documents: {time:.0} µs, {:.0}x faster than a scan",
         scanning / time

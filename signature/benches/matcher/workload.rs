@@ -80,8 +80,10 @@ pub(crate) const SHAPES: &[Shape] = &[
     Shape {
         name: "latitude and longitude boxes",
         filter: |rng, _| {
-            let (lat, lon) = (rng.random_range(-90.0..90.0), rng.random_range(-180.0..180.0));
-            let (north, east) = (lat + rng.random_range(0.1..2.0), lon + rng.random_range(0.1..2.0));
+            let lat = rng.random_range(-90.0..90.0);
+            let lon = rng.random_range(-180.0..180.0);
+            let north = lat + rng.random_range(0.1..2.0);
+            let east = lon + rng.random_range(0.1..2.0);
             format!("//area[lat >= {lat:.2} and lat < {north:.2} and lon >= {lon:.2} and lon < {east:.2}]")
         },
         document: |rng| alert(rng, FILTERS, 1),

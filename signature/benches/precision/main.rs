@@ -75,8 +75,9 @@ fn measure(
     lines: &[String],
 ) -> Result<()> {
     let filters = lines.iter().map(|line| read_filter(line)).collect::<Result<Vec<_>>>()?;
-    let (mut profiles, mut stored, mut matcher) =
-        (ProfileIndex::default(), DocumentIndex::default(), Matcher::default());
+    let mut profiles = ProfileIndex::default();
+    let mut stored = DocumentIndex::default();
+    let mut matcher = Matcher::default();
     signatures.iter().enumerate().for_each(|(key, signature)| stored.insert(key, signature));
     let mut pull = Vec::new();
     for (key, filter) in filters.iter().enumerate() {
@@ -85,9 +86,11 @@ fn measure(
         matcher.insert(key, filter.clone());
         pull.push(stored.candidates(&signature));
     }
-    let (mut matches, mut pushed) = (vec![0; filters.len()], 0);
+    let mut matches = vec![0; filters.len()];
+    let mut pushed = 0;
     for (number, (document, signature)) in documents.iter().zip(signatures).enumerate() {
-        let (push, local) = (profiles.candidates(signature), matcher.matches(document, &CONTEXT));
+        let push = profiles.candidates(signature);
+        let local = matcher.matches(document, &CONTEXT);
         pushed += push.len();
         for (key, (filter, line)) in filters.iter().zip(lines).enumerate() {
             if filter.matches(document, &CONTEXT)? {
@@ -100,11 +103,13 @@ fn measure(
             }
         }
     }
-    let (due, pulled) = (matches.iter().sum::<usize>(), pull.iter().map(Vec::len).sum::<usize>());
+    let due = matches.iter().sum::<usize>();
+    let pulled = pull.iter().map(Vec::len).sum::<usize>();
     let each = matches.iter().zip(&pull).filter(|(_, found)| !found.is_empty());
     let mean =
         each.clone().map(|(&due, found)| due as f64 / found.len() as f64).sum::<f64>() / each.count() as f64;
-    let (push, pull) = (due as f64 / pushed as f64, due as f64 / pulled as f64);
+    let push = due as f64 / pushed as f64;
+    let pull = due as f64 / pulled as f64;
     let cost = cost(&matcher, documents);
     println!("{:8}{due:10}{push:8.3}{pull:8.3}{mean:16.3}{cost:12.2}  {list}", filters.len());
     Ok(())

@@ -112,7 +112,8 @@ impl<'a, V: Vocabulary> Found<'a, V> {
     pub(super) fn scan(&mut self, name: Name, wants: &Wants, text: &Text) {
         let sieve = self.vocabulary.pieces();
         for length in lengths(wants.inside, text.folded.len()) {
-            let (mut window, mask) = (0, u64::MAX >> (64 - 8 * length));
+            let mut window = 0;
+            let mask = u64::MAX >> (64 - 8 * length);
             let piece = |byte: &u8| {
                 window = window << 8 | u64::from(*byte);
                 Feature::inside(name, window & mask)

@@ -104,7 +104,8 @@ impl<'a, V: Vocabulary> Walk<'a, V> {
         }
         // An attribute is read as an element would be, except that its text is no part of its ancestors'.
         for (name, wants, value) in attributes {
-            let (text_start, readers_start) = (self.text.len(), self.readers.len());
+            let text_start = self.text.len();
+            let readers_start = self.readers.len();
             let outer = std::mem::take(&mut self.whole_readers);
             self.add_readers(name, wants, (Name::ANY_ATTRIBUTE, self.any_attribute), false);
             self.append(value);

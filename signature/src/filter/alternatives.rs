@@ -37,7 +37,8 @@ impl<'a> Needs<'a> {
     pub(super) fn into_alternatives(mut self) -> Vec<Alternative<'a>> {
         let selective = |choice: &[Alternative]| choice.iter().all(|needs| needs.iter().any(says_something));
         self.choices.sort_by_cached_key(|choice| Reverse((selective(choice), choice.len())));
-        let (mut kept, mut count) = (Vec::new(), 1);
+        let mut kept = Vec::new();
+        let mut count = 1;
         for choice in self.choices {
             if kept.is_empty() || count * choice.len() <= PRODUCT_MAX {
                 count *= choice.len();

@@ -115,11 +115,13 @@ pub(super) fn shareable_profile(needs: &[Need]) -> Profile {
 pub(crate) fn local_profile(needs: &[Need], mut uses: impl FnMut(Want, Feature)) -> Profile {
     let mut draft = Draft::default();
     for need in needs.iter().rev() {
-        let (mut name, mut parent) = (need.label.name, need.parent.map(|parent| parent.name));
+        let mut name = need.label.name;
+        let mut parent = need.parent.map(|parent| parent.name);
         if let Some(key) = need.key {
             uses(Want::Key, Feature::present(key.attribute.tag()));
             uses(Want::Keyed, Feature::present(name.tag()));
-            (name, parent) = (name.with(key), None);
+            name = name.with(key);
+            parent = None;
         }
         match need.fact {
             Fact::Has(position, needle) => draft.add_pieces(name, position, needle),

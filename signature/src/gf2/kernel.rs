@@ -101,7 +101,8 @@ fn expand(factors: &[u32], product: &mut [u64], clmul: impl Clmul) {
         let mut carry = 0;
         for word in &mut product[..length] {
             let (low, high) = clmul(*word, multiplier);
-            (*word, carry) = (low ^ carry, high);
+            *word = low ^ carry;
+            carry = high;
         }
         if carry != 0 {
             product[length] = carry;
@@ -150,10 +151,14 @@ mod tests {
                     .map(|_| rng.random::<u64>() >> rng.random_range(0..64) | 1)
                     .collect()
             };
-            let (left, right) = (&words(), &words());
+            let left = &words();
+            let right = &words();
             let factors: &Vec<u32> = &left.iter().map(|&word| word as u32).collect();
             let results = |run: fn(Operation)| {
-                let (mut sum, mut product, mut quotient, mut rest) = ([0; 16], [0; 8], [0; 8], left.clone());
+                let mut sum = [0; 16];
+                let mut product = [0; 8];
+                let mut quotient = [0; 8];
+                let mut rest = left.clone();
                 run(Operation::Multiply { left, right, sum: &mut sum });
                 run(Operation::Expand { factors, product: &mut product });
                 run(Operation::Divide { dividend: &mut rest, divisor: right, quotient: &mut quotient });

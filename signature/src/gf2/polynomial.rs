@@ -72,10 +72,12 @@ impl Polynomial {
 
     /// The greatest common divisor, by Euclid's algorithm.
     pub fn gcd(&self, other: &Self) -> Self {
-        let (mut a, mut b) = (self.clone(), other.clone());
+        let mut a = self.clone();
+        let mut b = other.clone();
         while !b.is_zero() {
             let remainder = &a % &b;
-            (a, b) = (b, remainder);
+            a = b;
+            b = remainder;
         }
         a
     }
@@ -155,7 +157,8 @@ mod tests {
             assert_eq!(&(&(&quotient * b) + &remainder), a);
             assert!(b.is_zero() || remainder.degree() < b.degree());
 
-            let (gcd, lcm) = (a.gcd(b), a.lcm(b));
+            let gcd = a.gcd(b);
+            let lcm = a.lcm(b);
             assert!(gcd.divides(a) && gcd.divides(b) && a.divides(&lcm) && b.divides(&lcm));
             assert_eq!(&gcd * &lcm, a * b);
             assert_eq!((a * c).gcd(&(b * c)), &gcd * c);

@@ -117,7 +117,8 @@ impl LcmTree {
 
     /// The documents whose structure these structural factors divide.
     pub(super) fn search(&self, divisor: &[Feature]) -> Vec<Id> {
-        let (mut found, mut pending) = (Vec::new(), Vec::from_iter(self.root));
+        let mut found = Vec::new();
+        let mut pending = Vec::from_iter(self.root);
         while let Some(at) = pending.pop() {
             let node = &self.nodes[at];
             if node.lcm.dividend().is_divisible_by(divisor) {

@@ -72,7 +72,8 @@ impl PieceSet {
                 self.mended += 1;
             }
         }
-        let (hash, shift) = (hash(piece), self.shift());
+        let hash = hash(piece);
+        let shift = self.shift();
         *self.users.entry(hash).or_default() += 1;
         self.words[(hash >> shift) as usize] |= bits(hash);
     }

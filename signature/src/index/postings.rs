@@ -58,7 +58,8 @@ impl Postings {
             let mut run = self.runs.remove(at);
             run.retain(|posting| self.is_live(posting));
             run.shrink_to_fit();
-            (self.cleaning_due, self.next_to_clean) = (left, at);
+            self.cleaning_due = left;
+            self.next_to_clean = at;
             match at.checked_sub(1).map(|before| &mut self.runs[before]) {
                 _ if run.is_empty() => {}
                 Some(earlier) if earlier.len() + run.len() <= RUN_MAX / 2 => *earlier = merge(earlier, &run),
@@ -96,11 +97,14 @@ impl Postings {
 
 /// Which side goes next cannot be predicted, so it is chosen without a branch.
 fn merge(left: &[Posting], right: &[Posting]) -> Vec<Posting> {
-    let (mut merged, mut l, mut r) = (Vec::with_capacity(left.len() + right.len()), 0, 0);
+    let mut merged = Vec::with_capacity(left.len() + right.len());
+    let mut l = 0;
+    let mut r = 0;
     while let (Some(a), Some(b)) = (left.get(l), right.get(r)) {
         let is_left = a.feature <= b.feature;
         merged.push(*std::hint::select_unpredictable(is_left, a, b));
-        (l, r) = (l + usize::from(is_left), r + usize::from(!is_left));
+        l = l + usize::from(is_left);
+        r = r + usize::from(!is_left);
     }
     merged.extend_from_slice(&left[l..]);
     merged.extend_from_slice(&right[r..]);
@@ -118,7 +122,8 @@ mod tests {
     fn it_agrees_with_a_list_and_lets_go_of_what_is_removed() {
         let rng = &mut StdRng::seed_from_u64(1);
         let feature = |n: u64| Feature::value(Name::element("a"), n.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        let (mut postings, mut model) = (Postings::default(), vec![Vec::new(); 1000]);
+        let mut postings = Postings::default();
+        let mut model = vec![Vec::new(); 1000];
         for _ in 0..20_000 {
             let id: Id = rng.random_range(0..1000);
             let features = &mut model[id as usize];
@@ -139,7 +144,8 @@ mod tests {
                 );
             }
         }
-        let (held, live) = (postings.runs.concat().len(), model.concat().len());
+        let held = postings.runs.concat().len();
+        let live = model.concat().len();
         assert!(held < 2 * live, "{held} postings are held for {live}");
     }
 }

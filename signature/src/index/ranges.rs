@@ -88,7 +88,8 @@ fn mirror(interval: Interval, mirrored: bool) -> Interval {
 
 fn position(id: Id, intervals: &[Interval]) -> (Shelf, Entry) {
     let mirrored = intervals[0].low == Rank::MIN;
-    let (first, second) = (mirror(intervals[0], mirrored), intervals.get(1).unwrap_or(&intervals[0]));
+    let first = mirror(intervals[0], mirrored);
+    let second = intervals.get(1).unwrap_or(&intervals[0]);
     let width = u32::MAX >> (first.width() | 1).leading_zeros();
     let shelf = Shelf { tag: first.tag, second_tag: second.tag, mirrored, width };
     (shelf, Entry { key: (first.low, id), high: first.high, second: (second.low, second.high) })
@@ -160,7 +161,8 @@ mod tests {
             due.sort_unstable();
             assert_eq!(found, due);
         };
-        let (mut index, mut held) = (RangeIndex::default(), Vec::new());
+        let mut index = RangeIndex::default();
+        let mut held = Vec::new();
         for id in 0..10 * PAGE as Id {
             held.push((id, interval(rng)));
             index.insert(id, &[held[id as usize].1]);

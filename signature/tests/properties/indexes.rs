@@ -44,7 +44,9 @@ fn assert_same<'a>(
 fn the_profile_index_and_the_matcher_equal_a_scan() {
     let mut random = Random::new(7);
     let pool: Vec<_> = (0..400).map(|_| random.filter().1).collect();
-    let (mut index, mut matcher, mut model) = (ProfileIndex::default(), Matcher::default(), BTreeMap::new());
+    let mut index = ProfileIndex::default();
+    let mut matcher = Matcher::default();
+    let mut model = BTreeMap::new();
     churn(&mut random, |random, key, inserting, checking| {
         if inserting {
             let filter = &pool[random.0.random_range(0..pool.len())];
@@ -73,7 +75,8 @@ fn the_document_index_equals_a_scan() {
     let mut random = Random::new(8);
     let pool: Vec<_> =
         (0..400).map(|_| random.document()).map(|one| (DocumentSignature::of(&one), one)).collect();
-    let (mut index, mut model) = (DocumentIndex::default(), BTreeMap::new());
+    let mut index = DocumentIndex::default();
+    let mut model = BTreeMap::new();
     churn(&mut random, |random, key, inserting, checking| {
         if inserting {
             let entry = &pool[random.0.random_range(0..pool.len())];

@@ -15,10 +15,13 @@ fn repeat(count: usize, each: impl Fn(usize) -> String, separator: &str) -> Stri
 
 /// Checks that a match is found everywhere, and returns the bytes of the two signatures.
 fn sizes_of_match(xml: &str, xpath: &str) -> (usize, usize) {
-    let (document, filter) = (parse(xml), compile(xpath));
-    let (signature, needs) = (DocumentSignature::of(&document), FilterSignature::of(&filter));
-    let (mut profiles, mut documents, mut matcher) =
-        (ProfileIndex::default(), DocumentIndex::default(), Matcher::default());
+    let document = parse(xml);
+    let filter = compile(xpath);
+    let signature = DocumentSignature::of(&document);
+    let needs = FilterSignature::of(&filter);
+    let mut profiles = ProfileIndex::default();
+    let mut documents = DocumentIndex::default();
+    let mut matcher = Matcher::default();
     profiles.insert(1, &needs);
     documents.insert(2, &signature);
     matcher.insert(3, filter);
@@ -66,11 +69,12 @@ fn filters_of_many_terms_stay_bounded() {
 #[test]
 fn damaged_signatures_are_refused_or_harmless() {
     let mut random = Random::new(11);
-    let (mut profiles, mut documents) = (ProfileIndex::default(), DocumentIndex::default());
+    let mut profiles = ProfileIndex::default();
+    let mut documents = DocumentIndex::default();
     let mut refused = 0;
     for key in 0..500 {
-        let (document, filter) =
-            (DocumentSignature::of(&random.document()), FilterSignature::of(&random.filter().1));
+        let document = DocumentSignature::of(&random.document());
+        let filter = FilterSignature::of(&random.filter().1);
         let mut bytes = [to_stdvec(&document).unwrap(), to_stdvec(&filter).unwrap()];
         assert_eq!(
             (from_bytes(&bytes[0]), from_bytes(&bytes[1])),
@@ -82,7 +86,8 @@ fn damaged_signatures_are_refused_or_harmless() {
         }
         let damaged = (from_bytes(&bytes[0]), from_bytes(&bytes[1]));
         refused += usize::from(damaged.0.is_err()) + usize::from(damaged.1.is_err());
-        let (document, filter) = (damaged.0.unwrap_or(document), damaged.1.unwrap_or(filter));
+        let document = damaged.0.unwrap_or(document);
+        let filter = damaged.1.unwrap_or(filter);
         profiles.insert(key % 50, &filter);
         documents.insert(key % 50, &document);
         assert_eq!(profiles.candidates(&document).contains(&(key % 50)), document.is_divisible_by(&filter));

@@ -48,7 +48,8 @@ fn no_match_is_lost() {
         let mut random = Random::new(seed);
         let filters: Vec<_> = (0..400).map(|_| random.filter()).collect();
         let signatures: Vec<_> = filters.iter().map(|(_, filter)| FilterSignature::of(filter)).collect();
-        let (mut matcher, mut profiles) = (Matcher::default(), ProfileIndex::default());
+        let mut matcher = Matcher::default();
+        let mut profiles = ProfileIndex::default();
         for (key, (_, filter)) in filters.iter().enumerate() {
             matcher.insert(key, filter.clone());
             profiles.insert(key, &signatures[key]);
@@ -59,8 +60,8 @@ fn no_match_is_lost() {
             let signature = DocumentSignature::of(&document);
             let mut documents = DocumentIndex::default();
             documents.insert((), &signature);
-            let (candidates, verdicts) =
-                (profiles.candidates(&signature), matcher.matches(&document, &CONTEXT));
+            let candidates = profiles.candidates(&signature);
+            let verdicts = matcher.matches(&document, &CONTEXT);
             for (key, (source, filter)) in filters.iter().enumerate() {
                 let what =
                     &std::fmt::from_fn(|f| write!(f, "{source} on {:.2000} (seed {seed})", document.text()));

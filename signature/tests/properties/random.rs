@@ -78,7 +78,8 @@ impl Random {
     pub(crate) fn document(&mut self) -> Document {
         let name = self.pick(ELEMENTS);
         let default = self.pick(&["", "", " xmlns='urn:d'"]);
-        let (attributes, content) = (self.attributes(), self.content(3));
+        let attributes = self.attributes();
+        let content = self.content(3);
         // So many values that the signature gives ANY for their name.
         let crowd = if self.below(12) == 0 { 600 } else { 0 };
         let crowd: String = (0..crowd).map(|number| format!("<b>{number}</b>")).collect();
@@ -224,7 +225,8 @@ impl Random {
         let how = self.pick(&["=", "=", "=", "=", "!=", order]);
         match self.below(20) {
             0..4 if depth > 0 => {
-                let (left, right) = (self.condition(depth - 1, top), self.condition(depth - 1, top));
+                let left = self.condition(depth - 1, top);
+                let right = self.condition(depth - 1, top);
                 format!("({left} {} {right})", self.pick(&["and", "or"]))
             }
             4 => format!("not({})", self.condition(depth, top)),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use netx_schemas::{
     DocumentId,
     shard::Find,
-    words::{Audit, Post, Sieve},
+    words::{Audit, Post, Prefilter},
 };
 use netx_search::words::Policy;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -62,14 +62,15 @@ struct Cost {
 
 impl Run {
     async fn new(policy: Policy) -> Self {
-        let (overlay, vocabulary, mut random) =
-            (Overlay::new(policy), Vocabulary::new(WORDS), StdRng::seed_from_u64(3));
+        let overlay = Overlay::new(policy);
+        let vocabulary = Vocabulary::new(WORDS);
+        let mut random = StdRng::seed_from_u64(3);
         let publish = |number| overlay.publish(number % NODES, xml(&vocabulary.document(&mut random)));
         let ids = (0..DOCUMENTS).map(publish).collect();
         popularity::converge(&overlay).await;
         if policy == Policy::Forever {
             for word in 0..WORDS {
-                overlay.sift(word, Sieve::Whole).await;
+                overlay.sift(word, Prefilter::Whole).await;
             }
         }
         Self { overlay, vocabulary, random, ids, replaced: 0, next_replacement: Instant::now() }
@@ -81,7 +82,8 @@ impl Run {
     }
 
     async fn stage(&mut self, (seconds, queries): (u64, u32)) -> Cost {
-        let (began, gap) = (Instant::now(), Duration::from_secs(seconds) / NODES as u32);
+        let began = Instant::now();
+        let gap = Duration::from_secs(seconds) / NODES as u32;
         let bytes = |run: &Self| {
             [run.overlay.network.all_bytes() - run.audit_bytes(), run.overlay.network.bytes::<Post>()]
         };
@@ -113,7 +115,9 @@ fn daily(bytes: u64, span: Duration) -> f64 {
 fn measure(policy: Policy) -> (Vec<Cost>, f64) {
     simulate(async {
         let mut run = Run::new(policy).await;
-        let (began, before, mut costs) = (Instant::now(), run.audit_bytes(), Vec::new());
+        let began = Instant::now();
+        let before = run.audit_bytes();
+        let mut costs = Vec::new();
         for stage in STAGES {
             costs.push(run.stage(stage).await);
         }
@@ -131,8 +135,9 @@ pub(crate) fn run() {
     println!("| A node asks every | No index | Every word | Adaptive | Against the better | Words indexed |");
     println!("|---|---|---|---|---|---|");
     for (stage, &(seconds, _)) in STAGES.iter().enumerate().filter(|&(stage, _)| stage != FILLING) {
-        let (none, every, Cost { all, lists, .. }) =
-            (unindexed_each_second / seconds as f64, every[stage].all, adaptive[stage]);
+        let none = unindexed_each_second / seconds as f64;
+        let every = every[stage].all;
+        let Cost { all, lists, .. } = adaptive[stage];
         let note = if stage == 0 { ", first day" } else { "" };
         println!(
             "| {seconds} s{note} | {none:.0} | {every:.0} | {all:.0} | {:.2}x | {lists} |",

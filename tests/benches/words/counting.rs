@@ -38,7 +38,8 @@ pub(crate) fn run() {
     println!("| Churn | Never rebuilt | Rebuilt | Counting | Rebuilding | Counting and folding |");
     println!("|---|---|---|---|---|---|");
     for percent in (20..=70).step_by(10) {
-        let (gone, step) = (LIST * percent / 100, LIST * percent / 100 / QUERIES);
+        let gone = LIST * percent / 100;
+        let step = LIST * percent / 100 / QUERIES;
         let starts = || (1..=QUERIES).map(|query| query * step);
         let (rebuilding, rebuilt) = timed(|| {
             let filters = starts().map(|start| black_box(Bloom::of(part(start..start + LIST), BITS)));

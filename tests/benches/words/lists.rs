@@ -6,12 +6,12 @@ use netx_schemas::{
     DocumentId,
     call::Call,
     pack,
-    words::{Kept, Lead, Ranking, Sieve, Sift, Sifted},
+    words::{Kept, Lead, Prefilter, Ranking, Sift, Sifted},
 };
 use netx_search::words::{
     Policy,
     bloom::{self, Bloom},
-    prints,
+    fingerprints,
 };
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
@@ -73,8 +73,10 @@ fn found(ranking: &Ranking) -> BTreeSet<DocumentId> {
 
 impl Bench {
     fn new(vocabulary: &Vocabulary) -> Self {
-        let (overlay, mut random) = (Overlay::new(Policy::Adaptive), StdRng::seed_from_u64(2));
-        let (mut ids, mut having) = (Vec::new(), vec![Vec::new(); WORDS + 2 * OVERLAPS.len()]);
+        let overlay = Overlay::new(Policy::Adaptive);
+        let mut random = StdRng::seed_from_u64(2);
+        let mut ids = Vec::new();
+        let mut having = vec![Vec::new(); WORDS + 2 * OVERLAPS.len()];
         for number in 0..DOCUMENTS {
             let mut words = vocabulary.document(&mut random);
             for (row, &(size, overlap)) in OVERLAPS.iter().enumerate() {
@@ -98,7 +100,7 @@ impl Bench {
     async fn whole(&self, words: &[usize]) -> u64 {
         let mut bytes = 0;
         for &word in words {
-            bytes += self.overlay.sift(word, Sieve::Whole).await.1;
+            bytes += self.overlay.sift(word, Prefilter::Whole).await.1;
         }
         bytes
     }
@@ -121,21 +123,28 @@ impl Bench {
             if left.is_empty() {
                 break;
             }
-            let (list, ids) = (self.truth(word), || left.iter().copied());
+            let list = self.truth(word);
+            let ids = || left.iter().copied();
             let strangers = (list.len() - list.intersection(&left).count()) as f64;
             let filtered = async |bits| {
-                self.overlay.sift(word, Sieve::Passing(Bloom::of(ids(), bits).into_wire())).await.1
+                self.overlay.sift(word, Prefilter::Passing(Bloom::of(ids(), bits).into_wire())).await.1
             };
             let is_clean = |&bits: &usize| strangers * bloom::false_positive_rate(bits, left.len()) < 0.01;
             sum.least_error += filtered(bloom::sizes().find(is_clean).expect("some size is enough")).await;
             let filter = filtered(bloom::cheapest(left.len(), strangers, 88.0).0).await;
-            let forward = self.overlay.sift(word, Sieve::Among(prints::of(ids(), prints::FULL_BITS))).await.1;
-            (sum.least_traffic, sum.forward) = (sum.least_traffic + filter, sum.forward + forward);
+            let forward = self
+                .overlay
+                .sift(word, Prefilter::Among(fingerprints::of(ids(), fingerprints::FULL_BITS)))
+                .await
+                .1;
+            sum.least_traffic = sum.least_traffic + filter;
+            sum.forward = sum.forward + forward;
             sum.better_of_two += filter.min(forward);
             left = &left & &list;
         }
         assert_eq!(hits, left, "{words:?}");
-        (sum.planner, sum.delivery) = (sum.planner + planner, sum.delivery + delivery);
+        sum.planner = sum.planner + planner;
+        sum.delivery = sum.delivery + delivery;
     }
 
     async fn or(&mut self, mut words: Vec<usize>, sum: &mut Or) {
@@ -144,14 +153,15 @@ impl Bench {
         words.sort_by_key(|&word| self.having[word].len());
         let shorter = self.truth(words[0]);
         assert_eq!(hits, &shorter | &self.truth(words[1]), "{words:?}");
-        (sum.whole, sum.planner, sum.hits) =
-            (sum.whole + whole, sum.planner + planner, sum.hits + hits.len());
+        sum.whole = sum.whole + whole;
+        sum.planner = sum.planner + planner;
+        sum.hits = sum.hits + hits.len();
         sum.worst_ratio = sum.worst_ratio.max(planner as f64 / whole as f64);
 
         // As published: one list whole, a filter of it with 8 to 16 bits an id, and only what that lacks.
         let bits = bloom::sizes().find(|&bits| bits >= 8 * shorter.len()).expect("some size is enough");
         let filter = Bloom::of(shorter.iter().copied(), bits).into_wire();
-        let (sifted, exact_bytes) = self.overlay.sift(words[1], Sieve::Lacking(filter)).await;
+        let (sifted, exact_bytes) = self.overlay.sift(words[1], Prefilter::Lacking(filter)).await;
         let Kept::Split { lacking, .. } = sifted.kept.clone() else { panic!("the reply is of another kind") };
         sum.published_hits += shorter.len() + lacking.len();
         let bytes = |sifted: &Sifted| pack(Sift::KIND, sifted).len() as u64;
@@ -160,7 +170,7 @@ impl Bench {
     }
 }
 
-fn print_or(label: &str, sum: &Or) {
+fn fingerprint_or(label: &str, sum: &Or) {
     let share = |bytes| 100.0 * bytes as f64 / sum.whole as f64;
     let recall = 100.0 * sum.published_hits as f64 / sum.hits as f64;
     println!("| {label} | {:.1}% | {:.1}% | {recall:.2}% |", share(sum.planner), share(sum.published));
@@ -214,13 +224,13 @@ pub(crate) fn run() {
         for (row, &(size, overlap)) in OVERLAPS.iter().enumerate() {
             let mut sum = Or::default();
             bench.or(planted(row).into(), &mut sum).await;
-            print_or(&format!("{overlap}% of {size}"), &sum);
+            fingerprint_or(&format!("{overlap}% of {size}"), &sum);
         }
         let mut sum = Or::default();
         for words in pairs {
             bench.or(words, &mut sum).await;
         }
-        print_or("Zipf queries", &sum);
+        fingerprint_or("Zipf queries", &sum);
         println!("\nThe dearest of those queries took {:.1}% of whole lists", 100.0 * sum.worst_ratio);
     });
 }

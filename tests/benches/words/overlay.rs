@@ -14,16 +14,17 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{CallError, HOLDERS, StoreError};
+use netx_rendezvous::{CallError, HOLDERS};
 use netx_schemas::{
     DocumentId, NodeId,
     call::{Call, Refusal},
     pack,
     shard::{Find, Found, Topic, Wanted},
     unpack,
-    words::{Ranking, Sieve, Sift, Sifted, Stretch, Word},
+    words::{PageRequest, Prefilter, Ranking, Sift, Sifted, Word},
 };
 use netx_search::words::{Documents, Peers, Policy, Role, Words};
+use netx_store::StoreError;
 use netx_tests::MemoryIndex;
 use netx_xpath::Limits;
 use parking_lot::{Mutex, RwLock};
@@ -153,7 +154,8 @@ impl Peers for Port {
         let nodes: Vec<_> = self.0.rosters.lock().entry(role).or_default().iter().copied().collect();
         let find =
             Find { shard: Topic::Rosters.into(), wanted: Wanted::Slot(role.slot()), after: None, limit: 1 };
-        let (slots, holders) = (vec![(role.slot(), nodes.clone())], self.0.ids[..HOLDERS].to_vec());
+        let slots = vec![(role.slot(), nodes.clone())];
+        let holders = self.0.ids[..HOLDERS].to_vec();
         let found = Ok::<_, Refusal>(Found { slots, more: false, ready: true, is_split: false, holders });
         for message in [pack(Find::KIND, &find), pack(Find::KIND, &found)] {
             (0..HOLDERS).for_each(|_| self.0.count(&message));
@@ -240,17 +242,20 @@ impl Overlay {
     /// The best `count` candidates, as a search at some node gets them.
     pub(crate) async fn rank(&self, node: usize, words: &[usize], joiner: &str, count: u32) -> Ranking {
         let query = words.iter().map(|&rank| spell(rank)).collect::<Vec<_>>().join(joiner);
-        let stretch = Stretch { query, scales: Vec::new(), after: None, count };
-        let ranking = self.nodes[node].rank(stretch, false).await.expect("the query is well-formed");
+        let page_request = PageRequest { query, term_weights: Vec::new(), after: None, count };
+        let ranking = self.nodes[node].rank(page_request, false).await.expect("the query is well-formed");
         assert!(ranking.complete);
         ranking
     }
 
     /// Asks a word's holder directly, as a baseline does. Returns its answer, and the bytes both ways.
-    pub(crate) async fn sift(&self, rank: usize, sieve: Sieve) -> (Sifted, u64) {
-        let (holder, before) = (self.network.holder(word(rank)), self.network.bytes::<Sift>());
+    pub(crate) async fn sift(&self, rank: usize, prefilter: Prefilter) -> (Sifted, u64) {
+        let holder = self.network.holder(word(rank));
+        let before = self.network.bytes::<Sift>();
         let asker = Port(self.network.clone(), self.network.ids[(place(holder) + 1) % NODES]);
-        let sifted = asker.call(holder, &Sift { word: word(rank), scale: None, size_max: None, sieve }).await;
+        let sifted = asker
+            .call(holder, &Sift { word: word(rank), term_weight: None, size_max: None, prefilter })
+            .await;
         (sifted.ok().flatten().expect("the word has a list"), self.network.bytes::<Sift>() - before)
     }
 }

@@ -39,7 +39,8 @@ pub(crate) async fn converge(overlay: &Overlay) -> (usize, usize) {
 
 /// `sizes` are the true numbers of documents, by rank.
 pub(crate) async fn report(overlay: &Overlay, sizes: &[usize]) {
-    let ((near, rounds), network) = (converge(overlay).await, &overlay.network);
+    let (near, rounds) = converge(overlay).await;
+    let network = &overlay.network;
     println!(
         "\nPopularity: {NODES} nodes are near after {near} rounds, and agree after {rounds} and {} KB a node; the largest message is {} bytes\n",
         network.bytes::<Gossip>() / NODES as u64 / 1000,

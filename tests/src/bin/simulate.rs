@@ -57,7 +57,9 @@ fn main() -> ExitCode {
     scenario.faults = faults.unwrap_or(scenario.faults);
     scenario.setup.settings.repair = !no_repair;
 
-    let (taken, failed, tally) = (AtomicU64::new(0), AtomicU64::new(0), Mutex::new(Tally::default()));
+    let taken = AtomicU64::new(0);
+    let failed = AtomicU64::new(0);
+    let tally = Mutex::new(Tally::default());
     let work = || {
         while let Some(offset) = Some(taken.fetch_add(1, Ordering::Relaxed)).filter(|&offset| offset < seeds)
         {

@@ -135,7 +135,8 @@ impl<'a> Model<'a> {
 
     /// From when a publication is owed to a subscription because it matches, if it is.
     pub(super) fn owed_by_filter(&self, subscription: &Subscription, statement: &Statement) -> Option<Time> {
-        let (asked, answered) = (statement.attempt.asked, statement.attempt.answered?);
+        let asked = statement.attempt.asked;
+        let answered = statement.attempt.answered?;
         let confirmed = subscription.terms[0].attempt.answered?;
         let is_replay = asked < confirmed;
         if matches!(statement.act, Act::Withdraw)

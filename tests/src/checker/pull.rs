@@ -41,7 +41,9 @@ pub(super) struct Answers {
 
 /// Has random nodes ask for everything, for what some filters match, and for some documents.
 pub(super) async fn ask(world: &World) -> Answers {
-    let (mut random, up, asked) = (world.random(), world.up(), world.now());
+    let mut random = world.random();
+    let up = world.up();
+    let asked = world.now();
     let filters: Vec<_> = (1..QUERIES).map(|_| corpus::filter(&mut random)).chain(["/*".into()]).collect();
     let documents = (0..world.history.lock().documents.len()).sample(&mut random, FETCHES);
     let mut anyone = || *up.choose(&mut random).expect("some node is up");
@@ -55,7 +57,8 @@ pub(super) async fn ask(world: &World) -> Answers {
 impl Answers {
     pub(super) fn check(&self, model: &Model<'_>, report: &mut Report) {
         let history = model.history;
-        let (mut certain, mut possible) = (BTreeSet::new(), BTreeSet::new());
+        let mut certain = BTreeSet::new();
+        let mut possible = BTreeSet::new();
         let keepers: Vec<_> =
             history.subscriptions.iter().filter(|it| it.keep).map(|it| (it, model.allowed(it))).collect();
         for (serial, publication) in history.statements.iter().enumerate() {
@@ -151,8 +154,8 @@ fn is_stored<'a>(
 fn is_kept(model: &Model<'_>, keeper: &Subscription, number: usize) -> bool {
     let history = model.history;
     let publication = &history.statements[number];
-    let (publisher, id) =
-        (history.nodes[publication.publisher].id, history.documents[publication.document].id);
+    let publisher = history.nodes[publication.publisher].id;
+    let id = history.documents[publication.document].id;
     let events = keeper.inbox.iter().map(|reading| &reading.event);
     let mut from_it = events.skip_while(|event| serial(event) != Some(number));
     from_it.next().is_some()

@@ -9,8 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{Batch, KeyRange, Store, StoreError};
-use netx_schemas::Table;
+use netx_store::{Batch, KeyRange, Store, StoreError, Table};
 use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, rngs::StdRng};
 use tokio::time::sleep;
@@ -69,7 +68,7 @@ impl Disk {
         Self { state: Arc::default(), sync_time }
     }
 
-    /// The disk as one run sees it. After a crash it fails, so that a stray task can write nothing.
+    /// The disk as one run sees it. After a crash it fails, so that an orphan task can write nothing.
     pub(crate) fn mount(&self) -> Arc<dyn Store> {
         Arc::new(Mount { disk: self.clone(), crashes: self.state.lock().crashes })
     }

@@ -11,8 +11,7 @@ use rand::RngExt;
 use super::network::Wires;
 use crate::history::Node;
 
-/// Kademlia's k and α, as libp2p sets them.
-const BUCKET_SIZE: usize = 20;
+/// Kademlia's α, as libp2p sets it.
 const PARALLELISM: usize = 3;
 
 /// What a round costs when a node that it asks does not answer.
@@ -20,35 +19,6 @@ const ROUND_DEADLINE: Duration = Duration::from_secs(1);
 
 /// How often an answer leaves out a node that is there, or names one that did not answer.
 const ERROR_RATE: f64 = 0.1;
-
-/// A routing table. It lasts across runs, as a node's address book does.
-pub(super) struct Contacts {
-    own: Point,
-    /// By the length of the prefix shared with `own`, least recently seen first.
-    buckets: BTreeMap<u32, Vec<(Node, Point)>>,
-}
-
-impl Contacts {
-    pub(super) fn new(own: Point) -> Self {
-        Self { own, buckets: BTreeMap::new() }
-    }
-
-    pub(super) fn add(&mut self, node: Node, point: Point) {
-        if point == self.own {
-            return;
-        }
-        let bucket = self.buckets.entry(self.own.distance(point).0.leading_zeros()).or_default();
-        bucket.retain(|&(known, _)| known != node);
-        if bucket.len() == BUCKET_SIZE {
-            bucket.remove(0);
-        }
-        bucket.push((node, point));
-    }
-
-    pub(super) fn all(&self) -> impl Iterator<Item = (Node, Point)> {
-        self.buckets.values().flatten().copied()
-    }
-}
 
 impl Wires {
     /// The nodes closest to a key as far as `asker` can find out, and how long that takes.
@@ -64,7 +34,8 @@ impl Wires {
             others.map(|(other, point)| (target.distance(point), other)).collect()
         };
         let mut candidates: BTreeMap<_, _> = contacts_of(self, asker).into_iter().collect();
-        let (mut answered, mut took) = (BTreeMap::<Node, bool>::new(), Duration::ZERO);
+        let mut answered = BTreeMap::<Node, bool>::new();
+        let mut took = Duration::ZERO;
         loop {
             let closest = candidates.values().filter(|node| answered.get(node) != Some(&false)).take(count);
             let unasked = closest.filter(|node| !answered.contains_key(node));

@@ -59,13 +59,14 @@ impl World {
     /// Tells the nodes that are up what one is to the overlay, as their networks would.
     pub fn assign(&self, node: Node, role: Role) {
         for other in self.up() {
-            self.running(other).expect("it is up").rendezvous.handler().assign(self.id(node), role);
+            self.running(other).expect("it is up").overlay.rpc.handler().assign(self.id(node), role);
         }
     }
 
     /// The nodes that are up and should hold a topic's first shard.
     pub fn holders(&self, topic: Topic) -> Vec<Node> {
-        let (mut nodes, point) = (self.up(), Point::of(&ShardKey::from(topic).routing_key()));
+        let mut nodes = self.up();
+        let point = Point::of(&ShardKey::from(topic).routing_key());
         nodes.sort_by_key(|&node| point.distance(self.id(node).point()));
         nodes.truncate(HOLDERS);
         nodes

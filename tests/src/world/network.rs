@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rand::{RngExt, rngs::StdRng, seq::IteratorRandom};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Setup, kademlia::Contacts, tap::Tap};
+use super::{Setup, routing_table::Contacts, tap::Tap};
 use crate::history::Node;
 
 /// How long a transport goes on retransmitting before it gives a connection up.
@@ -147,8 +147,10 @@ impl Wires {
 
     /// The least that a message between two nodes can take.
     pub(super) fn distance(&self, from: Node, to: Node) -> Duration {
-        let (from, to) = (&self.stations[from], &self.stations[to]);
-        let (x, y) = (from.position.0 - to.position.0, from.position.1 - to.position.1);
+        let from = &self.stations[from];
+        let to = &self.stations[to];
+        let x = from.position.0 - to.position.0;
+        let y = from.position.1 - to.position.1;
         Duration::from_secs_f64((x * x + y * y).sqrt() / 1000.0) + from.access + to.access
     }
 

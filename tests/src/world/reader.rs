@@ -30,7 +30,7 @@ impl World {
     pub(super) fn start_reader(self: &Arc<Self>, index: usize) {
         let node = self.history.lock().subscriptions[index].node;
         let (world, Some(running)) = (self.clone(), self.running(node)) else { return };
-        running.rendezvous.overlay.tasks.spawn(async move {
+        running.overlay.tasks.spawn(async move {
             let outcome = world.read(index, &running.dissemination).await;
             let history = &mut *world.history.lock();
             if let Err(cause) = outcome
@@ -51,7 +51,8 @@ impl World {
             let subscription = &self.history.lock().subscriptions[index];
             (subscription.name.clone(), subscription.acknowledged)
         };
-        let (mut after, mut is_fresh) = (node.subscription(&name)?.acknowledged, false);
+        let mut after = node.subscription(&name)?.acknowledged;
+        let mut is_fresh = false;
         if after < acknowledged {
             return Err(format!("it had acknowledged {acknowledged}, and resumes after {after}").into());
         }
@@ -113,7 +114,8 @@ impl World {
 
     /// The documents among a subscription's events.
     pub fn received(&self, node: Node, name: &str) -> Vec<Doc> {
-        let (events, history) = (self.events(node, name), self.history.lock());
+        let events = self.events(node, name);
+        let history = self.history.lock();
         let document = |event: Event| match event.kind {
             EventKind::Document { id, .. } => history.documents.iter().position(|it| it.id == id),
             _ => None,

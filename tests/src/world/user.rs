@@ -69,23 +69,26 @@ impl World {
         request: impl FnOnce(Running) -> F,
     ) -> Result<T, Failure> {
         let running = self.running(node).ok_or(Failure::Down)?;
-        let overlay = running.rendezvous.overlay.clone();
+        let overlay = running.overlay.clone();
         let answer = overlay.tasks.until_stopped(request(running)).await.ok_or(Failure::Down)?;
         answer.map_err(|error| Failure::Refused(error.to_string()))
     }
 
     /// Opens an entry for a publication or a withdrawal, and returns its serial number.
     pub(crate) fn intend(&self, publisher: Node, document: Doc, act: Act) -> usize {
-        let (attempt, statements) = (Attempt::at(self.now()), &mut self.history.lock().statements);
+        let attempt = Attempt::at(self.now());
+        let statements = &mut self.history.lock().statements;
         statements.push(Statement { publisher, document, act, attempt, rolled_back: None });
         statements.len() - 1
     }
 
     fn conclude<T>(&self, serial: usize, outcome: Result<T, Failure>) -> Result<T, Failure> {
         tracing::info!(serial, failure = ?outcome.as_ref().err(), "answered");
-        let (now, attempt) = (self.now(), &mut self.history.lock().statements[serial].attempt);
+        let now = self.now();
+        let attempt = &mut self.history.lock().statements[serial].attempt;
         if attempt.answered.is_none() {
-            (attempt.answered, attempt.settled) = (outcome.is_ok().then_some(now), now);
+            attempt.answered = outcome.is_ok().then_some(now);
+            attempt.settled = now;
         }
         outcome
     }
@@ -115,7 +118,8 @@ impl World {
 
     /// Withdraws a node's publication of a document.
     pub async fn withdraw(&self, node: Node, document: Doc) -> Result<(), Failure> {
-        let (serial, id) = (self.intend(node, document, Act::Withdraw), self.document_id(document));
+        let serial = self.intend(node, document, Act::Withdraw);
+        let id = self.document_id(document);
         tracing::info!(serial, node, document, "withdraws");
         let outcome = self.ask(node, |node| async move { node.dissemination.withdraw(id).await }).await;
         self.conclude(serial, outcome.map(drop))
@@ -159,7 +163,8 @@ impl World {
         tracing::info!(subscription = index, ?outcome, "answered");
         let subscribed = outcome?;
         let is_first = {
-            let (now, terms) = (self.now(), &mut self.history.lock().subscriptions[index].terms);
+            let now = self.now();
+            let terms = &mut self.history.lock().subscriptions[index].terms;
             let is_first = terms[0].attempt.answered.is_none();
             let attempt = &mut terms.last_mut().expect("it has a term").attempt;
             attempt.settled = *attempt.answered.get_or_insert(now);
@@ -173,7 +178,8 @@ impl World {
 
     /// Ends a subscription.
     pub async fn unsubscribe(&self, node: Node, name: &str) -> Result<(), Failure> {
-        let (now, open) = (self.now(), self.history.lock().open(node, name));
+        let now = self.now();
+        let open = self.history.lock().open(node, name);
         tracing::info!(subscription = open, node, name, "unsubscribes");
         open.into_iter().for_each(|index| self.history.lock().subscriptions[index].ended = now);
         self.ask(node, |node| async move { node.dissemination.unsubscribe(name).await.map(drop) }).await
@@ -181,14 +187,17 @@ impl World {
 
     /// Every hit of a query, page after page, and whether all pages were complete.
     pub async fn query(&self, node: Node, xpath: &str) -> Result<(Vec<Hit>, bool), Failure> {
-        let (mut hits, mut complete, mut after) = (Vec::new(), true, None);
+        let mut hits = Vec::new();
+        let mut complete = true;
+        let mut after = None;
         loop {
             let query = |node: Running| async move {
                 node.search.query(&xpath.into(), &Default::default(), after, PAGE_HITS).await
             };
             let page = self.ask(node, query).await?;
             hits.extend(page.hits);
-            (complete, after) = (complete && page.complete, page.next);
+            complete = complete && page.complete;
+            after = page.next;
             if after.is_none() {
                 return Ok((hits, complete));
             }
@@ -204,10 +213,8 @@ impl World {
 
     /// Stops a node the way that an operator does: it hands over first.
     pub async fn stop(&self, node: Node) {
-        if let Some(Running { rendezvous, dissemination, .. }) = self.running(node) {
-            timeout(HAND_OVER_WAIT, rendezvous.overlay.tasks.until_stopped(dissemination.hand_over()))
-                .await
-                .ok();
+        if let Some(Running { overlay, dissemination, .. }) = self.running(node) {
+            timeout(HAND_OVER_WAIT, overlay.tasks.until_stopped(dissemination.hand_over())).await.ok();
         }
         self.crash(node).await;
     }

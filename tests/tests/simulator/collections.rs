@@ -44,7 +44,8 @@ async fn summary(world: &World, node: Node, name: &str) -> Option<Summary> {
 
 /// Every hit with its score, in pages of seven.
 async fn ranking(world: &World, node: Node, name: &str, query: &str) -> Vec<(DocumentId, f64)> {
-    let (mut hits, mut after) = (Vec::new(), None);
+    let mut hits = Vec::new();
+    let mut after = None;
     loop {
         let scope = Scope { collection: Some(name.into()), labels: Labels::new() };
         let keywords = Keywords { query: query.into(), filter: None, scope, after, limit: 7, explain: false };
@@ -76,10 +77,10 @@ fn a_part_is_taken_over_from_a_worker_that_dies_with_it() {
         hire(world, 2, Labels::new(), JOB).await;
         wait(10).await;
         assert_eq!(summary(world, 3, "cut").await.unwrap().documents_indexed, 60);
-        let stuck = reads.lock()[0].part;
+        let stuck = reads.lock()[0].segment;
         world.crash(1).await;
         wait(20).await;
-        assert!(reads.lock()[1..].iter().any(|read| read.part == stuck));
+        assert!(reads.lock()[1..].iter().any(|read| read.segment == stuck));
 
         // It comes back, and adds nothing twice.
         world.equip(1, Some(Labels::new()), JOB).await;
@@ -119,7 +120,8 @@ fn a_finished_part_outlives_one_holder_after_another() {
         add(world, 0, ("c", Labels::new()), 0..9).await;
         wait(15).await;
         for _ in 0..2 {
-            let (up, asker) = (world.up(), *world.up().last().unwrap());
+            let up = world.up();
+            let asker = *world.up().last().unwrap();
             let holders = summary(world, asker, "c").await.unwrap().holders;
             let mut alive =
                 Vec::from_iter(up.into_iter().filter(|&node| holders.contains_key(&world.id(node))));

@@ -71,7 +71,8 @@ fn an_expired_document_is_neither_delivered_nor_found() {
 #[test]
 fn a_replaced_document_that_is_published_again_is_found_only_for_its_new_lifetime() {
     story(3, Setup::default(), async |world| {
-        let (original, correction) = (publish(world, 0, "<alert/>").await, world.document("<order/>"));
+        let original = publish(world, 0, "<alert/>").await;
+        let correction = world.document("<order/>");
         world.publish(0, correction, Publish { ttl: None, replaces: vec![original] }).await.unwrap();
         let briefly = Publish { ttl: Some(Duration::from_secs(5)), replaces: Vec::new() };
         world.publish(0, original, briefly).await.unwrap();

@@ -45,7 +45,8 @@ fn a_subscription_is_in_force_everywhere_the_moment_it_is_confirmed() {
 fn a_filter_that_is_replaced_while_a_document_is_being_routed_still_gets_it() {
     story(8, Setup::default(), async |world| {
         for pause_ms in [10, 40, 80, 160] {
-            let (publisher, name) = (world.join(Some(0)), format!("s{pause_ms}"));
+            let publisher = world.join(Some(0));
+            let name = format!("s{pause_ms}");
             subscribe(world, 1, &name, "/alert").await;
             let replacing = async {
                 tokio::time::sleep(Duration::from_millis(pause_ms)).await;
@@ -123,7 +124,8 @@ fn a_kept_document_outlives_its_publisher() {
     story(6, Setup::default(), async |world| {
         world.subscribe(1, "s", "/alert", Subscribe { keep: true, ..Subscribe::default() }).await.unwrap();
         subscribe(world, 2, "s", "/order").await;
-        let (kept, other) = (publish(world, 0, "<alert/>").await, publish(world, 0, "<order/>").await);
+        let kept = publish(world, 0, "<alert/>").await;
+        let other = publish(world, 0, "<order/>").await;
         wait(2).await;
         assert_eq!(found(world, 3, "/*").await, [kept, other]);
         world.depart(0).await;

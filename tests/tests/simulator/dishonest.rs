@@ -8,9 +8,9 @@ use netx_rendezvous::{CallError, Role};
 use netx_schemas::{
     DocumentId, NodeId, Signed,
     call::{Call, Ping, Refusal},
-    carry::{Cargo, Carry, Freight, Route},
-    delivery::{Addressees, Load, Position, Publication, Slip, SubscriptionId},
-    shard::{Age, Find, Put, Read, ShardKey, Topic, Travelling, Watch},
+    deliver::{Deliver, Route, RoutedMessage, WirePayload},
+    delivery::{Addressees, DeliveryHeader, Payload, Position, Publication, SubscriptionId},
+    shard::{Age, Find, Put, Read, ShardKey, Topic, Watch, WireRecord},
 };
 use netx_signature::FilterSignature;
 use netx_tests::{NetworkFault, Node, Setup, World};
@@ -31,15 +31,15 @@ fn cast(world: &World) -> (Topic, Vec<Node>, Vec<Node>) {
 }
 
 async fn call<C: Call>(world: &World, from: Node, to: Node, call: &C) -> Result<C::Reply, CallError> {
-    at(world, from).rendezvous.overlay.call(world.id(to), call).await
+    at(world, from).overlay.rpc.call(world.id(to), call).await
 }
 
 fn is_invalid<T>(outcome: Result<T, CallError>) -> bool {
     matches!(outcome, Err(CallError::Refused(Refusal::Invalid(_))))
 }
 
-async fn records(world: &World, holder: Node, shard: ShardKey) -> Vec<Travelling> {
-    call(world, holder, holder, &Read { shard, after: Default::default(), sieve: None })
+async fn records(world: &World, holder: Node, shard: ShardKey) -> Vec<WireRecord> {
+    call(world, holder, holder, &Read { shard, after: Default::default(), prefilter: None })
         .await
         .unwrap()
         .records
@@ -49,26 +49,30 @@ async fn records(world: &World, holder: Node, shard: ShardKey) -> Vec<Travelling
 fn nobody_can_alter_remove_or_replay_the_record_of_another() {
     unchecked_story(NODES, Setup::default(), async |world| {
         let (topic, holders, others) = cast(world);
-        let (shard, subscriber, publisher, forger) = (topic.into(), others[0], others[1], others[2]);
+        let shard = topic.into();
+        let subscriber = others[0];
+        let publisher = others[1];
+        let forger = others[2];
         listen(world, subscriber, "/alert").await;
         wait(1).await;
         let genuine = records(world, holders[0], shard).await.remove(0);
         let put =
-            |shard, record: &Travelling| Put { shard, left_after_us: None, records: vec![record.clone()] };
+            |shard, record: &WireRecord| Put { shard, left_after_us: None, records: vec![record.clone()] };
 
         let mut buried = genuine.clone();
-        (buried.record.content.body, buried.record.content.version) = (None, u64::MAX);
+        buried.record.content.body = None;
+        buried.record.content.version = u64::MAX;
         let mut resigned = buried.clone();
         resigned.record =
-            Signed::new(&at(world, forger).rendezvous.overlay.identity, buried.record.content.clone());
+            Signed::new(&at(world, forger).overlay.keys.identity, buried.record.content.clone());
         let mut garbled = resigned.clone();
         garbled.record.content.body = Some(Bytes::from_static(&[0xff; 40]));
         garbled.record.content.slot.0[0] ^= 1;
-        garbled.record = Signed::new(&at(world, forger).rendezvous.overlay.identity, garbled.record.content);
+        garbled.record = Signed::new(&at(world, forger).overlay.keys.identity, garbled.record.content);
         for &holder in &holders {
             assert!(is_invalid(call(world, forger, holder, &put(shard, &buried)).await));
             assert!(is_invalid(call(world, forger, holder, &put(Topic::Locations.into(), &genuine)).await));
-            for harmless in [&resigned, &garbled, &Travelling { lease_us: 1, ..genuine.clone() }] {
+            for harmless in [&resigned, &garbled, &WireRecord { lease_us: 1, ..genuine.clone() }] {
                 call(world, forger, holder, &put(shard, harmless)).await.unwrap();
             }
         }
@@ -109,7 +113,8 @@ fn one_holder_that_withholds_or_lies_cannot_hide_a_subscription() {
     for lie in lies {
         unchecked_story(NODES, Setup::default(), async |world| {
             let (_, holders, others) = cast(world);
-            let (subscriber, publisher) = (others[0], others[1]);
+            let subscriber = others[0];
+            let publisher = others[1];
             lie(world, holders[0]);
             send(world, publisher, "<alert n='0'/>").await;
             listen(world, others[2], "/alert").await;
@@ -141,7 +146,8 @@ fn one_holder_cannot_make_mail_expire_or_a_stored_document_vanish() {
         let options = PublishOptions { ttl: Some(Duration::from_secs(3600)), ..Default::default() };
         let id = try_send(world, 0, "<alert>flood</alert>", options).await.unwrap();
         wait(12).await;
-        let (mailbox, liar) = (world.holders(Topic::Mailbox(world.id(1))), 2);
+        let mailbox = world.holders(Topic::Mailbox(world.id(1)));
+        let liar = 2;
         world.tamper(liar, |_: Find, found| found.slots.clear());
         assert_eq!(pulled(world, 3, "/alert", "flood").await, [id]);
 
@@ -160,23 +166,23 @@ fn one_holder_cannot_make_mail_expire_or_a_stored_document_vanish() {
 fn a_forwarder_can_neither_alter_nor_repeat_a_delivery() {
     unchecked_story(4, Setup::default(), async |world| {
         listen(world, 1, "/alert").await;
-        let carries = overhear::<Carry>(world, [1]);
+        let carries = overhear::<Deliver>(world, [1]);
         let id = send(world, 0, "<alert/>").await;
         wait(2).await;
         let genuine = carries.lock().remove(0);
-        let alterations: [fn(&mut Cargo); 5] = [
-            |cargo| cargo.freight.load.body = Some("<alert>false</alert>".into()),
-            |cargo| cargo.freight.load.body = None,
-            |cargo| cargo.freight.loaded_us = u64::MAX,
-            |cargo| cargo.freight.load.publication.as_mut().unwrap().content.withdraws = true,
-            |cargo| cargo.headers[0].0.position.count += 1,
+        let alterations: [fn(&mut RoutedMessage); 5] = [
+            |routed| routed.wire_payload.payload.body = Some("<alert>false</alert>".into()),
+            |routed| routed.wire_payload.payload.body = None,
+            |routed| routed.wire_payload.prepared_us = u64::MAX,
+            |routed| routed.wire_payload.payload.publication.as_mut().unwrap().content.withdraws = true,
+            |routed| routed.headers[0].0.position.count += 1,
         ];
         for alter in alterations {
-            let mut carry = genuine.clone();
-            alter(&mut carry.cargo[0]);
-            assert!(is_invalid(call(world, 2, 1, &carry).await));
+            let mut deliver = genuine.clone();
+            alter(&mut deliver.routed[0]);
+            assert!(is_invalid(call(world, 2, 1, &deliver).await));
         }
-        assert!(is_invalid(call(world, 2, 1, &Carry { publisher: world.id(2), ..genuine.clone() }).await));
+        assert!(is_invalid(call(world, 2, 1, &Deliver { publisher: world.id(2), ..genuine.clone() }).await));
         call(world, 2, 1, &genuine).await.unwrap();
         assert_eq!((got(world, 1), events(world, 1, "s").len()), (vec![id], 1));
     });
@@ -186,15 +192,16 @@ fn a_forwarder_can_neither_alter_nor_repeat_a_delivery() {
 fn garbage_and_decompression_bombs_are_refused_for_every_kind_of_request() {
     unchecked_story(3, Setup::default(), async |world| {
         listen(world, 1, "/alert").await;
-        let (door, mut random) = (at(world, 1).rendezvous.handler(), world.random());
+        let handler = at(world, 1).overlay.rpc.handler();
+        let mut random = world.random();
         for kind in 0..64 {
             let bomb = [kind, 1, 0xff, 0xff, 0xff, 0xff, 0x1f, 0, 1, 0];
             let noise = (0..40)
                 .map(|length| [kind, 0].into_iter().chain((0..length).map(|_| random.random())).collect());
             for message in noise.chain([vec![], vec![kind]]) {
-                door.handle(world.id(2), Bytes::from(message)).await;
+                handler.handle(world.id(2), Bytes::from(message)).await;
             }
-            let reply = door.handle(world.id(2), bomb.to_vec().into()).await;
+            let reply = handler.handle(world.id(2), bomb.to_vec().into()).await;
             let answer: netx_schemas::call::Answer<()> = netx_schemas::unpack(&reply, 1000).unwrap();
             assert!(matches!(answer.outcome, Err(Refusal::Invalid(_) | Refusal::UnknownKind(_))));
         }
@@ -210,37 +217,39 @@ fn spam(
     (from, to): (Node, Node),
     subscription: SubscriptionId,
     counts: std::ops::Range<u64>,
-) -> Carry {
-    let (overlay, body) = (at(world, from).rendezvous.overlay.clone(), Bytes::from("<advertisement/>"));
-    let cargo = |count| {
-        let (id, (meta, source, expires_us, replaces, tree, readers)) =
-            (DocumentId::of(&body), Default::default());
+) -> Deliver {
+    let overlay = at(world, from).overlay.clone();
+    let body = Bytes::from("<advertisement/>");
+    let routed = |count| {
+        let id = DocumentId::of(&body);
         let publication = Publication {
             number: count,
             id,
             withdraws: false,
-            meta,
-            source,
-            expires_us,
-            replaces,
-            tree,
-            to: readers,
+            meta: Default::default(),
+            source: Default::default(),
+            expires_us: Default::default(),
+            replaces: Default::default(),
+            tree: Default::default(),
+            to: Default::default(),
         };
-        let load =
-            Load { publication: Some(Signed::new(&overlay.identity, publication)), body: Some(body.clone()) };
+        let payload = Payload {
+            publication: Some(Signed::new(&overlay.keys.identity, publication)),
+            body: Some(body.clone()),
+        };
         let addressees = Addressees { matched: vec![subscription], overrun: Vec::new() };
-        let slip = Slip { position: Position { count, incarnation: 0 }, follows: 0, addressees };
-        let freight = Freight { load, ..Freight::default() };
-        let tag = freight.tag(&overlay.pair_key(world.id(to)).unwrap(), overlay.id, &slip);
-        Cargo { freight, route: Route::Spelled(Vec::new()), headers: vec![(slip, tag)] }
+        let header = DeliveryHeader { position: Position { count, incarnation: 0 }, follows: 0, addressees };
+        let wire_payload = WirePayload { payload, ..WirePayload::default() };
+        let tag = wire_payload.tag(&overlay.keys.pair_key(world.id(to)).unwrap(), overlay.id, &header);
+        RoutedMessage { wire_payload, route: Route::Spelled(Vec::new()), headers: vec![(header, tag)] }
     };
-    Carry {
+    Deliver {
         sent_us: 0,
         publisher: overlay.id,
         reset: None,
         forwarders: Vec::new(),
         is_adoption: false,
-        cargo: counts.map(cargo).collect(),
+        routed: counts.map(routed).collect(),
     }
 }
 

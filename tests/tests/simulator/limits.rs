@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use futures::future::join_all;
 use netx_dissemination::{EventKind, PublishError, PublishOptions, SubscriptionError};
-use netx_rendezvous::{QuotaError, Quotas, Standing};
+use netx_rendezvous::{QuotaError, Quotas, ReplicationStatus};
 use netx_schemas::{
     DocumentId,
     call::Ping,
@@ -69,15 +69,15 @@ fn holders_refuse_a_member_that_goes_past_a_quota_and_no_other() {
                             vec![0; body_bytes].into(),
                         );
                     }
-                    Ok::<_, netx_rendezvous::StoreError>(())
+                    Ok::<_, netx_store::StoreError>(())
                 };
                 rendezvous.settle(&rendezvous.transact(flood).unwrap().1).await.unwrap()
             };
             let held = || at(world, holders[0]).rendezvous.status().records_stored;
             let before = held();
-            assert_eq!(write(others.next().unwrap(), 100).await, Standing::Refused);
+            assert_eq!(write(others.next().unwrap(), 100).await, ReplicationStatus::Refused);
             assert!(held() < before + 10);
-            assert_eq!(write(others.next_back().unwrap(), 3).await, Standing::Confirmed);
+            assert_eq!(write(others.next_back().unwrap(), 3).await, ReplicationStatus::Confirmed);
         }
     });
 }
@@ -86,8 +86,10 @@ fn holders_refuse_a_member_that_goes_past_a_quota_and_no_other() {
 fn a_flood_of_requests_is_slowed_then_refused_and_others_are_answered_at_once() {
     let quotas = Quotas { requests_per_second_max: NonZeroU32::new(100).unwrap(), ..Quotas::default() };
     unchecked_story(3, with(quotas), async |world| {
-        let [flooder, other] = [1, 2].map(|node| at(world, node).rendezvous.overlay.clone());
-        let (target, fetch, began) = (world.id(0), Fetch(DocumentId([0; 32])), Instant::now());
+        let [flooder, other] = [1, 2].map(|node| at(world, node).overlay.rpc);
+        let target = world.id(0);
+        let fetch = Fetch(DocumentId([0; 32]));
+        let began = Instant::now();
         let flood = join_all((0..1000).map(|_| flooder.call(target, &fetch)));
         let meanwhile = async {
             tokio::time::sleep(world.distance(0, 1) * 2).await;

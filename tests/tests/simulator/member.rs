@@ -57,11 +57,15 @@ pub(crate) fn got(world: &World, node: Node) -> Vec<DocumentId> {
 
 /// What a query finds, one hit a page. A search for a word must find the same.
 pub(crate) async fn pulled(world: &World, node: Node, xpath: &str, word: &str) -> Vec<DocumentId> {
-    let (search, mut queried, mut searched) = (at(world, node).search, Vec::new(), Vec::new());
-    let (mut query_after, mut search_after) = (None, None);
+    let search = at(world, node).search;
+    let mut queried = Vec::new();
+    let mut searched = Vec::new();
+    let mut query_after = None;
+    let mut search_after = None;
     loop {
         let page = search.query(&xpath.into(), &Scope::default(), query_after, 1).await.unwrap();
-        let (query, after) = (word.into(), search_after);
+        let query = word.into();
+        let after = search_after;
         let matches = search
             .search(Keywords {
                 query,
@@ -76,7 +80,8 @@ pub(crate) async fn pulled(world: &World, node: Node, xpath: &str, word: &str) -
         assert!(page.complete && matches.complete);
         queried.extend(page.hits.iter().map(|hit| hit.id));
         searched.extend(matches.hits.iter().map(|found| found.hit.id));
-        (query_after, search_after) = (page.next, matches.next);
+        query_after = page.next;
+        search_after = matches.next;
         if query_after.is_none() && search_after.is_none() {
             searched.sort_unstable();
             assert_eq!(queried, searched);

@@ -77,7 +77,8 @@ fn a_private_document_is_pushed_found_and_fetched_by_its_readers_alone() {
 
         // Nor does it help to know an id, and to ask its publisher or a reader directly.
         let chunks = at(world, 1).search.get(large).await.unwrap().len().div_ceil(CHUNK_BYTES);
-        let (prier, ids) = (at(world, 3).rendezvous.overlay.clone(), vec![small, large]);
+        let prier = at(world, 3).overlay.rpc;
+        let ids = vec![small, large];
         let filter = FilterSignature::of(&Filter::compile(&"/memo".into(), &Limits::default()).unwrap());
         for source in [0, 1].map(|node| world.id(node)) {
             assert!(prier.call(source, &Fetch(small)).await.unwrap().is_none());
@@ -104,15 +105,16 @@ fn a_private_document_leaves_no_value_or_word_in_the_index() {
         send(world, 0, "<note>weather</note>").await;
         wait(2).await;
         assert_eq!(pulled(world, 3, "/memo", "merger").await, []);
-        let (puts, reads, posts) =
-            (overhear::<Put>(world, 0..6), overhear::<Read>(world, 0..6), overhear::<Post>(world, 0..6));
+        let puts = overhear::<Put>(world, 0..6);
+        let reads = overhear::<Read>(world, 0..6);
+        let posts = overhear::<Post>(world, 0..6);
         let leaks = || {
             let is_listing = |put: &Put| {
                 matches!(put.shard.topic, Topic::Documents(_) | Topic::Locations | Topic::DocumentDirectory)
             };
             [
                 puts.lock().iter().any(is_listing),
-                reads.lock().iter().any(|read| read.sieve.is_some()),
+                reads.lock().iter().any(|read| read.prefilter.is_some()),
                 !posts.lock().is_empty(),
             ]
         };

@@ -1,4 +1,4 @@
-//! Trees under load, and with forwarders that die, stall or lie.
+//! Trees under payload, and with forwarders that die, stall or lie.
 
 use std::{num::NonZeroU64, sync::Arc, time::Duration};
 
@@ -7,8 +7,8 @@ use netx_dissemination::Outcome;
 use netx_rendezvous::Overlay;
 use netx_schemas::{
     NodeId,
-    carry::{Ack, Carried, Carry, Report, Route},
     chunks::{CHUNK_BYTES, ReadChunk},
+    deliver::{Ack, Deliver, Delivered, Report, Route},
 };
 use netx_tests::{Doc, Node, Publish, Setup, Subscribe, World};
 use tokio::time::sleep;
@@ -43,7 +43,7 @@ async fn publish_down(world: &World, xml: &str) -> (Doc, Node) {
 }
 
 fn overlay(world: &World, node: Node) -> Arc<Overlay> {
-    world.running(node).unwrap().rendezvous.overlay.clone()
+    world.running(node).unwrap().overlay.into()
 }
 
 fn has(world: &World, node: Node, document: Doc) -> bool {
@@ -61,7 +61,8 @@ fn a_large_document_is_forwarded_before_it_is_whole_and_holds_up_no_small_one() 
         gather(world).await;
         publish(world, 1, "<alert/>").await;
         wait(5).await;
-        let (began, sent) = (world.now(), world.traffic(0).bytes_sent);
+        let began = world.now();
+        let sent = world.traffic(0).bytes_sent;
         let large = publish(world, 0, &bulky(world, LARGE)).await;
         wait(1).await;
         let small = publish(world, 1, "<alert/>").await;
@@ -84,8 +85,8 @@ fn the_subtree_of_a_forwarder_that_dies_stalls_or_corrupts_goes_on_from_the_chun
             let bad = overlay(world, forwarder);
             match fault {
                 "dies" => world.crash(forwarder).await,
-                "stalls" => bad.serve(&bad, |_, _, _: ReadChunk| std::future::pending()),
-                _ => bad.serve(&bad, |_, _, _: ReadChunk| async {
+                "stalls" => bad.rpc.serve(&bad, |_, _, _: ReadChunk| std::future::pending()),
+                _ => bad.rpc.serve(&bad, |_, _, _: ReadChunk| async {
                     Ok(Some(Bytes::from(vec![b'x'; CHUNK_BYTES])))
                 }),
             }
@@ -109,7 +110,7 @@ fn the_children_of_a_forwarder_that_sits_on_a_small_document_are_adopted() {
         let (_, forwarder) = publish_down(world, "<alert/>").await;
         wait(2).await;
         let bad = overlay(world, forwarder);
-        bad.serve(&bad, |_, _, _: Carry| std::future::pending());
+        bad.rpc.serve(&bad, |_, _, _: Deliver| std::future::pending());
         let document = publish(world, 0, "<alert/>").await;
         wait(9).await;
         assert!((1..NODES).all(|node| node == forwarder || has(world, node, document)));
@@ -124,15 +125,16 @@ fn a_forwarder_cannot_acknowledge_for_those_below_it() {
         let (_, forwarder) = publish_down(world, "<alert/>").await;
         wait(2).await;
         let bad = overlay(world, forwarder);
-        bad.serve(&bad, |bad: Arc<Overlay>, _, carry: Carry| async move {
-            let Some(cargo) = carry.cargo.first() else { return Ok(Carried::Acks(Vec::new())) };
-            let Route::Spelled(below) = &cargo.route else { return Ok(Carried::UnknownTree) };
-            let key = bad.pair_key(carry.publisher).unwrap();
-            let forged = below.iter().zip(&cargo.headers[1..]).map(|(&(node, _), (slip, _))| {
-                let (position, hints) = (slip.position, bad.hints(2));
+        bad.rpc.serve(&bad, |bad: Arc<Overlay>, _, deliver: Deliver| async move {
+            let Some(routed) = deliver.routed.first() else { return Ok(Delivered::Acks(Vec::new())) };
+            let Route::Spelled(below) = &routed.route else { return Ok(Delivered::UnknownTree) };
+            let key = bad.keys.pair_key(deliver.publisher).unwrap();
+            let forged = below.iter().zip(&routed.headers[1..]).map(|(&(node, _), (header, _))| {
+                let position = header.position;
+                let hints = bad.rpc.hints(2);
                 Ack::new(&key, Report { node, position, is_fetching: false, adopter: None, hints })
             });
-            Ok(Carried::Acks(forged.collect()))
+            Ok(Delivered::Acks(forged.collect()))
         });
         let document = publish(world, 0, "<alert/>").await;
         wait(2).await;
@@ -162,7 +164,8 @@ fn a_node_keeps_to_its_upload_limit() {
     setup.settings.upload_limit = NonZeroU64::new(RATE / 4);
     story(3, setup, async |world| {
         subscribe(world, 1, "s", "/alert").await;
-        let (began, document) = (world.now(), publish(world, 0, &bulky(world, LARGE)).await);
+        let began = world.now();
+        let document = publish(world, 0, &bulky(world, LARGE)).await;
         wait(12).await;
         let took = world.arrival(1, "s", document).unwrap() - began;
         assert!((8..10).contains(&took.as_secs()), "{took:?}");

@@ -1,6 +1,6 @@
 //! What wire version 1 sends is still read, and what is sent today is still the same.
 //!
-//! For a new version, `cargo test --workspace wire::record -- --ignored` writes its samples beside these.
+//! For a new version, `routed test --workspace wire::record -- --ignored` writes its samples beside these.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,7 +9,7 @@ use netx_dissemination::SubscribeOptions;
 use netx_schemas::{
     Contact, Hello, Identity, Signed, Ticket, Verifier, WIRE_VERSION,
     call::{Call, Ping},
-    carry, chunks, collections, decode, encode,
+    chunks, collections, decode, deliver, encode,
     membership::{Fact, Note, Proof, RollPage, RollRequest, Welcome},
     pack, pull,
     shard::{self, ShardKey, Topic},
@@ -36,17 +36,18 @@ const SAMPLE_BYTES_MAX: usize = 4096;
 macro_rules! for_each_call {
     ($function:ident $arguments:tt) => {
         for_each_call!($function $arguments: Ping, shard::Put, shard::Read, shard::Watch, shard::Find, shard::Compare,
-            shard::Inventory, shard::HandOver, carry::Carry, chunks::ReadChunk, pull::Evaluate, pull::Fetch,
-            pull::Browse, pull::RankPrivate, words::Watch, words::Audit, words::Post, words::Sift, words::Locate,
+            shard::Inventory, shard::HandOver, deliver::Deliver, chunks::ReadChunk, pull::Evaluate, pull::Fetch,
+            pull::Browse, words::RankPrivate, words::Watch, words::Audit, words::Post, words::Sift, words::Locate,
             words::Lead, words::Rank, words::Check, words::Gossip, collections::ReadBlocks, collections::Claim,
-            collections::Finish, collections::Keep, collections::Count, collections::Seek, collections::Pick)
+            collections::Finish, collections::Replicate, collections::Count, collections::SearchSegments, collections::FetchFromSegments)
     };
     ($function:ident $arguments:tt: $($call:ty),*) => { $($function::<$call> $arguments;)* };
 }
 
 /// What two nodes must each work out alike: hashes, signatures, seals, and what they say on connecting.
 fn derivations() -> Vec<(String, Bytes)> {
-    let ([founder, member], limits) = ([1, 2].map(|n| Identity::from_secret([n; 32])), Limits::default());
+    let [founder, member] = [1, 2].map(|n| Identity::from_secret([n; 32]));
+    let limits = Limits::default();
     let document = Document::parse("<r k='1'><a>Zoë</a><b>2.5</b></r>".as_bytes(), &limits).unwrap();
     let filter = FilterSignature::of(&Filter::compile(&"/r[a = 'Zoë'][b > 2]".into(), &limits).unwrap());
     let contact = Contact { id: founder.id(), addresses: vec!["127.0.0.1:4470".into()] };
@@ -54,12 +55,11 @@ fn derivations() -> Vec<(String, Bytes)> {
     let chain = vec![Fact::Certificate(ticket.redeem(&member).admit(&founder, 0).unwrap().into())];
     let note =
         Signed::new(&member, Note { left: false, version: 1, label: Some("m".into()), outbound_only: true });
-    let (proof, addresses) = (Proof::Member(chain.clone()), vec!["127.0.0.1:4471".into()]);
+    let proof = Proof::Member(chain.clone());
+    let addresses = vec!["127.0.0.1:4471".into()];
     let hello = Hello { overlay: founder.id(), proof, note, addresses, boot: 7, message_bytes_max: 9 };
-    let (pair, fetch) = (
-        founder.pair_with(member.id()).unwrap(),
-        RollRequest::Fetch { buckets: 5, have: vec![chain[0].id()], from: 1 },
-    );
+    let pair = founder.pair_with(member.id()).unwrap();
+    let fetch = RollRequest::Fetch { buckets: 5, have: vec![chain[0].id()], from: 1 };
     let places = [Topic::Locations, Topic::Collections, Topic::Mailbox(member.id())]
         .map(|it| ShardKey::from(it).routing_key());
     [
@@ -158,8 +158,8 @@ fn record() {
         }
         for n in 0..300 {
             let long = Vec::from_iter((0..30).map(|word| word.to_string())).join(" OR ");
-            let (query, scope) =
-                (["ash w1", "w0 OR w2", "ash w2 7", "w1 OR 9", &long, "9"][n % 6].into(), Scope::default());
+            let query = ["ash w1", "w0 OR w2", "ash w2 7", "w1 OR 9", &long, "9"][n % 6].into();
+            let scope = Scope::default();
             at(world, n % 5)
                 .search
                 .search(Keywords { query, filter: None, scope, after: None, limit: 2, explain: true })

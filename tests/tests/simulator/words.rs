@@ -36,11 +36,14 @@ fn documents(world: &World, page: &Matches) -> Vec<Doc> {
 
 /// Every hit in the order of writing, and whether all pages were complete.
 async fn search(world: &World, node: Node, query: &str) -> (Vec<Doc>, bool) {
-    let (mut hits, mut complete, mut after) = (Vec::new(), true, None);
+    let mut hits = Vec::new();
+    let mut complete = true;
+    let mut after = None;
     loop {
         let page = page(world, node, Keywords { after, ..keywords(query, 9) }).await;
         hits.extend(documents(world, &page));
-        (complete, after) = (complete && page.complete, page.next);
+        complete = complete && page.complete;
+        after = page.next;
         if after.is_none() {
             hits.sort_unstable();
             return (hits, complete);
@@ -57,7 +60,8 @@ fn random_query(random: &mut StdRng, depth: usize) -> (String, Holds) {
         let phrase = VOCABULARY.sample(random, length).copied().collect::<Vec<_>>().join(" ");
         return (format!("\"{phrase}\""), Box::new(move |text| text.contains(&format!(" {phrase} "))));
     }
-    let ((left, first), (right, second)) = (random_query(random, depth - 1), random_query(random, depth - 1));
+    let (left, first) = random_query(random, depth - 1);
+    let (right, second) = random_query(random, depth - 1);
     match random.random_range(0..3) {
         0 => (format!("({left} {right})"), Box::new(move |text| first(text) && second(text))),
         1 => (format!("({left} OR {right})"), Box::new(move |text| first(text) || second(text))),
@@ -69,8 +73,11 @@ fn random_query(random: &mut StdRng, depth: usize) -> (String, Holds) {
 fn random_story(seed: u64, nodes: usize, rounds: usize) {
     simulate(seed, Setup::default(), async |world| {
         world.populate(nodes).await;
-        let (mut random, mut listed) = (world.random(), BTreeMap::<Doc, (Node, String)>::new());
-        let (mut down, mut cut, mut is_calm) = (None, None, true);
+        let mut random = world.random();
+        let mut listed = BTreeMap::<Doc, (Node, String)>::new();
+        let mut down = None;
+        let mut cut = None;
+        let mut is_calm = true;
         for round in 0..rounds {
             for turn in 0..if round == 0 { 2 * nodes } else { 6 } {
                 // The last node publishes nothing until the lists exist.
@@ -93,8 +100,8 @@ fn random_story(seed: u64, nodes: usize, rounds: usize) {
             }
             wait(2).await;
             for _ in 0..4 {
-                let ((query, holds), node) =
-                    (random_query(&mut random, 2), *world.up().choose(&mut random).unwrap());
+                let (query, holds) = random_query(&mut random, 2);
+                let node = *world.up().choose(&mut random).unwrap();
                 let due: Vec<_> =
                     listed.iter().filter(|(_, (_, text))| holds(text)).map(|(&it, _)| it).collect();
                 let (hits, complete) = search(world, node, &query).await;
@@ -147,7 +154,8 @@ fn hits_are_ranked_by_bm25_over_the_whole_overlay_and_pages_hold_as_it_grows() {
         wait(2).await;
         let bm25 = |text: &str, word: &str| {
             let having = texts.iter().filter(|text| text.contains(word)).count() as f64;
-            let (count, length) = (text.matches(word).count() as f64, text.split(' ').count() as f64);
+            let count = text.matches(word).count() as f64;
+            let length = text.split(' ').count() as f64;
             (1.0 + (6.5 - having) / (having + 0.5)).ln() * count * 2.2
                 / (count + 1.2 * (0.25 + 0.75 * length / 3.0))
         };

@@ -4,7 +4,7 @@ use geo::{Coord, Rect};
 use roxmltree::Node;
 
 use super::{Area, place};
-use crate::{Overrun, eval::Work};
+use crate::{Overrun, work::Work};
 
 /// Elements that hold a shape, or that are its coordinates.
 const WRAPPERS: [&str; 2] = ["where", "geometry"];

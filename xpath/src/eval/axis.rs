@@ -6,13 +6,13 @@ use std::ops::Range;
 use roxmltree::{Node, NodeId};
 
 use super::item::namespaces;
-use super::{Evaluator, Item, Result};
+use super::{Item, Navigator, Result};
 use crate::syntax::{Axis, Namespace, NodeTest};
 
 /// Takes the next node, and returns true to stop the walk.
 pub(super) type Visit<'v> = &'v mut dyn FnMut(Item) -> Result<bool>;
 
-impl<'a> Evaluator<'a> {
+impl<'a> Navigator<'a> {
     /// Visits the nodes of `axis` that pass `test`, nearest first. Returns whether `visit` stopped it.
     pub(super) fn walk(&self, from: Item, axis: Axis, test: NodeTest, visit: Visit) -> Result<bool> {
         self.work.spend(2)?;

@@ -27,9 +27,9 @@ impl<'a> Evaluator<'a> {
                 Ok(left.zip(self.bits(arguments.argument(), focus)?).is_some_and(|(a, b)| a & b != 0))
             }
             Function::Intersects => {
-                let (left, right) =
-                    (self.areas(arguments.argument(), focus)?, self.areas(arguments.argument(), focus)?);
-                left.iter().try_any(|left| right.iter().try_any(|right| left.meets(right, &self.work)))
+                let left = self.areas(arguments.argument(), focus)?;
+                let right = self.areas(arguments.argument(), focus)?;
+                left.iter().try_any(|left| right.iter().try_any(|right| left.meets(right, self.work())))
             }
             Function::Lang => self.is_in_language(&self.string(arguments.argument(), focus)?, focus),
             Function::Matches => self.matches(call, &self.string(arguments.argument(), focus)?),
@@ -38,8 +38,8 @@ impl<'a> Evaluator<'a> {
     }
 
     fn search(&self, function: Function, mut arguments: Exprs<'a>, focus: Focus) -> Result<bool> {
-        let (text, part) =
-            (self.string(arguments.argument(), focus)?, self.string(arguments.argument(), focus)?);
+        let text = self.string(arguments.argument(), focus)?;
+        let part = self.string(arguments.argument(), focus)?;
         Ok(match function {
             Function::StartsWith => text.starts_with(&*part),
             Function::EndsWith => text.ends_with(&*part),
@@ -51,12 +51,12 @@ impl<'a> Evaluator<'a> {
         let Node::Parent { operation: Operation::Matches(index), .. } = call.node() else {
             unreachable!("the parser compiles every pattern")
         };
-        self.memo().patterns.borrow_mut().is_match(index, call.program.pattern(index), text, &self.work)
+        self.memo().patterns.borrow_mut().is_match(index, call.program.pattern(index), text, self.work())
     }
 
     fn is_in_language(&self, wanted: &str, focus: Focus) -> Result<bool> {
-        for node in self.node(focus.item).ancestors() {
-            self.work.spend(1 + node.attributes().len())?;
+        for node in self.navigator.node(focus.item).ancestors() {
+            self.work().spend(1 + node.attributes().len())?;
             if let Some(language) = node.attribute((NS_XML_URI, "lang")) {
                 return Ok(language.split_at_checked(wanted.len()).is_some_and(|(start, rest)| {
                     start.eq_ignore_ascii_case(wanted) && (rest.is_empty() || rest.starts_with('-'))
@@ -68,7 +68,7 @@ impl<'a> Evaluator<'a> {
 
     /// An argument of `intersects`: one text, or that of each node. What is no area is left out.
     fn areas(&self, expr: Expr<'a>, focus: Focus) -> Result<Vec<Area>> {
-        let charge = |text: &str| self.work.spend(16 + 4 * text.len());
+        let charge = |text: &str| self.work().spend(16 + 4 * text.len());
         if expr.value_type() != Type::Nodes {
             let text = self.string(expr, focus)?;
             return charge(&text).map(|()| Vec::from_iter(Area::read(&text)));
@@ -77,8 +77,8 @@ impl<'a> Evaluator<'a> {
         for &item in self.nodes(expr, focus)?.iter() {
             let text = self.string_value(item)?;
             charge(&text)?;
-            areas.extend(match self.whole(item) {
-                Some(node) => Area::of_node(node, &text, &self.work)?,
+            areas.extend(match self.navigator.whole(item) {
+                Some(node) => Area::of_node(node, &text, self.work())?,
                 None => Area::read(&text),
             });
         }
@@ -92,7 +92,7 @@ impl<'a> Evaluator<'a> {
             (_, Kind::Negate(operand)) => Ok(self.bits(operand, focus)?.map(u64::wrapping_neg)),
             _ if matches!(expr.value_type(), Type::Nodes | Type::String) => {
                 let text = self.string(expr, focus)?;
-                self.work.spend(text.len() / 2).map(|()| bits(&text))
+                self.work().spend(text.len() / 2).map(|()| bits(&text))
             }
             _ => {
                 let number = self.number(expr, focus)?;
@@ -149,6 +149,6 @@ impl<'a> Evaluator<'a> {
 
     fn time(&self, expr: Expr<'a>, focus: Focus) -> Result<Option<SignedDuration>> {
         let text = self.string(expr, focus)?;
-        self.work.spend(32 + text.len() / 2).map(|()| time(&text))
+        self.work().spend(32 + text.len() / 2).map(|()| time(&text))
     }
 }

@@ -87,9 +87,10 @@ impl<'a> Evaluator<'a> {
     #[inline]
     fn has_value(&self, item: Item, text: &str) -> Result<bool> {
         let mut rest = text;
-        self.work.spend(text.len() / 32)?;
-        let differs =
-            self.pieces(item, |piece| Ok(rest.strip_prefix(piece).map(|after| rest = after).is_none()))?;
+        self.work().spend(text.len() / 32)?;
+        let differs = self
+            .navigator
+            .pieces(item, |piece| Ok(rest.strip_prefix(piece).map(|after| rest = after).is_none()))?;
         Ok(!differs && rest.is_empty())
     }
 
@@ -99,7 +100,7 @@ impl<'a> Evaluator<'a> {
         let test = |text: &str| match &*values {
             Values::Bound(bound) => Ok(holds(how, self.read_number(text)?, *bound)),
             Values::Texts(texts) => {
-                self.work.spend(LOOKUP + text.len() / 8)?;
+                self.work().spend(LOOKUP + text.len() / 8)?;
                 let equal = texts.contains(text);
                 Ok(if how == Comparison::Equal { equal } else { texts.len() > usize::from(equal) })
             }
@@ -120,7 +121,7 @@ impl<'a> Evaluator<'a> {
             match &mut values {
                 Values::Bound(bound) => *bound = easiest(*bound, self.read_number(&text)?),
                 Values::Texts(texts) => {
-                    self.work.spend(2 * LOOKUP + text.len() / 2)?;
+                    self.work().spend(2 * LOOKUP + text.len() / 2)?;
                     texts.insert(text);
                 }
             }

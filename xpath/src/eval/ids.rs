@@ -19,7 +19,7 @@ impl<'a> Evaluator<'a> {
         let mut set = Collector::new(self);
         let mut add = |list: &str| {
             for id in list.split(is_space) {
-                self.work.spend(LOOKUP + id.len() / 2)?;
+                self.work().spend(LOOKUP + id.len() / 2)?;
                 ids.get(id).map(|&element| set.push(element)).transpose()?;
             }
             Ok(false)
@@ -32,15 +32,18 @@ impl<'a> Evaluator<'a> {
     }
 
     fn index_ids(&self) -> Result<HashMap<&'a str, Item>> {
-        let prolog = &self.tree.input_text()[..self.tree.root_element().range().start];
-        self.work.spend(prolog.len() + self.tree.descendants().len())?;
+        let prolog = &self.navigator.tree.input_text()[..self.navigator.tree.root_element().range().start];
+        self.work().spend(prolog.len() + self.navigator.tree.descendants().len())?;
         let declared = declared_ids(prolog);
         let mut ids = HashMap::new();
-        for node in self.tree.descendants() {
+        for node in self.navigator.tree.descendants() {
             let element = Item::of(node);
             for (index, attribute) in node.attributes().enumerate() {
-                let names = (self.qualified_name(element)?, self.qualified_name(element.attribute(index))?);
-                self.work.spend(LOOKUP)?;
+                let names = (
+                    self.navigator.qualified_name(element)?,
+                    self.navigator.qualified_name(element.attribute(index))?,
+                );
+                self.work().spend(LOOKUP)?;
                 let is_xml_id = (attribute.namespace(), attribute.name()) == (Some(NS_XML_URI), "id");
                 let id = attribute.value().trim_matches(is_space);
                 if (is_xml_id || declared.contains(&names)) && !id.is_empty() {

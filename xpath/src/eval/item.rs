@@ -2,8 +2,8 @@
 
 use roxmltree::{Attribute, NS_XML_URI, Node, NodeId};
 
-use super::{Evaluator, Result};
-use crate::scalar::is_space;
+use super::Result;
+use crate::{scalar::is_space, work::Work};
 
 /// A node. Items sort in document order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +53,13 @@ pub(super) enum View<'a> {
     Namespace { prefix: &'a str, uri: &'a str },
 }
 
-impl<'a> Evaluator<'a> {
+/// Reads a document's nodes and walks its axes, and counts that as work.
+pub(crate) struct Navigator<'a> {
+    pub(super) tree: &'a roxmltree::Document<'a>,
+    pub(crate) work: Work,
+}
+
+impl<'a> Navigator<'a> {
     /// The tree's node that `item` is, or is a part of.
     #[inline]
     pub(super) fn node(&self, item: Item) -> Node<'a, 'a> {

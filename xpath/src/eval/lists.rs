@@ -29,7 +29,8 @@ struct Equalities<'a> {
 
 impl<'a> List<'a> {
     fn new(terms: Exprs<'a>) -> Self {
-        let (mut list, mut places) = (Self::default(), HashMap::new());
+        let mut list = Self::default();
+        let mut places = HashMap::new();
         for term in terms {
             let Some((nodes, constant)) = equality(term) else {
                 list.others.push(term);
@@ -75,8 +76,8 @@ impl<'a> Evaluator<'a> {
         let size = whole.node().size();
         let grouping = GROUPING * size as usize;
         for term in terms.clone() {
-            if size >= LONG && self.work.spent() > grouping as u64 {
-                let group = || self.work.spend(grouping).map(|()| Rc::new(List::new(terms)));
+            if size >= LONG && self.work().spent() > grouping as u64 {
+                let group = || self.work().spend(grouping).map(|()| Rc::new(List::new(terms)));
                 return self.any_of(&*once(&self.memo().lists, whole, group)?, focus);
             }
             if self.boolean(term, focus)? {
@@ -90,7 +91,7 @@ impl<'a> Evaluator<'a> {
         let found = list.equalities.iter().try_any(|Equalities { nodes, texts, numbers }| {
             self.any(*nodes, focus, &mut |item| {
                 let text = self.string_value(item)?;
-                self.work.spend(LOOKUP + text.len() / 8)?;
+                self.work().spend(LOOKUP + text.len() / 8)?;
                 Ok(texts.contains(&*text)
                     || (!numbers.is_empty() && numbers.contains(&key(self.read_number(&text)?))))
             })

@@ -13,42 +13,24 @@ mod sets;
 mod stream;
 mod strings;
 
-use std::borrow::Cow;
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
-use std::rc::Rc;
+use std::{
+    borrow::Cow,
+    cell::{Cell, OnceCell, RefCell},
+    collections::{BTreeMap, HashMap},
+    rc::Rc,
+};
 
 pub(crate) use self::item::Item;
-use self::stream::TryAny;
-use crate::pattern::Caches;
-use crate::scalar::{self, number_text};
-use crate::syntax::{Branch, Expr, Kind, Operator, Type};
-use crate::{Context, Document, Overrun};
+use self::{item::Navigator, stream::TryAny};
+use crate::{
+    Context, Document, Overrun,
+    pattern::Caches,
+    scalar::{self, number_text},
+    syntax::{Branch, Expr, Kind, Operator, Type},
+    work::Work,
+};
 
 type Result<T> = std::result::Result<T, Overrun>;
-
-/// The work that an evaluation has done, and may do.
-pub(crate) struct Work {
-    left: Cell<u64>,
-    max: u64,
-}
-
-impl Work {
-    pub(crate) fn new(max: u64) -> Self {
-        Self { left: Cell::new(max), max }
-    }
-
-    #[inline]
-    pub(crate) fn spend(&self, units: usize) -> Result<()> {
-        self.left.set(self.left.get().checked_sub(units as u64).ok_or(Overrun)?);
-        Ok(())
-    }
-
-    #[inline]
-    fn spent(&self) -> u64 {
-        self.max - self.left.get()
-    }
-}
 
 /// XPath's context: a node, and its place among the nodes being filtered.
 #[derive(Clone, Copy)]
@@ -85,9 +67,8 @@ struct Memo<'a> {
 pub(crate) struct Evaluator<'a> {
     /// The mode of the branch being evaluated.
     pub(crate) strict: bool,
-    tree: &'a roxmltree::Document<'a>,
+    pub(crate) navigator: Navigator<'a>,
     published_ms: i64,
-    pub(crate) work: Work,
     open_steps: Cell<u32>,
     memo: OnceCell<Box<Memo<'a>>>,
 }
@@ -96,19 +77,22 @@ impl<'a> Evaluator<'a> {
     pub(crate) fn new(document: &'a Document, context: &Context) -> Self {
         Self {
             strict: false,
-            tree: document.tree(),
+            navigator: Navigator { tree: document.tree(), work: Work::new(context.work_max) },
             published_ms: context.published_ms,
-            work: Work::new(context.work_max),
             open_steps: Cell::new(0),
             memo: OnceCell::new(),
         }
+    }
+
+    pub(crate) fn work(&self) -> &Work {
+        &self.navigator.work
     }
 
     /// Whether the document meets a branch's keyword query, if it has one.
     pub(crate) fn has_words(&self, branch: Branch, document: &Document) -> Result<bool> {
         branch
             .words
-            .map_or(Ok(true), |query| query.matches_within(document, &mut |units| self.work.spend(units)))
+            .map_or(Ok(true), |query| query.matches_within(document, &mut |units| self.work().spend(units)))
     }
 
     /// `boolean(expr)`
@@ -164,7 +148,7 @@ impl<'a> Evaluator<'a> {
             Operator::Subtract => left - right,
             Operator::Multiply => left * right,
             Operator::Divide => left / right,
-            Operator::Modulo => self.work.spend(8).map(|()| left % right)?,
+            Operator::Modulo => self.work().spend(8).map(|()| left % right)?,
         })
     }
 
@@ -178,22 +162,22 @@ impl<'a> Evaluator<'a> {
                 (Type::String, Kind::Call(function, arguments)) => {
                     self.string_call(function, arguments, focus)
                 }
-                (Type::Number, _) => self.work.spend(32).and(self.number(expr, focus).map(number_text)),
+                (Type::Number, _) => self.work().spend(32).and(self.number(expr, focus).map(number_text)),
                 (Type::Boolean, _) => Ok(if self.boolean(expr, focus)? { "true" } else { "false" }.into()),
                 _ => self.first(expr, focus)?.map_or(Ok("".into()), |item| self.string_value(item)),
             },
         )?;
         // This pays for one quick pass by the caller, such as a comparison or a copy.
-        self.work.spend(text.len() / 8).map(|()| text)
+        self.work().spend(text.len() / 8).map(|()| text)
     }
 
     /// The caller pays for reading the result.
     pub(crate) fn string_value(&self, item: Item) -> Result<Cow<'a, str>> {
         let mut value = Cow::Borrowed("");
-        self.pieces(item, |piece| {
+        self.navigator.pieces(item, |piece| {
             let before = if let Cow::Borrowed(uncopied) = value { uncopied.len() } else { 0 };
             if !value.is_empty() {
-                self.work.spend((before + piece.len()) / 8)?;
+                self.work().spend((before + piece.len()) / 8)?;
             }
             value += piece;
             Ok(false)
@@ -202,7 +186,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn read_number(&self, text: &str) -> Result<f64> {
-        self.work.spend(3 + text.len() / 4).map(|()| scalar::number(text, self.strict))
+        self.work().spend(3 + text.len() / 4).map(|()| scalar::number(text, self.strict))
     }
 
     fn memo(&self) -> &Memo<'a> {
@@ -217,7 +201,7 @@ impl<'a> Evaluator<'a> {
         expr: Expr,
         compute: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        self.work.spend(1)?;
+        self.work().spend(1)?;
         if expr.is_invariant() { once(table(self.memo()), expr, compute) } else { compute() }
     }
 }

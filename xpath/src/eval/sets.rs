@@ -35,14 +35,14 @@ impl<'a> Evaluator<'a> {
             Start::Context => Ok(vec![focus.item]),
             Start::Expr(expr, predicates) => {
                 let items = self.nodes(*expr, focus)?;
-                self.work.spend(items.len())?;
+                self.work().spend(items.len())?;
                 self.filter(Rc::unwrap_or_clone(items), predicates.clone())
             }
         }
     }
 
     pub(super) fn steps(&self, items: Vec<Item>, mut steps: Steps<'a>) -> Result<Vec<Item>> {
-        self.work.spend(8 + steps.size())?;
+        self.work().spend(8 + steps.size())?;
         steps.try_fold(items, |items, step| self.step(&items, &step))
     }
 
@@ -62,27 +62,29 @@ impl<'a> Evaluator<'a> {
     /// Walks an axis from a whole set in linear time, by leaving out what an earlier walk has covered.
     fn sweep(&self, from: &[Item], step: &Step<'a>, set: &mut Collector) -> Result<()> {
         let Step { axis, test, .. } = *step;
-        let mut walk = |item| self.walk(item, axis, test, &mut |item| set.push(item)).map(drop);
-        self.work.spend(from.len())?;
+        let mut walk = |item| self.navigator.walk(item, axis, test, &mut |item| set.push(item)).map(drop);
+        self.work().spend(from.len())?;
         match axis {
             Axis::Descendant | Axis::DescendantOrSelf => {
                 let mut covered = 0;
                 for &item in from {
                     if item.id >= covered || item.is_part() {
                         walk(item)?;
-                        covered = covered.max(self.end(item));
+                        covered = covered.max(self.navigator.end(item));
                     }
                 }
                 Ok(())
             }
-            Axis::Following => from.iter().copied().min_by_key(|&item| self.end(item)).map_or(Ok(()), walk),
+            Axis::Following => {
+                from.iter().copied().min_by_key(|&item| self.navigator.end(item)).map_or(Ok(()), walk)
+            }
             Axis::Preceding => from.last().copied().map_or(Ok(()), walk),
             Axis::FollowingSibling | Axis::PrecedingSibling => {
-                self.work.spend(4 * from.len())?;
+                self.work().spend(4 * from.len())?;
                 let mut parents = HashSet::new();
                 let mut once_a_parent = |&item: &Item| {
-                    let is_new =
-                        !item.is_part() && parents.insert(self.node(item).parent().map(|parent| parent.id()));
+                    let is_new = !item.is_part()
+                        && parents.insert(self.navigator.node(item).parent().map(|parent| parent.id()));
                     if is_new { walk(item) } else { Ok(()) }
                 };
                 match axis {
@@ -94,9 +96,11 @@ impl<'a> Evaluator<'a> {
                 // An ancestor that comes before the previous node is that node's ancestor too.
                 let mut previous = Item::ROOT;
                 for &item in from {
-                    self.walk(item, axis, NodeTest::Node, &mut |ancestor| {
+                    self.navigator.walk(item, axis, NodeTest::Node, &mut |ancestor| {
                         Ok(ancestor < previous
-                            || self.walk(ancestor, Axis::SelfNode, test, &mut |item| set.push(item))?)
+                            || self
+                                .navigator
+                                .walk(ancestor, Axis::SelfNode, test, &mut |item| set.push(item))?)
                     })?;
                     previous = item;
                 }
@@ -113,8 +117,9 @@ impl<'a> Evaluator<'a> {
         predicates: impl Iterator<Item = Expr<'a>>,
     ) -> Result<Vec<Item>> {
         for predicate in predicates {
-            self.work.spend(1)?;
-            let (size, mut kept) = (items.len(), 0);
+            self.work().spend(1)?;
+            let size = items.len();
+            let mut kept = 0;
             for index in 0..size {
                 let focus = Focus { item: items[index], position: index as u32 + 1, size: size as u32 };
                 let holds = match predicate.value_type() {
@@ -140,7 +145,7 @@ pub(super) struct Collector<'e> {
 
 impl<'e> Collector<'e> {
     pub(super) fn new(evaluator: &'e Evaluator) -> Self {
-        Self { work: &evaluator.work, items: Vec::new(), in_order: true, tidy_at: 1 << 16 }
+        Self { work: evaluator.work(), items: Vec::new(), in_order: true, tidy_at: 1 << 16 }
     }
 
     /// Returns false, so that a walk goes on.

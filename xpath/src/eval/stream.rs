@@ -53,7 +53,7 @@ impl<'a> Evaluator<'a> {
                 _ => {}
             }
         }
-        self.nodes(expr, focus)?.iter().try_any(|&item| self.work.spend(1).and_then(|()| visit(item)))
+        self.nodes(expr, focus)?.iter().try_any(|&item| self.work().spend(1).and_then(|()| visit(item)))
     }
 
     /// The first node of `expr` in document order.
@@ -73,12 +73,13 @@ impl<'a> Evaluator<'a> {
 
     fn stream(&self, from: Item, steps: Steps<'a>, visit: Visit) -> Result<bool> {
         let open = self.open_steps.get();
-        let (mut spread, mut count) = (Some(Spread::One), 0);
+        let mut spread = Some(Spread::One);
+        let mut count = 0;
         for axis in steps.axes() {
             spread = spread.and_then(|spread| spread.after(axis));
             count += 1;
         }
-        self.work.spend(steps.size() / 4)?;
+        self.work().spend(steps.size() / 4)?;
         if spread.is_none() || open + count > OPEN_STEPS_MAX {
             return self.steps(vec![from], steps)?.into_iter().try_any(visit);
         }
@@ -89,7 +90,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn descend(&self, from: Item, mut steps: Steps<'a>, visit: Visit) -> Result<bool> {
-        self.work.spend(steps.size() / 8)?;
+        self.work().spend(steps.size() / 8)?;
         let Some(step) = steps.next() else { return visit(from) };
         if steps.is_empty() {
             return self.step_from(from, &step, visit);
@@ -101,11 +102,11 @@ impl<'a> Evaluator<'a> {
     #[inline]
     pub(super) fn step_from(&self, from: Item, step: &Step<'a>, visit: Visit) -> Result<bool> {
         if step.predicates.is_empty() {
-            self.walk(from, step.axis, step.test, visit)
+            self.navigator.walk(from, step.axis, step.test, visit)
         } else if let Some(plain) = step.positional {
             self.by_position(from, step, plain.into())?.into_iter().try_any(visit)
         } else {
-            self.walk(from, step.axis, step.test, &mut |item| {
+            self.navigator.walk(from, step.axis, step.test, &mut |item| {
                 Ok(self.all_hold(step.predicates.clone(), item)? && visit(item)?)
             })
         }
@@ -117,8 +118,8 @@ impl<'a> Evaluator<'a> {
         // `following-sibling::a[1]` need look no further than the first.
         let needed = counted.clone().next().and_then(Expr::integer).unwrap_or(u64::MAX);
         let mut items = Vec::new();
-        self.work.spend(plain)?;
-        self.walk(from, step.axis, step.test, &mut |item| {
+        self.work().spend(plain)?;
+        self.navigator.walk(from, step.axis, step.test, &mut |item| {
             if self.all_hold(step.predicates.clone().take(plain), item)? {
                 items.push(item);
             }

@@ -34,7 +34,7 @@ impl<'a> Evaluator<'a> {
             Some(argument) => self.string(argument, focus),
             None => {
                 let text = self.string_value(focus.item)?;
-                self.work.spend(text.len() / 8).map(|()| text)
+                self.work().spend(text.len() / 8).map(|()| text)
             }
         }
     }
@@ -42,9 +42,9 @@ impl<'a> Evaluator<'a> {
     fn name(&self, function: Function, mut arguments: Exprs<'a>, focus: Focus) -> Result<Cow<'a, str>> {
         let item = arguments.next().map_or(Ok(Some(focus.item)), |nodes| self.first(nodes, focus))?;
         let name = item.map_or(Ok(""), |item| match function {
-            Function::LocalName => self.local_name(item),
-            Function::NamespaceUri => self.namespace_uri(item),
-            _ => self.qualified_name(item),
+            Function::LocalName => self.navigator.local_name(item),
+            Function::NamespaceUri => self.navigator.namespace_uri(item),
+            _ => self.navigator.qualified_name(item),
         });
         name.map(Cow::Borrowed)
     }
@@ -54,16 +54,16 @@ impl<'a> Evaluator<'a> {
         for argument in arguments {
             let part = self.string(argument, focus)?;
             // A unit for each byte, so that the work limit bounds memory too.
-            self.work.spend(4 + part.len())?;
+            self.work().spend(4 + part.len())?;
             whole += part;
         }
         Ok(whole)
     }
 
     fn split(&self, function: Function, mut arguments: Exprs<'a>, focus: Focus) -> Result<Cow<'a, str>> {
-        let (text, separator) =
-            (self.string(arguments.argument(), focus)?, self.string(arguments.argument(), focus)?);
-        self.work.spend(4 + (text.len() + separator.len()) / 4)?;
+        let text = self.string(arguments.argument(), focus)?;
+        let separator = self.string(arguments.argument(), focus)?;
+        self.work().spend(4 + (text.len() + separator.len()) / 4)?;
         let range = match text.find(&*separator) {
             Some(start) if function == Function::SubstringBefore => 0..start,
             Some(start) => start + separator.len()..text.len(),
@@ -79,7 +79,7 @@ impl<'a> Evaluator<'a> {
             Some(length) => from + round(self.number(length, focus)?),
             None => f64::INFINITY,
         };
-        self.work.spend(4 + text.len() / 2)?;
+        self.work().spend(4 + text.len() / 2)?;
         let offset = |position: f64| {
             text.char_indices().nth((position - 1.0) as usize).map_or(text.len(), |(at, _)| at)
         };
@@ -90,16 +90,16 @@ impl<'a> Evaluator<'a> {
 
     fn translate(&self, mut arguments: Exprs<'a>, focus: Focus) -> Result<Cow<'a, str>> {
         let text = self.string(arguments.argument(), focus)?;
-        let (from, to) =
-            (self.string(arguments.argument(), focus)?, self.string(arguments.argument(), focus)?);
+        let from = self.string(arguments.argument(), focus)?;
+        let to = self.string(arguments.argument(), focus)?;
         let per_byte = if from.is_ascii() { 1 } else { 4 };
-        self.work.spend(16 + per_byte * (text.len() + from.len()))?;
+        self.work().spend(16 + per_byte * (text.len() + from.len()))?;
         Ok(translate(&text, &from, &to).into())
     }
 
     fn rewrite(&self, function: Function, text: Cow<'a, str>) -> Result<Cow<'a, str>> {
         let is_slow = function != Function::NormalizeSpace && !text.is_ascii();
-        self.work.spend(8 + if is_slow { 2 * text.len() } else { text.len() / 2 })?;
+        self.work().spend(8 + if is_slow { 2 * text.len() } else { text.len() / 2 })?;
         Ok(match function {
             Function::LowerCase => text.to_lowercase().into(),
             Function::UpperCase => text.to_uppercase().into(),
@@ -128,7 +128,8 @@ fn normalize_space(text: &str) -> String {
 
 fn translate(text: &str, from: &str, to: &str) -> String {
     // A character's first mention counts. Beyond the end of `to`, it is removed.
-    let (mut ascii, mut others) = ([None; 128], BTreeMap::new());
+    let mut ascii = [None; 128];
+    let mut others = BTreeMap::new();
     let mut replacements = to.chars();
     for c in from.chars() {
         let replacement = replacements.next();

@@ -10,12 +10,14 @@ use crate::syntax::Function;
 
 impl Parser<'_> {
     pub(super) fn call(&mut self) -> Result<Uses> {
-        let (start, name) = (self.mark(), self.lexer.text());
+        let start = self.mark();
+        let name = self.lexer.text();
         let function = Function::named(name)
             .ok_or_else(|| self.error(start.byte, format_args!("unknown function {name}()")))?;
         self.lexer.advance()?;
         self.expect("(")?;
-        let (mut arguments, mut uses) = (Vec::new(), Uses::default());
+        let mut arguments = Vec::new();
+        let mut uses = Uses::default();
         while !self.eat(")")? {
             if !arguments.is_empty() && !self.eat(",")? {
                 return Err(self.expected("',' or ')'"));
@@ -77,7 +79,8 @@ impl Parser<'_> {
             let cause = "matches() needs its pattern and flags as strings in quotes";
             self.literal(argument).map(str::to_owned).ok_or_else(|| self.error(argument.byte, cause))
         };
-        let (text, flags) = (quoted(pattern)?, flags.map(quoted).transpose()?.unwrap_or_default());
+        let text = quoted(pattern)?;
+        let flags = flags.map(quoted).transpose()?.unwrap_or_default();
         let place = |error: FilterError| error.at(self.lexer.xpath, pattern.byte);
         let index = u16::try_from(self.out.patterns.len()).map_err(|_| {
             place(FilterError::limit("the filter has more than the limit of 65,536 patterns"))

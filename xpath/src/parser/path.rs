@@ -123,7 +123,8 @@ impl<'a> Parser<'a> {
         self.lexer.advance()?;
         self.expect("(")?;
         if let (Test::AnyInstruction, Token::Literal(target)) = (test, self.lexer.token) {
-            (test, name) = (Test::Instruction, self.store(target));
+            test = Test::Instruction;
+            name = self.store(target);
             self.lexer.advance()?;
         }
         self.out.nodes.push(Node::Step { axis, test, plain: ALL_PLAIN, name });
@@ -143,7 +144,8 @@ impl<'a> Parser<'a> {
 
     /// Reads any predicates. Returns how many precede the first that depends on position, or `ALL_PLAIN`.
     fn predicates(&mut self) -> Result<u8> {
-        let (mut plain, mut count) = (ALL_PLAIN, 0);
+        let mut plain = ALL_PLAIN;
+        let mut count = 0;
         while self.eat("[")? {
             let start = self.mark();
             self.predicates += 1;

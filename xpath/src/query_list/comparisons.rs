@@ -76,7 +76,9 @@ struct Rewriter<'a> {
 impl<'a> Rewriter<'a> {
     /// `context` is the name of the element that the expression is about.
     fn expression(&mut self, tokens: &[Placed<'a>], context: &'a str) {
-        let (mut start, mut depth, mut opening) = (0, 0, 0);
+        let mut start = 0;
+        let mut depth = 0;
+        let mut opening = 0;
         let mut operators = Vec::new();
         // The names of the last step and of the one before it.
         let mut names = ["", context];

@@ -108,7 +108,8 @@ impl Entities {
     /// which bounds that.
     pub(crate) fn supply(&self, fallback: &Self, element: Vec<u8>) -> Vec<u8> {
         let value = |name: &str| self.values.get(name).or_else(|| fallback.values.get(name));
-        let (mut used, mut unread) = (BTreeSet::new(), Vec::new());
+        let mut used = BTreeSet::new();
+        let mut unread = Vec::new();
         if self.bytes + fallback.bytes > 0 {
             unread.extend(str::from_utf8(&element));
         }

@@ -139,7 +139,8 @@ impl<R: BufRead> Scanner<R> {
 
     fn through(&mut self, closing: usize, opening: &str) -> Option<(Kind, usize)> {
         let start = self.searched[closing].max(self.next + opening.len() as u64);
-        let (rest, needle) = (self.from(start), CLOSINGS[closing]);
+        let rest = self.from(start);
+        let needle = CLOSINGS[closing];
         let Some(offset) = memmem::find(rest, needle.as_bytes()) else {
             self.searched[closing] = start + rest.len().saturating_sub(needle.len()) as u64;
             return None;

@@ -86,9 +86,10 @@ impl<R: BufRead> Pieces<R> {
     /// A name without a prefix is that local name with any, and `*` is each child of the root.
     pub fn new(input: R, names: Vec<String>, entities: Entities, limits: Limits) -> Self {
         let (open, outermost, records, found, has_ended) = Default::default();
-        let (scanner, entities) =
-            (Scanner::new(input, limits.document_bytes_max), [Entities::default(), entities]);
-        let (learned, record_depth) = (names.iter().any(|name| name == "*").then(HashSet::new), usize::MAX);
+        let scanner = Scanner::new(input, limits.document_bytes_max);
+        let entities = [Entities::default(), entities];
+        let learned = names.iter().any(|name| name == "*").then(HashSet::new);
+        let record_depth = usize::MAX;
         Self {
             scanner,
             names,
@@ -147,7 +148,9 @@ impl<R: BufRead> Pieces<R> {
 
     fn begins_record(&mut self, tag: Range<u64>) -> bool {
         let name = markup::name(self.scanner.bytes(tag));
-        let (is_named, hash, is_child) = (self.is_named(name), hash_of(name), self.open.len() == 1);
+        let is_named = self.is_named(name);
+        let hash = hash_of(name);
+        let is_child = self.open.len() == 1;
         let (Some(learned), Some(parent)) = (&mut self.learned, self.open.last_mut()) else {
             return is_named;
         };
@@ -168,14 +171,16 @@ impl<R: BufRead> Pieces<R> {
                 self.give_up_from(0);
             }
         }
-        let (tag, depth) = (self.scanner.bytes(place.clone()), self.open.len());
+        let tag = self.scanner.bytes(place.clone());
+        let depth = self.open.len();
         let outer = self.open.last().map_or(&self.outermost, |parent| &parent.scope);
         let start = is_record.then(|| Start { tag: place.clone(), line, outer: outer.clone() });
         if kind == Kind::Empty {
             start.into_iter().for_each(|start| self.finish(start, place.end));
         // Deeper elements are not followed. The parser refuses a record that has them.
         } else if depth < self.limits.depth_max.saturating_mul(3) {
-            let (scope, bytes_max) = (outer.enter(tag), self.limits.document_bytes_max);
+            let scope = outer.enter(tag);
+            let bytes_max = self.limits.document_bytes_max;
             if scope.bytes > bytes_max {
                 return Err(DocumentError::limit(format_args!(
                     "the namespaces in scope are past the limit of {bytes_max} bytes (document_bytes_max)"
@@ -205,7 +210,8 @@ impl<R: BufRead> Pieces<R> {
     }
 
     fn finish(&mut self, record: Start, end: u64) {
-        let (start, line) = (record.tag.start, record.line);
+        let start = record.tag.start;
+        let line = record.line;
         self.found.truncate(self.found.partition_point(|found| found.start < start));
         self.found.push_back(Found { start, line, record: Ok((record, end)) });
     }

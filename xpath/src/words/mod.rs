@@ -19,12 +19,12 @@ mod text;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::text::Text;
 pub use self::{
-    passage::{Passage, each_passage, each_word},
+    passage::Passage,
     query::{Query, Term},
     split::split,
 };
+pub(crate) use self::{passage::each_passage, text::Text};
 
 /// Goes up whenever a document's words change, so that an index of them is made again.
 pub const READING_VERSION: u32 = 2;

@@ -12,7 +12,14 @@ type Result<T> = std::result::Result<T, FilterError>;
 
 const QUOTES: [char; 4] = ['"', '“', '”', '„'];
 
-pub(super) fn parse(text: &str, limits: &Limits) -> Result<Query> {
+impl Query {
+    /// Reads words, `OR`, parentheses, `-word` and `"phrases"`, within the limits on an XPath.
+    pub fn parse(text: &str, limits: &Limits) -> Result<Self> {
+        parse(text, limits)
+    }
+}
+
+fn parse(text: &str, limits: &Limits) -> Result<Query> {
     if text.len() > limits.xpath_bytes_max {
         return Err(FilterError::limit(format_args!(
             "the query has {} bytes, over the limit of {} (xpath_bytes_max)",
@@ -23,8 +30,14 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Query> {
     if text.trim().is_empty() {
         return Err(FilterError::invalid("the query is empty"));
     }
-    let (words, places) = Default::default();
-    let mut parser = Parser { text, at: 0, depth: 0, depth_max: limits.xpath_depth_max, words, places };
+    let mut parser = Parser {
+        text,
+        at: 0,
+        depth: 0,
+        depth_max: limits.xpath_depth_max,
+        words: Vec::new(),
+        places: BTreeMap::new(),
+    };
     let root = parser.any()?;
     match parser.rest() {
         "" => Ok(Query { words: parser.words, root }),
@@ -70,7 +83,8 @@ impl<'a> Parser<'a> {
         let mut terms = Vec::new();
         loop {
             self.rest();
-            let (start, term) = (self.at, self.all()?);
+            let start = self.at;
+            let term = self.all()?;
             if self.depth == 0 && !term.needs_a_word() {
                 return Err(self.error(start, "this only excludes: add a word that documents must have"));
             }
@@ -83,7 +97,8 @@ impl<'a> Parser<'a> {
     }
 
     fn all(&mut self) -> Result<Term> {
-        let (start, mut terms) = (self.at, Vec::new());
+        let start = self.at;
+        let mut terms = Vec::new();
         while !self.is_at_end_of_terms() {
             if self.is_at("AND") {
                 let operator = self.at;
@@ -117,7 +132,8 @@ impl<'a> Parser<'a> {
 
     /// None for mere punctuation.
     fn term(&mut self) -> Result<Option<Term>> {
-        let (rest, start) = (self.rest(), self.at);
+        let rest = self.rest();
+        let start = self.at;
         if rest.starts_with('(') {
             return self.group().map(Some);
         }
@@ -138,12 +154,14 @@ impl<'a> Parser<'a> {
             let cause = format!("the query is nested deeper than {} (xpath_depth_max)", self.depth_max);
             return Err(FilterError::limit(cause).at(self.text, start));
         }
-        (self.at, self.depth) = (start + 1, self.depth + 1);
+        self.at = start + 1;
+        self.depth = self.depth + 1;
         let term = self.any()?;
         if self.rest().is_empty() {
             return Err(self.error(start, "this '(' is never closed"));
         }
-        (self.at, self.depth) = (self.at + 1, self.depth - 1);
+        self.at = self.at + 1;
+        self.depth = self.depth - 1;
         Ok(term)
     }
 

@@ -9,7 +9,6 @@ use super::{
     html::{self, Piece},
     split,
 };
-use crate::Document;
 
 /// An attribute's value, or all the text within an element that has text of its own, without markup.
 ///
@@ -93,14 +92,13 @@ impl Passage {
     }
 }
 
-/// Calls `take` with each passage of a document's text, and then with each attribute's.
-pub fn each_passage(document: &Document, mut take: impl FnMut(&Passage)) {
+pub(crate) fn each_passage(tree: &roxmltree::Document, mut take: impl FnMut(&Passage)) {
     let is_prose =
         |node: Node| node.is_text() && node.text().is_some_and(|text| !text.trim_ascii().is_empty());
     let mut passage = Passage::default();
     let mut values = Vec::new();
     let mut passage_end = 0;
-    for (index, node) in document.tree().descendants().enumerate() {
+    for (index, node) in tree.descendants().enumerate() {
         values.extend(node.attributes().map(|attribute| attribute.value()));
         if index >= passage_end && node.is_element() && node.children().any(is_prose) {
             passage_end = index + node.descendants().len();
@@ -116,9 +114,4 @@ pub fn each_passage(document: &Document, mut take: impl FnMut(&Passage)) {
         passage.push_unescaped(value, &mut values);
         take(&passage);
     }
-}
-
-/// Calls `take` with each word of a document, as often as it occurs.
-pub fn each_word(document: &Document, mut take: impl FnMut(Word)) {
-    each_passage(document, |passage| passage.each_word(|word, _| take(word)));
 }

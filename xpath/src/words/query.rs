@@ -2,8 +2,8 @@
 
 use memchr::memmem;
 
-use super::{Text, Word, parser, text::spell};
-use crate::{Document, FilterError, Limits, Overrun};
+use super::{Text, Word, text::spell};
+use crate::{Document, Overrun};
 
 /// A search through this many bytes is one unit of work.
 const BYTES_PER_WORK: usize = 16;
@@ -41,11 +41,6 @@ impl Term {
 }
 
 impl Query {
-    /// Reads words, `OR`, parentheses, `-word` and `"phrases"`, within the limits on an XPath.
-    pub fn parse(text: &str, limits: &Limits) -> Result<Self, FilterError> {
-        parser::parse(text, limits)
-    }
-
     /// Its distinct words, each with its folded text.
     pub fn words(&self) -> &[(Word, String)] {
         &self.words

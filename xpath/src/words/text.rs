@@ -1,7 +1,6 @@
 //! A document's words, in a form that is quick to search.
 
 use super::{Word, each_passage};
-use crate::Document;
 
 /// A document's words, made ready for many queries.
 pub(crate) struct Text {
@@ -18,10 +17,10 @@ pub(super) fn spell(word: Word) -> [u8; 8] {
 }
 
 impl Text {
-    pub(crate) fn of(document: &Document) -> Self {
+    pub(crate) fn of(tree: &roxmltree::Document) -> Self {
         let mut distinct = Vec::new();
         let mut spelled = Vec::new();
-        each_passage(document, |passage| {
+        each_passage(tree, |passage| {
             for seams in passage.readings() {
                 spelled.push(0);
                 passage.read(seams, |word, _| {

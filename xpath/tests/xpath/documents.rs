@@ -100,7 +100,8 @@ fn errors_name_their_cause_and_place() {
 
 #[test]
 fn documents_and_filters_can_be_shared_between_threads() {
-    let (document, filter) = (document("<r/>"), crate::relaxed("matches(name(*), 'r')"));
+    let document = document("<r/>");
+    let filter = crate::relaxed("matches(name(*), 'r')");
     let matched =
         std::thread::scope(|scope| scope.spawn(|| filter.matches(&document, &crate::context())).join());
     assert_eq!(matched.unwrap(), Ok(true));

@@ -4,8 +4,8 @@ use netx_xpath::{Context, Document, Filter, Limits, select};
 
 #[test]
 fn leaves_give_their_text_and_other_elements_xml_that_stands_alone() {
-    let (limits, xml) =
-        (Limits::default(), "<r xmlns='u' xmlns:p='a&amp;b'><a k='1' xmlns='v'><b>x&lt;y</b><p:b/></a></r>");
+    let limits = Limits::default();
+    let xml = "<r xmlns='u' xmlns:p='a&amp;b'><a k='1' xmlns='v'><b>x&lt;y</b><p:b/></a></r>";
     let document = Document::parse(xml.as_bytes(), &limits).unwrap();
     for (xpath, due) in [
         ("//b", &["x<y", ""][..]),
@@ -15,15 +15,16 @@ fn leaves_give_their_text_and_other_elements_xml_that_stands_alone() {
         ("/", &[xml]),
         ("//a", &["<a xmlns:p=\"a&amp;b\" k='1' xmlns='v'><b>x&lt;y</b><p:b/></a>"]),
     ] {
-        let (filter, context) =
-            (Filter::compile(&xpath.into(), &limits).unwrap(), Context { published_ms: 0, work_max: 9999 });
+        let filter = Filter::compile(&xpath.into(), &limits).unwrap();
+        let context = Context { published_ms: 0, work_max: 9999 };
         assert_eq!(select(&filter, &document, &context).unwrap(), due, "{xpath}");
     }
 }
 
 #[test]
 fn entities_are_declared_and_one_that_closes_an_element_does_no_harm() {
-    let (limits, context) = (Limits::default(), Context { published_ms: 0, work_max: 9999 });
+    let limits = Limits::default();
+    let context = Context { published_ms: 0, work_max: 9999 };
     let filter = Filter::compile(&"//t".into(), &limits).unwrap();
     for (xml, due) in [
         (

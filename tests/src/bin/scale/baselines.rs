@@ -67,7 +67,9 @@ impl Baseline {
             neighbours.entry(a).or_default().insert(b);
             neighbours.entry(b).or_default().insert(a);
         }
-        let (message, began, mut spread) = (&Bytes::from(vec![0; bytes]), world.now(), Spread::default());
+        let message = &Bytes::from(vec![0; bytes]);
+        let began = world.now();
+        let mut spread = Spread::default();
         let pass_on = |from: Node, node: Node| {
             let others = neighbours[&node].iter().copied().filter(move |&next| next != from);
             others.map(move |next| async move {

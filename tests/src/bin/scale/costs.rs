@@ -42,7 +42,8 @@ pub(crate) async fn idle(world: &World) -> String {
     let rates = idle_rates(world, &nodes).await;
     let busiest = rates.iter().map(|rate| rate[0]).fold(0.0, f64::max);
     let peers = nodes.iter().map(|&node| world.peers_within(node, Duration::from_secs(60)));
-    let (usual, most) = (peers.clone().sum::<usize>() / nodes.len(), peers.max().unwrap_or(0));
+    let usual = peers.clone().sum::<usize>() / nodes.len();
+    let most = peers.max().unwrap_or(0);
     format!("{} | {busiest:.1} | {usual} | {most}", show(mean(&rates)))
 }
 
@@ -60,7 +61,8 @@ pub(crate) async fn operations(world: &Arc<World>, publishers: usize) -> String 
 async fn cost(world: &World, nodes: &[Node], operation: &impl AsyncFn(Node)) -> String {
     let mut costs = Vec::new();
     for (&node, idle) in nodes.iter().zip(idle_rates(world, nodes).await) {
-        let (began, before) = (world.now(), sent(world, node));
+        let began = world.now();
+        let before = sent(world, node);
         operation(node).await;
         wait(AFTERMATH_SECONDS).await;
         let seconds = (world.now() - began).as_secs_f64();

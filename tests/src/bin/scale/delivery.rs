@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use netx_rendezvous::SIEVE_MAX;
+use netx_rendezvous::PREFILTER_MAX;
 use netx_tests::{Node, Time, World, simulate};
 use rand::seq::IteratorRandom;
 use tokio::time::sleep;
@@ -38,13 +38,14 @@ fn percentile(delays: &Delays, percent: usize) -> f64 {
 async fn prepare(world: &Arc<World>, nodes: usize, publishers: usize) {
     world.populate(nodes + 1).await;
     for node in world.up() {
-        let (world, xpath) = (world.clone(), if wants_some(node) { "/all | /some" } else { "/all" });
+        let world = world.clone();
+        let xpath = if wants_some(node) { "/all | /some" } else { "/all" };
         tokio::spawn(async move { subscribe(&world, node, "s", xpath).await });
         sleep(Duration::from_millis(20)).await;
     }
     wait(5).await;
     for publisher in 0..publishers {
-        let roots = ["some", "all"].into_iter().chain(["none"; SIEVE_MAX]);
+        let roots = ["some", "all"].into_iter().chain(["none"; PREFILTER_MAX]);
         join_all(roots.map(|root| publish(world, publisher, document(world, root, 10)))).await;
     }
     wait(120).await;
@@ -52,7 +53,8 @@ async fn prepare(world: &Arc<World>, nodes: usize, publishers: usize) {
 
 /// Publishes a document, and waits until its audience has read it from disk.
 async fn deliver(world: &World, publisher: Node, root: &str, audience: &[Node], bytes: usize) -> Spread {
-    let (document, nodes) = (document(world, root, bytes), world.up());
+    let document = document(world, root, bytes);
+    let nodes = world.up();
     let before: Vec<_> = nodes.iter().map(|&node| world.traffic(node)).collect();
     let began = world.now();
     publish(world, publisher, document).await;
@@ -83,7 +85,7 @@ struct Tally {
     delays: Delays,
     direct: Delays,
     /// The highest ratio, among documents, of the two 95th percentiles.
-    stretch: f64,
+    page_request: f64,
     wanted_copies: f64,
     other_copies: f64,
     publisher_bytes: u64,
@@ -96,7 +98,7 @@ impl Tally {
         let mut direct: Delays = audience.iter().map(|&node| world.distance(publisher, node)).collect();
         delays.sort_unstable();
         direct.sort_unstable();
-        self.stretch = self.stretch.max(percentile(&delays, 95) / percentile(&direct, 95));
+        self.page_request = self.page_request.max(percentile(&delays, 95) / percentile(&direct, 95));
         for (all, these) in [(&mut self.delays, delays), (&mut self.direct, direct)] {
             all.extend(these);
             all.sort_unstable();
@@ -110,11 +112,14 @@ impl Tally {
     }
 
     fn row(&self) -> String {
-        let (each, others) =
-            (self.wanted_copies / self.delays.len() as f64, self.other_copies / self.documents as f64);
+        let each = self.wanted_copies / self.delays.len() as f64;
+        let others = self.other_copies / self.documents as f64;
         let [median, high] = [50, 95].map(|percent| 1000.0 * percentile(&self.delays, percent));
         let kilobytes = self.publisher_bytes as f64 / 1000.0 / self.documents as f64;
-        format!("{each:.2} | {others:.0} | {kilobytes:.0} | {median:.0} | {high:.0} | {:.2}", self.stretch)
+        format!(
+            "{each:.2} | {others:.0} | {kilobytes:.0} | {median:.0} | {high:.0} | {:.2}",
+            self.page_request
+        )
     }
 }
 
@@ -139,7 +144,7 @@ async fn compare(world: &World, root: &str, bytes: usize, publishers: &[Node]) -
 
 /// How far coordinates mispredict the delay from each node to the next, which it has seldom measured.
 fn coordinate_error(world: &World) -> String {
-    let place = |node| world.running(node).expect("it is up").rendezvous.overlay.hints(0).coordinates;
+    let place = |node| world.running(node).expect("it is up").overlay.rpc.hints(0).coordinates;
     let error = |node| {
         let true_us = world.distance(node - 1, node).as_secs_f64() * 1e6;
         100.0 * (place(node - 1).delay_us(place(node)) / true_us - 1.0).abs()
@@ -151,8 +156,10 @@ fn coordinate_error(world: &World) -> String {
 
 /// Kills a tenth of a tree's forwarders a while after node 0's receipt.
 async fn kill_forwarders(world: &World, bytes: usize, after: Duration) -> String {
-    let (document, nodes) = (document(world, "all", bytes), world.up().len() - 1);
-    let (began, sent) = (world.now(), world.traffic(0).bytes_sent);
+    let document = document(world, "all", bytes);
+    let nodes = world.up().len() - 1;
+    let began = world.now();
+    let sent = world.traffic(0).bytes_sent;
     let tree = publish(world, 0, document).await.tree;
     let parents: BTreeSet<_> = tree.into_iter().map(|(parent, _)| parent).collect();
     let forwarders: Vec<_> = (1..=nodes).filter(|&node| parents.contains(&world.id(node))).collect();
@@ -183,7 +190,10 @@ pub(crate) fn small(seed: u64, sizes: &[usize], plot: Option<&Path>) -> Fallible
         "| Nodes | Interested | Way | Copies each | Copies to others | Publisher's KB | Median ms | p95 ms | Worst p95 over direct |"
     );
     println!("|---|---|---|---|---|---|---|---|---|");
-    let (mut costs, mut deaths, mut errors, mut curves) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut costs = Vec::new();
+    let mut deaths = Vec::new();
+    let mut errors = Vec::new();
+    let mut curves = Vec::new();
     let publishers: Vec<_> = (0..PUBLISHERS * ROUNDS).map(|turn| turn % PUBLISHERS).collect();
     for &nodes in sizes {
         simulate(seed, wide_area(), async |world| {
@@ -213,14 +223,16 @@ pub(crate) fn large(seed: u64, sizes: &[usize]) {
     println!(
         "| Nodes | Way | Copies each | Publisher's copies | The last after | Over one upload |\n|---|---|---|---|---|---|"
     );
-    let (one_upload, mut deaths) = (Duration::from_secs_f64(LARGE_BYTES as f64 / UPLINK as f64), Vec::new());
+    let one_upload = Duration::from_secs_f64(LARGE_BYTES as f64 / UPLINK as f64);
+    let mut deaths = Vec::new();
     for &nodes in sizes {
         simulate(seed, wide_area(), async |world| {
             prepare(world, nodes, 1).await;
             for (way, tally) in compare(world, "all", LARGE_BYTES, &[0]).await {
-                let (each, last) = (tally.wanted_copies / nodes as f64, percentile(&tally.delays, 100));
-                let (sent, ratio) =
-                    (tally.publisher_bytes as f64 / LARGE_BYTES as f64, last / one_upload.as_secs_f64());
+                let each = tally.wanted_copies / nodes as f64;
+                let last = percentile(&tally.delays, 100);
+                let sent = tally.publisher_bytes as f64 / LARGE_BYTES as f64;
+                let ratio = last / one_upload.as_secs_f64();
                 println!("| {nodes} | {way} | {each:.2} | {sent:.2} | {last:.1} s | {ratio:.1} |");
             }
         });

@@ -46,7 +46,8 @@ pub(crate) fn run(seed: u64, subscriptions: usize) {
             share(peak)
         );
 
-        let (publisher, wanted) = (NODES - 1, 7 * each + 1);
+        let publisher = NODES - 1;
+        let wanted = 7 * each + 1;
         let before = world.traffic(publisher);
         publish(world, publisher, world.document(&format!("<reading><sensor>s{wanted}</sensor></reading>")))
             .await;

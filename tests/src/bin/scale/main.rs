@@ -1,4 +1,4 @@
-//! Measures delivery, upkeep and shards as the overlay grows. `docs/scale.md` has the results.
+//! Measures delivery, upkeep and shards as the overlay grows. `docs/internals/scale.md` has the results.
 
 mod baselines;
 mod costs;
@@ -24,14 +24,14 @@ type Fallible<T = ()> = Result<T, Box<dyn Error>>;
 #[derive(Parser)]
 struct Arguments {
     #[command(subcommand)]
-    part: Part,
+    part: PartialList,
     /// Decides where the nodes are
     #[arg(long, global = true, default_value_t = 0)]
     seed: u64,
 }
 
 #[derive(Subcommand)]
-enum Part {
+enum PartialList {
     /// 2 KB documents beside the baselines, what a node's work costs, and forwarders that die
     Small {
         /// The sizes of the audience
@@ -95,11 +95,11 @@ async fn subscribe(world: &Arc<World>, node: Node, name: &str, xpath: &str) {
 fn main() -> Fallible {
     let Arguments { part, seed } = Arguments::parse();
     match part {
-        Part::Small { nodes, plot } => delivery::small(seed, &nodes, plot.as_deref())?,
-        Part::Large { nodes } => delivery::large(seed, &nodes),
-        Part::Hotspot { subscriptions } => hotspot::run(seed, subscriptions),
-        Part::Workers => workers::run(seed),
-        Part::Processes { netx } => processes::run(seed, &netx)?,
+        PartialList::Small { nodes, plot } => delivery::small(seed, &nodes, plot.as_deref())?,
+        PartialList::Large { nodes } => delivery::large(seed, &nodes),
+        PartialList::Hotspot { subscriptions } => hotspot::run(seed, subscriptions),
+        PartialList::Workers => workers::run(seed),
+        PartialList::Processes { netx } => processes::run(seed, &netx)?,
     }
     Ok(())
 }

@@ -33,10 +33,11 @@ fn report(side: &str, snapshots: &[Counters]) {
         let sum = |nodes: std::ops::Range<usize>, counter: usize| -> f64 {
             nodes.map(|node| (pair[1][node][counter] - pair[0][node][counter]) as f64).sum()
         };
-        let (subscribers, total) = (1..1 + SUBSCRIBERS, (count * bytes) as f64);
+        let subscribers = 1..1 + SUBSCRIBERS;
+        let total = (count * bytes) as f64;
         let each = sum(subscribers.clone(), 0) / (count * SUBSCRIBERS) as f64;
-        let (others, received) =
-            (sum(subscribers.end..NODES, 0), sum(subscribers, 1) / total / SUBSCRIBERS as f64);
+        let others = sum(subscribers.end..NODES, 0);
+        let received = sum(subscribers, 1) / total / SUBSCRIBERS as f64;
         let sent = sum(0..1, 2) / total;
         println!(
             "| {count} of {} KB | {side} | {each:.2} | {others} | {received:.2} | {sent:.2} |",
@@ -56,8 +57,8 @@ fn simulated(seed: u64) -> Vec<Counters> {
                 subscribe(world, node, "s", "/all").await;
             }
             let counters = |node| {
-                let (status, traffic) =
-                    (world.running(node).expect("it is up").dissemination.status(), world.traffic(node));
+                let status = world.running(node).expect("it is up").dissemination.status();
+                let traffic = world.traffic(node);
                 [status.documents_received, traffic.bytes_received, traffic.bytes_sent]
             };
             let mut snapshots = Vec::new();
@@ -82,7 +83,8 @@ struct Process<'a> {
 
 impl<'a> Process<'a> {
     fn start(netx: &'a Path, ticket: Option<&str>) -> Fallible<Self> {
-        let (home, mut command) = (tempfile::tempdir()?, Command::new(netx));
+        let home = tempfile::tempdir()?;
+        let mut command = Command::new(netx);
         command.arg("--dir").arg(home.path()).args([
             "node",
             "--http",
@@ -91,7 +93,8 @@ impl<'a> Process<'a> {
             &FANOUT.to_string(),
         ]);
         let child = command.envs(ticket.map(|ticket| ("NETX_JOIN", ticket))).stderr(Stdio::null()).spawn()?;
-        let (process, began) = (Self { netx, home, child }, Instant::now());
+        let process = Self { netx, home, child };
+        let began = Instant::now();
         while !process.home.path().join("api").exists() {
             if began.elapsed() > Duration::from_secs(60) {
                 return Err("a node did not start".into());

@@ -5,7 +5,7 @@
 use std::{num::NonZeroU64, time::Duration};
 
 use netx_schemas::collections::{Item, Labels};
-use netx_search::collections::PART_BYTES;
+use netx_search::collections::SEGMENT_BYTES;
 use netx_tests::{Setup, noise, simulate};
 use tokio::time::{Instant, sleep};
 
@@ -24,7 +24,8 @@ const INDEXING: Duration = Duration::from_millis(400);
 pub(crate) fn run(seed: u64) {
     println!("| Workers | Seconds for {PARTS} parts | Most parts on one |\n|---|---|---|");
     for workers in [1, 2, 4, 8, 16] {
-        let (uplink, delay_max) = (NonZeroU64::new(UPLINK / SHRINKING as u64), Duration::from_millis(2));
+        let uplink = NonZeroU64::new(UPLINK / SHRINKING as u64);
+        let delay_max = Duration::from_millis(2);
         simulate(seed, Setup { uplink, delay_max, ..Setup::default() }, async |world| {
             world.populate(1 + workers).await;
             world.equip(0, None, CHECKING).await;
@@ -32,9 +33,9 @@ pub(crate) fn run(seed: u64) {
                 world.equip(worker, Some(Labels::new()), INDEXING).await;
             }
             wait(20).await;
-            let (owner, began) =
-                (world.running(0).expect("it is up").search.collections.clone(), Instant::now());
-            let records = (PART_BYTES / SHRINKING / RECORD_BYTES) as u64;
+            let owner = world.running(0).expect("it is up").search.collections.clone();
+            let began = Instant::now();
+            let records = (SEGMENT_BYTES / SHRINKING / RECORD_BYTES) as u64;
             for part in 0..PARTS {
                 let item =
                     |n| Item { source: None, bytes: noise("r", RECORD_BYTES, part * records + n).into() };

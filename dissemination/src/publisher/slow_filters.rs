@@ -1,0 +1,79 @@
+//! Deciding, off the router's thread, the filters that need more than a quick look at a document.
+//!
+//! Such a filter leaves the others at that document, and follows them through the log at its own pace. So it
+//! misses nothing and keeps its order, and what it costs the others is the quick look.
+
+use std::{collections::HashMap, sync::Arc};
+
+use netx_rendezvous::{BlockingPool, Overlay, Signal, Tasks};
+use netx_signature::Verdict;
+use netx_xpath::{Context, Filter, Overrun};
+use parking_lot::Mutex;
+
+use super::{backfill::BackfillGroup, log, mirror::NewFilter};
+use crate::DocumentWriter;
+
+pub(super) struct SlowFilters {
+    document_store: Arc<DocumentWriter>,
+    blocking: BlockingPool,
+    tasks: Tasks,
+    /// Groups that know their verdict on their first document.
+    decided: Mutex<Vec<BackfillGroup>>,
+    changed: Signal,
+}
+
+impl SlowFilters {
+    pub(super) fn new(overlay: &Overlay, document_store: &Arc<DocumentWriter>) -> Arc<Self> {
+        Arc::new(Self {
+            document_store: document_store.clone(),
+            blocking: overlay.blocking.clone(),
+            tasks: overlay.tasks.clone(),
+            decided: Mutex::default(),
+            changed: Signal::default(),
+        })
+    }
+
+    /// Has filter versions decided on one publication, with all the work that is allowed.
+    pub(super) fn enqueue(self: &Arc<Self>, number: u64, context: Context, filter_versions: Vec<NewFilter>) {
+        let mut groups_by_filter = HashMap::new();
+        let mut alike = Vec::<Vec<NewFilter>>::new();
+        for filter_version in filter_versions {
+            let place = *groups_by_filter.entry(filter_version.filter.clone()).or_insert(alike.len());
+            alike.resize_with(alike.len().max(place + 1), Vec::new);
+            alike[place].push(filter_version);
+        }
+        for filter_versions in alike {
+            let slow_filters = self.clone();
+            self.tasks.spawn(async move {
+                let verdict = slow_filters.decide(number, context, filter_versions[0].filter.clone()).await;
+                slow_filters.decided.lock().push(BackfillGroup::after_verdict(
+                    number,
+                    verdict,
+                    filter_versions,
+                ));
+                slow_filters.changed.raise();
+            });
+        }
+    }
+
+    async fn decide(&self, number: u64, context: Context, filter: Filter) -> Option<Verdict> {
+        let turn = self.blocking.permit().await;
+        let Ok(payload) = log::load(&self.document_store, number, true) else {
+            return Some(Verdict::Overrun);
+        };
+        let bytes = payload.body?;
+        let evaluate = move || filter.matches(&log::parse_stored(&bytes).map_err(|_| Overrun)?, &context);
+        match turn.run(evaluate).await {
+            Some(Ok(matches)) => matches.then_some(Verdict::Match),
+            Some(Err(Overrun)) | None => Some(Verdict::Overrun),
+        }
+    }
+
+    pub(super) async fn wait(&self) {
+        self.changed.until(|| !self.decided.lock().is_empty()).await;
+    }
+
+    pub(super) fn take_decided(&self) -> Vec<BackfillGroup> {
+        std::mem::take(&mut self.decided.lock())
+    }
+}

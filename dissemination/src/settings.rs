@@ -1,0 +1,31 @@
+//! What publishing and subscribing are bounded by.
+
+use std::time::Duration;
+
+use netx_xpath::{Context, Limits};
+
+/// What has expired is hidden at once, and its space freed this often.
+pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// What an operator may choose.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The limits on documents and filters.
+    pub limits: Limits,
+    /// How many nodes this one sends a document to, as its publisher or as a forwarder.
+    pub fanout: u16,
+    /// How long a document lasts if its publisher does not say. None is for good.
+    pub default_ttl: Option<Duration>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { limits: Limits::default(), fanout: 8, default_ttl: None }
+    }
+}
+
+/// The work that a filter gets on a thread that others wait for: a few milliseconds, or some passes over a
+/// large document. One that needs more is decided on the blocking pool.
+pub fn inline_budget(context: Context, document: &[u8]) -> Context {
+    Context { work_max: context.work_max.min(200_000 + 4 * document.len() as u64), ..context }
+}

@@ -1,0 +1,37 @@
+//! What a subscription asks for.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use netx_schemas::NodeId;
+use netx_xpath::FilterSource;
+use serde::{Deserialize, Serialize};
+
+/// What a subscription asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SubscribeOptions {
+    /// Which documents.
+    pub filter: FilterSource,
+    /// The only publishers that it accepts, and that can read its filter, if it names any.
+    pub from: BTreeSet<NodeId>,
+    /// Also those already stored that are no older than this. [`Duration::MAX`] is all of them.
+    pub since: Option<Duration>,
+    /// Leaves out bytes that it has had within the retention period.
+    pub distinct: bool,
+    /// Stores its documents here too, for others to pull.
+    pub keep: bool,
+    /// It is removed when the node next starts.
+    pub ephemeral: bool,
+}
+
+impl<F: Into<FilterSource>> From<F> for SubscribeOptions {
+    fn from(filter: F) -> Self {
+        Self {
+            filter: filter.into(),
+            from: BTreeSet::new(),
+            since: None,
+            distinct: false,
+            keep: false,
+            ephemeral: false,
+        }
+    }
+}

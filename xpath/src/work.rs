@@ -1,0 +1,37 @@
+//! The bound on what one evaluation may cost.
+
+use std::cell::Cell;
+
+use crate::Overrun;
+
+/// What a filter is evaluated with, apart from the document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Context {
+    /// When the document was published, in milliseconds since 1970: the "now" of `timediff()`.
+    pub published_ms: i64,
+    /// The work allowed, as in [`Limits::work_max`](crate::Limits::work_max).
+    pub work_max: u64,
+}
+
+/// The work that an evaluation has done, and may do.
+pub(crate) struct Work {
+    left: Cell<u64>,
+    max: u64,
+}
+
+impl Work {
+    pub(crate) fn new(max: u64) -> Self {
+        Self { left: Cell::new(max), max }
+    }
+
+    #[inline]
+    pub(crate) fn spend(&self, units: usize) -> Result<(), Overrun> {
+        self.left.set(self.left.get().checked_sub(units as u64).ok_or(Overrun)?);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn spent(&self) -> u64 {
+        self.max - self.left.get()
+    }
+}
