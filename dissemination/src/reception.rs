@@ -1,4 +1,4 @@
-//! What a node does with wire payload that reaches it: check it, pass it on, take it in and report.
+//! What a node does with a payload that reaches it: check it, pass it on, take it in and report.
 
 use std::{
     collections::BTreeMap,
@@ -109,7 +109,7 @@ impl Receiver {
         };
         forwarders.drain(..forwarders.len().saturating_sub(FORWARDERS_MAX));
         let mut origin = Origin { publisher, reset: None, forwarders };
-        // Wire payload can wait long for its turn, but a forwarder could make it seem expired.
+        // A payload can wait long for its turn, but a forwarder could make it seem expired.
         let prepared_us = trees.iter().map(|tree| tree.wire_payload.prepared_us).max().unwrap_or(0);
         let sent_us = if from == publisher { sent_us } else { prepared_us };
 

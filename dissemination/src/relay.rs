@@ -1,4 +1,4 @@
-//! Sending wire payload down its trees, and gathering the acknowledgements that come back up.
+//! Sending payloads down their trees, and gathering the acknowledgements that come back up.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 

@@ -73,7 +73,7 @@ pub struct Deliver {
     pub sent_us: u64,
     /// Ends a disagreement about the receiver's position.
     pub reset: Option<Reset>,
-    /// With chunked wire payload, the forwarders that it has passed, from the top down.
+    /// With a chunked payload, the forwarders that it has passed, from the top down.
     pub forwarders: Vec<NodeId>,
     /// The sender stands in for the receiver's parent.
     pub is_adoption: bool,

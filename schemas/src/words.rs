@@ -214,14 +214,14 @@ pub struct Locate {
 /// Nodes, each with the places in some list of the documents that it stores.
 pub type Owners = Vec<(NodeId, Vec<u32>)>;
 
-/// A stretch of the ranking for a query.
+/// A page of the ranking for a query.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PageRequest {
     /// The query.
     pub query: String,
-    /// For each of its words, the term weight that earlier stretches used.
+    /// For each of its words, the term weight that earlier pages used.
     pub term_weights: Vec<Option<TermWeight>>,
-    /// Where the last stretch ended.
+    /// Where the last page ended.
     pub after: Option<Scored>,
     /// How many candidates are wanted.
     pub count: u32,

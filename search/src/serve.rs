@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Search {
-    /// Judges the first of some documents, as far as a reader may see them.
+    /// Verifies the first of some documents, as far as a reader may see them.
     async fn examine(
         &self,
         reader: NodeId,

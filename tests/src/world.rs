@@ -41,7 +41,7 @@ const EPOCH: Duration = Duration::from_secs(1_767_225_600);
 /// A ticket names the inviter and this many of its peers, as the real one does.
 const TICKET_PEERS: usize = 3;
 
-/// What work takes that is set aside, unless a node is given another pace.
+/// What work takes on the blocking pool, unless a node is given another pace.
 const LONG_JOB: Duration = Duration::from_secs(2);
 
 /// What all nodes of a world have in common.
@@ -232,7 +232,7 @@ impl World {
         let text = [(); 2].map(|()| Arc::new(MemoryIndex::default()) as _);
         let worker = self.machines.lock()[node].worker.clone();
         let search =
-            Search::start(&overlay, &rendezvous, &dissemination, text, worker).expect("the parts load");
+            Search::start(&overlay, &rendezvous, &dissemination, text, worker).expect("the segments load");
         self.wires.lock().stations[node].handler = Some(overlay.rpc.handler());
         self.machines.lock()[node].running = Some(Running { overlay, rendezvous, dissemination, search });
         let now = self.now();

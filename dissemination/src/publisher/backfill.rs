@@ -24,7 +24,7 @@ pub(super) struct BackfillGroup {
     /// The first publication number that it has not seen.
     next: u64,
     step_entries: usize,
-    /// A publication on which an appeal has given all its members one verdict.
+    /// A publication on which the slow-filter queue has given all its members one verdict.
     pub(super) verdict: Option<(u64, Option<Verdict>)>,
     pub(super) members: Vec<NewFilter>,
     pub(super) matcher: Matcher<FilterVersionId>,

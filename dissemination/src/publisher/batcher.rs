@@ -24,7 +24,7 @@ pub(super) struct Batcher<'o> {
     /// How many children the publisher takes in each tree.
     fanout: u16,
     sessions: BTreeMap<NodeId, Arc<Session>>,
-    /// Chunked wire payload has a message to itself, since that is sent again and again.
+    /// A chunked payload has a message to itself, since that is sent again and again.
     messages: Vec<Vec<Subtree>>,
     room_bytes: usize,
 }

@@ -134,7 +134,7 @@ impl Outbox {
             let is_taken = replication? == ReplicationStatus::Confirmed;
             session.update(|state| {
                 state.offered = durable;
-                // A rewind meanwhile has lowered the offsets's mark.
+                // A rewind meanwhile has lowered the offset.
                 state.handed_over = if is_taken { state.offsets.deposited } else { state.handed_over };
             });
         }

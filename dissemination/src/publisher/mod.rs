@@ -1,8 +1,8 @@
 //! From a draft to an acknowledgement by every node that wants it.
 //!
 //! One task, the `router`, writes the `log`, keeps the `mirror` of profiles and decides who is owed what.
-//! That goes in the `outbox`, and once it is on disk, `dispatch` makes `batcher` of it, and each `in_flight`
-//! goes down a tree. Nodes that fall behind together follow in a `catch_up_batch`. Each subscribing node also has a
+//! That goes in the `outbox`, and once it is on disk, `dispatch` has the `batcher` cut it into batches, which are
+//! then `in_flight` down their trees. Nodes that fall behind together follow in a `catch_up_batch`. Each subscribing node also has a
 //! `retransmitter`, which makes up for what the trees miss and falls back on its `mailbox`.
 
 mod backfill;

@@ -72,7 +72,7 @@ pub(crate) struct Outbox {
     pub(super) fanout: u16,
     /// How many trees are carrying a large document.
     pub(super) streams: AtomicUsize,
-    /// Also held while an offsets is written, so that an older copy never overwrites a newer.
+    /// Also held while offsets are written, so that an older copy never overwrites a newer.
     sessions: Mutex<BTreeMap<NodeId, Arc<Session>>>,
     /// While anyone waits for a hand-over, mailboxes are filled without delay.
     pub(super) handing_over: AtomicUsize,

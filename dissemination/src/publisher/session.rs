@@ -20,7 +20,7 @@ const WINDOW_BYTES: usize = 16 << 20;
 #[derive(Clone, Copy)]
 pub(super) struct EntrySize {
     pub(super) count: u64,
-    /// How much of the window it takes. Chunked wire payload takes all, since nothing may overtake it.
+    /// How much of the window it takes. A chunked payload takes all, since nothing may overtake it.
     pub(super) bytes: usize,
     pub(super) is_chunked: bool,
     pub(super) is_present: bool,

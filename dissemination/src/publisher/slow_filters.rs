@@ -1,7 +1,7 @@
-//! Deciding, off the router's thread, the filters that need more than a quick look at a document.
+//! Deciding, off the router's thread, the filters that need more than the inline budget for a document.
 //!
 //! Such a filter leaves the others at that document, and follows them through the log at its own pace. So it
-//! misses nothing and keeps its order, and what it costs the others is the quick look.
+//! misses nothing and keeps its order, and what it costs the others is that budget.
 
 use std::{collections::HashMap, sync::Arc};
 

@@ -131,7 +131,7 @@ impl Inbox {
         definition.versions().map(|version| Filter::compile(&version.filter, &self.limits).ok()).collect()
     }
 
-    /// `growth` is what the requests before this one, which are still to be granted, add to the index.
+    /// `growth` is what the requests before this one, which are still to be applied, add to the index.
     fn request(
         &self,
         name: String,
@@ -155,7 +155,7 @@ impl Inbox {
         Ok(Request { name, options, filter, version })
     }
 
-    /// Grants requests in one transaction, and returns the definitions that result.
+    /// Applies requests in one transaction, and returns the definitions that result.
     fn apply(&self, valid: Vec<Request>) -> Result<(Vec<Subscribed>, Vec<Definition>), StoreError> {
         self.store.check_room(0)?;
         let registry = &mut *self.registry.lock();

@@ -35,7 +35,7 @@ pub(crate) struct Subtree {
     pub(crate) tree_nodes: Vec<TreeNode>,
 }
 
-/// What goes to each of a node's children. Every subtree is one tree, with that child as its root.
+/// What goes to each of a node's children. Each has that child as its root.
 pub(crate) type SubtreesByChild = BTreeMap<NodeId, Vec<Subtree>>;
 
 impl Subtree {

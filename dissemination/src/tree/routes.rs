@@ -60,7 +60,7 @@ impl Routes {
         self.told.retain(|&(told, _), _| told != child);
     }
 
-    /// The tree of a messages that came to this node.
+    /// The tree of a message that came to this node.
     pub(crate) fn unfold(
         &mut self,
         own: NodeId,

@@ -73,12 +73,12 @@ impl Members {
         if self.role(id).is_gone() {
             self.absent -= usize::from(self.others.remove(&id).is_some_and(|it| it.absent_since.is_some()));
         } else if self.others.get(&id).is_some_and(|member| member.absent_since.is_none()) {
-            self.seat(id);
+            self.mark_present(id);
         }
         self.epoch += 1;
     }
 
-    fn seat(&mut self, id: NodeId) {
+    fn mark_present(&mut self, id: NodeId) {
         if self.role(id) == Role::Holder {
             self.present.insert(id.point(), id);
         }
@@ -93,7 +93,7 @@ impl Members {
             && !self.role(id).is_gone()
         {
             self.others.insert(id, Member::default());
-            self.seat(id);
+            self.mark_present(id);
         }
     }
 
@@ -115,7 +115,7 @@ impl Members {
             member.returns += 1;
             self.returns += 1;
             self.absent -= 1;
-            self.seat(id);
+            self.mark_present(id);
         }
     }
 

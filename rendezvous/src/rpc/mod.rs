@@ -248,7 +248,7 @@ impl Rpc {
         self.members.lock().is_absent(peer)
     }
 
-    /// What a node is to the rpc. A stranger is taken for a holder.
+    /// What a node is to the overlay. A stranger is taken for a holder.
     pub fn role(&self, node: NodeId) -> Role {
         self.members.lock().role(node)
     }

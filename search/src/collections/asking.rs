@@ -86,7 +86,7 @@ impl Collections {
         }
     }
 
-    /// At least the first `search_segments.limit` hits in some segments, which are in order.
+    /// At least the first `limit` hits in some segments, which are in order.
     pub(crate) async fn search_segments(
         &self,
         segments: &[Segment],

@@ -120,7 +120,7 @@ impl Collections {
         self.known_segments(is_wanted)
     }
 
-    /// What is on the shelf counts before the catalog has it, and while the catalog is out of reach.
+    /// What is stored here counts before the catalog has it, and while the catalog is out of reach.
     pub(super) fn known_segments(&self, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<Segment> {
         let own = self.id;
         let mut segments = BTreeMap::new();

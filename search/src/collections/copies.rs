@@ -48,7 +48,7 @@ impl Collections {
         let mut watch = Watch::default();
         loop {
             if let Err(error) = self.drop_withdrawn(&mut watch) {
-                tracing::error!(%error, "cannot drop a withdrawn part");
+                tracing::error!(%error, "cannot drop a withdrawn segment");
             }
             self.restore_copies(&mut watch).await;
             sleep(ROUND).await;
@@ -108,7 +108,7 @@ impl Collections {
             match self.rpc.call(keeper, &Replicate(segment.id)).await {
                 Ok(()) => self.note_holder(segment.id, keeper),
                 Err(error) => {
-                    tracing::debug!(%error, ?keeper, "a node takes no copy of a part");
+                    tracing::debug!(%error, ?keeper, "a node takes no copy of a segment");
                     watch.refusing.insert(keeper, Instant::now());
                 }
             }
@@ -147,7 +147,7 @@ impl Collections {
         };
         timeout(NOTICE_WAIT, self.changed.until(|| find().is_some())).await.ok();
         let segment = find().filter(|segment| !self.node.shuns(segment.owner));
-        let segment = segment.ok_or_else(|| Refusal::Unable("it knows no such finished part".into()))?;
+        let segment = segment.ok_or_else(|| Refusal::Unable("it knows no such finished segment".into()))?;
         let _copying = self.copying.lock().await;
         let quota = self.settings.quotas.index_bytes_max;
         let theirs = |held: &super::Held| if held.owner == segment.owner { held.manifest.bytes() } else { 0 };

@@ -50,7 +50,7 @@ fn bundle(manifest: &Manifest, section: Section) -> Option<Bundle> {
 }
 
 pub(super) fn not_held() -> Refusal {
-    Refusal::Unable("it does not hold that part".into())
+    Refusal::Unable("it does not hold that segment".into())
 }
 
 impl Collections {
@@ -145,7 +145,7 @@ impl Collections {
         let growth = if section == Section::Index { INDEX_GROWTH_MAX } else { 1 };
         let bytes_max = growth * (2 * SEGMENT_BYTES + self.settings.message_bytes_max) as u64;
         if bundle.bytes > bytes_max || u64::from(bundle.blocks) > bytes_max / 256 {
-            return Err(Refusal::Invalid(format!("a part is past the limit of {bytes_max} bytes")).into());
+            return Err(Refusal::Invalid(format!("a segment is past the limit of {bytes_max} bytes")).into());
         }
         let mut blocks = Vec::new();
         let mut bytes = 0;
@@ -160,7 +160,7 @@ impl Collections {
         }
         match Bundle::of(&blocks) == bundle {
             true => Ok(blocks),
-            false => Err(Refusal::Unable("its blocks are not those of the part".into()).into()),
+            false => Err(Refusal::Unable("its blocks are not those of the segment".into()).into()),
         }
     }
 }

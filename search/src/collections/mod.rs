@@ -54,7 +54,7 @@ pub enum CollectionError {
     #[error("this node does not own the collection {0:?}")]
     NotOwner(String),
     /// Some of its segments could not be fetched.
-    #[error("{0} of the collection's parts are not indexed yet, or their holders do not answer")]
+    #[error("{0} of the collection's segments are not indexed yet, or their holders do not answer")]
     Unreachable(usize),
     /// This node has all the room in the index that a member gets.
     #[error(transparent)]
@@ -87,7 +87,7 @@ pub struct Summary {
     pub holders: BTreeMap<NodeId, u64>,
 }
 
-/// A node's segment in collections.
+/// A node's part in collections.
 pub struct Collections {
     node: Arc<Dissemination>,
     id: NodeId,
@@ -108,7 +108,7 @@ pub struct Collections {
     /// Locked before the catalog, and held through each transaction.
     local: Mutex<BTreeMap<SegmentId, Held>>,
     leases: Mutex<Leases>,
-    /// Raised when the catalog or the shelf changes.
+    /// Raised when the catalog or the local segments change.
     changed: Signal,
     /// Held while documents are added, so that none goes into two segments.
     adding: tokio::sync::Mutex<()>,

@@ -250,7 +250,7 @@ impl Collections {
         let is_theirs = self.leases.lock().by_segment.get(&segment).is_some_and(|lease| lease.worker == from);
         let manifest = self.unfinished(segment).filter(|_| is_theirs);
         let manifest =
-            manifest.ok_or_else(|| Refusal::Invalid("the lease on that part is another's".into()))?;
+            manifest.ok_or_else(|| Refusal::Invalid("the lease on that segment is another's".into()))?;
         let index = self.pull(from, (segment, Section::Index), bundle).await;
         let index = index.map_err(|error| Refusal::Unable(format!("cannot fetch the index: {error}")))?;
         self.note_holder(segment, from);

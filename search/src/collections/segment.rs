@@ -48,7 +48,7 @@ impl Header {
         let blocks = 1 + header.fences.len() + header.word_blocks as usize + header.factor_blocks as usize;
         let fits = (header.totals.documents, blocks) == (documents.into(), index.len())
             && documents as usize <= SEGMENT_DOCUMENTS_MAX;
-        fits.then_some(header).ok_or_else(|| damaged("it does not fit its part"))
+        fits.then_some(header).ok_or_else(|| damaged("it does not fit its segment"))
     }
 }
 
@@ -68,7 +68,7 @@ pub(super) fn index(records: &[Bytes], limits: &Limits) -> Result<Vec<Bytes>, St
         let items = decode::<Vec<Item>>(block)?.into_iter().zip(0_u32..);
         documents.extend(items.map(|(item, place)| (DocumentId::of(&item.bytes), number, place, item.bytes)));
         if documents.len() > SEGMENT_DOCUMENTS_MAX {
-            return Err(damaged("its part has too many documents"));
+            return Err(damaged("its segment has too many documents"));
         }
     }
     documents.sort_unstable_by_key(|&(id, block, place, _)| (id, block, place));

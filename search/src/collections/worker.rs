@@ -58,10 +58,10 @@ impl Collections {
                 match self.work_under_lease(&segment).await {
                     Ok(()) => has_worked = true,
                     Err(CallError::Refused(Refusal::Invalid(cause))) if owner != self.id => {
-                        tracing::warn!(cause, ?owner, "a part is left to others");
+                        tracing::warn!(cause, ?owner, "a segment is left to others");
                         declined.insert(segment.id);
                     }
-                    Err(error) => tracing::warn!(%error, ?owner, "cannot index a part"),
+                    Err(error) => tracing::warn!(%error, ?owner, "cannot index a segment"),
                 }
             }
             if !has_worked {
@@ -115,7 +115,7 @@ impl Collections {
             None => {
                 self.store.check_room(manifest.records.bytes).map_err(Refusal::from)?;
                 let records = self.pull(owner, (id, Section::Records), manifest.records).await?;
-                tracing::debug!(?owner, documents = manifest.documents, "indexing a part");
+                tracing::debug!(?owner, documents = manifest.documents, "indexing a segment");
                 // This node's own were within the limits of their day.
                 let unbounded =
                     Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..self.limits };

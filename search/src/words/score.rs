@@ -37,8 +37,8 @@ pub(super) fn score(Posting { id, count, length }: Posting, term_weight: TermWei
 /// Of a word that is so often among a document's `length` words.
 pub(super) fn bm25(count: u32, length: u32, term_weight: TermWeight) -> u64 {
     let count = f64::from(count);
-    let stretch = f64::from(length) / f64::from(term_weight.mean_length.max(1));
-    let saturated = count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * stretch));
+    let relative_length = f64::from(length) / f64::from(term_weight.mean_length.max(1));
+    let saturated = count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * relative_length));
     (f64::from(term_weight.weight) * saturated) as u64
 }
 
