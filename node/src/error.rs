@@ -5,10 +5,10 @@ use std::fmt::Display;
 use netx_dissemination::{PublishError, SubscriptionError};
 use netx_rendezvous::StoreError;
 use netx_search::{GetError, SearchError, collections::CollectionError};
+use netx_storage::{BackupError, FolderError};
+use netx_transport::NetError;
 use netx_xpath::{DocumentError, FilterError};
 use serde::{Deserialize, Serialize};
-
-use crate::{folder::FolderError, net::NetError};
 
 /// Why something was not done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -145,6 +145,17 @@ impl From<FolderError> for Error {
     fn from(error: FolderError) -> Self {
         let in_use = matches!(error, FolderError::InUse(_));
         Self::new(if in_use { ErrorCode::FolderInUse } else { ErrorCode::Storage }, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<BackupError> for Error {
+    fn from(error: BackupError) -> Self {
+        match error {
+            BackupError::Folder(cause) => cause.into(),
+            BackupError::Store(cause) => cause.into(),
+            _ => Self::new(ErrorCode::Storage, error),
+        }
     }
 }
 

@@ -14,63 +14,41 @@
 //!
 //! Those types that serialise do so as the HTTP API's requests and replies.
 
-mod aside;
-mod backup;
-mod collections;
-mod config;
-mod disk;
+mod api;
 mod error;
-mod event;
-mod explain;
-mod filter;
-mod folder;
 #[cfg(feature = "http")]
 mod http;
-mod invite;
-mod lifetimes;
-mod members;
-mod net;
-mod node;
-mod overlay_key;
-mod period;
-mod publish;
-mod pull;
-mod reader;
-mod search;
-mod senders;
-mod split;
-mod status;
-mod subscribe;
 mod text;
-mod trace;
 #[cfg(feature = "http")]
 mod webhooks;
 
-pub use aside::SetAside;
-pub use collections::{Added, Collection, Refused};
-pub use config::{Config, Ticket};
+#[doc(hidden)]
+pub use api::search::Step;
+pub use api::{
+    aside::SetAside,
+    collections::{Added, Collection, Refused},
+    config::{Config, Ticket},
+    event::{Document, Event, GapReason},
+    explain::Explanation,
+    filter::Filter,
+    invite::{Invitation, Invite},
+    members::{Member, MemberState, Revocation, Revoked},
+    node::Node,
+    overlay_key::OverlayKey,
+    publish::{Publication, Receipt},
+    pull::{Hit, Page, Query},
+    reader::Events,
+    search::Search,
+    senders::Sender,
+    split::{Record, Split},
+    status::{Peer, Status},
+    subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus},
+    trace::{Hop, HopState, Trace, Tree},
+};
 pub use error::{Error, ErrorCode};
-pub use event::{Document, Event, GapReason};
-pub use explain::Explanation;
-pub use filter::Filter;
 #[cfg(feature = "http")]
 pub use http::{Server, ServerConfig};
-pub use invite::{Invitation, Invite};
-pub use members::{Member, MemberState, Revocation, Revoked};
 pub use netx_schemas::{DocumentId, NodeId, ParseIdError};
-pub use node::Node;
-pub use overlay_key::OverlayKey;
-pub use publish::{Publication, Receipt};
-pub use pull::{Hit, Page, Query};
-pub use reader::Events;
-pub use search::Search;
-#[doc(hidden)]
-pub use search::Step;
-pub use senders::Sender;
-pub use split::{Record, Split};
-pub use status::{Peer, Status};
-pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus};
-pub use trace::{Hop, HopState, Trace, Tree};
 #[cfg(feature = "http")]
 pub use webhooks::Webhook;
 #[cfg(feature = "http")]

@@ -22,7 +22,7 @@ use super::{
     request::{Pairs, Parameters, STALL_MAX, bad_request, discard},
     upload::{Splitting, Upload},
 };
-use crate::{Error, Publication, publish::Chunk};
+use crate::{Error, Publication, api::publish::Chunk};
 
 /// What is kept for a client that reads no results until it has sent everything.
 const UNREAD_BYTES_MAX: usize = 16 << 20;

@@ -17,7 +17,8 @@ use super::{
     },
 };
 use crate::{
-    DocumentId, Error, Explanation, Filter, Page, Publication, Query, Trace, period, pull::PAGE_HITS_DEFAULT,
+    DocumentId, Error, Explanation, Filter, Page, Publication, Query, Trace,
+    api::{period, pull::PAGE_HITS_DEFAULT},
 };
 
 pub(super) async fn publish(

@@ -16,9 +16,12 @@ use super::{
     request::{STALL_MAX, bad_request},
 };
 use crate::{
-    DocumentId, Error, ErrorCode, NodeId, Publication, Tree, period,
-    publish::{CHUNK_BYTES, Chunk, weight},
-    subscribe::some_nodes,
+    DocumentId, Error, ErrorCode, NodeId, Publication, Tree,
+    api::{
+        period,
+        publish::{CHUNK_BYTES, Chunk, weight},
+        subscribe::some_nodes,
+    },
 };
 
 /// Enough for the largest options, with every character escaped.

@@ -13,7 +13,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Api;
-use crate::{Error, ErrorCode, node::blocking, pull::Within};
+use crate::{
+    Error, ErrorCode,
+    api::{node::blocking, pull::Within},
+};
 
 const JSON_BYTES_MAX: usize = 8 << 20;
 const JSON_INLINE_BYTES_MAX: usize = 64 << 10;

@@ -7,9 +7,10 @@ use std::{
 };
 
 use data_encoding::HEXLOWER;
+use netx_storage::Folder;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, folder::Folder};
+use crate::{Error, ErrorCode};
 
 const SETTINGS_FILE: &str = "http";
 /// Apart from the rest, for clients to read.

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, ErrorCode, Publication, Record, Split,
-    publish::{CHUNK_BYTES, Chunk, weight},
+    api::publish::{CHUNK_BYTES, Chunk, weight},
 };
 
 /// Records are cut ahead of their use, up to this many.

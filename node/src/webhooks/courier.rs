@@ -11,7 +11,7 @@ use sha2::Sha256;
 use tokio::time::sleep;
 
 use super::{Row, client};
-use crate::{Error, ErrorCode, Event, WebhookStatus, aside::Aside};
+use crate::{Error, ErrorCode, Event, WebhookStatus, api::aside::Aside};
 
 pub(super) const SECRET_PREFIX: &str = "whsec_";
 const KEY_BYTES_MIN: usize = 16;

@@ -1,38 +1,13 @@
 //! The `netx` command. `node` and `demo` run nodes with the library; most of the rest talk to one over HTTP.
 
-mod background;
-mod backup;
-mod batch;
 mod client;
-mod collection;
-mod config_file;
-mod consume;
-mod demo;
-mod explain;
-mod feed;
+mod commands;
 mod files;
 mod filters;
-mod handlers;
 mod inputs;
-mod inspect;
-mod limits;
-mod matching;
-mod members;
 mod output;
-#[cfg(target_os = "linux")]
-mod pipe;
-mod publish;
-mod pull;
-mod records;
-mod search;
 mod secrets;
-mod serve;
-mod settings;
-mod source;
-mod subscribe;
-mod trace;
-mod trust;
-mod watch;
+mod sources;
 
 use std::{
     env, fs,
@@ -48,6 +23,10 @@ use tokio::runtime::Builder;
 
 use crate::{
     client::Client,
+    commands::{
+        background, backup, collection, config_file, demo, explain, inspect, matching, members, publish,
+        pull, search, serve, settings, subscribe, trace,
+    },
     output::{Closed, Outcome, Output, say},
 };
 

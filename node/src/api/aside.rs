@@ -1,0 +1,159 @@
+//! Events that a handler kept failing on. They are copied out of the way of the rest, and outlast retention.
+
+use std::{collections::HashMap, sync::Arc};
+
+use bytes::Bytes;
+use netx_dissemination::Dissemination;
+use netx_rendezvous::{Batch, Store, StoreError};
+use netx_schemas::Table;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorCode, Event, Node, api::event::Exact};
+
+const REASON_BYTES_MAX: usize = 1024;
+
+/// An event that was set aside.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SetAside {
+    /// As it first came.
+    pub event: Event,
+    /// How its handler failed.
+    pub failure: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    reason: String,
+    /// As JSON, whose form is promised.
+    event: String,
+    bytes: Bytes,
+}
+
+/// No name has a control character.
+fn prefix(name: &str) -> Vec<u8> {
+    [name.as_bytes(), &[0]].concat()
+}
+
+fn key(name: &str, seq: u64) -> Vec<u8> {
+    [prefix(name), seq.to_be_bytes().into()].concat()
+}
+
+pub(crate) struct Aside {
+    store: Arc<dyn Store>,
+    pub(crate) dissemination: Arc<Dissemination>,
+    /// By subscription. Held through each change.
+    counts: Mutex<HashMap<String, u64>>,
+}
+
+impl Aside {
+    pub(crate) fn load(
+        store: Arc<dyn Store>,
+        dissemination: Arc<Dissemination>,
+    ) -> Result<Arc<Self>, StoreError> {
+        let mut counts = HashMap::<String, u64>::new();
+        for row in store.raw_rows(Table::Aside, &[], &[]) {
+            let name =
+                String::from_utf8_lossy(row?.0.split(|&byte| byte == 0).next().unwrap_or_default()).into();
+            *counts.entry(name).or_default() += 1;
+        }
+        // A crash may have come between a subscription's removal and theirs.
+        let orphans =
+            Vec::from_iter(counts.keys().filter(|name| dissemination.subscription(name).is_err()).cloned());
+        let aside = Arc::new(Self { store, dissemination, counts: Mutex::new(counts) });
+        orphans.iter().try_for_each(|name| aside.forget_all(name))?;
+        Ok(aside)
+    }
+
+    pub(crate) fn count(&self, name: &str) -> u64 {
+        self.counts.lock().get(name).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        self.counts.lock().values().sum()
+    }
+
+    fn set(&self, name: &str, seq: u64, row: Option<Row>) -> Result<(), StoreError> {
+        let (mut counts, mut batch, key) = (self.counts.lock(), Batch::default(), key(name, seq));
+        let (was_there, is_there) = (self.store.get(Table::Aside, &key)?.is_some(), row.is_some());
+        match row {
+            Some(row) => batch.put(Table::Aside, key, &row),
+            None => batch.delete(Table::Aside, key),
+        }
+        self.store.commit(batch)?;
+        let count = counts.entry(name.into()).or_default();
+        *count = *count + u64::from(is_there) - u64::from(was_there);
+        Ok(())
+    }
+
+    /// The acknowledgement is written later, so no crash leaves only that.
+    pub(crate) async fn put(&self, name: &str, event: &Event, reason: &str) -> Result<(), Error> {
+        let bytes =
+            if let Event::Document(document) = event { document.bytes.0.clone() } else { Bytes::new() };
+        let (seq, reason) = (event.seq(), &reason[..reason.floor_char_boundary(REASON_BYTES_MAX)]);
+        let event = serde_json::to_string(event).expect("an event's keys are all text");
+        self.store.check_room((event.len() + bytes.len()) as u64)?;
+        self.set(name, seq, Some(Row { reason: reason.into(), event, bytes }))?;
+        tracing::warn!(subscription = name, seq, reason, "an event is set aside");
+        Ok(self.dissemination.acknowledge(name, seq).await?)
+    }
+
+    pub(crate) fn next(&self, name: &str, after: u64) -> Result<Option<SetAside>, Error> {
+        let from = after.saturating_add(1).to_be_bytes();
+        let Some((_, Row { reason, event, bytes })) =
+            self.store.rows(Table::Aside, &prefix(name), &from).next().transpose()?
+        else {
+            return Ok(None);
+        };
+        let mut event =
+            serde_json::from_str(&event).map_err(|cause| Error::new(ErrorCode::Storage, cause))?;
+        if let Event::Document(document) = &mut event {
+            document.bytes = Exact(bytes);
+        }
+        Ok(Some(SetAside { event, failure: reason }))
+    }
+
+    pub(crate) async fn forget(&self, name: &str, seq: u64) -> Result<(), StoreError> {
+        self.set(name, seq, None)?;
+        self.store.sync().await
+    }
+
+    pub(crate) fn forget_all(&self, name: &str) -> Result<(), StoreError> {
+        let (mut counts, mut batch) = (self.counts.lock(), Batch::default());
+        if counts.remove(name).is_some() {
+            for row in self.store.raw_rows(Table::Aside, &prefix(name), &[]) {
+                batch.delete(Table::Aside, row?.0);
+            }
+        }
+        self.store.commit(batch)
+    }
+}
+
+impl Node {
+    /// Acknowledges an event that cannot be handled, and keeps it until [`Node::clear_aside`] or the subscription's
+    /// removal. [`SubscriptionStatus::aside`](crate::SubscriptionStatus::aside) counts them.
+    pub async fn set_aside(&self, name: &str, seq: u64, reason: &str) -> Result<(), Error> {
+        let before = seq.saturating_sub(1);
+        let earlier = self.aside_after(name, before)?.map(|earlier| earlier.event);
+        let event = match earlier.filter(|event| event.seq() == seq) {
+            None => self.events_after(name, before)?.try_next()?.filter(|event| event.seq() == seq),
+            earlier => earlier,
+        };
+        let unknown =
+            || Error::new(ErrorCode::UnknownEvent, format!("the subscription {name:?} has no event {seq}"));
+        self.while_running(self.0.aside.put(name, &event.ok_or_else(unknown)?, reason)).await
+    }
+
+    /// The first event after `seq` that is set aside.
+    pub fn aside_after(&self, name: &str, seq: u64) -> Result<Option<SetAside>, Error> {
+        self.subscription(name)?;
+        self.0.aside.next(name, seq)
+    }
+
+    /// Drops an event that was set aside, once it is handled.
+    pub async fn clear_aside(&self, name: &str, seq: u64) -> Result<(), Error> {
+        self.subscription(name)?;
+        self.while_running(self.0.aside.forget(name, seq)).await
+    }
+}

@@ -1,0 +1,73 @@
+//! Tickets for newcomers.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorCode, Node, OverlayKey, Ticket, api::period};
+
+/// Long enough for mail to another organisation, and short enough that a forgotten ticket soon does no harm.
+const TTL_DEFAULT: Duration = Duration::from_secs(24 * 3600);
+
+/// The terms of a ticket.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Invite {
+    #[serde(with = "period", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
+    ttl: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
+    overlay_key: Option<OverlayKey>,
+}
+
+impl Invite {
+    /// How long the ticket admits newcomers. Without it, a day. Those who joined in time stay.
+    #[must_use]
+    pub fn ttl(self, lifetime: Duration) -> Self {
+        Self { ttl: Some(lifetime), ..self }
+    }
+
+    /// Invites in the name of the overlay's key. The newcomer then has no member above it.
+    #[must_use]
+    pub fn overlay_key(self, key: OverlayKey) -> Self {
+        Self { overlay_key: Some(key), ..self }
+    }
+}
+
+/// What a newcomer needs to join.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Invitation {
+    /// Goes into the newcomer's [`Config::join`](crate::Config::join).
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
+    pub ticket: Ticket,
+    /// When the ticket stops admitting.
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
+    pub expires: Timestamp,
+    /// This node listens on loopback only, so other machines cannot reach it.
+    pub loopback_only: bool,
+}
+
+impl Node {
+    /// Makes a ticket to this node's overlay, which lasts a day. It is an error if this node knows that the ticket
+    /// would not work.
+    pub fn invite(&self) -> Result<Invitation, Error> {
+        self.invite_with(Invite::default())
+    }
+
+    /// The same, on other terms.
+    pub fn invite_with(&self, terms: Invite) -> Result<Invitation, Error> {
+        let ttl = terms.ttl.unwrap_or(TTL_DEFAULT);
+        if ttl.is_zero() {
+            return Err(Error::new(ErrorCode::BadRequest, "a ticket's ttl must be longer than zero"));
+        }
+        let ticket = self.0.transport.try_invite(ttl, terms.overlay_key.as_ref().map(|key| &key.0))?;
+        let (expires, loopback_only) =
+            (period::timestamp(ticket.expires_us()), self.0.transport.loopback_only());
+        Ok(Invitation { ticket: Ticket(ticket), expires, loopback_only })
+    }
+}

@@ -1,0 +1,293 @@
+//! Making, listing and removing subscriptions.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt::Display,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::{Error, ErrorCode, Events, Filter, Node, NodeId, api::period};
+
+/// What to subscribe to, and how. A [`Filter`] or an XPath converts into one with no options.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[serde(expecting = "a filter, with any options beside it")]
+pub struct Subscription {
+    // It gets every field that is not an option, and refuses those that it does not know.
+    #[serde(flatten)]
+    filter: Filter,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty", deserialize_with = "some_nodes")]
+    from: BTreeSet<NodeId>,
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "period")]
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
+    since: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    distinct: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    keep: bool,
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    replace: bool,
+}
+
+/// An empty list would read as "nobody" and mean "anybody".
+pub(crate) fn some_nodes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<NodeId>, D::Error> {
+    let complaint = |cause: &dyn Display| {
+        de::Error::custom(format_args!("\"from\" and \"to\" each take a list of node ids: {cause}"))
+    };
+    let nodes = BTreeSet::deserialize(deserializer).map_err(|cause| complaint(&cause))?;
+    if nodes.is_empty() { Err(complaint(&"this one is empty")) } else { Ok(nodes) }
+}
+
+fn is_false(value: &bool) -> bool {
+    !value
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Subscription {
+    /// Asks for each matching document that is published from now on.
+    pub fn new(filter: impl Into<Filter>) -> Self {
+        let (filter, from) = (filter.into(), BTreeSet::new());
+        Self { filter, from, since: None, distinct: false, keep: false, replace: true }
+    }
+
+    /// Accepts only the publishers that are named so, and seals the filter to them.
+    #[must_use]
+    pub fn only_from(mut self, publisher: NodeId) -> Self {
+        self.from.insert(publisher);
+        self
+    }
+
+    /// Begins with the stored matches that are at most this old. [`Duration::MAX`] means all of them.
+    #[must_use]
+    pub fn since(self, age: Duration) -> Self {
+        Self { since: Some(age), ..self }
+    }
+
+    /// Whether to drop bytes that were already delivered, as redundant publishers send them.
+    #[must_use]
+    pub fn distinct(self, distinct: bool) -> Self {
+        Self { distinct, ..self }
+    }
+
+    /// Whether this node becomes a further source of what it receives, for `get`, `query` and `search`.
+    #[must_use]
+    pub fn keep(self, keep: bool) -> Self {
+        Self { keep, ..self }
+    }
+
+    /// Whether to take over from a different subscription of the same name, which is the default.
+    #[must_use]
+    pub fn replace(self, replace: bool) -> Self {
+        Self { replace, ..self }
+    }
+
+    fn options(self, ephemeral: bool) -> SubscribeOptions {
+        let Self { filter, from, since, distinct, keep, .. } = self;
+        SubscribeOptions { filter: filter.0, from, since, distinct, keep, ephemeral }
+    }
+}
+
+impl<F: Into<Filter>> From<F> for Subscription {
+    fn from(filter: F) -> Self {
+        Self::new(filter)
+    }
+}
+
+/// What [`Node::subscribe_as`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Subscribed {
+    /// The name was new.
+    Created,
+    /// It took over from another, with no gap, keeping `seq` and the backlog.
+    Replaced,
+    /// It was there already.
+    Unchanged,
+}
+
+/// How a subscription stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct SubscriptionStatus {
+    /// Its name. An unnamed one is given one for as long as it lasts.
+    pub name: String,
+    /// What it matches.
+    pub filter: Filter,
+    /// The only publishers that it accepts, if it names any.
+    pub from: Vec<NodeId>,
+    /// It outlives its reader and this run of the node.
+    pub durable: bool,
+    /// It drops bytes that it has already delivered.
+    pub distinct: bool,
+    /// This node is a further source of what it receives.
+    pub keep: bool,
+    /// Publishers can find it: the overlay has confirmed it, and this node is not cut off.
+    pub in_force: bool,
+    /// How many documents it has received.
+    pub matches: u64,
+    /// The `seq` of its newest event.
+    pub last_seq: u64,
+    /// The `seq` up to which its events are handled.
+    pub acknowledged: u64,
+    /// How many of its events are set aside, because their handler kept failing.
+    pub aside: u64,
+    /// Where the node posts its events, if anywhere.
+    pub webhook: Option<WebhookStatus>,
+    /// When it last received a document.
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
+    pub last_delivery: Option<Timestamp>,
+    /// The publishers that know of this node's subscriptions.
+    pub publishers: Vec<Heard>,
+}
+
+/// How a subscription's webhook stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct WebhookStatus {
+    /// Its scheme, host and port. The rest of a URL may be a secret.
+    pub origin: String,
+    /// Why the last attempt failed, if it did.
+    pub failure: Option<String>,
+}
+
+/// When a publisher last gave a sign of life, which tells its silence from a failure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Heard {
+    /// The publisher.
+    pub id: NodeId,
+    /// By this node's clock.
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
+    pub last_heard: Timestamp,
+}
+
+impl SubscriptionStatus {
+    fn of(info: SubscriptionInfo, node: &Node) -> Self {
+        let heard = |(id, time_us)| Heard { id, last_heard: period::timestamp(time_us) };
+        Self {
+            aside: node.0.aside.count(&info.name),
+            #[cfg(feature = "http")]
+            webhook: node.0.webhooks.status(&info.name),
+            #[cfg(not(feature = "http"))]
+            webhook: None,
+            name: info.name,
+            filter: Filter(info.options.filter),
+            from: info.options.from.into_iter().collect(),
+            durable: !info.options.ephemeral,
+            distinct: info.options.distinct,
+            keep: info.options.keep,
+            in_force: info.in_force,
+            matches: info.matches,
+            last_seq: info.last_seq,
+            acknowledged: info.acknowledged,
+            last_delivery: info.last_delivery_us.map(period::timestamp),
+            publishers: info.publishers.into_iter().map(heard).collect(),
+        }
+    }
+}
+
+impl Node {
+    /// Subscribes for as long as the returned reader lives, and returns once that is in force.
+    pub async fn subscribe(&self, subscription: impl Into<Subscription>) -> Result<Events, Error> {
+        let name = format!("unnamed-{:016x}", rand::random::<u64>());
+        // The reader comes first, so that it unsubscribes even if this call is abandoned.
+        let events = Events::unnamed(self, &name);
+        self.while_running(self.0.dissemination.subscribe(&name, subscription.into().options(true))).await?;
+        Ok(events)
+    }
+
+    /// Subscribes under a name, until [`Node::unsubscribe`], and returns once that is in force.
+    ///
+    /// Its events are kept across restarts, whether or not anybody is reading [`Node::events`].
+    pub async fn subscribe_as(
+        &self,
+        name: &str,
+        subscription: impl Into<Subscription>,
+    ) -> Result<Subscribed, Error> {
+        let mut outcomes = self.subscribe_all(vec![(name.into(), subscription.into())]).await?;
+        outcomes.pop().expect("one outcome for each subscription")
+    }
+
+    /// Subscribes under many names, with one flush of the disk and one round to the overlay, and returns
+    /// once all are in force. One that is refused does not hold up the rest.
+    pub async fn subscribe_all(
+        &self,
+        subscriptions: Vec<(String, Subscription)>,
+    ) -> Result<Vec<Result<Subscribed, Error>>, Error> {
+        let (mut names, mut requests) = (HashSet::new(), Vec::new());
+        let check = |(name, wanted): (String, Subscription)| {
+            if !names.insert(name.clone()) {
+                return Err(Error::new(ErrorCode::BadRequest, format!("the name {name:?} is given twice")));
+            }
+            self.check_replacing(&name, &wanted).map(|()| requests.push((name, wanted.options(false))))
+        };
+        let checks: Vec<_> = subscriptions.into_iter().map(check).collect();
+        let mut outcomes =
+            self.while_running(self.0.dissemination.subscribe_all(requests)).await?.into_iter();
+        let mut next_outcome = || {
+            Ok(match outcomes.next().expect("one outcome for each request")? {
+                netx_dissemination::Subscribed::Created => Subscribed::Created,
+                netx_dissemination::Subscribed::Replaced => Subscribed::Replaced,
+                netx_dissemination::Subscribed::Unchanged => Subscribed::Unchanged,
+            })
+        };
+        Ok(checks.into_iter().map(|check| check.and_then(|()| next_outcome())).collect())
+    }
+
+    fn check_replacing(&self, name: &str, wanted: &Subscription) -> Result<(), Error> {
+        if !wanted.replace
+            && let Ok(present) = self.subscription(name)
+            && (&present.filter, &BTreeSet::from_iter(present.from), present.distinct, present.keep)
+                != (&wanted.filter, &wanted.from, wanted.distinct, wanted.keep)
+        {
+            let complaint = format!("the subscription {name:?} exists with another filter or other options");
+            return Err(Error::new(ErrorCode::SubscriptionDiffers, complaint));
+        }
+        Ok(())
+    }
+
+    /// Removes a subscription with its events and its webhook, and ends its readers.
+    pub async fn unsubscribe(&self, name: &str) -> Result<(), Error> {
+        let outcome = self.while_running(self.0.dissemination.unsubscribe(name)).await;
+        if self.subscription(name).is_err() {
+            self.0.seats.close(name);
+            self.0.aside.forget_all(name)?;
+            #[cfg(feature = "http")]
+            self.forget_webhook(name)?;
+        }
+        outcome
+    }
+
+    /// This node's subscriptions, in order of name.
+    pub fn subscriptions(&self) -> Result<Vec<SubscriptionStatus>, Error> {
+        Ok(self
+            .0
+            .dissemination
+            .subscriptions()?
+            .into_iter()
+            .map(|info| SubscriptionStatus::of(info, self))
+            .collect())
+    }
+
+    /// One of this node's subscriptions.
+    pub fn subscription(&self, name: &str) -> Result<SubscriptionStatus, Error> {
+        Ok(SubscriptionStatus::of(self.0.dissemination.subscription(name)?, self))
+    }
+
+    /// Records that a subscription's events up to `seq` are handled. Its next consumer starts after them.
+    pub async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), Error> {
+        self.while_running(self.0.dissemination.acknowledge(name, seq)).await
+    }
+}

@@ -1,0 +1,200 @@
+//! `netx collection add`, `list`, `fetch` and `rm`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use netx::{Added, Collection, NodeId};
+use netx_search::collections::{PART_BYTES, PART_DOCUMENTS_MAX};
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::{sync::mpsc, time::sleep};
+
+use crate::{
+    client::{Client, prefixed},
+    commands::subscribe::name,
+    filters::pair,
+    output::{Outcome, Output, counted, printable},
+    sources::records::{Documents, Origin, SplitOptions, frame},
+};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Add documents to a collection of this node's; run it again to resume, or to add more
+    Add(AddOptions),
+    /// List the overlay's collections, with how far they are indexed
+    List {
+        /// Only the parts that have this label (repeatable)
+        #[arg(long = "where", value_name = "K=V", value_parser = pair)]
+        labels: Vec<(String, String)>,
+    },
+    /// Copy a collection with its indexes, so that this node searches it alone
+    Fetch {
+        /// The collection
+        #[arg(value_parser = name)]
+        name: String,
+    },
+    /// Withdraw a collection of this node's
+    Rm {
+        /// The collection
+        #[arg(value_parser = name)]
+        name: String,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct AddOptions {
+    /// The collection
+    #[arg(value_parser = name)]
+    name: String,
+    /// Files, folders (every *.xml below) or - for standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// A label for all these documents (repeatable)
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    meta: Vec<(String, String)>,
+    /// End once the node has the documents, and do not wait until they are indexed
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    splitting: SplitOptions,
+}
+
+pub(crate) async fn run(command: Command, client: &Client, out: &mut Output) -> Result<Outcome> {
+    match command {
+        Command::Add(options) => return add(options, client, out).await,
+        Command::List { labels } => {
+            list(&labels, client).await?.iter().try_for_each(|it| out.either(it, describe(it)))?;
+        }
+        Command::Fetch { name } => {
+            let fetching =
+                client.send_patiently(client.request(Method::POST, &["collections", &name, "fetch"]));
+            let watching = async {
+                watch("fetching", (&name, None), |it| it.documents_here, client).await.ok();
+                std::future::pending().await
+            };
+            tokio::select! {
+                fetched = fetching => drop(fetched?),
+                () = watching => {}
+            }
+        }
+        Command::Rm { name } => {
+            drop(client.send(client.request(Method::DELETE, &["collections", &name])).await?)
+        }
+    }
+    Ok(Outcome::Done)
+}
+
+/// It is drawn only on a terminal.
+fn bar(doing: &'static str, counts: &str) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {counts}, {{eta}} left"))?;
+    Ok(ProgressBar::no_length().with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear))
+}
+
+async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<Outcome> {
+    let (AddOptions { name, paths, meta, detach, splitting }, status) = (options, client.status().await?);
+    let reader = splitting.reader(status.document_bytes_max)?;
+    let (files, progress) =
+        (Vec::from_iter(reader.files.find(paths)), bar("adding", "{bytes}/{total_bytes}")?);
+    if !progress.is_hidden() {
+        progress
+            .set_length(files.iter().filter_map(|(path, _)| path.metadata().ok()).map(|it| it.len()).sum());
+    }
+    let (documents, (cut, mut parts)) =
+        (reader.read_all(files.into_iter(), progress.clone()), mpsc::channel(1));
+    let shown = progress.clone();
+    let reading = tokio::task::spawn_blocking(move || cut_into_parts(documents, &cut, &shown));
+
+    let (mut added, mut known, mut refused) = (0, 0, 0);
+    while let Some((body, origins)) = parts.recv().await {
+        let request = client.request(Method::POST, &["collections", &name]).query(&prefixed("meta", &meta));
+        let part: Added = client.call(request.body(body)).await.context("run the same command to resume")?;
+        (added, known, refused) = (added + part.added, known + part.known, refused + part.refused.len());
+        for bad in part.refused {
+            progress.suspend(|| origins.get(bad.index).map(|origin| origin.complain(bad.error)));
+        }
+    }
+    refused += reading.await?;
+    progress.finish_and_clear();
+    if !detach {
+        watch("indexing", (&name, Some(status.id)), |it| it.documents_indexed, client).await?;
+    }
+    let text = format!("{}: {added} added, {known} already there, {refused} refused", printable(&name));
+    out.either(&json!({ "name": name, "added": added, "known": known, "refused": refused }), text)?;
+    Ok(if refused == 0 { Outcome::Done } else { Outcome::Failed })
+}
+
+/// Makes a request's body for each part, and returns how many documents could not be read.
+fn cut_into_parts(
+    documents: Documents,
+    parts: &mpsc::Sender<(Vec<u8>, Vec<Origin>)>,
+    progress: &ProgressBar,
+) -> usize {
+    let (mut documents, mut refused) = (documents.fuse(), 0);
+    loop {
+        let (mut body, mut origins) = (Vec::new(), Vec::new());
+        while body.len() < PART_BYTES
+            && origins.len() < PART_DOCUMENTS_MAX
+            && let Some((origin, bytes)) = documents.next()
+        {
+            match bytes {
+                Ok(bytes) => {
+                    frame(&mut body, &origin, &bytes, &());
+                    origins.push(origin);
+                }
+                Err(cause) => {
+                    progress.suspend(|| origin.complain(cause));
+                    refused += 1;
+                }
+            }
+        }
+        if origins.is_empty() || parts.blocking_send((body, origins)).is_err() {
+            return refused;
+        }
+    }
+}
+
+/// Shows how many of a collection's documents are `done`, until all are.
+async fn watch(
+    doing: &'static str,
+    (name, owner): (&str, Option<NodeId>),
+    done: fn(&Collection) -> u64,
+    client: &Client,
+) -> Result<()> {
+    let progress = bar(doing, "{human_pos}/{human_len}")?;
+    loop {
+        let mut collections = list(&[], client).await?;
+        collections.retain(|it| it.name == name && owner.is_none_or(|owner| owner == it.owner));
+        let (all, done) =
+            (collections.iter().map(|it| it.documents).sum(), collections.iter().map(done).sum());
+        if done == all {
+            return Ok(());
+        }
+        progress.set_length(all);
+        progress.set_position(done);
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+async fn list(labels: &[(String, String)], client: &Client) -> Result<Vec<Collection>> {
+    #[derive(Deserialize)]
+    struct List {
+        collections: Vec<Collection>,
+    }
+    let request = client.request(Method::GET, &["collections"]).query(&prefixed("where", labels));
+    Ok(client.call::<List>(request).await?.collections)
+}
+
+fn describe(collection: &Collection) -> String {
+    let Collection { name, owner, meta, bytes, documents, documents_indexed, parts, holders, .. } =
+        collection;
+    let labels =
+        meta.iter().flat_map(|(key, values)| values.iter().map(move |value| format!("  {key}={value}")));
+    let (size, parts, holders) = (HumanBytes(*bytes), counted(parts, "part"), counted(holders.len(), "node"));
+    let progress = format!("{documents_indexed} of {documents} indexed, {size} in {parts} on {holders}");
+    printable(&format!("{name}  {owner:.8}  {progress}{}", labels.collect::<String>())).into()
+}

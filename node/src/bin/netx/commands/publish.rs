@@ -1,0 +1,135 @@
+//! `netx pub` and `netx rm`.
+
+use std::{borrow::Cow, collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{ArgGroup, Args};
+use indicatif::ProgressBar;
+use netx::{DocumentId, Receipt, Tree};
+use reqwest::Method;
+use serde::Serialize;
+
+use crate::{
+    Common,
+    client::Client,
+    filters::pair,
+    inputs,
+    output::{Closed, Outcome, Output},
+    sources,
+    sources::{
+        batch::{Shared, publish_all},
+        feed::Feed,
+        records::{Origin, SplitOptions},
+        watch::DropFolder,
+    },
+};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("source").args(["paths", "watch", "feed"]).required(true)))]
+pub(crate) struct Options {
+    /// Files, folders (every *.xml below) or - for standard input
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Publish each *.xml that is put in this folder, and move it to DIR/published or DIR/refused
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["replaces", "idempotency_key"])]
+    watch: Option<PathBuf>,
+    /// Poll this RSS or Atom feed, and publish each new entry once
+    #[arg(long, value_name = "URL", conflicts_with_all = ["replaces", "idempotency_key"])]
+    feed: Option<String>,
+    /// How often to poll the feed
+    #[arg(long, value_name = "TIME", default_value = "1m", requires = "feed")]
+    interval: humantime::Duration,
+    /// Take what the folder or the feed has now, and end
+    #[arg(long, conflicts_with = "paths")]
+    once: bool,
+    /// A label that travels with each document (repeatable)
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    meta: Vec<(String, String)>,
+    /// Stop delivering and storing the documents after this long, such as 90s, 2h or 7d
+    #[arg(long, value_name = "TIME")]
+    ttl: Option<humantime::Duration>,
+    /// Correct this earlier document: whoever got it gets the new one, matching or not (repeatable)
+    #[arg(long, value_name = "ID")]
+    replaces: Vec<DocumentId>,
+    /// Keep the documents private to this node, by id or label (repeatable)
+    #[arg(long, value_name = "NODE")]
+    to: Vec<String>,
+    /// The kind of tree: star, low-delay or pipeline [default: by size and audience]
+    #[arg(long, value_name = "KIND")]
+    tree: Option<Tree>,
+    /// Make a retry safe: the same bytes under the same key are published once
+    #[arg(long, value_name = "K")]
+    idempotency_key: Option<String>,
+    #[command(flatten)]
+    splitting: SplitOptions,
+}
+
+pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> Result<Outcome> {
+    let Options {
+        paths,
+        watch,
+        feed,
+        interval,
+        once,
+        meta: labels,
+        ttl,
+        replaces,
+        to,
+        tree,
+        idempotency_key,
+        splitting,
+    } = options;
+    let (client, mut meta) = (Client::find(common)?, BTreeMap::new());
+    for (key, value) in labels {
+        ensure!(meta.insert(key.clone(), value).is_none(), "--meta {key} is given twice");
+    }
+    let (ttl, to, status) =
+        (ttl.map(|ttl| ttl.to_string()), client.resolve(&to).await?, client.status().await?);
+    let shared = Shared { meta, ttl, replaces, to, tree, idempotency_key, first_number: None };
+    if let Some(url) = feed {
+        let split = splitting.or(["entry", "item"]).split(status.document_bytes_max)?;
+        let feed = Feed::open(&url, split, shared, interval.into(), status.id, &common.folder()?)?;
+        return sources::poll(feed, once, common, out).await;
+    }
+    let reader = splitting.reader(status.document_bytes_max)?;
+    if let Some(folder) = watch {
+        let folder = DropFolder::open(folder, reader, shared, &common.folder()?)?;
+        return sources::poll(folder, once, common, out).await;
+    }
+    let files = reader.files.find(paths);
+    let mut outcome = Outcome::Done;
+    let report = |origin: Origin, receipt: Result<Receipt>, more_is_ready: bool| {
+        match receipt {
+            Ok(receipt) => show(&origin, &receipt, out)?,
+            Err(cause) => outcome = origin.complain(cause),
+        }
+        if more_is_ready { Ok(()) } else { even_if_unread(out.flush()) }
+    };
+    publish_all(reader.read_all(files, ProgressBar::hidden()), shared, &client, report).await?;
+    Ok(outcome)
+}
+
+pub(crate) fn show(origin: &Origin, receipt: &Receipt, out: &mut Output) -> Result<()> {
+    #[derive(Serialize)]
+    struct Row<'a> {
+        path: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        line: Option<u64>,
+        #[serde(flatten)]
+        receipt: &'a Receipt,
+    }
+    let (shown, place) =
+        (inputs::shown(&origin.path), origin.line.map(|line| format!(":{line}")).unwrap_or_default());
+    let text = format_args!("{}  matched {}  {shown}{place}", receipt.id, receipt.matched);
+    even_if_unread(out.either(&Row { path: origin.path.to_string_lossy(), line: origin.line, receipt }, text))
+}
+
+/// The job is to publish, so `netx pub DIR | head -1` still publishes everything.
+pub(crate) fn even_if_unread(printed: Result<()>) -> Result<()> {
+    printed.or_else(|error| if error.is::<Closed>() { Ok(()) } else { Err(error) })
+}
+
+pub(crate) async fn withdraw(id: DocumentId, client: &Client) -> Result<Outcome> {
+    client.send(client.request(Method::DELETE, &["documents", &id.to_string()])).await?;
+    Ok(Outcome::Done)
+}

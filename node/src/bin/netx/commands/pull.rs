@@ -1,0 +1,116 @@
+//! `netx query` and `netx get`, and the paging that `netx search` shares.
+
+use std::{
+    fs,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use futures::{StreamExt, stream};
+use netx::{DocumentId, Hit, Page};
+use reqwest::{Method, RequestBuilder};
+
+use crate::{
+    client::{Client, prefixed},
+    commands::search::show_plan,
+    files::save,
+    filters::{Dialect, pair},
+    output::{Outcome, Output, printable, say},
+};
+
+const PAGE_HITS: usize = 1_000;
+const FETCHES_AT_ONCE: usize = 8;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// The filter
+    xpath: String,
+    #[command(flatten)]
+    paging: Paging,
+    #[command(flatten)]
+    dialect: Dialect,
+}
+
+/// Where to look, how many hits to take, and what to do with them.
+#[derive(Args)]
+pub(crate) struct Paging {
+    /// Look only in the collections of this name
+    #[arg(long, value_name = "NAME")]
+    collection: Option<String>,
+    /// Look only at documents that have this label (repeatable)
+    #[arg(long = "where", value_name = "K=V", value_parser = pair)]
+    labels: Vec<(String, String)>,
+    /// Stop after this many documents [default: all]
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    /// Also fetch each document into this folder, as ID.xml
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+}
+
+pub(crate) async fn query(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
+    let filter = options.dialect.parse(&options.xpath)?.to_json();
+    page_through(&options.paging, client, out, |_| client.request(Method::POST, &["query"]).json(&filter))
+        .await
+}
+
+/// Prints the hits of one page after another. `request` is told whether it is for the first.
+pub(crate) async fn page_through(
+    options: &Paging,
+    client: &Client,
+    out: &mut Output,
+    request: impl Fn(bool) -> RequestBuilder,
+) -> Result<Outcome> {
+    if let Some(folder) = &options.save {
+        fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    }
+    let mut wanted = options.limit.map_or(usize::MAX, NonZeroUsize::get);
+    let (mut outcome, mut complete, mut after) = (Outcome::Done, true, None);
+    loop {
+        let request = request(after.is_none()).query(&[("collection", &options.collection)]);
+        let request = request.query(&prefixed("where", &options.labels));
+        let page: Page = client
+            .call(request.query(&[("limit", wanted.min(PAGE_HITS))]).query(&[("after", after)]))
+            .await?;
+        page.plan.iter().for_each(|plan| show_plan(plan, out.json));
+        if let Some(folder) = &options.save {
+            outcome = outcome.max(save_all(&page.hits, folder, client).await);
+        }
+        for hit in &page.hits {
+            let details = hit.source.iter().chain(&hit.snippet).map(|text| format!("  {}", printable(text)));
+            out.either(hit, format_args!("{}{}", hit.id, details.collect::<String>()))?;
+        }
+        out.flush()?;
+        complete &= page.complete;
+        wanted = wanted.saturating_sub(page.hits.len());
+        after = page.next;
+        if wanted == 0 || after.is_none() {
+            break;
+        }
+    }
+    if !complete {
+        say!("netx: a part of the overlay did not answer, so documents may be missing");
+        outcome = outcome.max(Outcome::Incomplete);
+    }
+    Ok(outcome)
+}
+
+async fn save_all(hits: &[Hit], folder: &Path, client: &Client) -> Outcome {
+    let saving = stream::iter(hits).map(async |hit| {
+        match client.document(hit.id).await.and_then(|bytes| save(folder, &bytes)) {
+            Ok(_) => Outcome::Done,
+            Err(error) => {
+                say!("netx: cannot save {}: {error:#}", hit.id);
+                Outcome::of_error(&error)
+            }
+        }
+    });
+    saving.buffer_unordered(FETCHES_AT_ONCE).fold(Outcome::Done, async |worst, one| worst.max(one)).await
+}
+
+pub(crate) async fn get(id: DocumentId, client: &Client, out: &mut Output) -> Result<Outcome> {
+    out.bytes(&client.document(id).await?)?;
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,145 @@
+//! Data on standard output, everything else on standard error, and the exit status.
+
+#[cfg(target_os = "linux")]
+mod pipe;
+
+use std::{
+    borrow::Cow,
+    fmt::Display,
+    io::{self, BufWriter, IsTerminal, Stdout, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use netx::ErrorCode;
+use serde::Serialize;
+
+/// `eprintln!`, less its panic when nobody is listening.
+macro_rules! say {
+    ($($words:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($words)*);
+    }};
+}
+pub(crate) use say;
+
+/// How a command ended. Of two, the greater is the one to report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Outcome {
+    NoMatch,
+    Done,
+    Incomplete,
+    Failed,
+}
+
+impl Outcome {
+    pub(crate) fn of_error(error: &anyhow::Error) -> Self {
+        if code_of(error) == Some(ErrorCode::Unreachable) { Self::Incomplete } else { Self::Failed }
+    }
+}
+
+/// The node's code for an error, if it was the node that refused.
+pub(crate) fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
+    error.downcast_ref().map(netx::Error::code)
+}
+
+impl From<Outcome> for ExitCode {
+    fn from(outcome: Outcome) -> Self {
+        Self::from(match outcome {
+            Outcome::Done => 0,
+            Outcome::NoMatch => 1,
+            Outcome::Failed => 2,
+            Outcome::Incomplete => 3,
+        })
+    }
+}
+
+/// Whoever read standard output has had enough, as `head` does. That is nothing to complain of.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output was closed")]
+pub(crate) struct Closed;
+
+pub(crate) struct Output {
+    stdout: BufWriter<Stdout>,
+    on_terminal: bool,
+    #[cfg(target_os = "linux")]
+    pipe: Option<pipe::Pipe>,
+    pub(crate) json: bool,
+}
+
+impl Output {
+    pub(crate) fn new(json: bool) -> Self {
+        Self {
+            stdout: BufWriter::new(io::stdout()),
+            on_terminal: io::stdout().is_terminal(),
+            #[cfg(target_os = "linux")]
+            pipe: None,
+            json,
+        }
+    }
+
+    /// From now on, what is written to a pipe counts as taken only once it has been read.
+    pub(crate) fn watch_reader(&mut self) {
+        #[cfg(target_os = "linux")]
+        {
+            self.pipe = pipe::Pipe::of_standard_output();
+        }
+    }
+
+    /// Whether all that was flushed has been taken. It blocks for at most `patience`.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(crate) fn is_taken(&self, patience: Duration) -> Result<bool> {
+        #[cfg(target_os = "linux")]
+        if let Some(pipe) = &self.pipe {
+            return pipe.is_drained(patience);
+        }
+        Ok(true)
+    }
+
+    pub(crate) fn line(&mut self, text: impl Display) -> Result<()> {
+        written(writeln!(self.stdout, "{text}"))?;
+        if self.on_terminal { self.flush() } else { Ok(()) }
+    }
+
+    pub(crate) fn object(&mut self, value: &impl Serialize) -> Result<()> {
+        written(serde_json::to_writer(&mut self.stdout, value).map_err(io::Error::from))?;
+        self.line("")
+    }
+
+    /// One result, in the form that was asked for.
+    pub(crate) fn either(&mut self, value: &impl Serialize, text: impl Display) -> Result<()> {
+        if self.json { self.object(value) } else { self.line(text) }
+    }
+
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        written(self.stdout.write_all(bytes))
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        written(self.stdout.flush())
+    }
+}
+
+fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        _ => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// A name from a disk or a peer, with its control characters escaped: one line, and no orders to a terminal.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// `1 document`, `2 documents`.
+pub(crate) fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}

@@ -1,0 +1,141 @@
+//! Publishing many documents in one request, which keeps their order. A thread reads and sends them while the
+//! receipts for earlier ones come back.
+
+use std::{borrow::Cow, collections::BTreeMap, io};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use netx::{DocumentId, NodeId, Receipt, Tree};
+use reqwest::{Body, Method};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt},
+    sync::mpsc,
+    time::timeout,
+};
+use tokio_util::io::StreamReader;
+
+use crate::{
+    client::{Client, REPLY_WAIT},
+    inputs,
+    sources::records::{Documents, Origin, frame},
+};
+
+/// Small files are sent together, until there is this much of them.
+const PIECE_BYTES: usize = 128 << 10;
+/// How many pieces may await their receipts, so that a slow reader of those slows the sending.
+const UNANSWERED_PIECES_MAX: usize = 64;
+
+/// What all the documents have in common.
+#[derive(Clone, Serialize)]
+pub(crate) struct Shared {
+    pub(crate) meta: BTreeMap<String, String>,
+    pub(crate) ttl: Option<String>,
+    pub(crate) replaces: Vec<DocumentId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) to: Vec<NodeId>,
+    pub(crate) tree: Option<Tree>,
+    pub(crate) idempotency_key: Option<String>,
+    /// Each document's key ends in its number, from this one, so that equal records are no repeats of each other.
+    #[serde(skip)]
+    pub(crate) first_number: Option<u64>,
+}
+
+impl Shared {
+    fn of_document(&self, number: u64) -> Cow<'_, Self> {
+        match self.idempotency_key.as_ref().zip(self.first_number) {
+            Some((key, first)) => Cow::Owned(Self {
+                idempotency_key: Some(format!("{key}-{}", first + number)),
+                ..self.clone()
+            }),
+            None => Cow::Borrowed(self),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    error: netx::Error,
+    #[serde(default)]
+    fatal: bool,
+}
+
+/// A document that was sent, or could not be read.
+type Attempt = (Origin, Result<()>);
+
+/// Tells `report` what became of each document, in order, and whether more is ready to be told. It fails if the
+/// node does.
+pub(crate) async fn publish_all(
+    documents: Documents,
+    options: Shared,
+    client: &Client,
+    mut report: impl FnMut(Origin, Result<Receipt>, bool) -> Result<()>,
+) -> Result<()> {
+    let ((pieces, mut to_send), (sent, mut unanswered)) =
+        (mpsc::channel(1), mpsc::channel(UNANSWERED_PIECES_MAX));
+    tokio::task::spawn_blocking(move || read_ahead(documents, &options, &pieces, &sent));
+    let body = Body::wrap_stream(stream::poll_fn(move |cx| to_send.poll_recv(cx)).map(io::Result::Ok));
+    // Standard input may take any time, so the request begins only when there is something to send.
+    let reply = client.send(client.request(Method::POST, &["documents", "batch"]).body(body));
+    let reply = stream::once(reply).map_err(io::Error::other);
+    let answers = reply.map_ok(|reply| reply.bytes_stream().map_err(io::Error::other)).try_flatten();
+    let mut answers = std::pin::pin!(StreamReader::new(answers));
+
+    while let Some(attempts) = unanswered.recv().await {
+        let mut attempts = Vec::into_iter(attempts);
+        while let Some((origin, read)) = attempts.next() {
+            let in_doubt = || format!("{} and later files may be unpublished", inputs::shown(&origin.path));
+            let outcome = match read {
+                Ok(()) => next_answer(&mut answers).await.with_context(in_doubt)?.map_err(Into::into),
+                Err(cause) => Err(cause),
+            };
+            report(origin, outcome, attempts.len() > 0)?;
+        }
+    }
+    Ok(())
+}
+
+/// What became of one document. It fails if no more answers will come.
+async fn next_answer(answers: &mut (impl AsyncBufRead + Unpin)) -> Result<Result<Receipt, netx::Error>> {
+    let mut line = Vec::with_capacity(512);
+    let read = timeout(REPLY_WAIT, answers.read_until(b'\n', &mut line)).await;
+    read.map_err(|_| anyhow!("no answer from the node"))??;
+    ensure!(line.ends_with(b"\n"), "the node's answer broke off");
+    if let Ok(receipt) = serde_json::from_slice(&line) {
+        return Ok(Ok(receipt));
+    }
+    match serde_json::from_slice(&line).context("cannot read the node's answer")? {
+        Refusal { error, fatal: true } => bail!(error),
+        Refusal { error, fatal: false } => Ok(Err(error)),
+    }
+}
+
+/// Sends pieces of the request's body, each after the documents in it. It ends early if nobody listens.
+fn read_ahead(
+    documents: Documents,
+    options: &Shared,
+    pieces: &mpsc::Sender<Vec<u8>>,
+    sent: &mpsc::Sender<Vec<Attempt>>,
+) -> Option<()> {
+    let mut documents = documents.fuse();
+    let mut number = 0;
+    loop {
+        let (mut piece, mut attempts) = (Vec::new(), Vec::new());
+        while piece.len() < PIECE_BYTES
+            && let Some((origin, bytes)) = documents.next()
+        {
+            let read = bytes.map(|bytes| frame(&mut piece, &origin, &bytes, &options.of_document(number)));
+            number += u64::from(read.is_ok());
+            // The next record from a pipe may be long in coming.
+            let is_last = read.is_err() || *origin.path == *inputs::STANDARD_INPUT;
+            attempts.push((origin, read));
+            if is_last {
+                break;
+            }
+        }
+        sent.blocking_send(Some(attempts).filter(|attempts| !attempts.is_empty())?).ok()?;
+        if !piece.is_empty() {
+            pieces.blocking_send(piece).ok()?;
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! `netx pub --feed`: polls RSS or Atom, and publishes what is new or has changed.
+
+mod entry;
+mod fetch;
+mod memory;
+mod repair;
+
+use std::{
+    iter,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use netx::{DocumentId, ErrorCode, NodeId, Receipt, Record, Split};
+
+use self::{
+    entry::Entry,
+    fetch::{Body, FEED_BYTES_MAX, Fetcher},
+    memory::{Change, Memory},
+};
+use crate::{
+    client::Client,
+    commands::publish::show,
+    inputs,
+    output::{Outcome, Output, code_of, printable, say},
+    sources::{
+        Source,
+        batch::{Shared, publish_all},
+        is_passing,
+        records::Origin,
+        state_file,
+    },
+};
+
+pub(crate) struct Feed {
+    fetcher: Fetcher,
+    /// The host, which is all that is shown of a URL that may hold a key.
+    name: Arc<Path>,
+    split: Split,
+    options: Shared,
+    interval: Duration,
+    file: PathBuf,
+    memory: Memory,
+}
+
+type Records = Vec<Result<Record, netx::Error>>;
+
+impl Feed {
+    pub(crate) fn open(
+        url: &str,
+        split: Split,
+        options: Shared,
+        interval: Duration,
+        node: NodeId,
+        data_folder: &Path,
+    ) -> Result<Self> {
+        ensure!(!interval.is_zero(), "the interval must be longer than zero");
+        let fetcher = Fetcher::new(url)?;
+        let name = Path::new(fetcher.url.host_str().unwrap_or_default()).into();
+        let file = state_file(data_folder, "feed", format!("{node} {}", fetcher.url).as_bytes())?;
+        Ok(Self { fetcher, name, split, options, interval, memory: Memory::load(&file)?, file })
+    }
+
+    /// The entries, and what could not be read.
+    fn records(&self, body: &Body) -> Result<Records> {
+        let labelled = body.charset.as_ref().and_then(|charset| self.split.clone().charset(charset).ok());
+        if let Some(split) = labelled {
+            // Many servers call everything UTF-8. Where that is plainly untrue, the feed's own word counts.
+            let is_text =
+                |records: &Records| records.iter().flatten().all(|it| str::from_utf8(&it.xml).is_ok());
+            if let Some(records) = records(&split, &body.bytes).ok().filter(is_text) {
+                return Ok(records);
+            }
+        }
+        records(&self.split, &body.bytes)
+    }
+
+    async fn publish(
+        &self,
+        record: &Record,
+        options: Shared,
+        client: &Client,
+        out: &mut Output,
+    ) -> Result<Result<DocumentId>> {
+        let origin = Origin { path: self.name.clone(), line: record.line };
+        let mut answer = None;
+        let report = |origin: Origin, receipt: Result<Receipt>, _| {
+            receipt.iter().try_for_each(|receipt| show(&origin, receipt, out))?;
+            answer = Some(receipt.map(|receipt| receipt.id));
+            Ok(())
+        };
+        publish_all(Box::new(iter::once((origin, Ok(record.xml.clone())))), options, client, report).await?;
+        answer.context("no answer from the node")
+    }
+
+    /// None if the node will never take it.
+    async fn publish_change(
+        &self,
+        change: &Change,
+        client: &Client,
+        out: &mut Output,
+    ) -> Result<Option<DocumentId>> {
+        let Entry { record, repairs, .. } = &change.entry;
+        let origin = Origin { path: self.name.clone(), line: record.line };
+        let options = Shared { idempotency_key: Some(self.memory.key(change)), ..self.options.clone() };
+        let correction = Shared { replaces: self.memory.replaced_by(change), ..options.clone() };
+        let answer = match self.publish(record, correction, client, out).await? {
+            // The node has forgotten the original, which is long gone.
+            Err(cause) if code_of(&cause) == Some(ErrorCode::NotPublisher) => {
+                self.publish(record, options, client, out).await?
+            }
+            answer => answer,
+        };
+        match answer {
+            Ok(id) => {
+                if !repairs.is_empty() {
+                    let line = record.line.unwrap_or_default();
+                    say!(
+                        "netx: {}: repaired the entry at line {line}: {}",
+                        inputs::shown(&self.name),
+                        printable(repairs)
+                    );
+                }
+                Ok(Some(id))
+            }
+            Err(cause) if is_passing(&cause) => Err(cause),
+            Err(cause) => {
+                origin.complain(cause);
+                Ok(None)
+            }
+        }
+    }
+
+    async fn poll(&mut self, client: &Client, out: &mut Output) -> Result<Outcome> {
+        let fetched = self.fetcher.fetch(&mut self.memory.http).await;
+        let Some(body) = fetched.context("cannot fetch the feed")? else { return Ok(Outcome::Done) };
+        let records = self.records(&body).context("cannot read the feed")?;
+        let is_cut_off = records.iter().any(|record| record.as_ref().is_err_and(netx::Error::is_truncation));
+
+        let mut outcome = Outcome::Done;
+        let mut entries = Vec::new();
+        for record in records {
+            match record {
+                Ok(record) => entries.push(Entry::read(record)),
+                Err(_) if is_cut_off => {}
+                Err(cause) => outcome = inputs::complain(&self.name, cause),
+            }
+        }
+        for change in self.memory.changes(entries, Timestamp::now()) {
+            let published = self.publish_change(&change, client, out).await?;
+            if published.is_none() {
+                outcome = Outcome::Failed;
+            }
+            self.memory.note(change, published);
+        }
+        if is_cut_off {
+            bail!("the feed is cut off");
+        }
+        // Only now, or the rest would wait for the feed to change.
+        self.memory.http.validators = body.validators;
+        self.memory.forget_old();
+        Ok(outcome)
+    }
+}
+
+fn records(split: &Split, body: &[u8]) -> Result<Records> {
+    let mut records = Vec::new();
+    let mut bytes = 0;
+    for record in split.records(body) {
+        bytes += size_of::<Entry>() + record.as_ref().map_or(0, |record| record.xml.len());
+        ensure!(bytes <= FEED_BYTES_MAX, "its entries are past the limit of {FEED_BYTES_MAX} bytes");
+        records.push(record);
+    }
+    let is_feed = || Split::new(["feed", "rss", "RDF"]).records(body).next().is_some();
+    ensure!(records.iter().any(Result::is_ok) || is_feed(), "it is not RSS or Atom");
+    Ok(records)
+}
+
+impl Source for Feed {
+    async fn round(&mut self, client: &Client, out: &mut Output) -> Result<Outcome> {
+        let outcome = self.poll(client, out).await;
+        self.memory.save(&self.file).and(outcome)
+    }
+
+    fn pause(&self) -> Duration {
+        self.interval.max(self.memory.http.wait())
+    }
+}

@@ -1,0 +1,279 @@
+//! The data folder: private to its owner, used by one node at a time, and of a known format.
+
+pub(crate) mod restoration;
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use netx_rendezvous::{Store, StoreError};
+use netx_schemas::FOLDER_VERSION;
+
+use crate::disk::{Disk, copy::RawRow};
+
+/// The disk space that a store leaves free, unless it is told otherwise.
+pub const RESERVE_BYTES_DEFAULT: u64 = 64 << 20;
+
+const LOCK: &str = "lock";
+const VERSION: &str = "version";
+const STORE: &str = "store";
+/// Where a store is built. Only a whole one is moved to its place.
+const STORE_UNFINISHED: &str = "store.unfinished";
+
+/// A data folder cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum FolderError {
+    /// Another node holds its lock.
+    #[error("another node is running on the data folder {}", .0.display())]
+    InUse(PathBuf),
+    /// It is somebody's folder for other things.
+    #[error("{} holds other files and is open to other users: name an empty folder, or `chmod 700` it", .0.display())]
+    Shared(PathBuf),
+    /// Another version of netx wrote it.
+    #[error(
+        "the data folder {} has format version {found:?}, and this netx reads version {FOLDER_VERSION}",
+        .path.display()
+    )]
+    Version {
+        /// The folder.
+        path: PathBuf,
+        /// What its `version` file says.
+        found: String,
+    },
+    /// It is to be restored into, and has a node already.
+    #[error("{} already holds a node: restore into a new folder", .0.display())]
+    Occupied(PathBuf),
+    /// The operating system refused.
+    #[error("cannot use {}: {cause}", .path.display())]
+    Io {
+        /// The folder, or a file in it.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// Its store does not open.
+    #[error("cannot open {}: {cause}", .path.display())]
+    Store {
+        /// The store's folder.
+        path: PathBuf,
+        /// What the store said.
+        cause: StoreError,
+    },
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> FolderError {
+    move |cause| FolderError::Io { path: path.into(), cause }
+}
+
+/// An open data folder. It stays locked until this and every handle on its store are dropped.
+pub struct Folder {
+    path: PathBuf,
+    store: Arc<Disk>,
+}
+
+impl Folder {
+    /// Opens a folder, making it if need be, and blocks while its store recovers. That takes on no new data
+    /// once less than `reserve_bytes` would stay free.
+    pub fn open(path: &Path, reserve_bytes: u64) -> Result<Self, FolderError> {
+        let lock = claim(path)?;
+        check_version(path)?;
+
+        let (finished, unfinished) = (path.join(STORE), path.join(STORE_UNFINISHED));
+        let failed = |cause| FolderError::Store { path: finished.clone(), cause };
+        if !finished.try_exists().map_err(at(&finished))? {
+            clear(&unfinished)?;
+            Disk::create(&unfinished).map_err(failed)?;
+            move_into_place(path, &unfinished, &finished).map_err(at(&finished))?;
+        }
+        let store = Disk::open(&finished, reserve_bytes, lock).map_err(failed)?;
+        Ok(Self { path: path.into(), store: Arc::new(store) })
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its tables.
+    pub fn store(&self) -> Arc<dyn Store> {
+        self.store.clone()
+    }
+
+    pub(crate) fn every_row(&self) -> impl Iterator<Item = Result<RawRow, StoreError>> + Send + use<> {
+        self.store.every_row()
+    }
+
+    /// The contents of a file in the folder, if it is there.
+    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>, FolderError> {
+        read(&self.path.join(name))
+    }
+
+    /// Writes a file that only the owner can read. After a crash it is whole, or as it was before.
+    pub fn write(&self, name: &str, contents: &[u8]) -> Result<(), FolderError> {
+        write(&self.path, name, contents)
+    }
+}
+
+fn claim(folder: &Path) -> Result<File, FolderError> {
+    fs::create_dir_all(folder).map_err(at(folder))?;
+    #[cfg(unix)]
+    make_private(folder)?;
+    lock(folder)
+}
+
+/// fjall cannot open a database whose creation was interrupted.
+fn clear(unfinished: &Path) -> Result<(), FolderError> {
+    if unfinished.exists() { fs::remove_dir_all(unfinished).map_err(at(unfinished)) } else { Ok(()) }
+}
+
+/// A folder such as `/tmp`, named by mistake, must not be closed to everyone else who uses it.
+#[cfg(unix)]
+fn make_private(folder: &Path) -> Result<(), FolderError> {
+    use std::os::unix::fs::PermissionsExt;
+    if folder.metadata().map_err(at(folder))?.permissions().mode() & 0o077 == 0 {
+        return Ok(());
+    }
+    let is_ours = folder.join(VERSION).exists() || folder.join(LOCK).exists();
+    let mut entries = fs::read_dir(folder).map_err(at(folder))?.flatten();
+    // A fresh volume has the first, and people write the second before the first start.
+    if !is_ours && entries.any(|entry| entry.file_name() != "lost+found" && entry.file_name() != "netx.toml")
+    {
+        return Err(FolderError::Shared(folder.into()));
+    }
+    fs::set_permissions(folder, PermissionsExt::from_mode(0o700)).map_err(at(folder))
+}
+
+fn lock(folder: &Path) -> Result<File, FolderError> {
+    let path = folder.join(LOCK);
+    let file = File::options().create(true).append(true).open(&path).map_err(at(&path))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(FolderError::InUse(folder.into())),
+        Err(TryLockError::Error(cause)) => Err(at(&path)(cause)),
+    }
+}
+
+fn check_version(folder: &Path) -> Result<(), FolderError> {
+    let Some(found) = read(&folder.join(VERSION))? else {
+        return write(folder, VERSION, format!("{FOLDER_VERSION}\n").as_bytes());
+    };
+    let found: String = String::from_utf8_lossy(&found).trim().chars().take(40).collect();
+    if found.parse() == Ok(FOLDER_VERSION) {
+        Ok(())
+    } else {
+        Err(FolderError::Version { path: folder.into(), found })
+    }
+}
+
+fn read(path: &Path) -> Result<Option<Vec<u8>>, FolderError> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        contents => contents.map(Some).map_err(at(path)),
+    }
+}
+
+/// Overwrites a secret and then deletes its file, if it is there. A disk may keep old blocks all the same.
+pub fn erase(folder: &Path, name: &str) -> Result<(), FolderError> {
+    let path = folder.join(name);
+    let erased = File::options().write(true).open(&path).and_then(|mut file| {
+        io::copy(&mut io::Read::take(io::repeat(0), file.metadata()?.len()), &mut file)?;
+        file.sync_all()?;
+        fs::remove_file(&path)?;
+        sync_folder(folder)
+    });
+    erased
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(at(&path)(error)) })
+}
+
+/// As [`Folder::write`], for those that must not keep the store open.
+pub fn write(folder: &Path, name: &str, contents: &[u8]) -> Result<(), FolderError> {
+    let (path, unfinished) = (folder.join(name), folder.join(format!("{name}.unfinished")));
+    let mut options = File::options();
+    options.create(true).write(true).truncate(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let written = options.open(&unfinished).and_then(|mut file| {
+        file.write_all(contents)?;
+        file.sync_all()
+    });
+    written.and_then(|()| move_into_place(folder, &unfinished, &path)).map_err(at(&path))
+}
+
+fn move_into_place(folder: &Path, from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    sync_folder(folder)
+}
+
+/// Makes the creation, renaming or removal of a folder's files durable.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_is_locked_while_its_store_is_in_use() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap().store();
+        let refusal = Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).err().unwrap().to_string();
+        assert_eq!(refusal, format!("another node is running on the data folder {}", dir.path().display()));
+        drop(store);
+        Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();
+    }
+
+    #[test]
+    fn an_unknown_version_is_refused_before_the_store_is_touched() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(VERSION), "99\r\n").unwrap();
+        let refusal = Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).err().unwrap().to_string();
+        assert!(refusal.ends_with(&format!("\"99\", and this netx reads version {FOLDER_VERSION}")));
+        assert!(!dir.path().join(STORE).exists());
+    }
+
+    #[test]
+    fn an_interrupted_first_start_is_begun_again() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::create_dir(dir.path().join(STORE_UNFINISHED)).unwrap();
+        for leftover in [LOCK, "version.unfinished", "store.unfinished/0.jnl", "store.unfinished/version"] {
+            fs::write(dir.path().join(leftover), "").unwrap();
+        }
+        let folder = Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();
+        assert_eq!(folder.read(VERSION).unwrap().unwrap(), format!("{FOLDER_VERSION}\n").as_bytes());
+        assert!(!dir.path().join(STORE_UNFINISHED).exists());
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn only_the_owner_can_read_it() {
+        use std::os::unix::fs::PermissionsExt;
+        let dir = tempfile::tempdir().unwrap();
+        let folder = Folder::open(&dir.path().join("a/b"), RESERVE_BYTES_DEFAULT).unwrap();
+        folder.write("secret", b"key").unwrap();
+        let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+        assert_eq!((mode(folder.path()), mode(&folder.path().join("secret"))), (0o700, 0o600));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_shared_folder_of_other_files_is_left_as_it_is() {
+        use std::os::unix::fs::PermissionsExt;
+        let dir = tempfile::tempdir().unwrap();
+        let set_mode = |mode| fs::set_permissions(dir.path(), PermissionsExt::from_mode(mode)).unwrap();
+        let mode = || dir.path().metadata().unwrap().permissions().mode() & 0o777;
+        fs::write(dir.path().join("notes.txt"), "").unwrap();
+        set_mode(0o755);
+        assert!(matches!(Folder::open(dir.path(), RESERVE_BYTES_DEFAULT), Err(FolderError::Shared(_))));
+        assert_eq!((mode(), fs::read_dir(dir.path()).unwrap().count()), (0o755, 1));
+        set_mode(0o700);
+        Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();
+        // As after a restore from a backup that kept no modes.
+        set_mode(0o755);
+        Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();
+        assert_eq!(mode(), 0o700);
+    }
+}

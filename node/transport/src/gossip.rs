@@ -1,0 +1,210 @@
+//! Keeping the members' rolls alike.
+//!
+//! A node with news nudges a few peers with its digest, and one that differs comes to fetch what it lacks.
+//! A departure goes to all peers at once. Both ends of a new connection nudge, and now and then a node
+//! compares unasked, so whoever was down or cut off catches up.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::future::join_all;
+use netx_schemas::{
+    ChainError, NodeId, decode, encode,
+    membership::{Fact, FactId, RollPage, RollRequest},
+};
+use parking_lot::Mutex;
+use rand::seq::SliceRandom;
+use serde::de::DeserializeOwned;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{Shared, link::Link, roll::Source};
+
+/// How many peers hear of ordinary news.
+const FANOUT: usize = 4;
+/// News waits this long for more, and longer in a large overlay, where there is more of it.
+const GATHERING: Duration = Duration::from_millis(100);
+const GATHERING_PER_MEMBER: Duration = Duration::from_millis(10);
+const COMPARE_PAUSE_MIN: Duration = Duration::from_secs(5);
+/// Fetches take turns, or a newcomer would get the whole roll from each peer. A slow one has this long alone.
+const TURN: Duration = Duration::from_millis(500);
+const REPLY_WAIT: Duration = Duration::from_secs(10);
+/// Enough for the fullest roll.
+const PAGES_MAX: usize = 1024;
+/// Enough to name every fact of the fullest roll.
+const MESSAGE_BYTES_MAX: usize = 4 << 20;
+/// How long a user's request waits for peers.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
+const CATCH_UP_PEERS: usize = 8;
+
+/// The peers to fetch from. Each is here at most once.
+#[derive(Default)]
+pub(crate) struct Errands {
+    waiting: Mutex<VecDeque<NodeId>>,
+    running: Mutex<HashSet<NodeId>>,
+    added: Notify,
+}
+
+impl Errands {
+    fn add(&self, peer: NodeId) {
+        let mut waiting = self.waiting.lock();
+        if !waiting.contains(&peer) {
+            waiting.push_back(peer);
+            self.added.notify_one();
+        }
+    }
+
+    fn begin(&self) -> Option<NodeId> {
+        let (mut waiting, mut running) = (self.waiting.lock(), self.running.lock());
+        let free = waiting.iter().position(|peer| running.insert(*peer))?;
+        waiting.remove(free)
+    }
+
+    fn end(&self, peer: NodeId) {
+        self.running.lock().remove(&peer);
+        self.added.notify_one();
+    }
+}
+
+pub(crate) async fn ask<T: DeserializeOwned>(link: &Link, request: &RollRequest) -> Option<T> {
+    let reply = timeout(REPLY_WAIT, link.confer(encode(request))).await.ok()?.ok()?;
+    decode(Some(&reply).filter(|reply| reply.len() <= MESSAGE_BYTES_MAX)?).ok()
+}
+
+/// None if the request is malformed.
+pub(crate) async fn answer(shared: Arc<Shared>, peer: NodeId, request: Bytes) -> Option<Bytes> {
+    let roll = &shared.membership.roll;
+    Some(match decode(Some(&request).filter(|request| request.len() <= MESSAGE_BYTES_MAX)?).ok()? {
+        RollRequest::Nudge(digest) => {
+            if digest != roll.lock().digest() {
+                shared.errands.add(peer);
+            }
+            encode(&())
+        }
+        RollRequest::Compare(digest) => {
+            let mut roll = roll.lock();
+            encode(&if digest == roll.digest() { Vec::new() } else { roll.bucket_digests() })
+        }
+        RollRequest::Fetch { buckets, have, from } => {
+            let have = HashSet::from_iter(have);
+            encode(&roll.lock().page(buckets, &have, from))
+        }
+        RollRequest::Tell(facts) => {
+            let took_all = absorb(&shared, peer, facts).await?;
+            if !took_all {
+                shared.errands.add(peer);
+            }
+            encode(&(took_all && shared.membership.saved().await.is_ok()))
+        }
+        RollRequest::Peers => encode(&shared.peers.ids()),
+    })
+}
+
+/// Whether all were taken. None at a forgery, which no honest member passes on.
+async fn absorb(shared: &Arc<Shared>, peer: NodeId, facts: Vec<Fact>) -> Option<bool> {
+    /// Checking signatures holds the roll, for which new connections wait.
+    const AT_ONCE: usize = 16;
+    let (mut facts, mut took_all) = (facts.into_iter(), true);
+    while facts.len() > 0 {
+        let is_honest = shared.amend(|amendment| {
+            facts.by_ref().take(AT_ONCE).all(|fact| {
+                let added = amendment.add(fact, Source::Member);
+                took_all &= added.is_ok();
+                added != Err(ChainError::Broken)
+            })
+        });
+        if !is_honest {
+            tracing::warn!("closing the connection to {peer:.8}: it passed on a forged fact about a member");
+            shared.peers.disconnect(peer);
+            return None;
+        }
+        tokio::task::yield_now().await;
+    }
+    Some(took_all)
+}
+
+/// Gets what a connected peer has and this node lacks.
+async fn fetch(shared: &Arc<Shared>, peer: NodeId) -> Option<()> {
+    let (link, roll) = (shared.peers.link_if_connected(peer)?, &shared.membership.roll);
+    let digest = roll.lock().digest();
+    let theirs: Vec<FactId> = ask(&link, &RollRequest::Compare(digest)).await?;
+    let (buckets, have) = roll.lock().differences(&theirs);
+    let mut next = (buckets != 0).then_some(0);
+    for _ in 0..PAGES_MAX {
+        let Some(from) = next else { break };
+        let page: RollPage = ask(&link, &RollRequest::Fetch { buckets, have: have.clone(), from }).await?;
+        absorb(shared, peer, page.facts).await?;
+        next = page.next;
+    }
+    Some(())
+}
+
+pub(crate) fn nudge(shared: &Arc<Shared>, peers: impl IntoIterator<Item = NodeId>) {
+    let request = RollRequest::Nudge(shared.membership.roll.lock().digest());
+    let links: Vec<_> = peers.into_iter().filter_map(|peer| shared.peers.link_if_connected(peer)).collect();
+    shared.spawn(async move { drop(join_all(links.iter().map(|link| ask::<()>(link, &request))).await) });
+}
+
+fn some_peers(shared: &Shared, count: usize) -> Vec<NodeId> {
+    let mut peers = shared.peers.ids();
+    peers.shuffle(&mut rand::rng());
+    peers.truncate(count);
+    peers
+}
+
+/// Fetches from several peers now, for an answer that should not be stale.
+pub(crate) async fn catch_up(shared: &Arc<Shared>) {
+    let peers = some_peers(shared, CATCH_UP_PEERS);
+    timeout(PATIENCE, join_all(peers.into_iter().map(|peer| fetch(shared, peer)))).await.ok();
+}
+
+/// Tells every peer, and counts those that have it on disk within `patience`.
+pub(crate) async fn tell_all(shared: &Shared, facts: Vec<Fact>, patience: Duration) -> usize {
+    let request = &RollRequest::Tell(facts);
+    let links = shared.peers.ids().into_iter().filter_map(|peer| shared.peers.link_if_connected(peer));
+    let told = join_all(links.map(|link| async move { timeout(patience, ask(&link, request)).await })).await;
+    told.into_iter().filter(|outcome| *outcome == Ok(Some(true))).count()
+}
+
+pub(crate) async fn run_errands(shared: Arc<Shared>) {
+    loop {
+        let Some(peer) = shared.errands.begin() else {
+            shared.errands.added.notified().await;
+            continue;
+        };
+        let (errand, (done, ended)) = (shared.clone(), tokio::sync::oneshot::channel::<()>());
+        shared.spawn(async move {
+            fetch(&errand, peer).await;
+            errand.errands.end(peer);
+            drop(done);
+        });
+        timeout(TURN, ended).await.ok();
+    }
+}
+
+pub(crate) async fn spread(shared: Arc<Shared>) {
+    let membership = &shared.membership;
+    let (mut has_news, mut nudged, mut compared) = (false, Instant::now(), Instant::now());
+    loop {
+        let gathering = GATHERING_PER_MEMBER * membership.roll.lock().len() as u32;
+        let compare_at = compared + COMPARE_PAUSE_MIN.max(3 * gathering);
+        let due = if has_news { compare_at.min(nudged + gathering) } else { compare_at };
+        has_news |= tokio::time::timeout_at(due, membership.news.notified()).await.is_ok();
+        sleep(GATHERING).await;
+        let is_urgent = membership.urgent.swap(false, Ordering::Relaxed);
+        if is_urgent || has_news && nudged.elapsed() >= gathering {
+            nudge(&shared, some_peers(&shared, if is_urgent { usize::MAX } else { FANOUT }));
+            (has_news, nudged) = (false, Instant::now());
+        }
+        if Instant::now() >= compare_at {
+            some_peers(&shared, 1).into_iter().for_each(|peer| shared.errands.add(peer));
+            compared = Instant::now();
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! The network: libp2p's Kademlia and three lanes of requests, over QUIC, among the members of one overlay.
+//!
+//! A connection passes `admission` before libp2p's swarm sees it, so Kademlia and the `relay` only ever talk
+//! to those on the `roll` of members.
+//! Admission keeps three of its streams for a `link`, which carries requests without passing through the
+//! swarm. The swarm and QUIC run on a thread of their own, where a busy node cannot make peers time out.
+
+mod address;
+mod admission;
+mod allowance;
+mod book;
+mod credentials;
+mod error;
+mod gate;
+mod gossip;
+mod link;
+mod lookups;
+mod membership;
+mod muxer;
+mod office;
+mod peers;
+mod reach;
+mod relay;
+mod roll;
+mod settings;
+mod swarm;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, atomic::Ordering},
+};
+
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+use netx_rendezvous::{Batch, Handler, Lane, Network, Store, StoreError, Unreachable};
+use netx_schemas::{Contact, Identity, NodeId, Table, WIRE_VERSION, decode};
+use netx_storage::Folder;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc, watch},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{
+    book::Book, credentials::Credentials, gossip::Errands, membership::Membership, muxer::Traffic,
+    peers::Peers, settings::Settings, swarm::Command,
+};
+pub use self::{
+    credentials::OVERLAY_KEY_FILE,
+    error::{NetError, Refusal},
+    office::Verdict,
+    roll::Entry,
+    settings::NetConfig,
+};
+
+const SETTINGS_ROW: &str = "network settings";
+
+/// A member that is connected now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PeerInfo {
+    /// Its public key.
+    pub id: NodeId,
+    /// The name that it gives itself.
+    pub label: Option<String>,
+    /// It cannot be dialled.
+    pub outbound_only: bool,
+    /// The far end of the connection: the relay's address, if there is one.
+    pub address: SocketAddr,
+    /// The member that the connection runs through.
+    pub relay: Option<NodeId>,
+}
+
+fn load<T: DeserializeOwned>(store: &dyn Store, row: &str) -> Result<Option<T>, StoreError> {
+    Ok(store.get(Table::Node, row.as_bytes())?.map(|bytes| decode(&bytes)).transpose()?)
+}
+
+async fn save(store: &dyn Store, row: &str, value: impl Serialize) -> Result<(), StoreError> {
+    let mut batch = Batch::default();
+    batch.put(Table::Node, row, &value);
+    store.write(batch)?;
+    store.sync().await
+}
+
+/// What the transport's tasks have in common.
+struct Shared {
+    credentials: Arc<Credentials>,
+    membership: Membership,
+    errands: Errands,
+    advertise: Option<String>,
+    outbound_only: bool,
+    boot: u64,
+    wire_version: u32,
+    message_bytes_max: u32,
+    /// One address for each interface that the socket is bound to.
+    listening: Mutex<Vec<SocketAddr>>,
+    traffic: Arc<Traffic>,
+    book: Book,
+    peers: Peers,
+    handler: watch::Sender<Option<Arc<dyn Handler>>>,
+    /// The last member that was dialled in vain for a reason worth telling, since one last connected.
+    refusal: Mutex<Option<(NodeId, Refusal)>>,
+    /// Why the last node that dialled in vain was turned away.
+    turned_away: Mutex<Option<Refusal>>,
+    joined: watch::Sender<Option<Result<(), (NodeId, Refusal)>>>,
+    /// Unbounded, but a caller waits for the outcome of each command.
+    commands: mpsc::UnboundedSender<Command>,
+    /// The node's runtime, as opposed to the swarm's.
+    runtime: Handle,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Shared {
+    /// Runs a task until the transport stops.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), &self.runtime);
+    }
+
+    /// Where others should dial this node.
+    fn addresses(&self) -> Vec<String> {
+        match &self.advertise {
+            _ if self.outbound_only => Vec::new(),
+            Some(advertised) => vec![advertised.clone()],
+            None => address::worth_telling(&self.listening.lock()),
+        }
+    }
+
+    fn is_refused_for_good(&self) -> bool {
+        self.refusal.lock().is_some_and(|(_, refusal)| refusal.is_final())
+    }
+
+    /// The address book without the departed. They stay in the book, since a revocation can be undone.
+    fn contacts(&self) -> Vec<Contact> {
+        let mut contacts = self.book.contacts();
+        contacts.retain(|contact| !self.membership.has_departed(contact.id));
+        contacts
+    }
+}
+
+/// A node's place in its overlay. Dropping it closes the connections too, but does not wait.
+pub struct Transport {
+    shared: Arc<Shared>,
+    address: SocketAddr,
+}
+
+impl Transport {
+    /// Listens, and begins to join the overlay of the folder or the ticket, or else founds one.
+    pub async fn start(folder: &Folder, config: NetConfig) -> Result<Arc<Self>, NetError> {
+        Self::start_speaking(WIRE_VERSION, folder, config).await
+    }
+
+    async fn start_speaking(version: u32, folder: &Folder, config: NetConfig) -> Result<Arc<Self>, NetError> {
+        let store = folder.store();
+        let last: Option<Settings> = load(&*store, SETTINGS_ROW)?;
+        let (credentials, unsaved) = Credentials::obtain(folder, config.join.as_ref(), last.is_some())?;
+        let mut settings = Settings::merge(last, &config)?;
+        if settings.outbound_only && unsaved.overlay_key.is_some() {
+            return Err(NetError::OutboundOnly(
+                "cannot found an overlay, since nobody could join: give it a ticket",
+            ));
+        }
+        let book = Book::load(&*store, &credentials, config.join.as_ref())?;
+        // It dials from this socket, and takes no connection on it.
+        let is_confined = settings.listen.ip().is_loopback() && book.all_are_elsewhere();
+        if settings.outbound_only && config.listen.is_none() && is_confined {
+            settings.listen = (book.any_interface(), 0).into();
+        }
+        let (saves, save_requests) = mpsc::unbounded_channel();
+        let membership = Membership::load(&*store, &credentials, &settings, saves)?;
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let own = credentials.identity.id();
+        let shared = Arc::new(Shared {
+            credentials,
+            membership,
+            errands: Errands::default(),
+            advertise: settings.advertise.clone(),
+            outbound_only: settings.outbound_only,
+            boot: rand::random(),
+            wire_version: version,
+            message_bytes_max: config.message_bytes_max.try_into().unwrap_or(u32::MAX),
+            listening: Mutex::default(),
+            traffic: Arc::default(),
+            book,
+            peers: Peers::new(own, config.connections_max),
+            handler: watch::Sender::new(None),
+            refusal: Mutex::default(),
+            turned_away: Mutex::default(),
+            joined: watch::Sender::new(None),
+            commands,
+            runtime: Handle::current(),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        });
+        let mut transport = Self { shared: shared.clone(), address: settings.listen };
+        let listening = swarm::start(shared.clone(), settings.listen, inbox).await;
+        transport.address =
+            listening.map_err(|cause| NetError::Listen { address: settings.listen, cause })?;
+
+        // Only now, so that a start that could not listen ties the folder to no overlay.
+        shared.credentials.save(unsaved)?;
+        save(&*store, SETTINGS_ROW, Settings { listen: transport.address, ..settings }).await?;
+        if transport.loopback_only() && shared.book.all_are_elsewhere() {
+            tracing::warn!("this node listens on loopback only, from where it cannot reach other machines");
+        }
+        shared.tasks.spawn(book::keep_saved(shared.clone(), store.clone()));
+        shared.tasks.spawn(membership::keep_saved(shared.clone(), store, save_requests));
+        shared.spawn(gossip::run_errands(shared.clone()));
+        shared.spawn(gossip::spread(shared.clone()));
+        shared.spawn(reach::stay_joined(shared.clone()));
+        Ok(Arc::new(transport))
+    }
+
+    /// Names who answers requests. Until then they wait, in both directions.
+    pub fn serve(&self, handler: Arc<dyn Handler>) {
+        self.shared.handler.send_replace(Some(handler));
+        self.shared.tell_roles();
+    }
+
+    /// This node's key pair.
+    pub fn identity(&self) -> Identity {
+        self.shared.credentials.identity.clone()
+    }
+
+    /// The overlay's public key.
+    pub fn overlay_id(&self) -> NodeId {
+        self.shared.credentials.overlay
+    }
+
+    /// The address that the socket is bound to.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Whether other machines cannot reach it.
+    pub fn loopback_only(&self) -> bool {
+        self.address.ip().is_loopback()
+    }
+
+    /// Its name for people.
+    pub fn label(&self) -> Option<String> {
+        self.shared.membership.note.content.label.clone()
+    }
+
+    /// Whether others reach it only through relays.
+    pub fn outbound_only(&self) -> bool {
+        self.shared.outbound_only
+    }
+
+    /// Why this node has no peer, if a member has refused it.
+    pub fn refusal(&self) -> Option<NetError> {
+        let refusal = *self.shared.refusal.lock();
+        let (peer, refusal) = refusal.filter(|_| self.shared.peers.ids().is_empty())?;
+        Some(NetError::Refused { peer, refusal })
+    }
+
+    /// The members connected now, in order of id.
+    pub fn peers(&self) -> Vec<PeerInfo> {
+        self.shared.peers.connected()
+    }
+
+    /// Bytes written to any stream, Kademlia's included. QUIC's own packets and headers are not counted.
+    pub fn bytes_sent(&self) -> u64 {
+        self.shared.traffic.sent.load(Ordering::Relaxed)
+    }
+
+    /// Bytes read from any stream.
+    pub fn bytes_received(&self) -> u64 {
+        self.shared.traffic.received.load(Ordering::Relaxed)
+    }
+
+    /// Ends once a member has admitted this node and it has looked up its neighbours, or at once if it
+    /// knows of no member. While they are all away it waits; if those that answer refuse, it says why.
+    pub async fn joined(&self) -> Result<(), NetError> {
+        let mut joined = self.shared.joined.subscribe();
+        let outcome = self.shared.stopping.run_until_cancelled(joined.wait_for(Option::is_some)).await;
+        let outcome = outcome.and_then(|outcome| *outcome.ok()?).ok_or(NetError::Stopped)?;
+        outcome.map_err(|(peer, refusal)| NetError::Refused { peer, refusal })
+    }
+
+    /// Tells the peers, frees the port, and lets go of the handler and the store.
+    pub async fn stop(&self) {
+        self.shared.stopping.cancel();
+        self.shared.tasks.close();
+        self.shared.tasks.wait().await;
+        self.shared.handler.send_replace(None);
+    }
+}
+
+impl Drop for Transport {
+    fn drop(&mut self) {
+        self.shared.stopping.cancel();
+    }
+}
+
+impl Network for Transport {
+    /// The request takes its place in the lane at this call, not when the future is first polled.
+    fn request(
+        &self,
+        to: NodeId,
+        lane: Lane,
+        message: Bytes,
+    ) -> BoxFuture<'static, Result<Bytes, Unreachable>> {
+        reach::link_to(&self.shared, to).request(lane, message).boxed()
+    }
+
+    fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>> {
+        let shared = self.shared.clone();
+        async move { swarm::look_up(&shared, routing_key, count).await }.boxed()
+    }
+
+    fn remembered(&self) -> Vec<NodeId> {
+        self.shared.contacts().into_iter().map(|contact| contact.id).collect()
+    }
+}

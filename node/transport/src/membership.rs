@@ -1,0 +1,289 @@
+//! The roll at work: who is let in, and what follows when it changes.
+
+use std::{
+    collections::BTreeMap,
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use netx_rendezvous::{Batch, Clock, Role, Store, StoreError};
+use netx_schemas::{
+    ChainError, Hello, NodeId, Signed, Table, Verifier,
+    membership::{Application, Fact, Note, Proof},
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, mpsc, oneshot},
+    time::sleep,
+};
+
+use crate::{
+    NetError, Shared,
+    credentials::Credentials,
+    roll::{Roll, Source},
+    settings::Settings,
+};
+
+/// Followed by a fact's position.
+const ROW_PREFIX: &[u8] = b"roll/";
+/// A node that has left keeps its connections this long, to hear that it was heard.
+const LEAVING_GRACE: Duration = Duration::from_secs(1);
+
+pub(crate) type SaveRequest = oneshot::Sender<Result<(), StoreError>>;
+
+pub(crate) struct Membership {
+    pub(crate) roll: Mutex<Roll>,
+    /// What this node says of itself.
+    pub(crate) note: Signed<Note>,
+    verifier: Verifier,
+    /// The roles that the handler has yet to hear. It is locked while they are told, which keeps their order.
+    untold: Mutex<BTreeMap<NodeId, Role>>,
+    /// Wakes [`keep_saved`].
+    changed: Notify,
+    /// Wakes whoever spreads the news.
+    pub(crate) news: Notify,
+    /// The news includes a departure.
+    pub(crate) urgent: AtomicBool,
+    /// Unbounded, but a caller waits for the outcome of each request.
+    saves: mpsc::UnboundedSender<SaveRequest>,
+}
+
+impl Membership {
+    pub(crate) fn load(
+        store: &dyn Store,
+        own: &Credentials,
+        settings: &Settings,
+        saves: mpsc::UnboundedSender<SaveRequest>,
+    ) -> Result<Self, NetError> {
+        let (mut roll, verifier) = (Roll::new(own.overlay), Verifier::default());
+        for row in store.rows::<Fact>(Table::Node, ROW_PREFIX, &[]) {
+            let (key, fact) = row?;
+            roll.restore(key.last_chunk().copied().map_or(0, u64::from_be_bytes), fact, &verifier);
+        }
+        if let Proof::Member(chain) = own.proof() {
+            for fact in chain {
+                if let Err(ChainError::Broken) = roll.add(fact, Source::Member, &verifier) {
+                    return Err(own.damaged());
+                }
+            }
+        }
+        let last = roll.note_of(own.identity.id());
+        let (label, outbound_only) = (settings.label.clone(), settings.outbound_only);
+        let mut note = Note { left: false, version: last.map_or(0, |it| it.version), label, outbound_only };
+        if last != Some(&note) {
+            // By the clock, so that it also outranks the notes that a restored backup has forgotten.
+            note.version = Clock::system().now_us().max(note.version.saturating_add(1));
+        }
+        let note = Signed::new(&own.identity, note);
+        // A newcomer's is added once it is admitted.
+        roll.add(Fact::Note(note.clone()), Source::Member, &verifier).ok();
+        roll.settle();
+        let (untold, changed) = (Mutex::new(roll.take_roles()), Notify::new());
+        changed.notify_one();
+        let (news, urgent) = Default::default();
+        Ok(Self { roll: Mutex::new(roll), note, verifier, untold, changed, news, urgent, saves })
+    }
+
+    pub(crate) fn role(&self, node: NodeId) -> Option<Role> {
+        self.roll.lock().role(node)
+    }
+
+    pub(crate) fn has_departed(&self, node: NodeId) -> bool {
+        matches!(self.role(node), Some(Role::Left | Role::Revoked))
+    }
+
+    /// Ends once all that the roll has now is on disk.
+    pub(crate) async fn saved(&self) -> Result<(), NetError> {
+        let (done, outcome) = oneshot::channel();
+        self.saves.send(done).ok();
+        Ok(outcome.await.map_err(|_| NetError::Stopped)??)
+    }
+}
+
+/// The roll, open for additions.
+pub(crate) struct Amendment<'a> {
+    pub(crate) roll: &'a mut Roll,
+    verifier: &'a Verifier,
+    is_news: bool,
+}
+
+impl Amendment<'_> {
+    pub(crate) fn add(&mut self, fact: Fact, source: Source) -> Result<(), ChainError> {
+        self.is_news |= self.roll.add(fact, source, self.verifier)?;
+        Ok(())
+    }
+
+    fn add_chain(&mut self, chain: Vec<Fact>, overlay: NodeId) -> Result<(), ChainError> {
+        chain.into_iter().try_for_each(|fact| match &fact {
+            Fact::Certificate(_) => self.add(fact, Source::Door),
+            Fact::Revocation(signed) if signed.author == overlay => self.add(fact, Source::Door),
+            _ => Err(ChainError::Broken),
+        })
+    }
+
+    fn check(&mut self, node: NodeId) -> Result<(), ChainError> {
+        self.roll.settle();
+        match self.roll.role(node) {
+            None => Err(ChainError::Broken),
+            Some(Role::Revoked) => Err(ChainError::Revoked),
+            Some(Role::Left) => Err(ChainError::Left),
+            Some(Role::Holder | Role::OutboundOnly) => Ok(()),
+        }
+    }
+}
+
+impl Shared {
+    /// Adds to the roll, and acts on what follows.
+    pub(crate) fn amend<T>(self: &Arc<Self>, amend: impl FnOnce(&mut Amendment<'_>) -> T) -> T {
+        let Membership { roll, verifier, untold, changed, news, urgent, .. } = &self.membership;
+        let mut roll = roll.lock();
+        let mut amendment = Amendment { roll: &mut roll, verifier, is_news: false };
+        let outcome = amend(&mut amendment);
+        if !amendment.is_news {
+            return outcome;
+        }
+        roll.settle();
+        let roles = roll.take_roles();
+        untold.lock().extend(&roles);
+        drop(roll);
+        for (node, role) in roles.into_iter().filter(|(_, role)| matches!(role, Role::Left | Role::Revoked)) {
+            urgent.store(true, Ordering::Relaxed);
+            if role == Role::Revoked {
+                self.peers.disconnect(node);
+            } else if self.peers.is_connected(node) {
+                let shared = self.clone();
+                self.spawn(async move {
+                    sleep(LEAVING_GRACE).await;
+                    shared.peers.disconnect(node);
+                });
+            }
+        }
+        changed.notify_one();
+        news.notify_one();
+        outcome
+    }
+
+    /// Tells the handler, if there is one, the roles that it has not heard.
+    pub(crate) fn tell_roles(&self) {
+        let Some(handler) = self.handler.borrow().clone() else { return };
+        let mut untold = self.membership.untold.lock();
+        for (node, role) in mem::take(&mut *untold) {
+            handler.assign(node, role);
+        }
+    }
+
+    pub(crate) fn hello(&self) -> Hello {
+        let was_refused = self.is_refused_for_good();
+        let proof = match self.credentials.application() {
+            Some(application) => Proof::Newcomer(application),
+            None => {
+                Proof::Member(self.membership.roll.lock().proof(self.credentials.certificate, was_refused))
+            }
+        };
+        Hello {
+            overlay: self.credentials.overlay,
+            proof,
+            note: self.membership.note.clone(),
+            addresses: self.addresses(),
+            boot: self.boot,
+            message_bytes_max: self.message_bytes_max,
+        }
+    }
+
+    /// Decides whether the node `id` is let in. A newcomer's chain is returned.
+    pub(crate) fn examine(self: &Arc<Self>, id: NodeId, hello: &Hello) -> Result<Vec<Fact>, ChainError> {
+        if hello.overlay != self.credentials.overlay {
+            return Err(ChainError::OtherOverlay);
+        }
+        self.amend(|amendment| {
+            let mut chain = Vec::new();
+            match &hello.proof {
+                Proof::Member(chain) => amendment.add_chain(chain.clone(), hello.overlay)?,
+                Proof::Newcomer(application) => {
+                    self.admit(amendment, id, application)?;
+                    chain = amendment.roll.proof(application.id(), false);
+                }
+            }
+            amendment.check(id)?;
+            if hello.note.author != id {
+                return Err(ChainError::Broken);
+            }
+            amendment.add(Fact::Note(hello.note.clone()), Source::Door)?;
+            amendment.check(id).map(|()| chain)
+        })
+    }
+
+    fn admit(
+        &self,
+        amendment: &mut Amendment<'_>,
+        id: NodeId,
+        application: &Application,
+    ) -> Result<(), ChainError> {
+        if application.member() != id {
+            return Err(ChainError::Broken);
+        }
+        // It was admitted in time, and did not get to hear of it.
+        if amendment.roll.contains(application.id()) {
+            return Ok(());
+        }
+        if amendment.roll.role(id).is_some() {
+            amendment.check(id)?;
+        }
+        let certificate = application.clone().admit(&self.credentials.identity, Clock::system().now_us())?;
+        let added = amendment.add(Fact::Certificate(certificate.into()), Source::Door);
+        added.map_err(|fault| if fault == ChainError::Revoked { ChainError::TicketVoid } else { fault })
+    }
+
+    /// Enters this node in its own roll, by the chain that a doorkeeper gave it. Returns the chain to keep.
+    pub(crate) fn enrol(self: &Arc<Self>, chain: Vec<Fact>) -> Result<Vec<Fact>, ChainError> {
+        let own = &self.credentials;
+        self.amend(|amendment| {
+            amendment.add_chain(chain, own.overlay)?;
+            if !amendment.roll.contains(own.certificate) {
+                return Err(ChainError::Broken);
+            }
+            amendment.add(Fact::Note(self.membership.note.clone()), Source::Door)?;
+            Ok(amendment.roll.proof(own.certificate, false))
+        })
+    }
+}
+
+/// Passes the roll's changes on to the handler and the store, until the transport stops.
+pub(crate) async fn keep_saved(
+    shared: Arc<Shared>,
+    store: Arc<dyn Store>,
+    mut requests: mpsc::UnboundedReceiver<SaveRequest>,
+) {
+    let mut unwritten = BTreeMap::new();
+    loop {
+        let request = tokio::select! {
+            biased;
+            () = shared.membership.changed.notified() => None,
+            Some(request) = requests.recv() => Some(request),
+            () = shared.stopping.cancelled() => return,
+        };
+        shared.tell_roles();
+        unwritten.extend(shared.membership.roll.lock().take_unsaved());
+        let mut batch = Batch::default();
+        for (position, fact) in &unwritten {
+            let key = [ROW_PREFIX, &position.to_be_bytes()].concat();
+            match fact {
+                Some(fact) => batch.put(Table::Node, key, fact),
+                None => batch.delete(Table::Node, key),
+            }
+        }
+        let mut outcome = Ok(());
+        if !unwritten.is_empty() {
+            outcome = async { store.write(batch).map(|()| store.sync())?.await }.await;
+        }
+        match &outcome {
+            Ok(()) => unwritten.clear(),
+            Err(error) => tracing::warn!("cannot save the roll of members: {error}"),
+        }
+        request.map(|request| request.send(outcome));
+    }
+}

@@ -1,0 +1,249 @@
+//! Which link leads to each peer, and the life of a connection once it is admitted.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    io,
+    net::SocketAddr,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use netx_rendezvous::Lane;
+use netx_schemas::NodeId;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    PeerInfo, Shared,
+    admission::{self, Admitted},
+    allowance::Allowance,
+    gossip,
+    link::{Link, Remote},
+    reach::NEIGHBOURS,
+    relay, swarm,
+};
+
+/// Connections that begin this close together come of both ends dialling at once. Both are kept, since
+/// either may carry requests already. A later one means that the peer has lost those before it.
+const SIMULTANEOUS: Duration = swarm::HANDSHAKE_TIMEOUT.saturating_add(admission::TIMEOUT);
+const CONNECTIONS_PER_PEER_MAX: usize = 4;
+/// A connection is given this long for whatever it was opened for, such as a lookup.
+const IDLE_MIN: Duration = Duration::from_secs(2);
+
+struct Connection {
+    info: PeerInfo,
+    boot: u64,
+    since: Instant,
+    link: Link,
+    closed: CancellationToken,
+}
+
+impl Connection {
+    fn end(self) {
+        self.link.close();
+        self.closed.cancel();
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    /// Never empty. Requests take the first, which keeps them in order.
+    connected: BTreeMap<NodeId, Vec<Connection>>,
+    /// Links that wait for a connection.
+    awaited: HashMap<NodeId, Link>,
+    /// How many reservations and circuits connected peers have at this relay.
+    pins: HashMap<NodeId, usize>,
+    /// Each lasts as long as a connection or a handler uses it.
+    allowances: BTreeMap<(NodeId, Lane), Weak<Allowance>>,
+}
+
+pub(crate) struct Peers {
+    table: Mutex<Table>,
+    own: NodeId,
+    connected_max: usize,
+}
+
+impl Peers {
+    pub(crate) fn new(own: NodeId, connected_max: usize) -> Self {
+        Self { table: Mutex::default(), own, connected_max }
+    }
+
+    /// Past the limit, closes the connections that have been idle longest. Those to the nearest members
+    /// stay, since Kademlia finds this node through them, and so do those that carry circuits.
+    pub(crate) fn trim(&self) {
+        let Table { connected, pins, allowances, .. } = &mut *self.table.lock();
+        pins.retain(|id, count| *count > 0 && connected.contains_key(id));
+        allowances.retain(|_, allowance| allowance.strong_count() > 0);
+        let Some(excess @ 1..) = connected.len().checked_sub(self.connected_max) else { return };
+        let (own, mut by_distance) = (self.own.point(), Vec::from_iter(connected.keys().copied()));
+        by_distance.sort_by_cached_key(|id| own.distance(id.point()));
+        let idle_since = |id: NodeId| {
+            let each: Option<Vec<_>> = connected[&id].iter().map(|it| it.link.idle_since(it.since)).collect();
+            Some((each?.into_iter().max().filter(|since| since.elapsed() >= IDLE_MIN)?, id))
+        };
+        let distant = by_distance.into_iter().skip(NEIGHBOURS.min(self.connected_max / 2));
+        let relays: HashSet<_> = connected.values().flatten().filter_map(|it| it.info.relay).collect();
+        let unused = distant.filter(|id| !pins.contains_key(id) && !relays.contains(id));
+        let mut idle: Vec<_> = unused.filter_map(idle_since).collect();
+        idle.sort_unstable();
+        for old in idle.into_iter().take(excess).filter_map(|(_, id)| connected.remove(&id)).flatten() {
+            old.end();
+        }
+    }
+
+    pub(crate) fn pin(&self, id: NodeId, change: isize) {
+        let pins = &mut self.table.lock().pins;
+        let count = pins.entry(id).or_default();
+        *count = count.saturating_add_signed(change);
+    }
+
+    pub(crate) fn disconnect(&self, id: NodeId) {
+        self.table.lock().connected.remove(&id).into_iter().flatten().for_each(Connection::end);
+    }
+
+    pub(crate) fn ids(&self) -> Vec<NodeId> {
+        self.table.lock().connected.keys().copied().collect()
+    }
+
+    /// The relays with a direct connection that are nearest to a node, nearest first.
+    pub(crate) fn relays_near(&self, node: NodeId) -> Vec<(NodeId, SocketAddr)> {
+        let table = self.table.lock();
+        let direct = table.connected.values().filter_map(|all| all.iter().find(|it| it.info.relay.is_none()));
+        let relays = direct.filter(|it| !it.info.outbound_only && it.info.id != node);
+        let (mut relays, point): (Vec<_>, _) =
+            (relays.map(|it| (it.info.id, it.info.address)).collect(), node.point());
+        drop(table);
+        relays.sort_by_cached_key(|(id, _)| point.distance(id.point()));
+        relays.truncate(relay::CANDIDATES);
+        relays
+    }
+
+    pub(crate) fn link_if_connected(&self, id: NodeId) -> Option<Link> {
+        self.table.lock().connected.get(&id).map(|connections| connections[0].link.clone())
+    }
+
+    fn allowance(&self, id: NodeId, lane: Lane, message_bytes_max: u32) -> Arc<Allowance> {
+        let allowances = &mut self.table.lock().allowances;
+        let known = allowances.entry((id, lane)).or_default();
+        let allowance = known.upgrade().unwrap_or_else(|| Arc::new(Allowance::new(message_bytes_max)));
+        *known = Arc::downgrade(&allowance);
+        allowance
+    }
+
+    pub(crate) fn connected(&self) -> Vec<PeerInfo> {
+        self.table.lock().connected.values().map(|connections| connections[0].info.clone()).collect()
+    }
+
+    pub(crate) fn is_connected(&self, id: NodeId) -> bool {
+        self.table.lock().connected.contains_key(&id)
+    }
+
+    /// The link to a peer, and whether it is new, so that the caller must find it a connection.
+    pub(crate) fn link(&self, id: NodeId) -> (Link, bool) {
+        let mut table = self.table.lock();
+        if let Some(connections) = table.connected.get(&id) {
+            return (connections[0].link.clone(), false);
+        }
+        let is_new = !table.awaited.contains_key(&id);
+        (table.awaited.entry(id).or_insert_with(Link::new).clone(), is_new)
+    }
+
+    /// Fails a link's requests, unless it has got its connection.
+    pub(crate) fn give_up(&self, id: NodeId, link: &Link) {
+        let mut table = self.table.lock();
+        if table.awaited.get(&id).is_some_and(|awaited| awaited.is(link)) {
+            table.awaited.remove(&id);
+            link.close();
+        }
+    }
+
+    fn insert(&self, admitted: &Admitted) -> Link {
+        let Admitted { info, hello, closed, .. } = admitted;
+        let mut table = self.table.lock();
+        let link = table.awaited.remove(&info.id).unwrap_or_else(Link::new);
+        let connections = table.connected.entry(info.id).or_default();
+        let crowded = connections.len() == CONNECTIONS_PER_PEER_MAX;
+        let is_stale =
+            |old: &mut Connection| crowded || old.boot != hello.boot || old.since.elapsed() > SIMULTANEOUS;
+        connections.extract_if(.., is_stale).for_each(Connection::end);
+        let (info, since, closed) = (info.clone(), Instant::now(), closed.clone());
+        connections.push(Connection { info, boot: hello.boot, since, link: link.clone(), closed });
+        link
+    }
+
+    fn remove(&self, id: NodeId, link: &Link) {
+        let connected = &mut self.table.lock().connected;
+        if let Some(connections) = connected.get_mut(&id) {
+            connections.retain(|connection| !connection.link.is(link));
+            if connections.is_empty() {
+                connected.remove(&id);
+            }
+        }
+        link.close();
+    }
+}
+
+/// Ends a connection with whichever of its tasks ends first, however that comes about.
+#[derive(Clone)]
+struct Lifeline {
+    shared: Arc<Shared>,
+    id: NodeId,
+    link: Link,
+    closed: CancellationToken,
+}
+
+impl Drop for Lifeline {
+    fn drop(&mut self) {
+        self.shared.peers.remove(self.id, &self.link);
+        self.closed.cancel();
+    }
+}
+
+/// Puts a connection to work, with a task for each lane so that none waits for another's handlers.
+pub(crate) fn adopt(shared: &Arc<Shared>, admitted: Admitted) {
+    let link = shared.peers.insert(&admitted);
+    // It may have been revoked since it was examined, when there was no connection to end.
+    if shared.membership.has_departed(admitted.info.id) {
+        return shared.peers.disconnect(admitted.info.id);
+    }
+    shared.refusal.lock().take();
+    shared.peers.trim();
+    let Admitted { info, hello, streams: [control, mut bulk, chunks], dialled, closed } = admitted;
+    tracing::debug!("connected to {:.8} at {}", info.id, info.address);
+    let (id, message_bytes_max) = (info.id, hello.message_bytes_max);
+    let lifeline = Lifeline { shared: shared.clone(), id, link, closed };
+    let mut served = shared.handler.subscribe();
+    lifeline.clone().spawn(async move {
+        if dialled {
+            admission::confirm(&mut bulk).await?;
+        }
+        let handler = served.wait_for(Option::is_some).await.ok().and_then(|handler| handler.clone());
+        let Some(handler) = handler else { return Ok(()) };
+        lifeline.shared.tell_roles();
+        handler.met(id);
+        gossip::nudge(&lifeline.shared, [id]);
+        let carry = |lane: Lane, stream| {
+            let (channel, shared) = (lifeline.link.0[lane as usize].clone(), lifeline.shared.clone());
+            let allowance = shared.peers.allowance(id, lane, shared.message_bytes_max);
+            let (peer, handler) = (Remote { id, message_bytes_max, allowance }, handler.clone());
+            async move { channel.carry(stream, &peer, &shared, &*handler).await }
+        };
+        lifeline.clone().spawn(carry(Lane::Bulk, bulk));
+        lifeline.clone().spawn(carry(Lane::Chunks, chunks));
+        carry(Lane::Control, control).await
+    });
+}
+
+impl Lifeline {
+    fn spawn(self, task: impl Future<Output = io::Result<()>> + Send + 'static) {
+        self.shared.clone().spawn(async move {
+            match self.closed.run_until_cancelled(task).await {
+                Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    tracing::warn!("closing the connection to {:.8}: {error}", self.id);
+                }
+                Some(Err(error)) => tracing::debug!("lost the connection to {:.8}: {error}", self.id),
+                _ => {}
+            }
+        });
+    }
+}

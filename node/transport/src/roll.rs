@@ -1,0 +1,314 @@
+//! The roll: all that this node knows of who has joined, left or been revoked, and what follows from it.
+//!
+//! It is a set of signed facts, so any two nodes that have the same facts agree, in whatever order they
+//! learned them. Certificates form a tree under the overlay's key. A revocation counts only while its author
+//! does, and comes from above its target, so one pass from the root settles everything.
+
+mod digest;
+mod standing;
+#[cfg(test)]
+mod tests;
+mod views;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    iter, mem,
+};
+
+use netx_rendezvous::Role;
+use netx_schemas::{
+    ChainError, NodeId, Signed, Verifier, encode,
+    membership::{Certificate, Fact, FactId, GENERATIONS_MAX, Note, Revocation},
+};
+
+use self::digest::Index;
+pub use self::views::Entry;
+use crate::settings::is_label;
+
+/// Over 35,000 members. Past half of it, the nodes that fell with a revoked one are forgotten. Revocations
+/// may take as much again, and those under the overlay's key are never refused.
+const BYTES_MAX: usize = 32 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Good,
+    /// What its revocations spare still counts.
+    Revoked,
+    /// With a revoked one, and with everything below it.
+    Fallen,
+}
+
+/// A certificate's place in the tree.
+struct Seat {
+    member: NodeId,
+    parent: Option<FactId>,
+    ticket: FactId,
+    standing: Standing,
+}
+
+/// A revocation's place beside it.
+struct Order {
+    /// Its author's certificate. None for the overlay's key.
+    by: Option<FactId>,
+    in_force: bool,
+}
+
+#[derive(Default)]
+struct Member {
+    /// One, unless its key has joined by several tickets.
+    seats: Vec<FactId>,
+    note: Option<FactId>,
+}
+
+/// Where a fact comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// This node's store.
+    Stored,
+    /// A connected member.
+    Member,
+    /// A node that has yet to be let in, and must not leave anything behind if it is not.
+    Door,
+}
+
+pub(crate) struct Roll {
+    overlay: NodeId,
+    /// By position, in the order of learning, so each comes after those that it depends on.
+    facts: BTreeMap<u64, (FactId, Fact)>,
+    next_position: u64,
+    index: Index,
+    bytes: usize,
+    bytes_max: usize,
+    seats: HashMap<FactId, Seat>,
+    members: BTreeMap<NodeId, Member>,
+    orders: HashMap<FactId, Order>,
+    /// Revocations, by the ticket of their target.
+    orders_on: HashMap<FactId, Vec<FactId>>,
+    /// Revocations, by the certificate of their author.
+    orders_by: HashMap<FactId, Vec<FactId>>,
+    /// A revocation has come that the standings do not show yet.
+    unsettled: bool,
+    /// The positions to write to the store, or to delete from it.
+    unsaved: BTreeSet<u64>,
+    /// The roles that have changed since they were last taken.
+    roles: BTreeMap<NodeId, Role>,
+}
+
+impl Roll {
+    pub(crate) fn new(overlay: NodeId) -> Self {
+        Self {
+            overlay,
+            facts: BTreeMap::new(),
+            next_position: 0,
+            index: Index::default(),
+            bytes: 0,
+            bytes_max: BYTES_MAX,
+            seats: HashMap::new(),
+            members: BTreeMap::new(),
+            orders: HashMap::new(),
+            orders_on: HashMap::new(),
+            orders_by: HashMap::new(),
+            unsettled: false,
+            unsaved: BTreeSet::new(),
+            roles: BTreeMap::new(),
+        }
+    }
+
+    /// Takes back what [`Roll::take_unsaved`] gave out, in order of position.
+    pub(crate) fn restore(&mut self, position: u64, fact: Fact, verifier: &Verifier) {
+        self.next_position = position;
+        if self.add(fact, Source::Stored, verifier) == Ok(true) {
+            self.unsaved.remove(&position);
+        } else {
+            self.unsaved.insert(position);
+        }
+        self.next_position = position + 1;
+    }
+
+    /// Whether the fact is news. Call [`Roll::settle`] after the last of a batch.
+    pub(crate) fn add(
+        &mut self,
+        fact: Fact,
+        source: Source,
+        verifier: &Verifier,
+    ) -> Result<bool, ChainError> {
+        let id = fact.id();
+        if self.contains(id) {
+            return Ok(false);
+        }
+        let verifier = (source != Source::Stored).then_some(verifier);
+        let is_news = match &fact {
+            Fact::Certificate(certificate) => self.seat(id, certificate, source, verifier).map(|()| true)?,
+            Fact::Note(note) => self.note(id, note, verifier)?,
+            Fact::Revocation(revocation) => self.order(id, revocation, source, verifier).map(|()| true)?,
+        };
+        if is_news {
+            self.bytes += encode(&fact).len();
+            self.index.insert(id, self.next_position);
+            self.unsaved.insert(self.next_position);
+            let author = if let Fact::Note(note) = &fact { Some(note.author) } else { None };
+            self.facts.insert(self.next_position, (id, fact));
+            self.next_position += 1;
+            author.inspect(|author| self.report(*author));
+        }
+        Ok(is_news)
+    }
+
+    fn seat(
+        &mut self,
+        id: FactId,
+        certificate: &Certificate,
+        source: Source,
+        verifier: Option<&Verifier>,
+    ) -> Result<(), ChainError> {
+        if source != Source::Stored {
+            self.settle();
+        }
+        let application = &certificate.application;
+        let (member, parent, ticket) = (application.member(), application.parent(), application.ticket());
+        let inviter = match parent {
+            Some(parent) => self.seats.get(&parent).ok_or(ChainError::UnknownInviter)?.member,
+            None => self.overlay,
+        };
+        if application.inviter() != inviter || verifier.is_some_and(|it| !certificate.is_genuine(it)) {
+            return Err(ChainError::Broken);
+        }
+        if self.lineage(parent).count() >= GENERATIONS_MAX {
+            return Err(ChainError::TooLong);
+        }
+        let mut seat = Seat { member, parent, ticket, standing: Standing::Good };
+        seat.standing = self.standing(id, &seat);
+        match source {
+            Source::Stored => {}
+            _ if seat.standing == Standing::Fallen && (source == Source::Door || self.is_crowded()) => {
+                return Err(ChainError::Revoked);
+            }
+            _ if self.bytes >= self.bytes_max => return Err(ChainError::Full),
+            _ => {}
+        }
+        self.seats.insert(id, seat);
+        self.members.entry(member).or_default().seats.push(id);
+        self.report(member);
+        Ok(())
+    }
+
+    fn note(
+        &mut self,
+        id: FactId,
+        note: &Signed<Note>,
+        verifier: Option<&Verifier>,
+    ) -> Result<bool, ChainError> {
+        if self.note_of(note.author).is_some_and(|known| *known >= note.content) {
+            return Ok(false);
+        }
+        let member = self.members.get_mut(&note.author).ok_or(ChainError::NotAdmitted)?;
+        if !note.content.label.as_deref().is_none_or(is_label) || verifier.is_some_and(|it| !it.verify(note))
+        {
+            return Err(ChainError::Broken);
+        }
+        if let Some(replaced) = member.note.replace(id) {
+            self.remove(replaced);
+        }
+        Ok(true)
+    }
+
+    fn order(
+        &mut self,
+        id: FactId,
+        revocation: &Signed<Revocation>,
+        source: Source,
+        verifier: Option<&Verifier>,
+    ) -> Result<(), ChainError> {
+        let Revocation { target, spared } = &revocation.content;
+        let seat = self.seats.get(target).ok_or(ChainError::NotAdmitted)?;
+        let by = match revocation.author == self.overlay {
+            true => None,
+            false => Some(self.seat_above(*target, revocation.author).ok_or(ChainError::Broken)?),
+        };
+        if !spared.is_sorted() || verifier.is_some_and(|it| !it.verify(revocation)) {
+            return Err(ChainError::Broken);
+        }
+        if let Some(by) = by.filter(|_| source != Source::Stored) {
+            let bites = seat.standing != Standing::Fallen && self.backs(by, id);
+            if self.bytes >= if bites { 2 * self.bytes_max } else { self.bytes_max / 2 } {
+                return Err(ChainError::Full);
+            }
+        }
+        self.orders_on.entry(seat.ticket).or_default().push(id);
+        by.inspect(|by| self.orders_by.entry(*by).or_default().push(id));
+        self.orders.insert(id, Order { by, in_force: true });
+        self.unsettled = true;
+        Ok(())
+    }
+
+    fn remove(&mut self, id: FactId) {
+        let Some(position) = self.index.remove(id) else { return };
+        self.bytes -= self.facts.remove(&position).map_or(0, |(_, fact)| encode(&fact).len());
+        self.unsaved.insert(position);
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.bytes >= self.bytes_max / 2
+    }
+
+    /// A certificate and those above it.
+    fn lineage(&self, from: Option<FactId>) -> impl Iterator<Item = FactId> {
+        iter::successors(from, |id| self.seats.get(id)?.parent)
+    }
+
+    /// The highest certificate of `member` above `target`.
+    fn seat_above(&self, target: FactId, member: NodeId) -> Option<FactId> {
+        self.lineage(Some(target)).skip(1).filter(|id| self.seats[id].member == member).last()
+    }
+
+    fn fact(&self, id: FactId) -> Option<&Fact> {
+        self.facts.get(&self.index.position(id)?).map(|(_, fact)| fact)
+    }
+
+    fn revocation(&self, id: FactId) -> Option<&Revocation> {
+        if let Fact::Revocation(signed) = self.fact(id)? { Some(&signed.content) } else { None }
+    }
+
+    fn report(&mut self, member: NodeId) {
+        if let Some(role) = self.role(member) {
+            self.roles.insert(member, role);
+        }
+    }
+
+    pub(crate) fn contains(&self, id: FactId) -> bool {
+        self.index.position(id).is_some()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub(crate) fn note_of(&self, member: NodeId) -> Option<&Note> {
+        let id = self.members.get(&member)?.note?;
+        if let Fact::Note(signed) = self.fact(id)? { Some(&signed.content) } else { None }
+    }
+
+    /// None for a stranger.
+    pub(crate) fn role(&self, member: NodeId) -> Option<Role> {
+        let is_out =
+            self.members.get(&member)?.seats.iter().any(|id| self.seats[id].standing != Standing::Good);
+        Some(match self.note_of(member) {
+            _ if is_out => Role::Revoked,
+            Some(Note { left: true, .. }) => Role::Left,
+            Some(Note { outbound_only: true, .. }) => Role::OutboundOnly,
+            _ => Role::Holder,
+        })
+    }
+
+    pub(crate) fn take_roles(&mut self) -> BTreeMap<NodeId, Role> {
+        mem::take(&mut self.roles)
+    }
+
+    /// Each position that has changed, with the fact that is there now.
+    pub(crate) fn take_unsaved(&mut self) -> Vec<(u64, Option<Fact>)> {
+        let positions = mem::take(&mut self.unsaved).into_iter();
+        positions
+            .map(|position| (position, self.facts.get(&position).map(|(_, fact)| fact.clone())))
+            .collect()
+    }
+}

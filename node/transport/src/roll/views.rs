@@ -1,0 +1,114 @@
+//! What is read off the roll: its members, their proofs, and the revocations to sign.
+
+use netx_rendezvous::Role;
+use netx_schemas::{
+    NodeId,
+    membership::{Fact, FactId, Revocation},
+};
+
+use super::{Member, Roll, Seat};
+
+/// The most names in the revocations that a proof carries.
+pub(super) const PROOF_SPARED_MAX: usize = 8192;
+
+/// A member as the roll has it.
+pub struct Entry {
+    /// Its public key.
+    pub id: NodeId,
+    /// The name that it gives itself.
+    pub label: Option<String>,
+    /// None for the overlay's key.
+    pub inviter: Option<NodeId>,
+    /// It cannot be dialled.
+    pub outbound_only: bool,
+    /// Whether it holds shards, has left or was revoked.
+    pub role: Role,
+}
+
+impl Roll {
+    pub(crate) fn labelled(&self, label: &str) -> impl Iterator<Item = NodeId> {
+        let has_it =
+            move |id: &NodeId| self.note_of(*id).is_some_and(|it| it.label.as_deref() == Some(label));
+        self.members.keys().copied().filter(has_it)
+    }
+
+    /// In order of id.
+    pub(crate) fn entries(&self) -> Vec<Entry> {
+        let entry = |(&id, member): (&NodeId, &Member)| {
+            let (note, parent) = (self.note_of(id), self.seats[member.seats.first()?].parent);
+            Some(Entry {
+                id,
+                label: note.and_then(|note| note.label.clone()),
+                inviter: parent.map(|parent| self.seats[&parent].member),
+                outbound_only: note.is_some_and(|note| note.outbound_only),
+                role: self.role(id)?,
+            })
+        };
+        self.members.iter().filter_map(entry).collect()
+    }
+
+    /// What the holder of a certificate shows to be let in.
+    ///
+    /// If the overlay's key has undone the revocations of a node above it, or may have, that is shown too. A
+    /// peer that still heeds those may have nobody else left to hear it from.
+    pub(crate) fn proof(&self, certificate: FactId, was_refused: bool) -> Vec<Fact> {
+        let (mut facts, mut spared) = (Vec::new(), 0);
+        for (id, seat) in self.lineage(Some(certificate)).filter_map(|id| Some((id, self.seats.get(&id)?))) {
+            let mut made = self.orders_by.get(&id).into_iter().flatten();
+            if was_refused || made.any(|order| !self.orders[order].in_force) {
+                for order in self.orders_on.get(&seat.ticket).into_iter().flatten() {
+                    if let Some(revocation) = self.revocation(*order)
+                        && revocation.target == id
+                        && self.orders[order].by.is_none()
+                        && spared + revocation.spared.len() <= PROOF_SPARED_MAX
+                    {
+                        spared += revocation.spared.len();
+                        facts.extend(self.fact(*order).cloned());
+                    }
+                }
+            }
+            facts.extend(self.fact(id).cloned());
+        }
+        facts.reverse();
+        facts
+    }
+
+    /// Whether `upper` invited `lower`, or invited one that did, and so on.
+    pub(crate) fn is_above(&self, upper: NodeId, lower: NodeId) -> bool {
+        let mut seats = self.members.get(&lower).into_iter().flat_map(|member| &member.seats);
+        seats.any(|seat| self.seat_above(*seat, upper).is_some())
+    }
+
+    /// What `author` signs to shut out `node`: nothing unless it is above it. The others that joined by the
+    /// same ticket are always spared.
+    pub(crate) fn draft(
+        &self,
+        author: NodeId,
+        node: NodeId,
+        spare_invitees: bool,
+        spare_revocations: bool,
+    ) -> Vec<Revocation> {
+        let draft = |&target: &FactId| {
+            let ticket = self.seats[&target].ticket;
+            let is_spared =
+                |seat: &Seat| seat.ticket == ticket || spare_invitees && seat.parent == Some(target);
+            let seats = self.seats.iter().filter(|(id, seat)| **id != target && is_spared(seat));
+            let orders = self.orders_by.get(&target).into_iter().flatten();
+            let orders = orders.filter(|id| spare_revocations && self.orders[id].in_force);
+            let mut spared: Vec<_> = seats.map(|(id, _)| id).chain(orders).copied().collect();
+            spared.sort_unstable();
+            Revocation { target, spared }
+        };
+        let seats = self.members.get(&node).into_iter().flat_map(|member| &member.seats);
+        seats
+            .filter(|seat| author == self.overlay || self.seat_above(**seat, author).is_some())
+            .map(draft)
+            .collect()
+    }
+
+    /// The members that a revocation spares and that are still in.
+    pub(crate) fn kept_by(&self, revocation: &Revocation) -> impl Iterator<Item = NodeId> {
+        let spared = revocation.spared.iter().filter_map(|id| Some(self.seats.get(id)?.member));
+        spared.filter(|member| matches!(self.role(*member), Some(Role::Holder | Role::OutboundOnly)))
+    }
+}
