@@ -51,7 +51,7 @@ pub enum ErrorCode {
     NotPublisher,
     /// The subscription already has its one consumer.
     HasConsumer,
-    /// The name is taken by another subscription, which was not to be replaced.
+    /// The name is taken by another subscription, which was not to be relocationd.
     SubscriptionDiffers,
     /// The subscription is stored and goes on being offered, but the nodes that should hold it refuse it.
     NotInForce,
@@ -88,6 +88,12 @@ pub enum ErrorCode {
     Other,
 }
 
+/// What comes before the cause, for a document that was split from a larger input.
+#[cfg_attr(not(feature = "http"), allow(unreachable_pub))]
+pub fn record_location(line: u64) -> String {
+    format!("in the record at line {line}")
+}
+
 impl Error {
     pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
         Self { code, message: message.to_string(), is_truncation: false }
@@ -97,13 +103,13 @@ impl Error {
         Self::new(ErrorCode::Stopped, "the node has stopped")
     }
 
-    pub(crate) fn within(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+    pub(crate) fn within(self, location: impl Display) -> Self {
+        Self { message: format!("{location}: {}", self.message), ..self }
     }
 
     /// For a document that may have been split from a larger input.
     pub(crate) fn in_record(self, line: Option<u64>) -> Self {
-        line.into_iter().fold(self, |error, line| error.within(format_args!("in the record at line {line}")))
+        line.into_iter().fold(self, |error, line| error.within(record_location(line)))
     }
 
     /// What kind of error this is.

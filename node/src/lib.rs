@@ -15,9 +15,13 @@
 //! Those types that serialise do so as the HTTP API's requests and replies.
 
 mod api;
+#[cfg(feature = "http")]
+mod backoff;
 mod error;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "http")]
+mod part_size;
 mod text;
 #[cfg(feature = "http")]
 mod webhooks;
@@ -25,10 +29,11 @@ mod webhooks;
 #[doc(hidden)]
 pub use api::search::Step;
 pub use api::{
-    aside::SetAside,
     collections::{Added, Collection, Refused},
     config::{Config, Ticket},
+    dead_letters::SetAside,
     event::{Document, Event, GapReason},
+    events::Events,
     explain::Explanation,
     filter::Filter,
     invite::{Invitation, Invite},
@@ -36,13 +41,12 @@ pub use api::{
     node::Node,
     overlay_key::OverlayKey,
     publish::{Publication, Receipt},
-    pull::{Hit, Page, Query},
-    reader::Events,
+    query::{Hit, Page, Query},
     search::Search,
     senders::Sender,
     split::{Record, Split},
     status::{Peer, Status},
-    subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus},
+    subscription::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus},
     trace::{Hop, HopState, Trace, Tree},
 };
 pub use error::{Error, ErrorCode};
@@ -54,3 +58,15 @@ pub use webhooks::Webhook;
 #[cfg(feature = "http")]
 #[doc(hidden)]
 pub use webhooks::client as web_client;
+
+/// What the `netx` command shares with the library. It may change in any version.
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        api::explain::{analyse, context_now},
+        backoff::Backoff,
+        error::record_location,
+        part_size::PartSize,
+    };
+}

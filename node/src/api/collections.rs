@@ -1,12 +1,17 @@
 //! Archives that the overlay indexes together.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use netx_schemas::collections::Item;
-use netx_search::collections::Summary;
+use netx_search::{Search, collections::Summary};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Node, NodeId, Record};
+#[cfg(doc)]
+use crate::Node;
+use crate::{Error, ErrorCode, NodeId, Record, api::lifecycle::Lifecycle};
 
 /// How one owner's collection stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,13 +62,18 @@ pub struct Refused {
     pub error: Error,
 }
 
-impl Node {
-    /// Adds documents with some labels to this node's collection of that name, and returns once they are on disk.
-    /// They can be found as soon as they are indexed, and no subscriber is told.
-    ///
-    /// Each call makes parts of its own, so give it about 8 MiB at a time. Bytes that the collection has already
-    /// are skipped, and keep their labels.
-    pub async fn collection_add(
+/// Adds to this node's collections, and lists and fetches the overlay's.
+pub(crate) struct Collections {
+    search: Arc<Search>,
+    lifecycle: Arc<Lifecycle>,
+}
+
+impl Collections {
+    pub(crate) fn new(search: Arc<Search>, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { search, lifecycle }
+    }
+
+    pub(crate) async fn add(
         &self,
         name: &str,
         meta: &[(&str, &str)],
@@ -71,16 +81,17 @@ impl Node {
     ) -> Result<Added, Error> {
         let item = |Record { xml, source, line }| (Item { source, bytes: xml }, line);
         let (items, lines): (_, Vec<_>) = records.into_iter().map(|record| item(record.into())).unzip();
-        let added = self.while_running(self.0.search.collections.add(name, &labels(meta)?, items)).await?;
+        let added =
+            self.lifecycle.while_running(self.search.collections.add(name, &labels(meta)?, items)).await?;
         let refused = (added.refused.into_iter())
             .map(|(index, cause)| Refused { index, error: Error::from(cause).in_record(lines[index]) });
         Ok(Added { added: added.new, known: added.known, refused: refused.collect() })
     }
 
-    /// The overlay's collections, by name, as far as their parts have all these labels.
-    pub async fn collection_list(&self, meta: &[(&str, &str)]) -> Result<Vec<Collection>, Error> {
+    pub(crate) async fn list(&self, meta: &[(&str, &str)]) -> Result<Vec<Collection>, Error> {
         let summaries = self
-            .while_running(async { Ok::<_, Error>(self.0.search.collections.list(&labels(meta)?).await) });
+            .lifecycle
+            .while_running(async { Ok::<_, Error>(self.search.collections.list(&labels(meta)?).await) });
         let describe = |summary| {
             let Summary {
                 name,
@@ -108,14 +119,12 @@ impl Node {
         Ok(summaries.await?.into_iter().map(describe).collect())
     }
 
-    /// Copies the collections of that name with their indexes, so that this node searches them alone.
-    pub async fn collection_fetch(&self, name: &str) -> Result<(), Error> {
-        self.while_running(self.0.search.collections.fetch(name)).await
+    pub(crate) async fn fetch(&self, name: &str) -> Result<(), Error> {
+        self.lifecycle.while_running(self.search.collections.fetch(name)).await
     }
 
-    /// Withdraws this node's collection of that name. Its other holders delete their copies.
-    pub async fn collection_remove(&self, name: &str) -> Result<(), Error> {
-        self.while_running(self.0.search.collections.remove(name)).await
+    pub(crate) async fn remove(&self, name: &str) -> Result<(), Error> {
+        self.lifecycle.while_running(self.search.collections.remove(name)).await
     }
 }
 

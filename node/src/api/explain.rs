@@ -1,10 +1,10 @@
 //! Trying a filter on a document, without publishing it.
 
 use jiff::Timestamp;
-use netx_xpath::Context;
+use netx_xpath::{Context, Document, Limits, Overrun};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Filter, Node, api::node::blocking};
+use crate::{Error, ErrorCode, Filter};
 
 /// What a filter needs, and how a document fares. Its sentences are for people, and may change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,25 +19,29 @@ pub struct Explanation {
     pub reasons: Vec<String>,
 }
 
-impl Node {
-    /// Says what a filter needs and, for a document, whether it matches or why not.
-    pub async fn explain(&self, filter: impl Into<Filter>, xml: Option<&[u8]>) -> Result<Explanation, Error> {
-        let (source, xml, limits) = (filter.into().0, xml.map(<[u8]>::to_vec), self.0.limits);
-        let explain = move || {
-            let filter = netx_xpath::Filter::compile(&source, &limits)?;
-            let context =
-                Context { published_ms: Timestamp::now().as_millisecond(), work_max: limits.work_max };
-            let document = xml.map(|xml| netx_xpath::Document::parse(&xml, &limits)).transpose()?;
-            let verdict =
-                document.map(|document| netx_xpath::explain(&filter, &document, &context)).transpose();
-            let verdict = verdict.map_err(|overrun| Error::new(ErrorCode::LimitExceeded, overrun))?;
-            let (matches, reasons) = verdict.map(|verdict| (verdict.matches, verdict.reasons)).unzip();
-            Ok(Explanation {
-                needs: netx_signature::describe(&filter),
-                matches,
-                reasons: reasons.unwrap_or_default(),
-            })
-        };
-        self.while_running(blocking(explain)).await
-    }
+/// Without a publication, `timediff()` counts from now.
+#[cfg_attr(not(feature = "http"), allow(unreachable_pub))]
+pub fn context_now(limits: &Limits) -> Context {
+    Context { published_ms: Timestamp::now().as_millisecond(), work_max: limits.work_max }
+}
+
+/// What a filter needs, and how a document fares if there is one.
+#[cfg_attr(not(feature = "http"), allow(unreachable_pub))]
+pub fn analyse(
+    filter: &netx_xpath::Filter,
+    document: Option<&Document>,
+    limits: &Limits,
+) -> (String, Result<Option<netx_xpath::Explanation>, Overrun>) {
+    let outcome = document.map(|document| netx_xpath::explain(filter, document, &context_now(limits)));
+    (netx_signature::describe(filter), outcome.transpose())
+}
+
+/// This blocks.
+pub(crate) fn explain(filter: &Filter, xml: Option<&[u8]>, limits: &Limits) -> Result<Explanation, Error> {
+    let filter = netx_xpath::Filter::compile(&filter.0, limits)?;
+    let document = xml.map(|xml| Document::parse(xml, limits)).transpose()?;
+    let (needs, outcome) = analyse(&filter, document.as_ref(), limits);
+    let outcome = outcome.map_err(|overrun| Error::new(ErrorCode::LimitExceeded, overrun))?;
+    let (matches, reasons) = outcome.map(|it| (it.matches, it.reasons)).unzip();
+    Ok(Explanation { needs, matches, reasons: reasons.unwrap_or_default() })
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use netx_transport::Transport;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Node, OverlayKey, Ticket, api::period};
+use crate::{Error, ErrorCode, OverlayKey, Ticket, api::period};
 
 /// Long enough for mail to another organisation, and short enough that a forgotten ticket soon does no harm.
 const TTL_DEFAULT: Duration = Duration::from_secs(24 * 3600);
@@ -35,6 +36,16 @@ impl Invite {
     pub fn overlay_key(self, key: OverlayKey) -> Self {
         Self { overlay_key: Some(key), ..self }
     }
+
+    pub(crate) fn issue(self, transport: &Transport) -> Result<Invitation, Error> {
+        let ttl = self.ttl.unwrap_or(TTL_DEFAULT);
+        if ttl.is_zero() {
+            return Err(Error::new(ErrorCode::BadRequest, "a ticket's ttl must be longer than zero"));
+        }
+        let ticket = transport.try_invite(ttl, self.overlay_key.as_ref().map(|key| &key.0))?;
+        let (expires, loopback_only) = (period::timestamp(ticket.expires_us()), transport.loopback_only());
+        Ok(Invitation { ticket: Ticket(ticket), expires, loopback_only })
+    }
 }
 
 /// What a newcomer needs to join.
@@ -50,24 +61,4 @@ pub struct Invitation {
     pub expires: Timestamp,
     /// This node listens on loopback only, so other machines cannot reach it.
     pub loopback_only: bool,
-}
-
-impl Node {
-    /// Makes a ticket to this node's overlay, which lasts a day. It is an error if this node knows that the ticket
-    /// would not work.
-    pub fn invite(&self) -> Result<Invitation, Error> {
-        self.invite_with(Invite::default())
-    }
-
-    /// The same, on other terms.
-    pub fn invite_with(&self, terms: Invite) -> Result<Invitation, Error> {
-        let ttl = terms.ttl.unwrap_or(TTL_DEFAULT);
-        if ttl.is_zero() {
-            return Err(Error::new(ErrorCode::BadRequest, "a ticket's ttl must be longer than zero"));
-        }
-        let ticket = self.0.transport.try_invite(ttl, terms.overlay_key.as_ref().map(|key| &key.0))?;
-        let (expires, loopback_only) =
-            (period::timestamp(ticket.expires_us()), self.0.transport.loopback_only());
-        Ok(Invitation { ticket: Ticket(ticket), expires, loopback_only })
-    }
 }

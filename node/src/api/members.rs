@@ -1,11 +1,12 @@
 //! Who is in the overlay, and the two ways out of it.
 
-use futures::StreamExt;
+use std::sync::Arc;
+
 use netx_rendezvous::Role;
-use netx_transport::Entry;
+use netx_transport::{Entry, Transport};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Node, NodeId, OverlayKey};
+use crate::{Error, ErrorCode, NodeId, OverlayKey, api::lifecycle::Lifecycle};
 
 /// A name that is longer, or is an overlay's key, is no label and may be a secret given by mistake.
 const QUOTED_BYTES_MAX: usize = 128;
@@ -108,44 +109,51 @@ pub struct Revoked {
     pub told: usize,
 }
 
-impl Node {
-    /// Every node that is or was in the overlay, in order of id. If some are down, this takes seconds.
-    pub async fn members(&self) -> Result<Vec<Member>, Error> {
-        let transport = &self.0.transport;
-        self.while_running(async {
-            transport.catch_up().await;
-            let entries = transport.entries();
-            let up = transport.up(&entries).await;
-            let member = |Entry { id, label, inviter, outbound_only, role }| {
-                let state = match role {
-                    Role::Revoked => MemberState::Revoked,
-                    Role::Left => MemberState::Left,
-                    _ if up.contains(&id) => MemberState::Up,
-                    _ => MemberState::Down,
-                };
-                Member { id, label, invited_by: inviter, state, outbound_only }
-            };
-            Ok::<_, Error>(entries.into_iter().map(member).collect())
-        })
-        .await
+/// Lists, names and revokes the overlay's members.
+pub(crate) struct Members {
+    transport: Arc<Transport>,
+    lifecycle: Arc<Lifecycle>,
+}
+
+impl Members {
+    pub(crate) fn new(transport: Arc<Transport>, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { transport, lifecycle }
     }
 
-    /// The member that `name` stands for: an id, or a label that only one has.
-    ///
-    /// The label of one that has departed counts only if no present member has it. Members choose their own
-    /// labels, so only an id is proof of who is meant.
-    pub async fn resolve(&self, name: &str) -> Result<NodeId, Error> {
-        let (transport, id) = (&self.0.transport, name.parse::<NodeId>().ok());
+    pub(crate) async fn list(&self) -> Result<Vec<Member>, Error> {
+        let transport = &self.transport;
+        self.lifecycle
+            .while_running(async {
+                transport.catch_up().await;
+                let entries = transport.entries();
+                let up = transport.up(&entries).await;
+                let member = |Entry { id, label, inviter, outbound_only, role }| {
+                    let state = match role {
+                        Role::Revoked => MemberState::Revoked,
+                        Role::Left => MemberState::Left,
+                        _ if up.contains(&id) => MemberState::Up,
+                        _ => MemberState::Down,
+                    };
+                    Member { id, label, invited_by: inviter, state, outbound_only }
+                };
+                Ok::<_, Error>(entries.into_iter().map(member).collect())
+            })
+            .await
+    }
+
+    pub(crate) async fn resolve(&self, name: &str) -> Result<NodeId, Error> {
+        let (transport, id) = (&self.transport, name.parse::<NodeId>().ok());
         let named = || match id {
             Some(id) => Vec::from_iter(transport.knows(id).then_some(id)),
             None => transport.labelled(name),
         };
         if named().is_empty() {
-            self.while_running(async {
-                transport.catch_up().await;
-                Ok::<_, Error>(())
-            })
-            .await?;
+            self.lifecycle
+                .while_running(async {
+                    transport.catch_up().await;
+                    Ok::<_, Error>(())
+                })
+                .await?;
         }
         let complaint = match named()[..] {
             [id] => return Ok(id),
@@ -158,58 +166,21 @@ impl Node {
         Err(Error::new(ErrorCode::UnknownNode, complaint))
     }
 
-    /// Shuts a node out of the whole overlay, and returns once that is on disk and the peers are told.
-    ///
-    /// Without the overlay's key, this node must have invited it, or be above the one that did.
-    pub async fn revoke(&self, revocation: impl Into<Revocation>) -> Result<Revoked, Error> {
-        let Revocation { node, with_invitees, undo_revocations, overlay_key } = revocation.into();
+    pub(crate) async fn revoke(&self, revocation: Revocation) -> Result<Revoked, Error> {
+        let Revocation { node, with_invitees, undo_revocations, overlay_key } = revocation;
         if with_invitees && undo_revocations {
             let complaint = "with its invitees, those that it revoked fall too: there is nothing to undo";
             return Err(Error::new(ErrorCode::BadRequest, complaint));
         }
         let (node, key) = (self.resolve(&node).await?, overlay_key.map(|key| key.0));
-        let revoking = self.0.transport.revoke(node, with_invitees, undo_revocations, key.as_ref());
-        let verdict = self.while_running(revoking).await?;
-        tracing::info!("revoked {node:.8}; {} others fell with it", verdict.revoked.len() - 1);
+        let revoking = self.transport.revoke(node, with_invitees, undo_revocations, key.as_ref());
+        let outcome = self.lifecycle.while_running(revoking).await?;
+        tracing::info!("revoked {node:.8}; {} others fell with it", outcome.revoked.len() - 1);
         Ok(Revoked {
-            revoked: verdict.revoked,
-            kept: verdict.kept,
-            restored: verdict.restored,
-            told: verdict.told,
+            revoked: outcome.revoked,
+            kept: outcome.kept,
+            restored: outcome.restored,
+            told: outcome.told,
         })
-    }
-
-    /// Departs for good: ends the subscriptions, hands over what is owed, tells the overlay, erases this node's
-    /// key and stops. The overlay then drops its records from the index.
-    ///
-    /// It is an error, and the node runs on, if there are other members and none is in reach.
-    pub async fn leave(&self) -> Result<(), Error> {
-        let node = self.clone();
-        // A caller that gives up must not leave the node half gone.
-        let leaving = self.0.runtime.spawn(async move {
-            node.0.transport.check_heard()?;
-            node.end_subscriptions().await?;
-            node.hand_over().await;
-            node.while_running(node.0.transport.leave()).await?;
-            tracing::info!("this node has left the overlay");
-            node.halt().await;
-            Ok(())
-        });
-        leaving.await.map_err(|_| Error::stopped())?
-    }
-
-    async fn end_subscriptions(&self) -> Result<(), Error> {
-        /// Removals that run together share a flush.
-        const AT_ONCE: usize = 256;
-        let removals =
-            self.subscriptions()?.into_iter().map(|it| async move { self.unsubscribe(&it.name).await });
-        let mut removals = futures::stream::iter(Vec::from_iter(removals)).buffer_unordered(AT_ONCE);
-        while let Some(removal) = removals.next().await {
-            // One without a name goes when its reader does, which may be now.
-            removal.or_else(|error| {
-                if error.code() == ErrorCode::UnknownSubscription { Ok(()) } else { Err(error) }
-            })?;
-        }
-        Ok(())
     }
 }

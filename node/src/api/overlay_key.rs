@@ -3,15 +3,16 @@
 use std::{
     fs::File,
     io::{self, Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
     str::FromStr,
+    sync::Arc,
 };
 
 use netx_schemas::membership;
-use netx_transport::OVERLAY_KEY_FILE;
+use netx_transport::{OVERLAY_KEY_FILE, Transport};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Error, ErrorCode, Node, NodeId, api::node::blocking};
+use crate::{Error, ErrorCode, NodeId, api::blocking::blocking};
 
 /// Many times what a key takes.
 const FILE_BYTES_MAX: u64 = 4096;
@@ -83,27 +84,33 @@ impl<'de> Deserialize<'de> for OverlayKey {
     }
 }
 
-impl Node {
-    /// The overlay's key, which the founder has until [`Node::forget_key`].
-    pub fn export_key(&self) -> Result<OverlayKey, Error> {
-        if !self.has_overlay_key() {
+/// The overlay's key in the founder's data folder.
+pub(crate) struct KeyFile {
+    folder: PathBuf,
+    transport: Arc<Transport>,
+}
+
+impl KeyFile {
+    pub(crate) fn new(folder: PathBuf, transport: Arc<Transport>) -> Self {
+        Self { folder, transport }
+    }
+
+    pub(crate) fn export(&self) -> Result<OverlayKey, Error> {
+        if !self.exists() {
             let complaint =
                 "this node does not have the overlay's key: only the founder does, until it is exported";
             return Err(Error::new(ErrorCode::NotPermitted, complaint));
         }
-        OverlayKey::load(self.0.folder.path().join(OVERLAY_KEY_FILE))
+        OverlayKey::load(self.folder.join(OVERLAY_KEY_FILE))
     }
 
-    /// Erases the overlay's key from the data folder, so that a thief of the folder does not get it.
-    ///
-    /// The caller shows the exported key, so that the only copy cannot be erased by mistake.
-    pub async fn forget_key(&self, exported: &OverlayKey) -> Result<(), Error> {
-        self.0.transport.check_key(&exported.0)?;
-        let path = self.0.folder.path().to_owned();
+    pub(crate) async fn erase(&self, exported: &OverlayKey) -> Result<(), Error> {
+        self.transport.check_key(&exported.0)?;
+        let path = self.folder.clone();
         blocking(move || Ok(netx_storage::erase(&path, OVERLAY_KEY_FILE)?)).await
     }
 
-    pub(crate) fn has_overlay_key(&self) -> bool {
-        self.0.folder.path().join(OVERLAY_KEY_FILE).exists()
+    pub(crate) fn exists(&self) -> bool {
+        self.folder.join(OVERLAY_KEY_FILE).exists()
     }
 }

@@ -10,13 +10,16 @@ use std::{
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
-use netx_dissemination::{Draft, PublishOptions};
+use netx_dissemination::{Dissemination, Draft, PublishOptions};
 use netx_schemas::delivery::Readers;
 use netx_xpath::Limits;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use crate::{DocumentId, Error, ErrorCode, Node, NodeId, Tree, api::node::blocking};
+use crate::{
+    DocumentId, Error, ErrorCode, NodeId, Tree,
+    api::{blocking::blocking, lifecycle::Lifecycle},
+};
 
 /// Below this, handing documents to another thread costs about as much as reading them.
 const INLINE_BYTES_MAX: usize = 16 << 10;
@@ -151,19 +154,28 @@ async fn draft_all(chunk: Chunk, limits: Limits) -> Vec<Result<Draft, Error>> {
     drafts.unwrap_or_else(|error| (0..count).map(|_| Err(error.clone())).collect())
 }
 
-impl Node {
-    /// Publishes a document, and returns once it is on disk.
-    pub async fn publish(&self, publication: impl Into<Publication>) -> Result<Receipt, Error> {
-        self.while_running(async {
-            let drafts = draft_all(vec![Ok(publication.into())], self.0.limits).await;
-            self.queue(drafts).await.pop().expect("one outcome for each publication")
-        })
-        .await
+/// Parses documents on all cores, and hands them to dissemination in order.
+pub(crate) struct Publisher {
+    dissemination: Arc<Dissemination>,
+    limits: Limits,
+    lifecycle: Arc<Lifecycle>,
+}
+
+impl Publisher {
+    pub(crate) fn new(dissemination: Arc<Dissemination>, limits: Limits, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { dissemination, limits, lifecycle }
     }
 
-    /// Publishes documents in order, reading them on all cores and sharing flushes of the disk between
-    /// them. One that is refused does not hold up the rest.
-    pub async fn publish_all(
+    pub(crate) async fn publish(&self, publication: Publication) -> Result<Receipt, Error> {
+        self.lifecycle
+            .while_running(async {
+                let drafts = draft_all(vec![Ok(publication)], self.limits).await;
+                self.queue(drafts).await.pop().expect("one outcome for each publication")
+            })
+            .await
+    }
+
+    pub(crate) async fn publish_all(
         &self,
         publications: Vec<Publication>,
     ) -> Result<Vec<Result<Receipt, Error>>, Error> {
@@ -179,7 +191,7 @@ impl Node {
             (!chunk.is_empty()).then_some(chunk)
         });
         let outcomes = self.publish_chunks(stream::iter(chunks)).concat();
-        self.while_running(async { Ok::<_, Error>(outcomes.await) }).await
+        self.lifecycle.while_running(async { Ok::<_, Error>(outcomes.await) }).await
     }
 
     /// The outcomes of each chunk. Later chunks are read while earlier ones are matched and flushed.
@@ -187,7 +199,7 @@ impl Node {
         &self,
         chunks: impl Stream<Item = Chunk> + Send,
     ) -> impl Stream<Item = Vec<Result<Receipt, Error>>> + Send {
-        let (window, limits) = (Arc::new(Semaphore::new(WINDOW_BYTES)), self.0.limits);
+        let (window, limits) = (Arc::new(Semaphore::new(WINDOW_BYTES)), self.limits);
         let admit = move |chunk: Chunk| {
             // A chunk of any size leaves room for another, so that large documents overlap too.
             let bytes = chunk.iter().map(weight).sum::<usize>().min(WINDOW_BYTES / 2);
@@ -210,7 +222,7 @@ impl Node {
         &self,
         drafts: Vec<Result<Draft, Error>>,
     ) -> impl Future<Output = Vec<Result<Receipt, Error>>> + use<> {
-        let queue = |draft: Result<Draft, Error>| draft.map(|draft| self.0.dissemination.publish(draft));
+        let queue = |draft: Result<Draft, Error>| draft.map(|draft| self.dissemination.publish(draft));
         let queued: Vec<_> = drafts.into_iter().map(queue).collect();
         async move {
             let mut outcomes = Vec::with_capacity(queued.len());
@@ -225,8 +237,7 @@ impl Node {
         }
     }
 
-    /// Withdraws this node's publication of a document, and tells the subscriptions that got it.
-    pub async fn withdraw(&self, id: DocumentId) -> Result<(), Error> {
-        self.while_running(self.0.dissemination.withdraw(id)).await
+    pub(crate) async fn withdraw(&self, id: DocumentId) -> Result<(), Error> {
+        self.lifecycle.while_running(self.dissemination.withdraw(id)).await
     }
 }

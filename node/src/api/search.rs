@@ -1,14 +1,10 @@
-//! Finding stored documents by keyword, wherever they are.
+//! Keyword searches, and their plans.
 
-use data_encoding::BASE64URL_NOPAD;
-use netx_schemas::{decode, encode, words};
-use netx_search::{Keywords, Match, SearchError, words::POSTING_BYTES};
+use netx_schemas::words;
+use netx_search::words::POSTING_BYTES;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Error, Filter, Hit, Node, NodeId, Page,
-    api::pull::{Within, check_limit},
-};
+use crate::{Filter, NodeId, api::query::Within};
 
 /// A keyword query with its options. A string converts into one.
 ///
@@ -18,10 +14,10 @@ use crate::{
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Search {
-    query: String,
-    filter: Option<Filter>,
+    pub(super) query: String,
+    pub(super) filter: Option<Filter>,
     pub(crate) within: Within,
-    explain: bool,
+    pub(super) explain: bool,
 }
 
 impl Search {
@@ -50,7 +46,7 @@ impl Search {
         self
     }
 
-    /// Whether to fill in [`Page::plan`].
+    /// Whether to fill in [`Page::plan`](crate::Page::plan).
     #[must_use]
     #[doc(hidden)]
     pub fn explain(self, explain: bool) -> Self {
@@ -96,7 +92,7 @@ pub struct Step {
     pub whole_list_bytes: u64,
 }
 
-fn step((word, step): (String, words::Step)) -> Step {
+pub(super) fn step((word, step): (String, words::Step)) -> Step {
     let words::Step { holder, estimate, size, entered, filter_bits, bytes, .. } = step;
     let method = match step.method {
         words::Method::Whole => "whole",
@@ -107,33 +103,4 @@ fn step((word, step): (String, words::Step)) -> Step {
     };
     let (method, whole_list_bytes) = (method.into(), size.saturating_mul(POSTING_BYTES));
     Step { word, method, holder, estimate, documents: size, entered, filter_bits, bytes, whole_list_bytes }
-}
-
-impl Node {
-    /// Finds the best `limit` stored documents by keyword, at most 10,000. `after` is the last [`Page::next`].
-    pub async fn search(
-        &self,
-        search: impl Into<Search>,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<Page, Error> {
-        let Search { query, filter, within, explain } = search.into();
-        check_limit(limit)?;
-        let cursor = |text: &str| decode(&BASE64URL_NOPAD.decode(text.as_bytes()).ok()?).ok();
-        let after = after.map(|text| cursor(text).ok_or(SearchError::Cursor)).transpose()?;
-        let (filter, scope) = (filter.map(|filter| filter.0), self.scope(within).await?);
-        let keywords = Keywords { query, filter, scope, after, limit, explain };
-        let found = self.while_running(self.0.search.search(keywords)).await?;
-        let hit = |Match { hit, score, snippet }| Hit {
-            score: Some(score),
-            snippet: Some(snippet),
-            ..Hit::new(hit)
-        };
-        Ok(Page {
-            hits: found.hits.into_iter().map(hit).collect(),
-            complete: found.complete,
-            next: found.next.map(|cursor| BASE64URL_NOPAD.encode(&encode(&cursor))),
-            plan: explain.then(|| found.steps.into_iter().map(step).collect()),
-        })
-    }
 }

@@ -1,9 +1,11 @@
 //! Publishers whose documents are not wanted here.
 
-use netx_dissemination::Conduct;
+use std::sync::Arc;
+
+use netx_dissemination::{Conduct, Dissemination};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Node, NodeId};
+use crate::{Error, ErrorCode, NodeId, api::lifecycle::Lifecycle};
 
 /// A publisher that is blocked, or has sent what no subscription took.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,27 +22,36 @@ pub struct Sender {
     pub blocked: bool,
 }
 
-impl Node {
-    /// Drops all that a publisher sends, and hides its documents from queries and searches, also after a restart.
-    pub async fn block(&self, publisher: NodeId) -> Result<(), Error> {
-        if publisher == self.id() {
+/// Blocks publishers, and lists those that misbehave.
+pub(crate) struct Senders {
+    own: NodeId,
+    dissemination: Arc<Dissemination>,
+    lifecycle: Arc<Lifecycle>,
+}
+
+impl Senders {
+    pub(crate) fn new(own: NodeId, dissemination: Arc<Dissemination>, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { own, dissemination, lifecycle }
+    }
+
+    pub(crate) async fn block(&self, publisher: NodeId) -> Result<(), Error> {
+        if publisher == self.own {
             return Err(Error::new(ErrorCode::BadRequest, "a node cannot block itself"));
         }
-        self.while_running(self.0.dissemination.set_blocked(publisher, true)).await
+        self.lifecycle.while_running(self.dissemination.set_blocked(publisher, true)).await
     }
 
-    /// Ends a block. What the publisher sent meanwhile does not come again.
-    pub async fn unblock(&self, publisher: NodeId) -> Result<(), Error> {
-        self.while_running(self.0.dissemination.set_blocked(publisher, false)).await
+    pub(crate) async fn unblock(&self, publisher: NodeId) -> Result<(), Error> {
+        self.lifecycle.while_running(self.dissemination.set_blocked(publisher, false)).await
     }
 
-    pub(crate) fn senders(&self) -> Vec<Sender> {
+    pub(crate) fn list(&self) -> Vec<Sender> {
         let sender = |Conduct { id, unwanted, is_throttled, is_blocked }| Sender {
             id,
             unwanted,
             throttled: is_throttled,
             blocked: is_blocked,
         };
-        self.0.dissemination.suspect_senders().into_iter().map(sender).collect()
+        self.dissemination.suspect_senders().into_iter().map(sender).collect()
     }
 }

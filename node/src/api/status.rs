@@ -1,11 +1,10 @@
 //! What a node says about itself.
 
-use std::{net::SocketAddr, sync::atomic::Ordering};
+use std::net::SocketAddr;
 
-use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
-use crate::{Node, NodeId, Sender};
+use crate::{NodeId, Sender};
 
 /// A node's identity, peers, backlog and counters. The counters start at zero with each run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,49 +76,4 @@ pub struct Peer {
     pub address: SocketAddr,
     /// The member that the connection runs through.
     pub relay: Option<NodeId>,
-}
-
-impl Node {
-    /// How this node stands now.
-    pub fn status(&self) -> Status {
-        let transport = &self.0.transport;
-        let (index, delivery) = (self.0.rendezvous.status(), self.0.dissemination.status());
-        let peers = transport.peers().into_iter();
-        let connected: Vec<_> = peers
-            .map(|peer| Peer { id: peer.id, label: peer.label, address: peer.address, relay: peer.relay })
-            .collect();
-        Status {
-            id: self.id(),
-            label: transport.label(),
-            overlay: transport.overlay_id(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            listen: transport.address(),
-            outbound_only: transport.outbound_only(),
-            has_overlay_key: self.has_overlay_key(),
-            refused: transport.refusal().map(|refusal| refusal.to_string()),
-            peers: connected.len(),
-            connected,
-            subscriptions: self.0.dissemination.subscription_count(),
-            aside: self.0.aside.total(),
-            backlog: delivery.backlog,
-            held_only_here: delivery.held_only_here,
-            documents_stored: delivery.documents_stored,
-            documents_received: delivery.documents_received
-                + self.0.documents_fetched.load(Ordering::Relaxed),
-            documents_forwarded: delivery.documents_forwarded,
-            senders: self.senders(),
-            shards_held: index.shards_held,
-            records_held: index.records_held,
-            bytes_sent: transport.bytes_sent(),
-            bytes_received: transport.bytes_received(),
-            document_bytes_max: self.0.limits.document_bytes_max,
-            retention: format_duration(self.0.rendezvous.overlay.settings.retention).to_string(),
-            default_ttl: self
-                .0
-                .dissemination
-                .settings
-                .default_ttl
-                .map(|ttl| format_duration(ttl).to_string()),
-        }
-    }
 }

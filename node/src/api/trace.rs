@@ -3,13 +3,11 @@
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use netx_dissemination::{Outcome, TreeKind};
+use netx_dissemination::{Dissemination, Outcome, TreeKind};
+use netx_transport::PeerInfo;
 use serde::{Deserialize, Serialize, de::value::StrDeserializer};
 
-use crate::{
-    DocumentId, Error, ErrorCode, Node, NodeId,
-    api::{node::blocking, period::timestamp},
-};
+use crate::{DocumentId, Error, ErrorCode, NodeId, api::period::timestamp};
 
 /// A kind of delivery tree. Unless told, a publisher picks one by the document's size and audience.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,25 +92,26 @@ pub enum HopState {
     Unknown,
 }
 
-impl Node {
-    /// The tree that this node's latest publication of a document took, and who has acknowledged it.
-    pub async fn trace(&self, id: DocumentId) -> Result<Trace, Error> {
-        let dissemination = self.0.dissemination.clone();
-        let trace = self.while_running(blocking(move || Ok(dissemination.trace(id)?))).await?;
-        let peers = self.0.transport.peers();
-        let hop = |netx_dissemination::Hop { node, parent, subscriptions, outcome }| Hop {
-            id: node,
-            label: peers.iter().find(|peer| peer.id == node).and_then(|peer| peer.label.clone()),
-            parent,
-            subscriptions,
-            state: match outcome {
-                Outcome::Acknowledged => HopState::Acknowledged,
-                Outcome::InMailbox => HopState::InMailbox,
-                Outcome::Pending => HopState::Pending,
-                Outcome::Forgotten => HopState::Unknown,
-            },
-        };
-        let nodes = trace.hops.into_iter().map(hop).collect();
-        Ok(Trace { id, publisher: self.id(), published: timestamp(trace.published_us), nodes })
-    }
+/// Where this node's latest publication of a document went. `peers` supply the labels. This blocks.
+pub(crate) fn trace(
+    dissemination: &Dissemination,
+    id: DocumentId,
+    publisher: NodeId,
+    peers: &[PeerInfo],
+) -> Result<Trace, Error> {
+    let trace = dissemination.trace(id)?;
+    let hop = |netx_dissemination::Hop { node, parent, subscriptions, outcome }| Hop {
+        id: node,
+        label: peers.iter().find(|peer| peer.id == node).and_then(|peer| peer.label.clone()),
+        parent,
+        subscriptions,
+        state: match outcome {
+            Outcome::Acknowledged => HopState::Acknowledged,
+            Outcome::InMailbox => HopState::InMailbox,
+            Outcome::Pending => HopState::Pending,
+            Outcome::Forgotten => HopState::Unknown,
+        },
+    };
+    let nodes = trace.hops.into_iter().map(hop).collect();
+    Ok(Trace { id, publisher, published: timestamp(trace.published_us), nodes })
 }

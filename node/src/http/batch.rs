@@ -75,7 +75,7 @@ async fn publish(
         Some((chunk, (upload, ending)))
     });
     {
-        let mut chunks = pin!(api.node.publish_chunks(stream::iter(first).chain(rest).boxed()));
+        let mut chunks = pin!(api.node.publisher().publish_chunks(stream::iter(first).chain(rest).boxed()));
         while let Some(outcomes) = chunks.next().await {
             let lines = outcomes.iter().fold(Vec::new(), |lines, outcome| match outcome {
                 Ok(receipt) => line(receipt, lines),

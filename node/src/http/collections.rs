@@ -1,7 +1,6 @@
 //! The routes that add to, list, fetch and withdraw collections.
 
 use axum::{Json, body::Body, extract::State, http::StatusCode};
-use netx_search::collections::{PART_BYTES, PART_DOCUMENTS_MAX};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -13,7 +12,7 @@ use super::{
     },
     upload::{Splitting, Upload},
 };
-use crate::{Added, Error, Publication, Record, Refused};
+use crate::{Added, Error, Publication, Record, Refused, part_size::PartSize};
 
 /// A dump may have any number of bad records. This is more than one part has.
 const REFUSALS_LISTED_MAX: usize = 20_000;
@@ -81,8 +80,10 @@ async fn add_all(
     let (mut tally, mut count, mut chunk, mut has_ended) =
         (Tally::default(), 0, Vec::new().into_iter(), false);
     while !has_ended {
-        let (mut part, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while !has_ended && bytes < PART_BYTES && part.len() < PART_DOCUMENTS_MAX {
+        let mut part = Vec::new();
+        let mut indexes = Vec::new();
+        let mut size = PartSize::default();
+        while !has_ended && !size.is_full() {
             let Some(publication) = chunk.next() else {
                 let next = upload.next_chunk(api).await?;
                 (has_ended, chunk) = (next.is_none(), next.unwrap_or_default().into_iter());
@@ -90,8 +91,8 @@ async fn add_all(
             };
             match Result::and_then(publication, record) {
                 Ok(record) => {
-                    bytes += record.xml.len() + record.source.as_ref().map_or(0, String::len);
-                    places.push(count);
+                    size.add(&record.xml, record.source.as_deref());
+                    indexes.push(count);
                     part.push(record);
                 }
                 Err(error) => tally.refuse(count, error),
@@ -101,7 +102,7 @@ async fn add_all(
         let Added { added, known, refused } = api.node.collection_add(name, meta, part).await?;
         tally.outcome.added += added;
         tally.outcome.known += known;
-        refused.into_iter().for_each(|Refused { index, error }| tally.refuse(places[index], error));
+        refused.into_iter().for_each(|Refused { index, error }| tally.refuse(indexes[index], error));
     }
     tally.outcome.refused.sort_by_key(|refused| refused.index);
     Ok(tally)

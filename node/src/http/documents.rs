@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     DocumentId, Error, Explanation, Filter, Page, Publication, Query, Trace,
-    api::{period, pull::PAGE_HITS_DEFAULT},
+    api::{period, query::PAGE_HITS_DEFAULT},
 };
 
 pub(super) async fn publish(
@@ -27,7 +27,7 @@ pub(super) async fn publish(
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse, Error> {
-    let xml = read_body(body, api.node.0.limits.document_bytes_max, "the document").await?;
+    let xml = read_body(body, api.node.document_bytes_max(), "the document").await?;
     let publication = with_options(Publication::new(xml), &options, &headers)?;
     Ok((StatusCode::CREATED, Json(api.node.publish(publication).await?)))
 }

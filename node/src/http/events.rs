@@ -136,16 +136,14 @@ impl Feed {
         if self.last_seq.is_none() {
             let waiting = self.stopping.run_until_cancelled(timeout(KEEPALIVE_INTERVAL, self.events.next()));
             match waiting.await.ok_or_else(Error::stopped)? {
-                Ok(event) => {
-                    event.map(|event| self.push(Some(event.seq()), &Shown::of(&event, self.exact)))?
-                }
+                Ok(event) => event.map(|event| self.push_event(&event))?,
                 Err(_) => self.push(None, &json!({ "type": "keepalive" })),
             }
         }
         while self.chunk.len() < CHUNK_BYTES {
             match self.events.try_next()? {
                 Some(event) if self.last_seq.is_none_or(|last| event.seq() <= last) => {
-                    self.push(Some(event.seq()), &Shown::of(&event, self.exact));
+                    self.push_event(&event);
                 }
                 _ => {
                     self.ended = self.last_seq.is_some();
@@ -154,6 +152,15 @@ impl Feed {
             }
         }
         Ok(())
+    }
+
+    /// Only the readers that want more than the event pay for serde's flattening.
+    fn push_event(&mut self, event: &Event) {
+        if self.exact {
+            self.push(Some(event.seq()), &Shown::of(event, true));
+        } else {
+            self.push(Some(event.seq()), event);
+        }
     }
 
     /// JSON escapes every line break, so a value is one line in either form.

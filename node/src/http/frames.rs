@@ -20,7 +20,7 @@ use crate::{
     api::{
         period,
         publish::{CHUNK_BYTES, Chunk, weight},
-        subscribe::some_nodes,
+        subscription::some_nodes,
     },
 };
 

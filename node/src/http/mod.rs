@@ -78,7 +78,7 @@ struct Api {
 impl Server {
     /// Listens, and then writes its URL to the file `api` in the node's data folder.
     pub async fn start(node: &Node, config: ServerConfig) -> Result<Self, Error> {
-        let folder = &node.0.folder;
+        let folder = node.folder();
         let places = Places::new(config.connections_max)?;
         let settings = Settings::recall(folder, config)?;
         let tls = Tls::load(&settings)?;
@@ -128,7 +128,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.stopping.cancel();
         // A file that stays behind, as after a crash, only costs clients a less exact message.
-        let _ = std::fs::remove_file(self.node.0.folder.path().join(URL_FILE));
+        let _ = std::fs::remove_file(self.node.folder().path().join(URL_FILE));
     }
 }
 

@@ -30,14 +30,14 @@ pub(super) struct Health {
 
 /// Healthy means able to take a document. Having no peers is not a fault: the node may be the first.
 pub(super) async fn health(State(api): State<Api>, _: NoParameters) -> Result<Json<Health>, Error> {
-    api.node.while_running(async { api.node.0.folder.store().check_room(0) }).await?;
+    api.node.while_running(async { api.node.folder().store().check_room(0) }).await?;
     Ok(Json(Health { status: "ok" }))
 }
 
 pub(super) async fn metrics(State(api): State<Api>, _: NoParameters) -> impl IntoResponse {
     let status = api.node.status();
     let (unwanted, has_room) =
-        (status.senders.iter().map(|it| it.unwanted).sum(), api.node.0.folder.store().check_room(0).is_ok());
+        (status.senders.iter().map(|it| it.unwanted).sum(), api.node.folder().store().check_room(0).is_ok());
     let identity =
         format!("info{{id=\"{}\",overlay=\"{}\",version=\"{}\"}}", status.id, status.overlay, status.version);
     let mut text = String::new();

@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::Api;
 use crate::{
     Error, ErrorCode,
-    api::{node::blocking, pull::Within},
+    api::{blocking::blocking, query::Within},
 };
 
 const JSON_BYTES_MAX: usize = 8 << 20;
@@ -75,9 +75,11 @@ pub(super) fn take_one(pairs: &mut Pairs, name: &str) -> Result<Option<String>, 
 
 /// Reads the parameters that have not been taken out.
 pub(super) fn remaining<T: DeserializeOwned>(pairs: &Pairs) -> Result<T, Error> {
-    let uri = format!("/?{}", serde_urlencoded::to_string(pairs).map_err(bad_request)?);
-    let parameters = extract::Query::try_from_uri(&uri.parse().map_err(bad_request)?);
-    parameters.map(|parameters| parameters.0).map_err(|rejection| bad_request(rejection.body_text()))
+    let query = serde_urlencoded::to_string(pairs).map_err(bad_request)?;
+    let deserializer = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+    // Worded as axum words it for `Parameters`.
+    serde_path_to_error::deserialize(deserializer)
+        .map_err(|cause| bad_request(format!("Failed to deserialize query string: {cause}")))
 }
 
 /// A query string that may have `collection` and `where.K` as well.

@@ -7,7 +7,7 @@ use super::{
     Api,
     request::{Scoped, bad_request},
 };
-use crate::{Error, Filter, Page, Search, api::pull::PAGE_HITS_DEFAULT};
+use crate::{Error, Filter, Page, Search, api::query::PAGE_HITS_DEFAULT};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -82,7 +82,7 @@ impl Upload {
         splitting: Option<Splitting>,
         options: Publication,
     ) -> Result<Self, Error> {
-        let bytes_max = api.node.0.limits.document_bytes_max;
+        let bytes_max = api.node.document_bytes_max();
         let Some(splitting) = splitting else { return Ok(Self::Framed(Frames::new(body, bytes_max).into())) };
         let (runtime, (cut, records)) = (Handle::current(), mpsc::channel(RECORDS_AHEAD));
         let split = move || {

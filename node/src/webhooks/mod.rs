@@ -1,19 +1,25 @@
 //! Subscriptions whose events the node posts to a URL.
 
 pub mod client;
-mod courier;
+mod sender;
 
-use std::{collections::HashMap, fmt, num::NonZeroU32, sync::Arc};
+use std::{fmt, num::NonZeroU32, sync::Arc};
 
+use dashmap::{DashMap, Entry};
 use data_encoding::BASE64;
-use netx_rendezvous::Batch;
+use futures::future::BoxFuture;
+use netx_dissemination::Dissemination;
+use netx_rendezvous::{Batch, Store};
 use netx_schemas::Table;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use self::courier::{Courier, Endpoint, SECRET_PREFIX};
-use crate::{Error, Node, WebhookStatus};
+use self::sender::{Endpoint, SECRET_PREFIX, WebhookSender};
+use crate::{
+    Error, WebhookStatus,
+    api::{consumer_lock::ConsumerLocks, dead_letters::DeadLetters},
+};
 
 /// With the waits between them, this is about five minutes.
 const ATTEMPTS_DEFAULT: NonZeroU32 = NonZeroU32::new(10).unwrap();
@@ -75,75 +81,101 @@ struct Running {
     ended: CancellationToken,
 }
 
-/// By subscription. Held through each change.
-#[derive(Default)]
-pub(crate) struct Webhooks(Mutex<HashMap<String, Running>>);
+/// Runs a task until the node stops.
+pub(crate) type Spawn = Box<dyn Fn(BoxFuture<'static, ()>) + Send + Sync>;
 
-impl Webhooks {
-    pub(crate) fn status(&self, name: &str) -> Option<WebhookStatus> {
-        self.0.lock().get(name).map(|running| running.status.lock().clone())
-    }
+/// Keeps the webhooks in the store, and runs a sender for each.
+pub(crate) struct Webhooks {
+    store: Arc<dyn Store>,
+    dissemination: Arc<Dissemination>,
+    locks: Arc<ConsumerLocks>,
+    dead_letters: Arc<DeadLetters>,
+    spawn: Spawn,
+    /// By subscription. An entry is held through each change of it.
+    running: DashMap<String, Running>,
 }
 
-impl Node {
-    /// Makes this node the subscription's consumer, also after a restart, and returns the signing secret.
-    ///
-    /// An event is acknowledged when the URL answers with success. Those that were set aside are tried once more.
-    pub async fn set_webhook(&self, name: &str, webhook: impl Into<Webhook>) -> Result<String, Error> {
-        self.subscription(name)?;
-        let (Webhook { url, secret, attempts }, store) = (webhook.into(), self.0.folder.store());
-        let present = store.load::<Row>(Table::Webhooks, name.as_bytes())?.map(|row| row.secret);
+impl Webhooks {
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        dissemination: Arc<Dissemination>,
+        locks: Arc<ConsumerLocks>,
+        dead_letters: Arc<DeadLetters>,
+        spawn: Spawn,
+    ) -> Self {
+        Self { store, dissemination, locks, dead_letters, spawn, running: DashMap::new() }
+    }
+
+    /// Starts those of the last run, and drops those whose subscription is gone.
+    pub(crate) fn resume(&self) -> Result<(), Error> {
+        for row in self.store.rows(Table::Webhooks, &[], &[]) {
+            let (name, row) = row.map(|(name, row)| (String::from_utf8_lossy(&name).into_owned(), row))?;
+            self.replace(&name, self.dissemination.subscription(&name).is_ok().then_some(&row), false)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn status(&self, name: &str) -> Option<WebhookStatus> {
+        self.running.get(name).map(|running| running.status.lock().clone())
+    }
+
+    /// Returns the signing secret. The store has yet to be flushed.
+    pub(crate) fn set(
+        &self,
+        name: &str,
+        Webhook { url, secret, attempts }: Webhook,
+    ) -> Result<String, Error> {
+        let present = self.store.load::<Row>(Table::Webhooks, name.as_bytes())?.map(|row| row.secret);
         let fresh = || format!("{SECRET_PREFIX}{}", BASE64.encode(&rand::random::<[u8; 32]>()));
         let row = Row {
             url,
             secret: secret.or(present).unwrap_or_else(fresh),
             attempts: attempts.unwrap_or(ATTEMPTS_DEFAULT),
         };
-        self.replace_webhook(name, Some(&row), true)?;
-        self.while_running(store.sync()).await.map(|()| row.secret)
+        self.replace(name, Some(&row), true)?;
+        Ok(row.secret)
     }
 
-    /// Stops posting a subscription's events. They wait for its next consumer.
-    pub async fn remove_webhook(&self, name: &str) -> Result<(), Error> {
-        self.subscription(name)?;
-        self.forget_webhook(name)?;
-        self.while_running(self.0.folder.store().sync()).await
+    pub(crate) fn remove(&self, name: &str) -> Result<(), Error> {
+        if self.running.contains_key(name) { self.replace(name, None, false) } else { Ok(()) }
     }
 
-    pub(crate) fn forget_webhook(&self, name: &str) -> Result<(), Error> {
-        self.0.webhooks.status(name).map_or(Ok(()), |_| self.replace_webhook(name, None, false))
-    }
-
-    pub(crate) fn resume_webhooks(&self) -> Result<(), Error> {
-        for row in self.0.folder.store().rows(Table::Webhooks, &[], &[]) {
-            let (name, row) = row.map(|(name, row)| (String::from_utf8_lossy(&name).into_owned(), row))?;
-            self.replace_webhook(&name, self.subscription(&name).is_ok().then_some(&row), false)?;
-        }
-        Ok(())
-    }
-
-    fn replace_webhook(&self, name: &str, row: Option<&Row>, retries_aside: bool) -> Result<(), Error> {
-        let (endpoint, mut batch) = (row.map(Endpoint::of).transpose()?, Batch::default());
-        let mut webhooks = self.0.webhooks.0.lock();
+    fn replace(&self, name: &str, row: Option<&Row>, retries_dead_letters: bool) -> Result<(), Error> {
+        let endpoint = row.map(Endpoint::of).transpose()?;
+        let mut batch = Batch::default();
         match row {
             Some(row) => batch.put(Table::Webhooks, name, row),
             None => batch.delete(Table::Webhooks, name),
         }
-        self.0.folder.store().commit(batch)?;
-        webhooks.remove(name).into_iter().for_each(|running| running.ended.cancel());
-        let Some(endpoint) = endpoint else { return Ok(()) };
-
-        // It holds no `Node`, so that dropping the last one still ends it.
-        let seat = self.0.seats.of(name);
-        let status = Arc::new(Mutex::new(WebhookStatus { origin: endpoint.origin(), failure: None }));
-        let running = Running { status: status.clone(), ended: seat.removed.child_token() };
-        let courier = Courier { name: name.into(), endpoint, status, aside: self.0.aside.clone() };
-        let delivering = running.ended.clone().run_until_cancelled_owned(async move {
-            let _consuming = seat.consumer.lock().await;
-            courier.run(retries_aside).await;
-        });
-        self.0.rendezvous.overlay.tasks.spawn(async { _ = delivering.await });
-        webhooks.insert(name.into(), running);
+        let entry = self.running.entry(name.into());
+        self.store.commit(batch)?;
+        if let Entry::Occupied(earlier) = &entry {
+            earlier.get().ended.cancel();
+        }
+        match (endpoint, entry) {
+            (Some(endpoint), entry) => drop(entry.insert(self.start(name, endpoint, retries_dead_letters))),
+            (None, Entry::Occupied(earlier)) => drop(earlier.remove()),
+            (None, Entry::Vacant(_)) => {}
+        }
         Ok(())
+    }
+
+    fn start(&self, name: &str, endpoint: Endpoint, retries_dead_letters: bool) -> Running {
+        let lock = self.locks.of(name);
+        let status = Arc::new(Mutex::new(WebhookStatus { origin: endpoint.origin(), failure: None }));
+        let running = Running { status: status.clone(), ended: lock.removed.child_token() };
+        let sender = WebhookSender {
+            name: name.into(),
+            endpoint,
+            status,
+            dissemination: self.dissemination.clone(),
+            dead_letters: self.dead_letters.clone(),
+        };
+        let delivering = running.ended.clone().run_until_cancelled_owned(async move {
+            let _consuming = lock.consumer.lock().await;
+            sender.run(retries_dead_letters).await;
+        });
+        (self.spawn)(Box::pin(async { _ = delivering.await }));
+        running
     }
 }

@@ -25,7 +25,7 @@ pub(crate) fn persist(file: NamedTempFile, path: &Path) -> io::Result<()> {
     file.as_file().sync_all()?;
     let folder = file.path().with_file_name(".");
     file.persist(path)?;
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    netx_storage::sync_folder(&folder)
 }
 
 /// The name is the id, because a publisher's own name for a file could lead anywhere.

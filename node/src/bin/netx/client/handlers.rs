@@ -4,27 +4,27 @@ use std::{
     num::NonZeroU32,
     path::PathBuf,
     process::{ExitStatus, Stdio},
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use data_encoding::BASE64;
-use netx::{Event, GapReason};
+use netx::{
+    Event, GapReason,
+    internal::{Backoff, context_now},
+};
 use netx_xpath::{Document, Filter, FilterSource, Limits};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::{io::AsyncWriteExt, process::Command, time::sleep};
 
 use crate::{
-    commands::matching,
     files::save,
     filters::Dialect,
     output::{Output, printable, say},
 };
 
 const ATTEMPTS_DEFAULT: u32 = 5;
-const PAUSE_FIRST: Duration = Duration::from_secs(1);
-const PAUSE_MAX: Duration = Duration::from_secs(60);
 
 /// The fields of an event that a command gets as `NETX_EVENT_*`.
 const DETAILS: [&str; 11] =
@@ -51,6 +51,12 @@ pub(crate) struct HandlerOptions {
     /// How often an event may fail before it is set aside [default: 5 for --exec, 10 for --webhook]
     #[arg(long, value_name = "N")]
     pub(crate) attempts: Option<NonZeroU32>,
+}
+
+/// All of an event that plain printing needs.
+#[derive(Deserialize)]
+struct Text {
+    xml: Option<String>,
 }
 
 pub(crate) struct Handler<'a> {
@@ -82,8 +88,13 @@ impl<'a> Handler<'a> {
 
     /// The outer error would meet any event alike, such as a full disk. The inner one is this event's.
     pub(crate) async fn handle(&self, line: &str, out: &mut Output) -> Result<Result<(), String>> {
-        if out.json && !self.acts() && self.selection.is_none() && self.options.save.is_none() {
-            return out.line(line).map(Ok);
+        if !self.acts() && self.selection.is_none() && self.options.save.is_none() {
+            if out.json {
+                return out.line(line).map(Ok);
+            }
+            if let Text { xml: Some(xml) } = serde_json::from_str(line)? {
+                return out.line(xml.trim()).map(Ok);
+            }
         }
         let mut event: Map<String, Value> = serde_json::from_str(line)?;
         let Some(Value::String(xml)) = event.get("xml").cloned() else {
@@ -104,7 +115,7 @@ impl<'a> Handler<'a> {
         }
         if let Some(selection) = &self.selection {
             let document = Document::parse(xml.as_bytes(), &limits())?;
-            match netx_xpath::select(selection, &document, &matching::context(&limits())) {
+            match netx_xpath::select(selection, &document, &context_now(&limits())) {
                 Ok(parts) => lines = parts,
                 Err(overrun) => return Ok(Err(format!("in --select: {overrun}"))),
             }
@@ -128,8 +139,8 @@ impl<'a> Handler<'a> {
             return lines.iter().try_for_each(|line| out.line(line)).map(Ok);
         };
         let input: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
-        let (mut left, mut pause) =
-            (self.options.attempts.map_or(ATTEMPTS_DEFAULT, NonZeroU32::get), PAUSE_FIRST);
+        let mut left = self.options.attempts.map_or(ATTEMPTS_DEFAULT, NonZeroU32::get);
+        let mut backoff = Backoff::default();
         loop {
             let status = match run(command, &input, event).await {
                 Ok(status) if status.success() => return Ok(Ok(())),
@@ -147,9 +158,9 @@ impl<'a> Handler<'a> {
             if left == 0 {
                 return Ok(Err(format!("the command ended with {status}")));
             }
+            let pause = backoff.next_pause();
             say!("netx: the command ended with {status}; it runs again in {pause:?}");
             sleep(pause).await;
-            pause = PAUSE_MAX.min(2 * pause);
         }
     }
 }

@@ -5,8 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
-use netx::{Added, Collection, NodeId};
-use netx_search::collections::{PART_BYTES, PART_DOCUMENTS_MAX};
+use netx::{Added, Collection, NodeId, internal::PartSize};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
@@ -16,11 +15,13 @@ use crate::{
     client::{Client, prefixed},
     commands::subscribe::name,
     filters::pair,
+    inputs,
     output::{Outcome, Output, counted, printable},
     sources::records::{Documents, Origin, SplitOptions, frame},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const DOCUMENT_COUNTS: &str = "{human_pos}/{human_len}";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -73,8 +74,11 @@ pub(crate) async fn run(command: Command, client: &Client, out: &mut Output) -> 
         Command::Fetch { name } => {
             let fetching =
                 client.send_patiently(client.request(Method::POST, &["collections", &name, "fetch"]));
+            let progress = bar("fetching", DOCUMENT_COUNTS)?;
             let watching = async {
-                watch("fetching", (&name, None), |it| it.documents_here, client).await.ok();
+                if !progress.is_hidden() {
+                    watch(progress, (&name, None), |it| it.documents_here, client).await.ok();
+                }
                 std::future::pending().await
             };
             tokio::select! {
@@ -121,7 +125,8 @@ async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<O
     refused += reading.await?;
     progress.finish_and_clear();
     if !detach {
-        watch("indexing", (&name, Some(status.id)), |it| it.documents_indexed, client).await?;
+        watch(bar("indexing", DOCUMENT_COUNTS)?, (&name, Some(status.id)), |it| it.documents_indexed, client)
+            .await?;
     }
     let text = format!("{}: {added} added, {known} already there, {refused} refused", printable(&name));
     out.either(&json!({ "name": name, "added": added, "known": known, "refused": refused }), text)?;
@@ -137,12 +142,13 @@ fn cut_into_parts(
     let (mut documents, mut refused) = (documents.fuse(), 0);
     loop {
         let (mut body, mut origins) = (Vec::new(), Vec::new());
-        while body.len() < PART_BYTES
-            && origins.len() < PART_DOCUMENTS_MAX
+        let mut size = PartSize::default();
+        while !size.is_full()
             && let Some((origin, bytes)) = documents.next()
         {
             match bytes {
                 Ok(bytes) => {
+                    size.add(&bytes, inputs::file_name(&origin.path).as_deref());
                     frame(&mut body, &origin, &bytes, &());
                     origins.push(origin);
                 }
@@ -160,12 +166,11 @@ fn cut_into_parts(
 
 /// Shows how many of a collection's documents are `done`, until all are.
 async fn watch(
-    doing: &'static str,
+    progress: ProgressBar,
     (name, owner): (&str, Option<NodeId>),
     done: fn(&Collection) -> u64,
     client: &Client,
 ) -> Result<()> {
-    let progress = bar(doing, "{human_pos}/{human_len}")?;
     loop {
         let mut collections = list(&[], client).await?;
         collections.retain(|it| it.name == name && owner.is_none_or(|owner| owner == it.owner));

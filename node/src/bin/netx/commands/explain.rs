@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use netx::internal::analyse;
 use netx_xpath::{Document, Filter};
 use serde::Serialize;
 
 use crate::{
-    commands::{limits::LimitOptions, matching},
+    commands::limits::LimitOptions,
     filters::Dialect,
     inputs,
     inputs::FileOptions,
@@ -61,12 +62,10 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let document = words.next().map(|path| read(path).with_context(|| inputs::shown(path))).transpose()?;
     ensure!(words.next().is_none(), "one file can be explained at a time");
 
-    let needs = netx_signature::describe(&filter);
+    let (needs, verdict) = analyse(&filter, document.as_ref(), &limits);
     let polynomials =
         options.verbose.then(|| netx_signature::describe_polynomials(&filter, document.as_ref()));
-    let verdict =
-        document.map(|document| netx_xpath::explain(&filter, &document, &matching::context(&limits)));
-    let (verdict, outcome) = match verdict.transpose() {
+    let (verdict, outcome) = match verdict {
         Ok(verdict) => (verdict, Outcome::Done),
         Err(overrun) => {
             say!("netx: {overrun}");

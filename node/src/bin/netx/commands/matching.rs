@@ -4,6 +4,7 @@ use std::{borrow::Cow, ffi::OsString, path::PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
+use netx::internal::context_now;
 use netx_signature::{Matcher, Verdict};
 use netx_xpath::{Context, Document, Filter, FilterSource, Limits};
 use serde::Serialize;
@@ -43,11 +44,6 @@ struct Row<'a> {
     overrun: Vec<usize>,
 }
 
-/// Without a publication, `timediff()` counts from now.
-pub(crate) fn context(limits: &Limits) -> Context {
-    Context { published_ms: jiff::Timestamp::now().as_millisecond(), work_max: limits.work_max }
-}
-
 pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let (limits, mut words) = (options.limits.limits(), options.words.into_iter());
     let mut matcher = Matcher::default();
@@ -64,7 +60,7 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let paths: Vec<_> = words.map(PathBuf::from).collect();
     ensure!(!paths.is_empty(), "after the XPath, name a file, a folder, or - for standard input");
 
-    let (context, mut outcome) = (context(&limits), Outcome::NoMatch);
+    let (context, mut outcome) = (context_now(&limits), Outcome::NoMatch);
     for Input { path, bytes } in options.files.read_all(paths, limits.document_bytes_max) {
         let verdicts =
             match bytes.and_then(|bytes| Ok(matcher.matches(&Document::parse(&bytes, &limits)?, &context))) {

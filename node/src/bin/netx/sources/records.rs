@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use clap::Args;
 use indicatif::ProgressBar;
-use netx::Split;
+use netx::{Split, internal::record_location};
 
 use crate::{
     inputs::{self, FileOptions, Found},
@@ -43,13 +43,11 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub(crate) fn complain(&self, cause: impl Into<anyhow::Error>) -> Outcome {
-        inputs::complain(&self.path, self.place(cause.into()))
+        inputs::complain(&self.path, self.locate(cause.into()))
     }
 
-    pub(crate) fn place(&self, cause: anyhow::Error) -> anyhow::Error {
-        self.line
-            .into_iter()
-            .fold(cause, |cause, line| cause.context(format!("in the record at line {line}")))
+    pub(crate) fn locate(&self, cause: anyhow::Error) -> anyhow::Error {
+        self.line.into_iter().fold(cause, |cause, line| cause.context(record_location(line)))
     }
 }
 

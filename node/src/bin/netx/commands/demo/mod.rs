@@ -12,13 +12,13 @@ use std::{
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use clap::Args;
-use netx::{Config, DocumentId, Event, Node, NodeId, Publication, Receipt};
+use netx::{Config, DocumentId, Event, Node, NodeId, Publication, Receipt, internal::context_now};
 use netx_xpath::{Document, Filter, Limits};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::report::{Edge, Report};
 use crate::{
-    commands::{matching, serve::StopSignals},
+    commands::serve::StopSignals,
     filters,
     filters::Dialect,
     inputs,
@@ -89,7 +89,7 @@ pub(crate) async fn run(options: Options, out: &mut Output) -> Result<Outcome> {
 fn load(paths: Vec<PathBuf>, interests: &mut [Interest], limits: &Limits) -> (Vec<(String, Bytes)>, Outcome) {
     let sample = |(name, bytes): (&str, &[u8])| Input { path: name.into(), bytes: Ok(bytes.into()) };
     let samples = paths.is_empty().then(|| samples::DOCUMENTS.map(sample)).into_iter().flatten();
-    let (mut documents, mut outcome, context) = (Vec::new(), Outcome::Done, matching::context(limits));
+    let (mut documents, mut outcome, context) = (Vec::new(), Outcome::Done, context_now(limits));
     for Input { path, bytes } in
         samples.chain(FileOptions::default().read_all(paths, limits.document_bytes_max))
     {

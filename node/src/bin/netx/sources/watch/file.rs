@@ -91,7 +91,7 @@ impl Reading {
 
 fn complain(complaints: &mut Vec<String>, origin: &Origin, cause: anyhow::Error) {
     if complaints.len() < COMPLAINTS_MAX {
-        complaints.push(format!("{:#}", origin.place(cause)));
+        complaints.push(format!("{:#}", origin.locate(cause)));
     }
 }
 

@@ -1,49 +1,23 @@
 //! Reading a subscription's events. They wait on disk, so a slow reader holds one batch and delays nobody.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    fmt,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 
 use netx_dissemination::{EventKind, GapReason};
-use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, ErrorCode, Event, Node};
+#[cfg(doc)]
+use crate::Node;
+use crate::{Error, ErrorCode, Event, Subscription, api::subscriptions::Subscriptions};
 
 const BATCH_EVENTS_MAX: usize = 256;
 /// A consumer that reconnects can get here before the close of its last connection is noticed.
-const SEAT_WAIT: Duration = Duration::from_millis(250);
-
-/// What the readers of one subscription share.
-#[derive(Clone, Default)]
-pub(crate) struct Seat {
-    pub(crate) consumer: Arc<tokio::sync::Mutex<()>>,
-    /// Readers must not carry on into a later subscription of the same name.
-    pub(crate) removed: CancellationToken,
-}
-
-#[derive(Default)]
-pub(crate) struct Seats(Mutex<HashMap<String, Seat>>);
-
-impl Seats {
-    pub(crate) fn of(&self, name: &str) -> Seat {
-        self.0.lock().entry(name.into()).or_default().clone()
-    }
-
-    pub(crate) fn close(&self, name: &str) {
-        if let Some(seat) = self.0.lock().remove(name) {
-            seat.removed.cancel();
-        }
-    }
-}
+const CONSUMER_LOCK_WAIT: Duration = Duration::from_millis(250);
 
 /// A reader of one subscription. Dropping one from [`Node::subscribe`] unsubscribes.
 pub struct Events {
-    node: Node,
+    /// This keeps the node running.
+    subscriptions: Arc<Subscriptions>,
     name: String,
     /// The `seq` of the last event returned.
     position: u64,
@@ -54,52 +28,59 @@ pub struct Events {
     self_acknowledged: Option<u64>,
 }
 
-impl Node {
-    /// Reads a named subscription from its last acknowledgement, as its one consumer.
-    ///
-    /// Call [`Node::acknowledge`] for what is handled; the rest comes again to the next consumer.
-    pub async fn events(&self, name: &str) -> Result<Events, Error> {
-        self.subscription(name)?;
-        let seat = self.0.seats.of(name);
-        let consuming = timeout(SEAT_WAIT, seat.consumer.lock_owned()).await.map_err(|_| {
-            Error::new(ErrorCode::HasConsumer, format!("the subscription {name:?} already has a consumer"))
-        })?;
-        Ok(Events::new(self, name, self.subscription(name)?.acknowledged, Some(consuming)))
-    }
-
-    /// Watches a subscription's events after `seq`, beside its consumer and any other watchers.
-    ///
-    /// A `seq` that has not come gives a gap, and then every event.
-    pub fn events_after(&self, name: &str, seq: u64) -> Result<Events, Error> {
-        self.subscription(name)?;
-        Events::new(self, name, 0, None).starting_after(seq)
-    }
-}
-
 impl Events {
-    fn new(node: &Node, name: &str, position: u64, consuming: Option<OwnedMutexGuard<()>>) -> Self {
+    fn new(
+        subscriptions: &Arc<Subscriptions>,
+        name: &str,
+        position: u64,
+        consuming: Option<OwnedMutexGuard<()>>,
+    ) -> Self {
         Self {
-            node: node.clone(),
+            subscriptions: subscriptions.clone(),
             name: name.into(),
             position,
             batch: VecDeque::new(),
-            removed: node.0.seats.of(name).removed,
+            removed: subscriptions.consumer_lock(name).removed,
             _consuming: consuming,
             self_acknowledged: None,
         }
     }
 
-    pub(crate) fn unnamed(node: &Node, name: &str) -> Self {
-        let mut events = Self::new(node, name, 0, node.0.seats.of(name).consumer.try_lock_owned().ok());
+    /// Makes a subscription that lasts as long as its reader.
+    pub(crate) async fn unnamed(
+        subscriptions: &Arc<Subscriptions>,
+        wanted: Subscription,
+    ) -> Result<Self, Error> {
+        let name = format!("unnamed-{:016x}", rand::random::<u64>());
+        // The reader comes first, so that it unsubscribes even if this call is abandoned.
+        let consuming = subscriptions.consumer_lock(&name).consumer.try_lock_owned().ok();
+        let mut events = Self::new(subscriptions, &name, 0, consuming);
         events.self_acknowledged = Some(0);
-        events
+        subscriptions.subscribe_ephemeral(&name, wanted).await?;
+        Ok(events)
+    }
+
+    /// The subscription's one consumer, which starts after its last acknowledgement.
+    pub(crate) async fn consumer(subscriptions: &Arc<Subscriptions>, name: &str) -> Result<Self, Error> {
+        subscriptions.status(name)?;
+        let lock = subscriptions.consumer_lock(name);
+        let consuming = timeout(CONSUMER_LOCK_WAIT, lock.consumer.lock_owned()).await.map_err(|_| {
+            Error::new(ErrorCode::HasConsumer, format!("the subscription {name:?} already has a consumer"))
+        })?;
+        Ok(Self::new(subscriptions, name, subscriptions.status(name)?.acknowledged, Some(consuming)))
+    }
+
+    /// A reader beside the consumer.
+    pub(crate) fn watcher(subscriptions: &Arc<Subscriptions>, name: &str, after: u64) -> Result<Self, Error> {
+        subscriptions.status(name)?;
+        Self::new(subscriptions, name, 0, None).starting_after(after)
     }
 
     pub(crate) fn starting_after(mut self, seq: u64) -> Result<Self, Error> {
         self.position = seq;
         self.batch.clear();
         // The reader counted other events, as before a restore. Waiting for that number would skip these.
-        if seq > self.node.subscription(&self.name)?.last_seq {
+        if seq > self.subscriptions.status(&self.name)?.last_seq {
             let kind = EventKind::Gap { publisher: None, reason: GapReason::Retention };
             self.batch.push_back(netx_dissemination::Event { seq: 0, kind });
         }
@@ -114,12 +95,12 @@ impl Events {
             if let Some(event) = self.try_next()? {
                 return Ok(event);
             }
-            let (node, name) = (&self.node, &self.name);
+            let subscriptions = &self.subscriptions;
             if self.self_acknowledged.is_some_and(|seq| seq < self.position) {
-                node.acknowledge(name, self.position).await?;
+                subscriptions.acknowledge(&self.name, self.position).await?;
                 self.self_acknowledged = Some(self.position);
             }
-            let arrival = node.while_running(node.0.dissemination.wait_for_events(name, self.position));
+            let arrival = subscriptions.wait_for_events(&self.name, self.position);
             self.removed.run_until_cancelled(arrival).await.transpose()?;
         }
     }
@@ -132,7 +113,7 @@ impl Events {
         }
         if self.batch.is_empty() {
             self.batch =
-                self.node.0.dissemination.events(&self.name, self.position, BATCH_EVENTS_MAX)?.into();
+                self.subscriptions.stored_events(&self.name, self.position, BATCH_EVENTS_MAX)?.into();
         }
         let Some(stored) = self.batch.pop_front() else { return Ok(None) };
         self.position = stored.seq;
@@ -149,9 +130,8 @@ impl fmt::Debug for Events {
 impl Drop for Events {
     fn drop(&mut self) {
         if self.self_acknowledged.is_some() {
-            let (node, name) = (self.node.clone(), std::mem::take(&mut self.name));
             // If this fails, or the node stops first, the next start removes the subscription.
-            self.node.0.runtime.spawn(async move { node.unsubscribe(&name).await });
+            self.subscriptions.unsubscribe_in_background(std::mem::take(&mut self.name));
         }
     }
 }

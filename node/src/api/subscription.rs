@@ -1,16 +1,14 @@
-//! Making, listing and removing subscriptions.
+//! What a subscription asks for, and how it stands.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    fmt::Display,
-    time::Duration,
-};
+use std::{collections::BTreeSet, fmt::Display, time::Duration};
 
 use jiff::Timestamp;
 use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{Error, ErrorCode, Events, Filter, Node, NodeId, api::period};
+#[cfg(doc)]
+use crate::Node;
+use crate::{Filter, NodeId, api::period};
 
 /// What to subscribe to, and how. A [`Filter`] or an XPath converts into one with no options.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +86,16 @@ impl Subscription {
         Self { replace, ..self }
     }
 
-    fn options(self, ephemeral: bool) -> SubscribeOptions {
+    /// Whether it would take over from a different subscription, and is not to. `present` is asked only if need be.
+    pub(super) fn conflicts_with(&self, present: impl FnOnce() -> Option<SubscriptionStatus>) -> bool {
+        !self.replace
+            && present().is_some_and(|present| {
+                (&present.filter, &BTreeSet::from_iter(present.from), present.distinct, present.keep)
+                    != (&self.filter, &self.from, self.distinct, self.keep)
+            })
+    }
+
+    pub(super) fn options(self, ephemeral: bool) -> SubscribeOptions {
         let Self { filter, from, since, distinct, keep, .. } = self;
         SubscribeOptions { filter: filter.0, from, since, distinct, keep, ephemeral }
     }
@@ -174,14 +181,11 @@ pub struct Heard {
 }
 
 impl SubscriptionStatus {
-    fn of(info: SubscriptionInfo, node: &Node) -> Self {
+    pub(super) fn new(info: SubscriptionInfo, dead_letters: u64, webhook: Option<WebhookStatus>) -> Self {
         let heard = |(id, time_us)| Heard { id, last_heard: period::timestamp(time_us) };
         Self {
-            aside: node.0.aside.count(&info.name),
-            #[cfg(feature = "http")]
-            webhook: node.0.webhooks.status(&info.name),
-            #[cfg(not(feature = "http"))]
-            webhook: None,
+            aside: dead_letters,
+            webhook,
             name: info.name,
             filter: Filter(info.options.filter),
             from: info.options.from.into_iter().collect(),
@@ -195,99 +199,5 @@ impl SubscriptionStatus {
             last_delivery: info.last_delivery_us.map(period::timestamp),
             publishers: info.publishers.into_iter().map(heard).collect(),
         }
-    }
-}
-
-impl Node {
-    /// Subscribes for as long as the returned reader lives, and returns once that is in force.
-    pub async fn subscribe(&self, subscription: impl Into<Subscription>) -> Result<Events, Error> {
-        let name = format!("unnamed-{:016x}", rand::random::<u64>());
-        // The reader comes first, so that it unsubscribes even if this call is abandoned.
-        let events = Events::unnamed(self, &name);
-        self.while_running(self.0.dissemination.subscribe(&name, subscription.into().options(true))).await?;
-        Ok(events)
-    }
-
-    /// Subscribes under a name, until [`Node::unsubscribe`], and returns once that is in force.
-    ///
-    /// Its events are kept across restarts, whether or not anybody is reading [`Node::events`].
-    pub async fn subscribe_as(
-        &self,
-        name: &str,
-        subscription: impl Into<Subscription>,
-    ) -> Result<Subscribed, Error> {
-        let mut outcomes = self.subscribe_all(vec![(name.into(), subscription.into())]).await?;
-        outcomes.pop().expect("one outcome for each subscription")
-    }
-
-    /// Subscribes under many names, with one flush of the disk and one round to the overlay, and returns
-    /// once all are in force. One that is refused does not hold up the rest.
-    pub async fn subscribe_all(
-        &self,
-        subscriptions: Vec<(String, Subscription)>,
-    ) -> Result<Vec<Result<Subscribed, Error>>, Error> {
-        let (mut names, mut requests) = (HashSet::new(), Vec::new());
-        let check = |(name, wanted): (String, Subscription)| {
-            if !names.insert(name.clone()) {
-                return Err(Error::new(ErrorCode::BadRequest, format!("the name {name:?} is given twice")));
-            }
-            self.check_replacing(&name, &wanted).map(|()| requests.push((name, wanted.options(false))))
-        };
-        let checks: Vec<_> = subscriptions.into_iter().map(check).collect();
-        let mut outcomes =
-            self.while_running(self.0.dissemination.subscribe_all(requests)).await?.into_iter();
-        let mut next_outcome = || {
-            Ok(match outcomes.next().expect("one outcome for each request")? {
-                netx_dissemination::Subscribed::Created => Subscribed::Created,
-                netx_dissemination::Subscribed::Replaced => Subscribed::Replaced,
-                netx_dissemination::Subscribed::Unchanged => Subscribed::Unchanged,
-            })
-        };
-        Ok(checks.into_iter().map(|check| check.and_then(|()| next_outcome())).collect())
-    }
-
-    fn check_replacing(&self, name: &str, wanted: &Subscription) -> Result<(), Error> {
-        if !wanted.replace
-            && let Ok(present) = self.subscription(name)
-            && (&present.filter, &BTreeSet::from_iter(present.from), present.distinct, present.keep)
-                != (&wanted.filter, &wanted.from, wanted.distinct, wanted.keep)
-        {
-            let complaint = format!("the subscription {name:?} exists with another filter or other options");
-            return Err(Error::new(ErrorCode::SubscriptionDiffers, complaint));
-        }
-        Ok(())
-    }
-
-    /// Removes a subscription with its events and its webhook, and ends its readers.
-    pub async fn unsubscribe(&self, name: &str) -> Result<(), Error> {
-        let outcome = self.while_running(self.0.dissemination.unsubscribe(name)).await;
-        if self.subscription(name).is_err() {
-            self.0.seats.close(name);
-            self.0.aside.forget_all(name)?;
-            #[cfg(feature = "http")]
-            self.forget_webhook(name)?;
-        }
-        outcome
-    }
-
-    /// This node's subscriptions, in order of name.
-    pub fn subscriptions(&self) -> Result<Vec<SubscriptionStatus>, Error> {
-        Ok(self
-            .0
-            .dissemination
-            .subscriptions()?
-            .into_iter()
-            .map(|info| SubscriptionStatus::of(info, self))
-            .collect())
-    }
-
-    /// One of this node's subscriptions.
-    pub fn subscription(&self, name: &str) -> Result<SubscriptionStatus, Error> {
-        Ok(SubscriptionStatus::of(self.0.dissemination.subscription(name)?, self))
-    }
-
-    /// Records that a subscription's events up to `seq` are handled. Its next consumer starts after them.
-    pub async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), Error> {
-        self.while_running(self.0.dissemination.acknowledge(name, seq)).await
     }
 }

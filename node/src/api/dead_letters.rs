@@ -1,4 +1,5 @@
-//! Events that a handler kept failing on. They are copied out of the way of the rest, and outlast retention.
+//! Dead letters: events that a handler kept failing on, which users know as "set aside". They are copied out of the
+//! way of the rest, and outlast retention.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -9,7 +10,7 @@ use netx_schemas::Table;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Event, Node, api::event::Exact};
+use crate::{Error, ErrorCode, Event, api::event::Exact};
 
 const REASON_BYTES_MAX: usize = 1024;
 
@@ -40,14 +41,14 @@ fn key(name: &str, seq: u64) -> Vec<u8> {
     [prefix(name), seq.to_be_bytes().into()].concat()
 }
 
-pub(crate) struct Aside {
+pub(crate) struct DeadLetters {
     store: Arc<dyn Store>,
-    pub(crate) dissemination: Arc<Dissemination>,
+    dissemination: Arc<Dissemination>,
     /// By subscription. Held through each change.
     counts: Mutex<HashMap<String, u64>>,
 }
 
-impl Aside {
+impl DeadLetters {
     pub(crate) fn load(
         store: Arc<dyn Store>,
         dissemination: Arc<Dissemination>,
@@ -61,9 +62,9 @@ impl Aside {
         // A crash may have come between a subscription's removal and theirs.
         let orphans =
             Vec::from_iter(counts.keys().filter(|name| dissemination.subscription(name).is_err()).cloned());
-        let aside = Arc::new(Self { store, dissemination, counts: Mutex::new(counts) });
-        orphans.iter().try_for_each(|name| aside.forget_all(name))?;
-        Ok(aside)
+        let dead_letters = Arc::new(Self { store, dissemination, counts: Mutex::new(counts) });
+        orphans.iter().try_for_each(|name| dead_letters.forget_all(name))?;
+        Ok(dead_letters)
     }
 
     pub(crate) fn count(&self, name: &str) -> u64 {
@@ -127,33 +128,5 @@ impl Aside {
             }
         }
         self.store.commit(batch)
-    }
-}
-
-impl Node {
-    /// Acknowledges an event that cannot be handled, and keeps it until [`Node::clear_aside`] or the subscription's
-    /// removal. [`SubscriptionStatus::aside`](crate::SubscriptionStatus::aside) counts them.
-    pub async fn set_aside(&self, name: &str, seq: u64, reason: &str) -> Result<(), Error> {
-        let before = seq.saturating_sub(1);
-        let earlier = self.aside_after(name, before)?.map(|earlier| earlier.event);
-        let event = match earlier.filter(|event| event.seq() == seq) {
-            None => self.events_after(name, before)?.try_next()?.filter(|event| event.seq() == seq),
-            earlier => earlier,
-        };
-        let unknown =
-            || Error::new(ErrorCode::UnknownEvent, format!("the subscription {name:?} has no event {seq}"));
-        self.while_running(self.0.aside.put(name, &event.ok_or_else(unknown)?, reason)).await
-    }
-
-    /// The first event after `seq` that is set aside.
-    pub fn aside_after(&self, name: &str, seq: u64) -> Result<Option<SetAside>, Error> {
-        self.subscription(name)?;
-        self.0.aside.next(name, seq)
-    }
-
-    /// Drops an event that was set aside, once it is handled.
-    pub async fn clear_aside(&self, name: &str, seq: u64) -> Result<(), Error> {
-        self.subscription(name)?;
-        self.while_running(self.0.aside.forget(name, seq)).await
     }
 }

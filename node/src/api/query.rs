@@ -1,12 +1,12 @@
-//! Finding and fetching stored documents, wherever they are.
+//! XPath queries, and the pages of hits that they and searches give.
 
-use std::{collections::BTreeMap, sync::atomic::Ordering};
+use std::collections::BTreeMap;
 
-use bytes::Bytes;
-use netx_search::Scope;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, Error, ErrorCode, Filter, Node, NodeId, Step, api::collections};
+#[cfg(doc)]
+use crate::Node;
+use crate::{DocumentId, Error, ErrorCode, Filter, NodeId, Step};
 
 #[cfg(feature = "http")]
 pub(crate) const PAGE_HITS_DEFAULT: usize = 100;
@@ -22,7 +22,7 @@ pub(crate) struct Within {
 /// An XPath query with its options. A [`Filter`] or an XPath converts into one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Query {
-    filter: Filter,
+    pub(super) filter: Filter,
     pub(crate) within: Within,
 }
 
@@ -111,45 +111,4 @@ pub(crate) fn check_limit(limit: usize) -> Result<(), Error> {
         ErrorCode::BadRequest,
         format!("the limit is {limit}, and must be from 1 to {PAGE_HITS_MAX}"),
     ))
-}
-
-impl Node {
-    /// A mistyped name is an error, and not an empty answer.
-    pub(crate) async fn scope(&self, Within { collection, labels }: Within) -> Result<Scope, Error> {
-        if let Some(name) = &collection {
-            self.while_running(self.0.search.collections.named(name)).await?;
-        }
-        Ok(Scope { collection, labels: collections::labels(&labels)? })
-    }
-
-    /// Finds up to `limit` stored documents that match, at most 10,000. `after` is the last [`Page::next`].
-    pub async fn query(
-        &self,
-        query: impl Into<Query>,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<Page, Error> {
-        check_limit(limit)?;
-        let no_cursor = |_| Error::new(ErrorCode::BadRequest, "`after` is not the `next` of an earlier page");
-        let after = after.map(str::parse).transpose().map_err(no_cursor)?;
-        let Query { filter, within } = query.into();
-        let scope = self.scope(within).await?;
-        let page = self.while_running(self.0.search.query(&filter.0, &scope, after, limit)).await?;
-        Ok(Page {
-            hits: page.hits.into_iter().map(Hit::new).collect(),
-            complete: page.complete,
-            next: page.next.map(|id| id.to_string()),
-            plan: None,
-        })
-    }
-
-    /// A document's exact bytes, from this node or from one that stores it.
-    pub async fn get(&self, id: DocumentId) -> Result<Bytes, Error> {
-        if let Some(bytes) = self.0.dissemination.library.bytes(id, self.id())? {
-            return Ok(bytes);
-        }
-        let bytes = self.while_running(self.0.search.get(id)).await?;
-        self.0.documents_fetched.fetch_add(1, Ordering::Relaxed);
-        Ok(bytes)
-    }
 }

@@ -5,21 +5,20 @@ use std::{error::Error as _, num::NonZeroU32, sync::Arc, time::Duration};
 use data_encoding::BASE64;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
+use netx_dissemination::Dissemination;
 use parking_lot::Mutex;
 use reqwest::{Client, Response, Url, header::CONTENT_TYPE, redirect::Policy};
 use sha2::Sha256;
 use tokio::time::sleep;
 
 use super::{Row, client};
-use crate::{Error, ErrorCode, Event, WebhookStatus, api::aside::Aside};
+use crate::{Error, ErrorCode, Event, WebhookStatus, api::dead_letters::DeadLetters, backoff::Backoff};
 
 pub(super) const SECRET_PREFIX: &str = "whsec_";
 const KEY_BYTES_MIN: usize = 16;
 
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 const REPLY_WAIT: Duration = Duration::from_secs(30);
-const PAUSE_FIRST: Duration = Duration::from_secs(1);
-const PAUSE_MAX: Duration = Duration::from_secs(60);
 
 pub(super) struct Endpoint {
     client: Client,
@@ -121,22 +120,23 @@ impl Endpoint {
     }
 }
 
-pub(super) struct Courier {
+pub(super) struct WebhookSender {
     pub(super) name: String,
     pub(super) endpoint: Endpoint,
     pub(super) status: Arc<Mutex<WebhookStatus>>,
-    pub(super) aside: Arc<Aside>,
+    pub(super) dissemination: Arc<Dissemination>,
+    pub(super) dead_letters: Arc<DeadLetters>,
 }
 
-impl Courier {
-    pub(super) async fn run(&self, retries_aside: bool) {
-        if retries_aside && let Err(error) = self.retry_aside().await {
+impl WebhookSender {
+    pub(super) async fn run(&self, retries_dead_letters: bool) {
+        if retries_dead_letters && let Err(error) = self.retry_dead_letters().await {
             self.report(Some(error.to_string()));
         }
         loop {
             if let Err(error) = self.deliver_next().await {
                 self.report(Some(error.to_string()));
-                sleep(PAUSE_MAX).await;
+                sleep(Backoff::PAUSE_MAX).await;
             }
         }
     }
@@ -149,27 +149,27 @@ impl Courier {
         status.failure = failure;
     }
 
-    async fn retry_aside(&self) -> Result<(), Error> {
+    async fn retry_dead_letters(&self) -> Result<(), Error> {
         let mut seq = 0;
-        while let Some(earlier) = self.aside.next(&self.name, seq)? {
+        while let Some(earlier) = self.dead_letters.next(&self.name, seq)? {
             seq = earlier.event.seq();
             match self.deliver(&earlier.event, NonZeroU32::MIN).await {
-                Ok(()) => self.aside.forget(&self.name, seq).await?,
-                Err(cause) => self.aside.put(&self.name, &earlier.event, &cause).await?,
+                Ok(()) => self.dead_letters.forget(&self.name, seq).await?,
+                Err(cause) => self.dead_letters.put(&self.name, &earlier.event, &cause).await?,
             }
         }
         Ok(())
     }
 
     async fn deliver_next(&self) -> Result<(), Error> {
-        let (node, name) = (&self.aside.dissemination, &self.name);
-        let handled = node.subscription(name)?.acknowledged;
-        node.wait_for_events(name, handled).await?;
-        for stored in node.events(name, handled, 1)? {
+        let Self { dissemination, name, .. } = self;
+        let handled = dissemination.subscription(name)?.acknowledged;
+        dissemination.wait_for_events(name, handled).await?;
+        for stored in dissemination.events(name, handled, 1)? {
             let event = Event::from_stored(stored)?;
             match self.deliver(&event, self.endpoint.attempts).await {
-                Ok(()) => node.acknowledge(name, event.seq()).await?,
-                Err(cause) => self.aside.put(name, &event, &cause).await?,
+                Ok(()) => dissemination.acknowledge(name, event.seq()).await?,
+                Err(cause) => self.dead_letters.put(name, &event, &cause).await?,
             }
         }
         Ok(())
@@ -177,7 +177,7 @@ impl Courier {
 
     async fn deliver(&self, event: &Event, attempts: NonZeroU32) -> Result<(), String> {
         let mut left = attempts.get();
-        let mut pause = PAUSE_FIRST;
+        let mut backoff = Backoff::default();
         while let Err(Failure { cause, kind, retry_after }) = self.endpoint.post(&self.name, event).await {
             if kind == FailureKind::Gone {
                 self.report(Some(format!("{cause}, so events wait until the webhook is set again or ended")));
@@ -191,8 +191,7 @@ impl Courier {
                 sleep(retry_after).await;
                 return Err(cause);
             }
-            sleep(pause.max(retry_after)).await;
-            pause = PAUSE_MAX.min(2 * pause);
+            sleep(backoff.next_pause().max(retry_after)).await;
         }
         self.report(None);
         Ok(())

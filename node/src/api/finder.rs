@@ -1,0 +1,105 @@
+//! Finding and fetching stored documents, wherever they are.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use bytes::Bytes;
+use data_encoding::BASE64URL_NOPAD;
+use netx_dissemination::Dissemination;
+use netx_schemas::{decode, encode};
+use netx_search::{Keywords, Match, Scope, SearchError};
+
+use crate::{
+    DocumentId, Error, ErrorCode, Hit, NodeId, Page, Query, Search,
+    api::{
+        collections,
+        lifecycle::Lifecycle,
+        query::{Within, check_limit},
+        search::step,
+    },
+};
+
+/// Runs queries and searches, and fetches their hits.
+pub(crate) struct Finder {
+    own: NodeId,
+    search: Arc<netx_search::Search>,
+    dissemination: Arc<Dissemination>,
+    lifecycle: Arc<Lifecycle>,
+    documents_fetched: AtomicU64,
+}
+
+impl Finder {
+    pub(crate) fn new(
+        own: NodeId,
+        search: Arc<netx_search::Search>,
+        dissemination: Arc<Dissemination>,
+        lifecycle: Arc<Lifecycle>,
+    ) -> Self {
+        Self { own, search, dissemination, lifecycle, documents_fetched: AtomicU64::default() }
+    }
+
+    /// A mistyped name is an error, and not an empty answer.
+    async fn scope(&self, Within { collection, labels }: Within) -> Result<Scope, Error> {
+        if let Some(name) = &collection {
+            self.lifecycle.while_running(self.search.collections.named(name)).await?;
+        }
+        Ok(Scope { collection, labels: collections::labels(&labels)? })
+    }
+
+    pub(crate) async fn query(&self, query: Query, after: Option<&str>, limit: usize) -> Result<Page, Error> {
+        check_limit(limit)?;
+        let no_cursor = |_| Error::new(ErrorCode::BadRequest, "`after` is not the `next` of an earlier page");
+        let after = after.map(str::parse).transpose().map_err(no_cursor)?;
+        let Query { filter, within } = query;
+        let scope = self.scope(within).await?;
+        let page = self.lifecycle.while_running(self.search.query(&filter.0, &scope, after, limit)).await?;
+        Ok(Page {
+            hits: page.hits.into_iter().map(Hit::new).collect(),
+            complete: page.complete,
+            next: page.next.map(|id| id.to_string()),
+            plan: None,
+        })
+    }
+
+    pub(crate) async fn search(
+        &self,
+        search: Search,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Page, Error> {
+        let Search { query, filter, within, explain } = search;
+        check_limit(limit)?;
+        let cursor = |text: &str| decode(&BASE64URL_NOPAD.decode(text.as_bytes()).ok()?).ok();
+        let after = after.map(|text| cursor(text).ok_or(SearchError::Cursor)).transpose()?;
+        let (filter, scope) = (filter.map(|filter| filter.0), self.scope(within).await?);
+        let keywords = Keywords { query, filter, scope, after, limit, explain };
+        let found = self.lifecycle.while_running(self.search.search(keywords)).await?;
+        let hit = |Match { hit, score, snippet }| Hit {
+            score: Some(score),
+            snippet: Some(snippet),
+            ..Hit::new(hit)
+        };
+        Ok(Page {
+            hits: found.hits.into_iter().map(hit).collect(),
+            complete: found.complete,
+            next: found.next.map(|cursor| BASE64URL_NOPAD.encode(&encode(&cursor))),
+            plan: explain.then(|| found.steps.into_iter().map(step).collect()),
+        })
+    }
+
+    pub(crate) async fn get(&self, id: DocumentId) -> Result<Bytes, Error> {
+        if let Some(bytes) = self.dissemination.library.bytes(id, self.own)? {
+            return Ok(bytes);
+        }
+        let bytes = self.lifecycle.while_running(self.search.get(id)).await?;
+        self.documents_fetched.fetch_add(1, Ordering::Relaxed);
+        Ok(bytes)
+    }
+
+    /// How many documents [`Finder::get`] has fetched from other nodes.
+    pub(crate) fn documents_fetched(&self) -> u64 {
+        self.documents_fetched.load(Ordering::Relaxed)
+    }
+}

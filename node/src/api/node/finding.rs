@@ -1,0 +1,62 @@
+//! Queries, searches and collections.
+
+use bytes::Bytes;
+
+use super::Node;
+use crate::{Added, Collection, DocumentId, Error, Page, Query, Record, Search};
+
+impl Node {
+    /// Finds up to `limit` stored documents that match, at most 10,000. `after` is the last [`Page::next`].
+    pub async fn query(
+        &self,
+        query: impl Into<Query>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Page, Error> {
+        self.0.finder.query(query.into(), after, limit).await
+    }
+
+    /// Finds the best `limit` stored documents by keyword, at most 10,000. `after` is the last [`Page::next`].
+    pub async fn search(
+        &self,
+        search: impl Into<Search>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Page, Error> {
+        self.0.finder.search(search.into(), after, limit).await
+    }
+
+    /// A document's exact bytes, from this node or from one that stores it.
+    pub async fn get(&self, id: DocumentId) -> Result<Bytes, Error> {
+        self.0.finder.get(id).await
+    }
+
+    /// Adds documents with some labels to this node's collection of that name, and returns once they are on disk.
+    /// They can be found as soon as they are indexed, and no subscriber is told.
+    ///
+    /// Each call makes parts of its own, so give it about 8 MiB at a time. Bytes that the collection has already
+    /// are skipped, and keep their labels.
+    pub async fn collection_add(
+        &self,
+        name: &str,
+        meta: &[(&str, &str)],
+        records: impl IntoIterator<Item = impl Into<Record>>,
+    ) -> Result<Added, Error> {
+        self.0.collections.add(name, meta, records).await
+    }
+
+    /// The overlay's collections, by name, as far as their parts have all these labels.
+    pub async fn collection_list(&self, meta: &[(&str, &str)]) -> Result<Vec<Collection>, Error> {
+        self.0.collections.list(meta).await
+    }
+
+    /// Copies the collections of that name with their indexes, so that this node searches them alone.
+    pub async fn collection_fetch(&self, name: &str) -> Result<(), Error> {
+        self.0.collections.fetch(name).await
+    }
+
+    /// Withdraws this node's collection of that name. Its other holders delete their copies.
+    pub async fn collection_remove(&self, name: &str) -> Result<(), Error> {
+        self.0.collections.remove(name).await
+    }
+}

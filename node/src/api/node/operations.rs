@@ -1,0 +1,63 @@
+//! A node's status, and its backups.
+
+use std::{
+    io::{Read, Write},
+    path::Path,
+};
+
+use humantime::format_duration;
+use netx_storage::Backup;
+
+use super::Node;
+use crate::{Error, Peer, Status, api::blocking::blocking};
+
+impl Node {
+    /// How this node stands now.
+    pub fn status(&self) -> Status {
+        let transport = &self.0.transport;
+        let (index, delivery) = (self.0.rendezvous.status(), self.0.dissemination.status());
+        let peers = transport.peers().into_iter();
+        let connected: Vec<_> = peers
+            .map(|peer| Peer { id: peer.id, label: peer.label, address: peer.address, relay: peer.relay })
+            .collect();
+        Status {
+            id: self.id(),
+            label: transport.label(),
+            overlay: transport.overlay_id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            listen: transport.address(),
+            outbound_only: transport.outbound_only(),
+            has_overlay_key: self.0.key_file.exists(),
+            refused: transport.refusal().map(|refusal| refusal.to_string()),
+            peers: connected.len(),
+            connected,
+            subscriptions: self.0.dissemination.subscription_count(),
+            aside: self.0.dead_letters.total(),
+            backlog: delivery.backlog,
+            held_only_here: delivery.held_only_here,
+            documents_stored: delivery.documents_stored,
+            documents_received: delivery.documents_received + self.0.finder.documents_fetched(),
+            documents_forwarded: delivery.documents_forwarded,
+            senders: self.0.senders.list(),
+            shards_held: index.shards_held,
+            records_held: index.records_held,
+            bytes_sent: transport.bytes_sent(),
+            bytes_received: transport.bytes_received(),
+            document_bytes_max: self.0.limits.document_bytes_max,
+            retention: format_duration(self.0.lifetimes.retention).to_string(),
+            default_ttl: self.0.lifetimes.default_ttl.map(|ttl| format_duration(ttl).to_string()),
+        }
+    }
+
+    /// Writes all that the node has, as of one moment, while it runs on. That includes its secret keys and tokens.
+    pub async fn backup(&self, to: impl Write + Send + 'static) -> Result<(), Error> {
+        let backup = Backup::of(&self.0.folder)?;
+        self.while_running(blocking(move || Ok(backup.write(to)?))).await
+    }
+
+    /// Makes a new data folder from a backup. The node that it was taken from must never run again.
+    pub async fn restore(backup: impl Read + Send + 'static, folder: impl AsRef<Path>) -> Result<(), Error> {
+        let folder = folder.as_ref().to_owned();
+        blocking(move || Ok(netx_storage::restore(backup, &folder)?)).await
+    }
+}

@@ -1,0 +1,36 @@
+//! Publishing, withdrawing and tracing documents.
+
+use super::Node;
+use crate::{
+    DocumentId, Error, Publication, Receipt, Trace,
+    api::{blocking::blocking, trace::trace},
+};
+
+impl Node {
+    /// Publishes a document, and returns once it is on disk.
+    pub async fn publish(&self, publication: impl Into<Publication>) -> Result<Receipt, Error> {
+        self.0.publisher.publish(publication.into()).await
+    }
+
+    /// Publishes documents in order, reading them on all cores and sharing flushes of the disk between
+    /// them. One that is refused does not hold up the rest.
+    pub async fn publish_all(
+        &self,
+        publications: Vec<Publication>,
+    ) -> Result<Vec<Result<Receipt, Error>>, Error> {
+        self.0.publisher.publish_all(publications).await
+    }
+
+    /// Withdraws this node's publication of a document, and tells the subscriptions that got it.
+    pub async fn withdraw(&self, id: DocumentId) -> Result<(), Error> {
+        self.0.publisher.withdraw(id).await
+    }
+
+    /// The tree that this node's latest publication of a document took, and who has acknowledged it.
+    pub async fn trace(&self, id: DocumentId) -> Result<Trace, Error> {
+        let dissemination = self.0.dissemination.clone();
+        let own = self.id();
+        let peers = self.0.transport.peers();
+        self.while_running(blocking(move || trace(&dissemination, id, own, &peers))).await
+    }
+}

@@ -1,0 +1,111 @@
+//! Starts the upper layers, and gives each of a node's services what it needs.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use netx_dissemination::{Dissemination, Settings};
+use netx_rendezvous::{Rendezvous, StoreError};
+use netx_search::Search;
+use netx_storage::Folder;
+use netx_transport::Transport;
+use netx_xpath::Limits;
+
+#[cfg(feature = "http")]
+use crate::webhooks::Webhooks;
+use crate::{
+    NodeId,
+    api::{
+        collections::Collections,
+        consumer_lock::ConsumerLocks,
+        dead_letters::DeadLetters,
+        finder::Finder,
+        lifecycle::{Layers, Lifecycle},
+        lifetimes::Lifetimes,
+        members::Members,
+        overlay_key::KeyFile,
+        publish::Publisher,
+        senders::Senders,
+        subscriptions::Subscriptions,
+    },
+};
+
+/// What the clones of a node share. Only the node's own methods see it.
+pub(super) struct Services {
+    pub(super) id: NodeId,
+    pub(super) limits: Limits,
+    pub(super) lifetimes: Lifetimes,
+    pub(super) folder: Folder,
+    pub(super) transport: Arc<Transport>,
+    pub(super) rendezvous: Arc<Rendezvous>,
+    pub(super) dissemination: Arc<Dissemination>,
+    pub(super) lifecycle: Arc<Lifecycle>,
+    pub(super) publisher: Publisher,
+    pub(super) subscriptions: Arc<Subscriptions>,
+    pub(super) dead_letters: Arc<DeadLetters>,
+    #[cfg(feature = "http")]
+    pub(super) webhooks: Arc<Webhooks>,
+    pub(super) finder: Finder,
+    pub(super) collections: Collections,
+    pub(super) members: Members,
+    pub(super) senders: Senders,
+    pub(super) key_file: KeyFile,
+}
+
+impl Services {
+    pub(super) fn start(
+        folder: Folder,
+        layers: &Layers,
+        settings: Settings,
+        lifetimes: Lifetimes,
+        worker: Option<BTreeMap<String, String>>,
+    ) -> Result<Self, StoreError> {
+        let Layers { transport, rendezvous, text } = layers.clone();
+        let id = transport.identity().id();
+        let limits = settings.limits;
+        let dissemination = Dissemination::start(&rendezvous, settings)?;
+        let search = Search::start(&dissemination, text.map(|text| text as _), worker)?;
+        let dead_letters = DeadLetters::load(folder.store(), dissemination.clone())?;
+        let lifecycle = Arc::new(Lifecycle::new(layers.clone(), dissemination.clone(), search.clone()));
+
+        let locks = Arc::new(ConsumerLocks::default());
+        #[cfg(feature = "http")]
+        let webhooks = {
+            let rendezvous = rendezvous.clone();
+            let spawn = Box::new(move |task| rendezvous.overlay.tasks.spawn(task));
+            Arc::new(Webhooks::new(
+                folder.store(),
+                dissemination.clone(),
+                locks.clone(),
+                dead_letters.clone(),
+                spawn,
+            ))
+        };
+        let subscriptions = Subscriptions::new(
+            dissemination.clone(),
+            locks,
+            dead_letters.clone(),
+            #[cfg(feature = "http")]
+            webhooks.clone(),
+            lifecycle.clone(),
+        );
+        Ok(Self {
+            publisher: Publisher::new(dissemination.clone(), limits, lifecycle.clone()),
+            subscriptions: Arc::new(subscriptions),
+            finder: Finder::new(id, search.clone(), dissemination.clone(), lifecycle.clone()),
+            collections: Collections::new(search, lifecycle.clone()),
+            members: Members::new(transport.clone(), lifecycle.clone()),
+            senders: Senders::new(id, dissemination.clone(), lifecycle.clone()),
+            key_file: KeyFile::new(folder.path().into(), transport.clone()),
+            id,
+            limits,
+            lifetimes,
+            folder,
+            transport,
+            rendezvous,
+            dissemination,
+            lifecycle,
+            dead_letters,
+            #[cfg(feature = "http")]
+            webhooks,
+        })
+    }
+}

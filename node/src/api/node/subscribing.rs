@@ -1,0 +1,121 @@
+//! Subscriptions, and the ways of handling their events.
+
+use super::Node;
+use crate::{
+    Error, ErrorCode, Events, Explanation, Filter, SetAside, Subscribed, Subscription, SubscriptionStatus,
+    api::{blocking::blocking, explain::explain},
+};
+
+impl Node {
+    /// Subscribes for as long as the returned reader lives, and returns once that is in force.
+    pub async fn subscribe(&self, subscription: impl Into<Subscription>) -> Result<Events, Error> {
+        Events::unnamed(&self.0.subscriptions, subscription.into()).await
+    }
+
+    /// Subscribes under a name, until [`Node::unsubscribe`], and returns once that is in force.
+    ///
+    /// Its events are kept across restarts, whether or not anybody is reading [`Node::events`].
+    pub async fn subscribe_as(
+        &self,
+        name: &str,
+        subscription: impl Into<Subscription>,
+    ) -> Result<Subscribed, Error> {
+        let mut outcomes = self.subscribe_all(vec![(name.into(), subscription.into())]).await?;
+        outcomes.pop().expect("one outcome for each subscription")
+    }
+
+    /// Subscribes under many names, with one flush of the disk and one round to the overlay, and returns
+    /// once all are in force. One that is refused does not hold up the rest.
+    pub async fn subscribe_all(
+        &self,
+        subscriptions: Vec<(String, Subscription)>,
+    ) -> Result<Vec<Result<Subscribed, Error>>, Error> {
+        self.0.subscriptions.subscribe_all(subscriptions).await
+    }
+
+    /// Removes a subscription with its events and its webhook, and ends its readers.
+    pub async fn unsubscribe(&self, name: &str) -> Result<(), Error> {
+        self.0.subscriptions.unsubscribe(name).await
+    }
+
+    /// This node's subscriptions, in order of name.
+    pub fn subscriptions(&self) -> Result<Vec<SubscriptionStatus>, Error> {
+        self.0.subscriptions.list()
+    }
+
+    /// One of this node's subscriptions.
+    pub fn subscription(&self, name: &str) -> Result<SubscriptionStatus, Error> {
+        self.0.subscriptions.status(name)
+    }
+
+    /// Reads a named subscription from its last acknowledgement, as its one consumer.
+    ///
+    /// Call [`Node::acknowledge`] for what is handled; the rest comes again to the next consumer.
+    pub async fn events(&self, name: &str) -> Result<Events, Error> {
+        Events::consumer(&self.0.subscriptions, name).await
+    }
+
+    /// Watches a subscription's events after `seq`, beside its consumer and any other watchers.
+    ///
+    /// A `seq` that has not come gives a gap, and then every event.
+    pub fn events_after(&self, name: &str, seq: u64) -> Result<Events, Error> {
+        Events::watcher(&self.0.subscriptions, name, seq)
+    }
+
+    /// Records that a subscription's events up to `seq` are handled. Its next consumer starts after them.
+    pub async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), Error> {
+        self.0.subscriptions.acknowledge(name, seq).await
+    }
+
+    /// Acknowledges an event that cannot be handled, and keeps it until [`Node::clear_aside`] or the subscription's
+    /// removal. [`SubscriptionStatus::aside`] counts them.
+    pub async fn set_aside(&self, name: &str, seq: u64, reason: &str) -> Result<(), Error> {
+        let before = seq.saturating_sub(1);
+        let earlier = self.aside_after(name, before)?.map(|earlier| earlier.event);
+        let event = match earlier.filter(|event| event.seq() == seq) {
+            None => self.events_after(name, before)?.try_next()?.filter(|event| event.seq() == seq),
+            earlier => earlier,
+        };
+        let unknown =
+            || Error::new(ErrorCode::UnknownEvent, format!("the subscription {name:?} has no event {seq}"));
+        self.while_running(self.0.dead_letters.put(name, &event.ok_or_else(unknown)?, reason)).await
+    }
+
+    /// The first event after `seq` that is set aside.
+    pub fn aside_after(&self, name: &str, seq: u64) -> Result<Option<SetAside>, Error> {
+        self.subscription(name)?;
+        self.0.dead_letters.next(name, seq)
+    }
+
+    /// Drops an event that was set aside, once it is handled.
+    pub async fn clear_aside(&self, name: &str, seq: u64) -> Result<(), Error> {
+        self.subscription(name)?;
+        self.while_running(self.0.dead_letters.forget(name, seq)).await
+    }
+
+    /// Makes this node the subscription's consumer, also after a restart, and returns the signing secret.
+    ///
+    /// An event is acknowledged when the URL answers with success. Those that were set aside are tried once more.
+    #[cfg(feature = "http")]
+    pub async fn set_webhook(&self, name: &str, webhook: impl Into<crate::Webhook>) -> Result<String, Error> {
+        self.subscription(name)?;
+        let secret = self.0.webhooks.set(name, webhook.into())?;
+        self.while_running(self.0.folder.store().sync()).await.map(|()| secret)
+    }
+
+    /// Stops posting a subscription's events. They wait for its next consumer.
+    #[cfg(feature = "http")]
+    pub async fn remove_webhook(&self, name: &str) -> Result<(), Error> {
+        self.subscription(name)?;
+        self.0.webhooks.remove(name)?;
+        self.while_running(self.0.folder.store().sync()).await
+    }
+
+    /// Says what a filter needs and, for a document, whether it matches or why not.
+    pub async fn explain(&self, filter: impl Into<Filter>, xml: Option<&[u8]>) -> Result<Explanation, Error> {
+        let filter = filter.into();
+        let xml = xml.map(<[u8]>::to_vec);
+        let limits = self.0.limits;
+        self.while_running(blocking(move || explain(&filter, xml.as_deref(), &limits))).await
+    }
+}

@@ -1,0 +1,151 @@
+//! Making, listing and removing subscriptions.
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures::StreamExt;
+use netx_dissemination::{Dissemination, SubscriptionInfo};
+
+#[cfg(feature = "http")]
+use crate::webhooks::Webhooks;
+use crate::{
+    Error, ErrorCode, Subscribed, Subscription, SubscriptionStatus,
+    api::{
+        consumer_lock::{ConsumerLock, ConsumerLocks},
+        dead_letters::DeadLetters,
+        lifecycle::Lifecycle,
+    },
+};
+
+/// This node's subscriptions. A subscription's readers, dead letters and webhook end with it.
+pub(crate) struct Subscriptions {
+    dissemination: Arc<Dissemination>,
+    locks: Arc<ConsumerLocks>,
+    dead_letters: Arc<DeadLetters>,
+    #[cfg(feature = "http")]
+    webhooks: Arc<Webhooks>,
+    lifecycle: Arc<Lifecycle>,
+}
+
+impl Subscriptions {
+    pub(crate) fn new(
+        dissemination: Arc<Dissemination>,
+        locks: Arc<ConsumerLocks>,
+        dead_letters: Arc<DeadLetters>,
+        #[cfg(feature = "http")] webhooks: Arc<Webhooks>,
+        lifecycle: Arc<Lifecycle>,
+    ) -> Self {
+        Self {
+            dissemination,
+            locks,
+            dead_letters,
+            #[cfg(feature = "http")]
+            webhooks,
+            lifecycle,
+        }
+    }
+
+    /// The next start of the node removes it, if nothing else has.
+    pub(crate) async fn subscribe_ephemeral(&self, name: &str, wanted: Subscription) -> Result<(), Error> {
+        self.lifecycle.while_running(self.dissemination.subscribe(name, wanted.options(true))).await.map(drop)
+    }
+
+    pub(crate) async fn subscribe_all(
+        &self,
+        subscriptions: Vec<(String, Subscription)>,
+    ) -> Result<Vec<Result<Subscribed, Error>>, Error> {
+        let (mut names, mut requests) = (HashSet::new(), Vec::new());
+        let check = |(name, wanted): (String, Subscription)| {
+            if !names.insert(name.clone()) {
+                return Err(Error::new(ErrorCode::BadRequest, format!("the name {name:?} is given twice")));
+            }
+            self.check_replacing(&name, &wanted).map(|()| requests.push((name, wanted.options(false))))
+        };
+        let checks: Vec<_> = subscriptions.into_iter().map(check).collect();
+        let mut outcomes =
+            self.lifecycle.while_running(self.dissemination.subscribe_all(requests)).await?.into_iter();
+        let mut next_outcome = || {
+            Ok(match outcomes.next().expect("one outcome for each request")? {
+                netx_dissemination::Subscribed::Created => Subscribed::Created,
+                netx_dissemination::Subscribed::Replaced => Subscribed::Replaced,
+                netx_dissemination::Subscribed::Unchanged => Subscribed::Unchanged,
+            })
+        };
+        Ok(checks.into_iter().map(|check| check.and_then(|()| next_outcome())).collect())
+    }
+
+    fn check_replacing(&self, name: &str, wanted: &Subscription) -> Result<(), Error> {
+        if wanted.conflicts_with(|| self.status(name).ok()) {
+            let complaint = format!("the subscription {name:?} exists with another filter or other options");
+            return Err(Error::new(ErrorCode::SubscriptionDiffers, complaint));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn unsubscribe(&self, name: &str) -> Result<(), Error> {
+        let outcome = self.lifecycle.while_running(self.dissemination.unsubscribe(name)).await;
+        if self.status(name).is_err() {
+            self.locks.close(name);
+            self.dead_letters.forget_all(name)?;
+            #[cfg(feature = "http")]
+            self.webhooks.remove(name)?;
+        }
+        outcome
+    }
+
+    pub(crate) fn unsubscribe_in_background(self: &Arc<Self>, name: String) {
+        let subscriptions = self.clone();
+        self.lifecycle.spawn(async move { subscriptions.unsubscribe(&name).await });
+    }
+
+    pub(crate) async fn unsubscribe_all(&self) -> Result<(), Error> {
+        /// Removals that run together share a flush.
+        const AT_ONCE: usize = 256;
+        let removals = self.list()?.into_iter().map(|it| async move { self.unsubscribe(&it.name).await });
+        let mut removals = futures::stream::iter(Vec::from_iter(removals)).buffer_unordered(AT_ONCE);
+        while let Some(removal) = removals.next().await {
+            // One without a name goes when its reader does, which may be now.
+            removal.or_else(|error| {
+                if error.code() == ErrorCode::UnknownSubscription { Ok(()) } else { Err(error) }
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn list(&self) -> Result<Vec<SubscriptionStatus>, Error> {
+        Ok(self.dissemination.subscriptions()?.into_iter().map(|info| self.describe(info)).collect())
+    }
+
+    pub(crate) fn status(&self, name: &str) -> Result<SubscriptionStatus, Error> {
+        Ok(self.describe(self.dissemination.subscription(name)?))
+    }
+
+    fn describe(&self, info: SubscriptionInfo) -> SubscriptionStatus {
+        #[cfg(feature = "http")]
+        let webhook = self.webhooks.status(&info.name);
+        #[cfg(not(feature = "http"))]
+        let webhook = None;
+        let dead_letters = self.dead_letters.count(&info.name);
+        SubscriptionStatus::new(info, dead_letters, webhook)
+    }
+
+    pub(crate) async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), Error> {
+        self.lifecycle.while_running(self.dissemination.acknowledge(name, seq)).await
+    }
+
+    pub(crate) fn consumer_lock(&self, name: &str) -> ConsumerLock {
+        self.locks.of(name)
+    }
+
+    pub(crate) fn stored_events(
+        &self,
+        name: &str,
+        after: u64,
+        count_max: usize,
+    ) -> Result<Vec<netx_dissemination::Event>, Error> {
+        Ok(self.dissemination.events(name, after, count_max)?)
+    }
+
+    pub(crate) async fn wait_for_events(&self, name: &str, after: u64) -> Result<(), Error> {
+        self.lifecycle.while_running(self.dissemination.wait_for_events(name, after)).await
+    }
+}
