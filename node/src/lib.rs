@@ -27,7 +27,7 @@ mod text;
 mod webhooks;
 
 #[doc(hidden)]
-pub use api::search::Step;
+pub use api::plan::Step;
 pub use api::{
     collections::{Added, Collection, Refused},
     config::{Config, Ticket},

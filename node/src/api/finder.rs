@@ -16,8 +16,8 @@ use crate::{
     api::{
         collections,
         lifecycle::Lifecycle,
+        plan::step,
         query::{Within, check_limit},
-        search::step,
     },
 };
 

@@ -17,6 +17,7 @@ pub(crate) mod members;
 pub(crate) mod node;
 pub(crate) mod overlay_key;
 pub(crate) mod period;
+pub(crate) mod plan;
 pub(crate) mod publish;
 pub(crate) mod query;
 pub(crate) mod search;

@@ -11,12 +11,14 @@ use axum::{
 };
 
 use super::{
+    permissions::Permissions,
     places::Place,
     request::{discard, header_lossy},
     settings::Settings,
-    sites::{self, Sites},
+    sites,
+    sites::Sites,
     tls::Tls,
-    tokens::{Access, Rights, Tokens},
+    tokens::{Access, Tokens},
 };
 use crate::{Error, ErrorCode, NodeId};
 
@@ -24,7 +26,7 @@ pub(super) struct Guard {
     id: NodeId,
     sites: Sites,
     tokens: Tokens,
-    rights: Rights,
+    permissions: Permissions,
 }
 
 impl Guard {
@@ -32,9 +34,9 @@ impl Guard {
         id: NodeId,
         settings: &Settings,
         tls: Option<Tls>,
-        rights: Rights,
+        permissions: Permissions,
     ) -> Result<Self, Error> {
-        Ok(Self { id, sites: Sites::new(settings, tls)?, tokens: Tokens::new(settings)?, rights })
+        Ok(Self { id, sites: Sites::new(settings, tls)?, tokens: Tokens::new(settings)?, permissions })
     }
 
     fn access(&self, request: &Request) -> Result<Access, Error> {
@@ -45,7 +47,7 @@ impl Guard {
             let complaint = format!("this address is now served by node {:.8}, not by {meant:.8}", self.id);
             return Err(Error::new(ErrorCode::WrongNode, complaint));
         }
-        self.rights.check(request, &self.tokens)
+        self.permissions.check(request, &self.tokens)
     }
 
     /// The answer, if the request is to go no further.

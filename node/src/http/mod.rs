@@ -4,15 +4,16 @@ mod batch;
 mod collections;
 mod connections;
 mod console;
+mod dead_letters;
 mod documents;
 mod events;
 mod frames;
 mod guard;
-mod handlers;
 mod local_user;
 mod members;
 mod openapi;
 mod operations;
+mod permissions;
 mod places;
 mod reply;
 mod request;
@@ -25,6 +26,7 @@ mod subscriptions;
 mod tls;
 mod tokens;
 mod upload;
+mod webhooks;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -45,11 +47,11 @@ use self::{
     connections::Connections,
     guard::Guard,
     local_user::LocalUser,
+    permissions::Permissions,
     places::Places,
     route::Route,
     settings::{MADE_TOKEN_FILE, Settings},
     tls::Tls,
-    tokens::Rights,
 };
 use crate::{Error, ErrorCode, Node};
 
@@ -83,7 +85,7 @@ impl Server {
         let settings = Settings::recall(folder, config)?;
         let tls = Tls::load(&settings)?;
         let routes = routes::all();
-        let guard = Guard::new(node.id(), &settings, tls.clone(), Rights::of(&routes))?;
+        let guard = Guard::new(node.id(), &settings, tls.clone(), Permissions::of(&routes))?;
         let (listener, bound) = listen(settings.address).await?;
 
         settings.remember(folder)?;

@@ -1,17 +1,14 @@
 //! The OpenAPI document, made from the routes and the types that they take and give.
 
-use axum::Json;
 use schemars::{SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::{
     reply::Refusal,
-    request::NoParameters,
     route::{Content, Parameter, Route},
-    routes,
     tokens::Access,
 };
-use crate::{DocumentId, Error};
+use crate::DocumentId;
 
 fn content(content: Content, schemas: &mut SchemaGenerator) -> Option<Value> {
     let (media, schema) = match content {
@@ -78,15 +75,15 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     operation
 }
 
-pub(super) async fn serve(_: NoParameters) -> Result<Json<Value>, Error> {
+pub(super) fn document(routes: &[Route]) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
     let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
-    for route in routes::all() {
-        paths[route.path][route.method.as_str().to_lowercase()] = operation(&route, &mut schemas);
+    for route in routes {
+        paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut schemas);
     }
     let refusal = content(super::route::json::<Refusal>(), &mut schemas);
-    Ok(Json(json!({
+    json!({
         "openapi": "3.1.0",
         "info": { "title": "netx", "version": env!("CARGO_PKG_VERSION"), "description": env!("CARGO_PKG_DESCRIPTION") },
         "security": [{}, { "token": [] }],
@@ -96,5 +93,5 @@ pub(super) async fn serve(_: NoParameters) -> Result<Json<Value>, Error> {
             "responses": { "Refusal": { "description": "Not done.", "content": refusal } },
             "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
         },
-    })))
+    })
 }

@@ -1,10 +1,15 @@
 //! Every route.
 
+use axum::Json;
+use serde_json::Value;
+
 use super::{
-    batch, collections, console, documents, events, handlers, members, openapi, operations,
+    batch, collections, console, dead_letters, documents, events, members, openapi, operations,
+    request::NoParameters,
     route::{Content::Raw, Parameter, Route, json, lines, list},
     search, subscriptions,
     tokens::Access::{Anybody, ReadOnly},
+    webhooks,
 };
 use crate::{
     Collection, Event, Explanation, Filter, Invitation, Invite, Member, Page, Receipt, Revocation, Revoked,
@@ -152,27 +157,23 @@ fn handling() -> Vec<Route> {
             .takes(json::<subscriptions::Acknowledgement>()),
         Route::new(
             "GET /v1/subscriptions/{name}/aside",
-            handlers::read_aside,
+            dead_letters::read,
             "Read the events that are set aside",
         )
         .open_to(ReadOnly)
         .with(&[EXACT])
         .gives(lines::<Event>()),
-        Route::new("PUT /v1/subscriptions/{name}/aside/{seq}", handlers::set_aside, "Set an event aside")
-            .takes(json::<handlers::Reason>()),
+        Route::new("PUT /v1/subscriptions/{name}/aside/{seq}", dead_letters::put, "Set an event aside")
+            .takes(json::<dead_letters::Reason>()),
         Route::new(
             "DELETE /v1/subscriptions/{name}/aside/{seq}",
-            handlers::clear_aside,
+            dead_letters::clear,
             "Drop an event that was set aside",
         ),
-        Route::new(
-            "PUT /v1/subscriptions/{name}/webhook",
-            handlers::set_webhook,
-            "Have the node post the events",
-        )
-        .takes(json::<Webhook>())
-        .gives(json::<handlers::Secret>()),
-        Route::new("DELETE /v1/subscriptions/{name}/webhook", handlers::remove_webhook, "Remove a webhook"),
+        Route::new("PUT /v1/subscriptions/{name}/webhook", webhooks::set, "Have the node post the events")
+            .takes(json::<Webhook>())
+            .gives(json::<webhooks::Secret>()),
+        Route::new("DELETE /v1/subscriptions/{name}/webhook", webhooks::remove, "Remove a webhook"),
     ]
 }
 
@@ -216,7 +217,7 @@ fn operating() -> Vec<Route> {
             .gives(Raw("text/plain")),
         Route::new("POST /v1/backup", operations::backup, "Take a backup").gives(Raw(BYTES)),
         Route::new("POST /v1/stop", operations::stop, "Hand over, and stop the node"),
-        Route::new("GET /v1/openapi.json", openapi::serve, "Describe these routes")
+        Route::new("GET /v1/openapi.json", describe, "Describe these routes")
             .open_to(ReadOnly)
             .gives(Raw("application/json")),
         // They are the same on every node, and the page then asks for a token.
@@ -225,4 +226,8 @@ fn operating() -> Vec<Route> {
             .open_to(Anybody)
             .gives(Raw("text/*")),
     ]
+}
+
+async fn describe(_: NoParameters) -> Json<Value> {
+    Json(openapi::document(&all()))
 }

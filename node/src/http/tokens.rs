@@ -1,13 +1,9 @@
 //! What a request's token entitles it to.
 
-use axum::{
-    extract::{MatchedPath, Request},
-    http::{HeaderMap, Method},
-};
+use axum::{extract::Request, http::HeaderMap};
 
 use super::{
     request::header_lossy,
-    route::Route,
     settings::{MADE_TOKEN_FILE, Settings, bad_setting},
 };
 use crate::{Error, ErrorCode};
@@ -18,28 +14,6 @@ pub(super) enum Access {
     Anybody,
     ReadOnly,
     Full,
-}
-
-/// What each route needs.
-pub(super) struct Rights(Vec<(Method, &'static str, Access)>);
-
-impl Rights {
-    pub(super) fn of(routes: &[Route]) -> Self {
-        Self(routes.iter().map(|route| (route.method.clone(), route.path, route.needs)).collect())
-    }
-
-    pub(super) fn check(&self, request: &Request, tokens: &Tokens) -> Result<Access, Error> {
-        let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
-        let path = request.extensions().get().map(MatchedPath::as_str);
-        let route = self.0.iter().find(|route| route.0 == method && Some(route.1) == path);
-        let needed = route.map_or(Access::Full, |route| route.2);
-        let access = if needed == Access::Anybody { needed } else { tokens.access(request)? };
-        if access >= needed {
-            return Ok(access);
-        }
-        let complaint = format!("a read-only token may not {method} {}", request.uri().path());
-        Err(Error::new(ErrorCode::NotPermitted, complaint))
-    }
 }
 
 /// Among a request's extensions, it says that the node has been given no token and that its own user is asking.
@@ -69,7 +43,7 @@ impl Tokens {
         }))
     }
 
-    fn access(&self, request: &Request) -> Result<Access, Error> {
+    pub(super) fn access(&self, request: &Request) -> Result<Access, Error> {
         let shown = bearer_token(request.headers());
         let complaint = match self.hashes.iter().find(|(hash, _)| Some(*hash) == shown) {
             Some(&(_, access)) => return Ok(access),

@@ -33,9 +33,10 @@ use crate::{
     PeerInfo, Refusal, Shared, address,
     link::LANES,
     muxer::{Muxer, Stream},
-    swarm::Command,
 };
 
+/// QUIC repeats its first packet after a second, so this allows two tries.
+pub(crate) const QUIC_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
 /// A welcome with two of the longest proofs.
 pub(crate) const HELLO_BYTES_MAX: u32 = 512 << 10;
@@ -61,12 +62,13 @@ pub(crate) enum Failure {
 
 type Greeted = Result<(Hello, [Stream; LANES]), Failure>;
 
-/// Hands a connection on to the swarm if a member is at the other end.
+/// Hands a connection on to the swarm if a member is at the other end. `adopt` gets it once the swarm has kept it.
 pub(crate) async fn admit(
     shared: Arc<Shared>,
     peer: PeerId,
     connection: StreamMuxerBox,
     point: ConnectedPoint,
+    adopt: impl FnOnce(Box<Admitted>) + Send + 'static,
 ) -> io::Result<(PeerId, StreamMuxerBox)> {
     let dialled = point.is_dialer();
     if dialled && point.get_remote_address().iter().last() != Some(Protocol::P2p(peer)) {
@@ -113,7 +115,7 @@ pub(crate) async fn admit(
     let info = PeerInfo { id, label: note.label, outbound_only: note.outbound_only, address, relay };
     let admitted = Box::new(Admitted { info, hello, streams, dialled, closed });
     let mut muxer = muxer.into_inner();
-    muxer.once_established(move || drop(shared.commands.send(Command::Adopt(admitted))));
+    muxer.once_established(move || adopt(admitted));
     Ok((peer, StreamMuxerBox::new(muxer)))
 }
 

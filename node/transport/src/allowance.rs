@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::link::WINDOW_REQUESTS_MAX;
-
+/// Unanswered requests in one lane and direction: several times the long polls that a peer parks.
+pub(crate) const WINDOW_REQUESTS_MAX: usize = 2048;
 /// Requests being handled: a window, and one left over from a lost connection.
 pub(crate) const HANDLED_MAX: usize = 2 * WINDOW_REQUESTS_MAX;
 /// Their bytes together, in largest messages.

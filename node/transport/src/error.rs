@@ -6,7 +6,7 @@ use netx_rendezvous::StoreError;
 use netx_schemas::{ChainError, NodeId};
 use netx_storage::FolderError;
 
-use crate::settings::LABEL_BYTES_MAX;
+use crate::label::LABEL_BYTES_MAX;
 
 /// The network could not start, or the overlay would not have this node.
 #[derive(Debug, thiserror::Error)]

@@ -15,6 +15,7 @@ use std::{
 use bytes::{Buf, BufMut, Bytes};
 use futures::{
     AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, FutureExt,
+    future::BoxFuture,
     io::{BufReader, BufWriter},
 };
 use netx_rendezvous::{Handler, Lane, Unreachable};
@@ -27,15 +28,12 @@ use tokio::{
 
 use crate::{
     Shared,
-    allowance::{Allowance, Share},
-    gossip,
+    allowance::{Allowance, Share, WINDOW_REQUESTS_MAX},
     muxer::Stream,
 };
 
 pub(crate) const LANES: usize = 3;
 
-/// Unanswered requests in one lane and direction: several times the long polls that a peer parks.
-pub(crate) const WINDOW_REQUESTS_MAX: usize = 2048;
 /// Their bytes together, in largest messages.
 const WINDOW_MESSAGES_MAX: u64 = 2;
 /// Requests that wait for the window or for a connection. Any more fail at once.
@@ -129,6 +127,14 @@ impl Queues {
             return Some(Frame { kind, number, payload, share: None });
         }
     }
+}
+
+/// Who answers a peer's requests.
+#[derive(Clone)]
+pub(crate) struct Handlers {
+    pub(crate) protocol: Arc<dyn Handler>,
+    /// It gives None for a request that is malformed.
+    pub(crate) membership: fn(Arc<Shared>, NodeId, Bytes) -> BoxFuture<'static, Option<Bytes>>,
 }
 
 /// The far end of a lane.
@@ -256,12 +262,12 @@ impl Channel {
         stream: Stream,
         peer: &Remote,
         shared: &Arc<Shared>,
-        handler: &dyn Handler,
+        handlers: &Handlers,
     ) -> io::Result<()> {
         let (reader, writer) = stream.split();
         tokio::select! {
             biased;
-            ended = self.read(BufReader::with_capacity(BUFFER_BYTES, reader), peer, shared, handler) => ended,
+            ended = self.read(BufReader::with_capacity(BUFFER_BYTES, reader), peer, shared, handlers) => ended,
             ended = self.write(BufWriter::with_capacity(BUFFER_BYTES, writer), peer) => ended,
         }
     }
@@ -293,7 +299,7 @@ impl Channel {
         mut reader: impl AsyncRead + Unpin,
         peer: &Remote,
         shared: &Arc<Shared>,
-        handler: &dyn Handler,
+        handlers: &Handlers,
     ) -> io::Result<()> {
         let breach = |what| Err(io::Error::new(io::ErrorKind::InvalidData, what));
         loop {
@@ -325,7 +331,7 @@ impl Channel {
                     Frame { kind, number, payload: payload.into(), share: None },
                     peer,
                     shared,
-                    handler,
+                    handlers,
                 );
             }
         }
@@ -343,7 +349,7 @@ impl Channel {
         }
     }
 
-    fn answer(self: &Arc<Self>, request: Frame, peer: &Remote, shared: &Arc<Shared>, handler: &dyn Handler) {
+    fn answer(self: &Arc<Self>, request: Frame, peer: &Remote, shared: &Arc<Shared>, handlers: &Handlers) {
         let Frame { kind, number, payload, .. } = request;
         let (channel, request_bytes) = (self.clone(), payload.len());
         let Some(handling) = peer.allowance.request(request_bytes) else {
@@ -351,13 +357,14 @@ impl Channel {
             return;
         };
         let reply = if kind == REQUEST {
-            handler.handle(peer.id, payload).map(Some).left_future()
+            handlers.protocol.handle(peer.id, payload).map(Some).left_future()
         } else {
             let (shared, peer) = (shared.clone(), peer.clone());
+            let answer = handlers.membership;
             let conference = async move {
                 let _turn = peer.allowance.conferring.lock().await;
                 tokio::time::sleep(ROLL_PAUSE).await;
-                gossip::answer(shared, peer.id, payload).await
+                answer(shared, peer.id, payload).await
             };
             conference.boxed().right_future()
         };

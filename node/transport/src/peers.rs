@@ -1,8 +1,7 @@
-//! Which link leads to each peer, and the life of a connection once it is admitted.
+//! Which link leads to each peer.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    io,
     net::SocketAddr,
     sync::{Arc, Weak},
     time::{Duration, Instant},
@@ -13,19 +12,15 @@ use netx_schemas::NodeId;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    PeerInfo, Shared,
-    admission::{self, Admitted},
-    allowance::Allowance,
-    gossip,
-    link::{Link, Remote},
-    reach::NEIGHBOURS,
-    relay, swarm,
-};
+use crate::{PeerInfo, admission, admission::Admitted, allowance::Allowance, link::Link};
 
 /// Connections that begin this close together come of both ends dialling at once. Both are kept, since
 /// either may carry requests already. A later one means that the peer has lost those before it.
-const SIMULTANEOUS: Duration = swarm::HANDSHAKE_TIMEOUT.saturating_add(admission::TIMEOUT);
+const SIMULTANEOUS: Duration = admission::QUIC_HANDSHAKE_TIMEOUT.saturating_add(admission::TIMEOUT);
+/// Kademlia's k: how many neighbours a node makes itself known to.
+pub(crate) const NEIGHBOURS: usize = 20;
+/// How many of the members nearest to an outbound-only node are tried as relays, since its view of them may be a little old.
+pub(crate) const RELAY_CANDIDATES: usize = 8;
 const CONNECTIONS_PER_PEER_MAX: usize = 4;
 /// A connection is given this long for whatever it was opened for, such as a lookup.
 const IDLE_MIN: Duration = Duration::from_secs(2);
@@ -114,7 +109,7 @@ impl Peers {
             (relays.map(|it| (it.info.id, it.info.address)).collect(), node.point());
         drop(table);
         relays.sort_by_cached_key(|(id, _)| point.distance(id.point()));
-        relays.truncate(relay::CANDIDATES);
+        relays.truncate(RELAY_CANDIDATES);
         relays
     }
 
@@ -122,7 +117,7 @@ impl Peers {
         self.table.lock().connected.get(&id).map(|connections| connections[0].link.clone())
     }
 
-    fn allowance(&self, id: NodeId, lane: Lane, message_bytes_max: u32) -> Arc<Allowance> {
+    pub(crate) fn allowance(&self, id: NodeId, lane: Lane, message_bytes_max: u32) -> Arc<Allowance> {
         let allowances = &mut self.table.lock().allowances;
         let known = allowances.entry((id, lane)).or_default();
         let allowance = known.upgrade().unwrap_or_else(|| Arc::new(Allowance::new(message_bytes_max)));
@@ -157,7 +152,7 @@ impl Peers {
         }
     }
 
-    fn insert(&self, admitted: &Admitted) -> Link {
+    pub(crate) fn insert(&self, admitted: &Admitted) -> Link {
         let Admitted { info, hello, closed, .. } = admitted;
         let mut table = self.table.lock();
         let link = table.awaited.remove(&info.id).unwrap_or_else(Link::new);
@@ -171,7 +166,7 @@ impl Peers {
         link
     }
 
-    fn remove(&self, id: NodeId, link: &Link) {
+    pub(crate) fn remove(&self, id: NodeId, link: &Link) {
         let connected = &mut self.table.lock().connected;
         if let Some(connections) = connected.get_mut(&id) {
             connections.retain(|connection| !connection.link.is(link));
@@ -180,70 +175,5 @@ impl Peers {
             }
         }
         link.close();
-    }
-}
-
-/// Ends a connection with whichever of its tasks ends first, however that comes about.
-#[derive(Clone)]
-struct Lifeline {
-    shared: Arc<Shared>,
-    id: NodeId,
-    link: Link,
-    closed: CancellationToken,
-}
-
-impl Drop for Lifeline {
-    fn drop(&mut self) {
-        self.shared.peers.remove(self.id, &self.link);
-        self.closed.cancel();
-    }
-}
-
-/// Puts a connection to work, with a task for each lane so that none waits for another's handlers.
-pub(crate) fn adopt(shared: &Arc<Shared>, admitted: Admitted) {
-    let link = shared.peers.insert(&admitted);
-    // It may have been revoked since it was examined, when there was no connection to end.
-    if shared.membership.has_departed(admitted.info.id) {
-        return shared.peers.disconnect(admitted.info.id);
-    }
-    shared.refusal.lock().take();
-    shared.peers.trim();
-    let Admitted { info, hello, streams: [control, mut bulk, chunks], dialled, closed } = admitted;
-    tracing::debug!("connected to {:.8} at {}", info.id, info.address);
-    let (id, message_bytes_max) = (info.id, hello.message_bytes_max);
-    let lifeline = Lifeline { shared: shared.clone(), id, link, closed };
-    let mut served = shared.handler.subscribe();
-    lifeline.clone().spawn(async move {
-        if dialled {
-            admission::confirm(&mut bulk).await?;
-        }
-        let handler = served.wait_for(Option::is_some).await.ok().and_then(|handler| handler.clone());
-        let Some(handler) = handler else { return Ok(()) };
-        lifeline.shared.tell_roles();
-        handler.met(id);
-        gossip::nudge(&lifeline.shared, [id]);
-        let carry = |lane: Lane, stream| {
-            let (channel, shared) = (lifeline.link.0[lane as usize].clone(), lifeline.shared.clone());
-            let allowance = shared.peers.allowance(id, lane, shared.message_bytes_max);
-            let (peer, handler) = (Remote { id, message_bytes_max, allowance }, handler.clone());
-            async move { channel.carry(stream, &peer, &shared, &*handler).await }
-        };
-        lifeline.clone().spawn(carry(Lane::Bulk, bulk));
-        lifeline.clone().spawn(carry(Lane::Chunks, chunks));
-        carry(Lane::Control, control).await
-    });
-}
-
-impl Lifeline {
-    fn spawn(self, task: impl Future<Output = io::Result<()>> + Send + 'static) {
-        self.shared.clone().spawn(async move {
-            match self.closed.run_until_cancelled(task).await {
-                Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                    tracing::warn!("closing the connection to {:.8}: {error}", self.id);
-                }
-                Some(Err(error)) => tracing::debug!("lost the connection to {:.8}: {error}", self.id),
-                _ => {}
-            }
-        });
     }
 }

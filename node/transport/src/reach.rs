@@ -7,12 +7,15 @@ use netx_rendezvous::Role;
 use netx_schemas::NodeId;
 use tokio::time::sleep;
 
-use crate::{Shared, address, link::Link, relay, swarm};
+use crate::{
+    Shared, address,
+    link::Link,
+    peers::{NEIGHBOURS, RELAY_CANDIDATES},
+    swarm,
+};
 
 /// A member is known to its nearest neighbours, so a search for it need not settle on more of them.
 const SEARCH_WIDTH: usize = 4;
-/// Kademlia's k: how many neighbours a node makes itself known to.
-pub(crate) const NEIGHBOURS: usize = 20;
 /// How many of the address book's newest members are dialled without being asked for.
 const REJOIN_CONTACTS_MAX: usize = 64;
 /// How many of them are tried in each later round while there is no peer at all.
@@ -43,7 +46,7 @@ impl Search {
         let width = match shared.membership.role(id) {
             Some(Role::Left | Role::Revoked) => return,
             Some(Role::OutboundOnly) if dial_through_relays(shared, id).await => return,
-            Some(Role::OutboundOnly) => relay::CANDIDATES,
+            Some(Role::OutboundOnly) => RELAY_CANDIDATES,
             _ if dial(shared, id).await => return,
             _ => SEARCH_WIDTH,
         };

@@ -28,8 +28,6 @@ use crate::{Shared, address};
 
 /// How many relays an outbound-only node keeps a place at.
 const RESERVATIONS: usize = 3;
-/// How many of the members nearest to it are tried, since its view of them may be a little old.
-pub(crate) const CANDIDATES: usize = 8;
 /// A relay that refused is not asked again for this long.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(10);
 /// How often to call [`Reservations::renew`].

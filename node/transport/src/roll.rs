@@ -23,7 +23,7 @@ use netx_schemas::{
 
 use self::digest::Index;
 pub use self::views::Entry;
-use crate::settings::is_label;
+use crate::label::is_label;
 
 /// Over 35,000 members. Past half of it, the nodes that fell with a revoked one are forgotten. Revocations
 /// may take as much again, and those under the overlay's key are never refused.

@@ -5,9 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use netx_schemas::Ticket;
 use serde::{Deserialize, Serialize};
 
-use crate::{NetError, address};
-
-pub(crate) const LABEL_BYTES_MAX: usize = 128;
+use crate::{NetError, address, label::is_label};
 
 /// How to start. What is left out stays as it was at the last start.
 #[derive(Clone, Debug)]
@@ -60,8 +58,4 @@ impl Settings {
         }
         Ok(Self { listen: config.listen.unwrap_or(last.listen), advertise, label, outbound_only })
     }
-}
-
-pub(crate) fn is_label(text: &str) -> bool {
-    text.len() <= LABEL_BYTES_MAX && !text.contains(char::is_control)
 }

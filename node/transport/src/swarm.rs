@@ -23,16 +23,16 @@ use tokio::{
 };
 
 use crate::{
-    Shared, address,
-    admission::{self, Admitted},
+    Shared, address, admission,
+    admission::Admitted,
+    connection,
     gate::Gate,
-    lookups::{self, Kademlia, Lookups},
-    peers,
-    relay::{self, Reservations},
+    lookups,
+    lookups::{Kademlia, Lookups},
+    relay,
+    relay::Reservations,
 };
 
-/// QUIC repeats its first packet after a second, so this allows two tries.
-pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 /// It runs from the first unanswered keep-alive, so a dead peer is noticed within the sum of the two.
 const IDLE_TIMEOUT_MS: u32 = 4000;
 const KEEP_ALIVE: Duration = Duration::from_millis(1500);
@@ -127,7 +127,7 @@ impl Driver {
         let own = key.public().to_peer_id();
 
         let mut quic = quic::Config::new(&key);
-        quic.handshake_timeout = HANDSHAKE_TIMEOUT;
+        quic.handshake_timeout = admission::QUIC_HANDSHAKE_TIMEOUT;
         quic.max_idle_timeout = IDLE_TIMEOUT_MS;
         quic.keep_alive_interval = KEEP_ALIVE;
         quic.max_stream_data = STREAM_WINDOW_BYTES;
@@ -136,7 +136,10 @@ impl Driver {
         let door = shared.clone();
         let transport = relayed.or_transport(direct).and_then(move |either, point| {
             let (peer, connection) = either.into_inner();
-            admission::admit(door, peer, connection, point)
+            let commands = door.commands.clone();
+            admission::admit(door, peer, connection, point, move |admitted| {
+                drop(commands.send(Command::Adopt(admitted)))
+            })
         });
         let behaviour = Behaviour {
             gate: Gate::new(shared.outbound_only),
@@ -162,7 +165,7 @@ impl Driver {
             if let Some(bound) = first.filter(|_| !address.ip().is_unspecified()) {
                 return Ok((listener, bound));
             }
-            let wait = if first.is_some() { INTERFACES_WAIT } else { HANDSHAKE_TIMEOUT };
+            let wait = if first.is_some() { INTERFACES_WAIT } else { admission::QUIC_HANDSHAKE_TIMEOUT };
             match timeout(wait, self.swarm.select_next_some()).await {
                 Ok(event) => self.observe(event),
                 Err(_) => {
@@ -232,7 +235,7 @@ impl Driver {
         }
         self.route(peer, literal);
         self.shared.book.note(Contact { id, addresses });
-        peers::adopt(&self.shared, admitted);
+        connection::adopt(&self.shared, admitted);
         if self.shared.outbound_only {
             self.reservations.renew(&self.shared, &mut self.swarm);
         }

@@ -7,6 +7,7 @@ mod filters;
 mod inputs;
 mod output;
 mod secrets;
+mod signals;
 mod sources;
 
 use std::{
@@ -25,7 +26,7 @@ use crate::{
     client::Client,
     commands::{
         background, backup, collection, config_file, demo, explain, inspect, matching, members, publish,
-        pull, search, serve, settings, subscribe, trace,
+        query, search, serve, settings, subscribe, trace,
     },
     output::{Closed, Outcome, Output, say},
 };
@@ -123,11 +124,11 @@ enum Command {
     /// Remove a subscription, with its events
     Unsub {
         /// As `netx subs` lists it
-        #[arg(value_parser = subscribe::name)]
+        #[arg(value_parser = client::name)]
         name: String,
     },
     /// Find the stored documents that match, anywhere in the overlay
-    Query(pull::Options),
+    Query(query::Options),
     /// Find stored documents by keyword, best first
     Search(search::Options),
     /// Make an archive searchable, sharing the work of indexing it
@@ -239,10 +240,10 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Sub(options) => subscribe::run(*options, &client()?, out).await,
             Command::Subs => inspect::subscriptions(&client()?, out).await,
             Command::Unsub { name } => subscribe::remove(&name, &client()?).await,
-            Command::Query(options) => pull::query(options, &client()?, out).await,
+            Command::Query(options) => query::query(options, &client()?, out).await,
             Command::Search(options) => search::run(options, &client()?, out).await,
             Command::Collection(command) => collection::run(command, &client()?, out).await,
-            Command::Get { id } => pull::get(id, &client()?, out).await,
+            Command::Get { id } => query::get(id, &client()?, out).await,
             Command::Trace(options) => trace::run(options, &client()?, out).await,
             Command::Rm { id } => publish::withdraw(id, &client()?).await,
             Command::Match(options) => matching::run(options, out),

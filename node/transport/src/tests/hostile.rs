@@ -20,11 +20,11 @@ use netx_schemas::{
 
 use super::*;
 use crate::{
-    Shared, address,
-    admission::{self, HELLO_BYTES_MAX},
-    allowance::{HANDLED_MAX, REPLY_MESSAGES_MAX},
+    Shared, address, admission,
+    admission::HELLO_BYTES_MAX,
+    allowance::{HANDLED_MAX, REPLY_MESSAGES_MAX, WINDOW_REQUESTS_MAX},
     gate::PENDING_PER_SOURCE_MAX,
-    link::{NO_REPLY, REPLY, REQUEST, ROLL_REQUEST, WINDOW_REQUESTS_MAX},
+    link::{NO_REPLY, REPLY, REQUEST, ROLL_REQUEST},
     muxer::{Muxer, Stream},
 };
 

@@ -168,3 +168,9 @@ fn read(folder: &Path, name: &str) -> Result<Option<String>> {
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
 }
+
+/// The node judges names, but these three would vanish from a URL on the way.
+pub(crate) fn name(text: &str) -> Result<String> {
+    ensure!(!["", ".", ".."].contains(&text), "a name needs a letter or a digit");
+    Ok(text.into())
+}

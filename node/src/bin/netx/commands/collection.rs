@@ -12,8 +12,7 @@ use serde_json::json;
 use tokio::{sync::mpsc, time::sleep};
 
 use crate::{
-    client::{Client, prefixed},
-    commands::subscribe::name,
+    client::{Client, name, prefixed},
     filters::pair,
     inputs,
     output::{Outcome, Output, counted, printable},

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use netx::internal::context_now;
 use netx_signature::{Matcher, Verdict};
-use netx_xpath::{Context, Document, Filter, FilterSource, Limits};
+use netx_xpath::{Document, Filter, FilterSource};
 use serde::Serialize;
 
 use crate::{

@@ -1,24 +1,23 @@
 //! `netx pub` and `netx rm`.
 
-use std::{borrow::Cow, collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 use indicatif::ProgressBar;
 use netx::{DocumentId, Receipt, Tree};
 use reqwest::Method;
-use serde::Serialize;
 
 use crate::{
     Common,
     client::Client,
     filters::pair,
-    inputs,
-    output::{Closed, Outcome, Output},
+    output::{Outcome, Output},
     sources,
     sources::{
         batch::{Shared, publish_all},
         feed::Feed,
+        receipts::{even_if_unread, show},
         records::{Origin, SplitOptions},
         watch::DropFolder,
     },
@@ -107,26 +106,6 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
     };
     publish_all(reader.read_all(files, ProgressBar::hidden()), shared, &client, report).await?;
     Ok(outcome)
-}
-
-pub(crate) fn show(origin: &Origin, receipt: &Receipt, out: &mut Output) -> Result<()> {
-    #[derive(Serialize)]
-    struct Row<'a> {
-        path: Cow<'a, str>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        line: Option<u64>,
-        #[serde(flatten)]
-        receipt: &'a Receipt,
-    }
-    let (shown, place) =
-        (inputs::shown(&origin.path), origin.line.map(|line| format!(":{line}")).unwrap_or_default());
-    let text = format_args!("{}  matched {}  {shown}{place}", receipt.id, receipt.matched);
-    even_if_unread(out.either(&Row { path: origin.path.to_string_lossy(), line: origin.line, receipt }, text))
-}
-
-/// The job is to publish, so `netx pub DIR | head -1` still publishes everything.
-pub(crate) fn even_if_unread(printed: Result<()>) -> Result<()> {
-    printed.or_else(|error| if error.is::<Closed>() { Ok(()) } else { Err(error) })
 }
 
 pub(crate) async fn withdraw(id: DocumentId, client: &Client) -> Result<Outcome> {

@@ -11,6 +11,7 @@ use crate::{
     Common,
     commands::{background, settings::Options},
     output::Outcome,
+    signals::StopSignals,
 };
 
 fn start_log(options: &Options) -> Result<()> {
@@ -67,39 +68,4 @@ pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
         () = signals.next() => return Ok(Outcome::Incomplete),
     }
     Ok(Outcome::Done)
-}
-
-/// Ctrl-C, and on Unix SIGTERM.
-pub(crate) struct StopSignals {
-    #[cfg(unix)]
-    unix: [tokio::signal::unix::Signal; 2],
-}
-
-#[cfg(unix)]
-impl StopSignals {
-    pub(crate) fn listen() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self { unix: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
-    }
-
-    pub(crate) async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.unix;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
-
-#[cfg(not(unix))]
-impl StopSignals {
-    pub(crate) fn listen() -> io::Result<Self> {
-        Ok(Self {})
-    }
-
-    pub(crate) async fn next(&mut self) {
-        if tokio::signal::ctrl_c().await.is_err() {
-            std::future::pending().await
-        }
-    }
 }

@@ -15,6 +15,7 @@ use crate::{
         Client,
         consumer::{Consumer, TimedOut},
         handlers::{Handler, HandlerOptions},
+        name,
     },
     filters,
     filters::Dialect,
@@ -67,12 +68,6 @@ pub(crate) struct Options {
     dialect: Dialect,
     #[command(flatten)]
     handlers: HandlerOptions,
-}
-
-/// The node judges names, but these three would vanish from a URL on the way.
-pub(crate) fn name(text: &str) -> Result<String> {
-    ensure!(!["", ".", ".."].contains(&text), "a name needs a letter or a digit");
-    Ok(text.into())
 }
 
 fn seconds(text: &str) -> Result<Duration> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod feed;
+pub(crate) mod receipts;
 pub(crate) mod records;
 pub(crate) mod watch;
 
@@ -18,8 +19,9 @@ use tokio::time::sleep;
 use crate::{
     Common,
     client::Client,
-    commands::{publish::even_if_unread, serve::StopSignals},
     output::{Outcome, Output, code_of, say},
+    signals::StopSignals,
+    sources::receipts::even_if_unread,
 };
 
 pub(crate) trait Source {

@@ -18,12 +18,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::report::{Edge, Report};
 use crate::{
-    commands::serve::StopSignals,
     filters,
     filters::Dialect,
     inputs,
     inputs::{FileOptions, Input},
     output::{Outcome, Output, counted, say},
+    signals::StopSignals,
 };
 
 const PUBLISHER: &str = "publisher";

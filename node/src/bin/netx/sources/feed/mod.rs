@@ -23,13 +23,13 @@ use self::{
 };
 use crate::{
     client::Client,
-    commands::publish::show,
     inputs,
     output::{Outcome, Output, code_of, printable, say},
     sources::{
         Source,
         batch::{Shared, publish_all},
         is_passing,
+        receipts::show,
         records::Origin,
         state_file,
     },

@@ -14,11 +14,11 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     client::Client,
-    commands::publish::show,
     output::Output,
     sources::{
         batch::{Shared, publish_all},
         is_passing,
+        receipts::show,
         records::{Documents, Origin, Reader},
     },
 };

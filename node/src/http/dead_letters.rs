@@ -1,7 +1,6 @@
-//! The routes for webhooks, and for events that are set aside.
+//! The routes for dead letters: events that are set aside.
 
 use axum::{
-    Json,
     body::Body,
     extract::State,
     http::{StatusCode, header},
@@ -9,16 +8,16 @@ use axum::{
 };
 use futures::stream;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{
     Api,
     events::{Form, Shown},
     request::{JsonBody, NoParameters, Parameters, Segment},
 };
-use crate::{Error, SetAside, Webhook};
+use crate::{Error, SetAside};
 
-pub(super) async fn read_aside(
+pub(super) async fn read(
     State(api): State<Api>,
     Segment(name): Segment<String>,
     Parameters(Form { exact }): Parameters<Form>,
@@ -43,7 +42,7 @@ pub(super) struct Reason {
     failure: String,
 }
 
-pub(super) async fn set_aside(
+pub(super) async fn put(
     State(api): State<Api>,
     Segment((name, seq)): Segment<(String, u64)>,
     _: NoParameters,
@@ -52,33 +51,10 @@ pub(super) async fn set_aside(
     api.node.set_aside(&name, seq, &reason.failure).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn clear_aside(
+pub(super) async fn clear(
     State(api): State<Api>,
     Segment((name, seq)): Segment<(String, u64)>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.clear_aside(&name, seq).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Secret {
-    /// What the node signs with.
-    secret: String,
-}
-
-pub(super) async fn set_webhook(
-    State(api): State<Api>,
-    Segment(name): Segment<String>,
-    _: NoParameters,
-    JsonBody(webhook): JsonBody<Webhook>,
-) -> Result<Json<Secret>, Error> {
-    api.node.set_webhook(&name, webhook).await.map(|secret| Json(Secret { secret }))
-}
-
-pub(super) async fn remove_webhook(
-    State(api): State<Api>,
-    Segment(name): Segment<String>,
-    _: NoParameters,
-) -> Result<StatusCode, Error> {
-    api.node.remove_webhook(&name).await.map(|()| StatusCode::NO_CONTENT)
 }

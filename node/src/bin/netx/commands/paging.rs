@@ -1,4 +1,4 @@
-//! `netx query` and `netx get`, and the paging that `netx search` shares.
+//! Printing the hits of `netx query` and `netx search`, a page at a time.
 
 use std::{
     fs,
@@ -9,29 +9,19 @@ use std::{
 use anyhow::{Context, Result};
 use clap::Args;
 use futures::{StreamExt, stream};
-use netx::{DocumentId, Hit, Page};
-use reqwest::{Method, RequestBuilder};
+use netx::{Hit, Page, Step};
+use reqwest::RequestBuilder;
+use serde_json::json;
 
 use crate::{
     client::{Client, prefixed},
-    commands::search::show_plan,
     files::save,
-    filters::{Dialect, pair},
+    filters::pair,
     output::{Outcome, Output, printable, say},
 };
 
 const PAGE_HITS: usize = 1_000;
 const FETCHES_AT_ONCE: usize = 8;
-
-#[derive(Args)]
-pub(crate) struct Options {
-    /// The filter
-    xpath: String,
-    #[command(flatten)]
-    paging: Paging,
-    #[command(flatten)]
-    dialect: Dialect,
-}
 
 /// Where to look, how many hits to take, and what to do with them.
 #[derive(Args)]
@@ -48,12 +38,6 @@ pub(crate) struct Paging {
     /// Also fetch each document into this folder, as ID.xml
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-}
-
-pub(crate) async fn query(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let filter = options.dialect.parse(&options.xpath)?.to_json();
-    page_through(&options.paging, client, out, |_| client.request(Method::POST, &["query"]).json(&filter))
-        .await
 }
 
 /// Prints the hits of one page after another. `request` is told whether it is for the first.
@@ -110,7 +94,34 @@ async fn save_all(hits: &[Hit], folder: &Path, client: &Client) -> Outcome {
     saving.buffer_unordered(FETCHES_AT_ONCE).fold(Outcome::Done, async |worst, one| worst.max(one)).await
 }
 
-pub(crate) async fn get(id: DocumentId, client: &Client, out: &mut Output) -> Result<Outcome> {
-    out.bytes(&client.document(id).await?)?;
-    Ok(Outcome::Done)
+fn show_plan(plan: &[Step], as_json: bool) {
+    if as_json {
+        return say!("{}", json!({ "plan": plan }));
+    }
+    let width = plan.iter().map(|step| step.word.chars().count()).fold("word".len(), usize::max);
+    let row = |[word, estimate, documents, method, bits, bytes, whole, holder]: [&str; 8]| {
+        say!(
+            "{word:width$}  {estimate:>8}  {documents:>9}  {method:9}  {bits:>11}  {bytes:>10}  {whole:>10}  {holder}"
+        );
+    };
+    row(["word", "estimate", "documents", "method", "filter bits", "bytes sent", "whole list", "holder"]);
+    for step in plan {
+        let shown = |number: Option<u64>| number.map_or("-".into(), |number| number.to_string());
+        row([
+            &printable(&step.word),
+            &shown(step.estimate),
+            &step.documents.to_string(),
+            &printable(&step.method),
+            &shown(Some(step.filter_bits).filter(|&bits| bits > 0)),
+            &step.bytes.to_string(),
+            &step.whole_list_bytes.to_string(),
+            &format!("{:.8}{}", step.holder, if step.entered { ", entered now" } else { "" }),
+        ]);
+    }
+    let sum = |bytes: fn(&Step) -> u64| plan.iter().map(bytes).fold(0, u64::saturating_add);
+    say!(
+        "{} bytes sent, against {} for whole lists",
+        sum(|step| step.bytes),
+        sum(|step| step.whole_list_bytes)
+    );
 }

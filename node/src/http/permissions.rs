@@ -1,0 +1,34 @@
+//! Holds each request's token against what its route needs.
+
+use axum::{
+    extract::{MatchedPath, Request},
+    http::Method,
+};
+
+use super::{
+    route::Route,
+    tokens::{Access, Tokens},
+};
+use crate::{Error, ErrorCode};
+
+/// What each route needs.
+pub(super) struct Permissions(Vec<(Method, &'static str, Access)>);
+
+impl Permissions {
+    pub(super) fn of(routes: &[Route]) -> Self {
+        Self(routes.iter().map(|route| (route.method.clone(), route.path, route.needs)).collect())
+    }
+
+    pub(super) fn check(&self, request: &Request, tokens: &Tokens) -> Result<Access, Error> {
+        let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
+        let path = request.extensions().get().map(MatchedPath::as_str);
+        let route = self.0.iter().find(|route| route.0 == method && Some(route.1) == path);
+        let needed = route.map_or(Access::Full, |route| route.2);
+        let access = if needed == Access::Anybody { needed } else { tokens.access(request)? };
+        if access >= needed {
+            return Ok(access);
+        }
+        let complaint = format!("a read-only token may not {method} {}", request.uri().path());
+        Err(Error::new(ErrorCode::NotPermitted, complaint))
+    }
+}
