@@ -181,7 +181,7 @@ impl From<NetError> for Error {
             }
             NetError::RevokingSelf => ErrorCode::BadRequest,
             NetError::Unrecorded(_) => ErrorCode::LimitExceeded,
-            NetError::Unheard => ErrorCode::Unreachable,
+            NetError::LeaveUnconfirmed => ErrorCode::Unreachable,
             NetError::OtherOverlay { .. } | NetError::Ticket(_) | NetError::Refused { .. } => {
                 ErrorCode::BadTicket
             }

@@ -10,7 +10,7 @@ use netx_schemas::Table;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Event, api::event::Exact};
+use crate::{Error, ErrorCode, Event, api::event::ExactBytes};
 
 const REASON_BYTES_MAX: usize = 1024;
 
@@ -110,7 +110,7 @@ impl DeadLetters {
         let mut event =
             serde_json::from_str(&event).map_err(|cause| Error::new(ErrorCode::Storage, cause))?;
         if let Event::Document(document) = &mut event {
-            document.bytes = Exact(bytes);
+            document.bytes = ExactBytes(bytes);
         }
         Ok(Some(SetAside { event, failure: reason }))
     }

@@ -79,22 +79,22 @@ pub struct Document {
     /// Its text, decoded and without the XML declaration.
     pub xml: String,
     #[serde(skip)]
-    pub(crate) bytes: Exact,
+    pub(crate) bytes: ExactBytes,
 }
 
 /// A document's bytes, which its id stands for when documents are compared or shown.
 #[derive(Clone, Default)]
-pub(crate) struct Exact(pub(crate) Bytes);
+pub(crate) struct ExactBytes(pub(crate) Bytes);
 
-impl PartialEq for Exact {
+impl PartialEq for ExactBytes {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl Eq for Exact {}
+impl Eq for ExactBytes {}
 
-impl fmt::Debug for Exact {
+impl fmt::Debug for ExactBytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
     }
@@ -164,7 +164,7 @@ impl Event {
                     replaces,
                     expires,
                     xml,
-                    bytes: Exact(bytes),
+                    bytes: ExactBytes(bytes),
                 })
             }
             EventKind::Withdrawn { id, publisher } => Self::Withdrawn { seq, id, publisher },

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::{
     Api,
     request::{
-        NoParameters, Nothing, Pairs, Parameters, Segment, bad_request, remaining, take_labels, take_one,
+        NoParameters, Nothing, Pairs, Parameters, PathParameter, bad_request, remaining, take_labels,
+        take_one,
     },
     upload::{Splitting, Upload},
 };
@@ -59,7 +60,7 @@ fn record(publication: Publication) -> Result<Record, Error> {
 
 pub(super) async fn add(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     Parameters(mut pairs): Parameters<Pairs>,
     body: Body,
 ) -> Result<Json<Tally>, Error> {
@@ -119,7 +120,7 @@ pub(super) async fn list(
 
 pub(super) async fn fetch(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.collection_fetch(&name).await.map(|()| StatusCode::NO_CONTENT)
@@ -127,7 +128,7 @@ pub(super) async fn fetch(
 
 pub(super) async fn remove(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.collection_remove(&name).await.map(|()| StatusCode::NO_CONTENT)

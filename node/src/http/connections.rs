@@ -23,8 +23,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    connection_limit::{ConnectionLimit, Slot},
     local_user::LocalUser,
-    places::{Place, Places},
     tokens::OwnUser,
 };
 
@@ -41,13 +41,13 @@ const DRAIN_WAIT: Duration = Duration::from_secs(3);
 pub(super) struct Connections {
     pub(super) router: Router,
     pub(super) tls: Option<TlsAcceptor>,
-    pub(super) places: Arc<Places>,
+    pub(super) connection_limit: Arc<ConnectionLimit>,
     pub(super) stopping: CancellationToken,
 }
 
 /// What each request of a connection inherits from it.
 struct Caller {
-    place: Arc<Place>,
+    slot: Arc<Slot>,
     own_user: Option<OwnUser>,
 }
 
@@ -61,13 +61,13 @@ impl Connections {
             let _ = stream.set_nodelay(true);
             let _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_AFTER));
             while open.try_join_next().is_some() {}
-            let place = Arc::new(self.places.enter());
-            let evicted = place.evicted.clone();
+            let slot = Arc::new(self.connection_limit.enter());
+            let evicted = slot.evicted.clone();
             let is_own =
                 |user: &mut LocalUser| stream.local_addr().is_ok_and(|server| user.owns(client, server));
             let own_user = local_user.as_mut().is_some_and(is_own).then_some(OwnUser);
             open.spawn(
-                evicted.run_until_cancelled_owned(self.clone().serve(stream, Caller { place, own_user })),
+                evicted.run_until_cancelled_owned(self.clone().serve(stream, Caller { slot, own_user })),
             );
             // Or a burst of arrivals could evict one that has had no turn to be read.
             tokio::task::yield_now().await;
@@ -78,17 +78,17 @@ impl Connections {
     }
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin, caller: Caller) {
-        let Some(tls) = &self.tls else { return self.converse(stream, caller).await };
+        let Some(tls) = &self.tls else { return self.serve_http(stream, caller).await };
         let handshake = self.stopping.run_until_cancelled(timeout(HEAD_WAIT, tls.accept(stream)));
         if let Some(Ok(Ok(stream))) = handshake.await {
-            self.converse(stream, caller).await;
+            self.serve_http(stream, caller).await;
         }
     }
 
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin, caller: Caller) {
+    async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin, caller: Caller) {
         let router = TowerToHyperService::new(self.router);
         let service = service_fn(|mut request: Request<Incoming>| {
-            request.extensions_mut().insert(caller.place.clone());
+            request.extensions_mut().insert(caller.slot.clone());
             if let Some(own_user) = caller.own_user {
                 request.extensions_mut().insert(own_user);
             }
@@ -120,10 +120,11 @@ mod tests {
     fn connect() -> DuplexStream {
         let take = async |body: Body| read_body(body, 1 << 20, "it").await.map(drop);
         let router = Router::new().route("/", get(async || vec![0; REPLY_BYTES]).post(take));
-        let ((client, server), places) = (duplex(4096), Places::new(1).unwrap());
-        let place = Arc::new(places.enter());
-        let connections = Connections { router, tls: None, places, stopping: CancellationToken::new() };
-        tokio::spawn(connections.serve(server, Caller { place, own_user: None }));
+        let ((client, server), connection_limit) = (duplex(4096), ConnectionLimit::new(1).unwrap());
+        let slot = Arc::new(connection_limit.enter());
+        let connections =
+            Connections { router, tls: None, connection_limit, stopping: CancellationToken::new() };
+        tokio::spawn(connections.serve(server, Caller { slot, own_user: None }));
         client
     }
 

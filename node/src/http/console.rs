@@ -2,7 +2,7 @@
 
 use axum::{http::header, response::IntoResponse};
 
-use super::request::Segment;
+use super::request::PathParameter;
 use crate::{Error, ErrorCode};
 
 /// With Trusted Types, the browser itself refuses to make markup of a document's text.
@@ -43,7 +43,7 @@ pub(super) async fn page() -> impl IntoResponse {
     reply("text/html; charset=utf-8", include_str!("../../console/src/index.html"))
 }
 
-pub(super) async fn file(Segment(name): Segment<String>) -> Result<impl IntoResponse, Error> {
+pub(super) async fn file(PathParameter(name): PathParameter<String>) -> Result<impl IntoResponse, Error> {
     let unknown = || Error::new(ErrorCode::UnknownRoute, format!("the console has no file {name:?}"));
     let (_, text) = FILES.iter().find(|(known, _)| *known == name).ok_or_else(unknown)?;
     Ok(reply(if name.ends_with(".css") { "text/css" } else { "text/javascript" }, text))

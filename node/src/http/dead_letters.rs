@@ -12,22 +12,22 @@ use serde::Deserialize;
 
 use super::{
     Api,
-    events::{Form, Shown},
-    request::{JsonBody, NoParameters, Parameters, Segment},
+    events::{EventFormat, EventJson},
+    request::{JsonBody, NoParameters, Parameters, PathParameter},
 };
 use crate::{Error, SetAside};
 
 pub(super) async fn read(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
-    Parameters(Form { exact }): Parameters<Form>,
+    PathParameter(name): PathParameter<String>,
+    Parameters(EventFormat { exact }): Parameters<EventFormat>,
 ) -> Result<impl IntoResponse, Error> {
     api.node.subscription(&name)?;
     let mut seq = 0;
     let lines = std::iter::from_fn(move || {
         let line = api.node.aside_after(&name, seq).transpose()?.map(|SetAside { event, failure }| {
             seq = event.seq();
-            let shown = Shown { failure: Some(&failure), ..Shown::of(&event, exact) };
+            let shown = EventJson { failure: Some(&failure), ..EventJson::of(&event, exact) };
             serde_json::to_string(&shown).expect("an event's keys are all text") + "\n"
         });
         Some(line)
@@ -44,7 +44,7 @@ pub(super) struct Reason {
 
 pub(super) async fn put(
     State(api): State<Api>,
-    Segment((name, seq)): Segment<(String, u64)>,
+    PathParameter((name, seq)): PathParameter<(String, u64)>,
     _: NoParameters,
     JsonBody(reason): JsonBody<Reason>,
 ) -> Result<StatusCode, Error> {
@@ -53,7 +53,7 @@ pub(super) async fn put(
 
 pub(super) async fn clear(
     State(api): State<Api>,
-    Segment((name, seq)): Segment<(String, u64)>,
+    PathParameter((name, seq)): PathParameter<(String, u64)>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.clear_aside(&name, seq).await.map(|()| StatusCode::NO_CONTENT)

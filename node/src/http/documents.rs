@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::{
     Api,
     request::{
-        JsonBody, NoParameters, Pairs, Parameters, Scoped, Segment, bad_request, header_text, read_body,
+        JsonBody, NoParameters, Pairs, Parameters, PathParameter, Scoped, bad_request, header_text, read_body,
     },
 };
 use crate::{
@@ -58,7 +58,7 @@ pub(super) fn with_options(
 
 pub(super) async fn get(
     State(api): State<Api>,
-    Segment(id): Segment<DocumentId>,
+    PathParameter(id): PathParameter<DocumentId>,
     _: NoParameters,
 ) -> Result<impl IntoResponse, Error> {
     Ok(([(header::CONTENT_TYPE, "application/xml")], api.node.get(id).await?))
@@ -66,7 +66,7 @@ pub(super) async fn get(
 
 pub(super) async fn trace(
     State(api): State<Api>,
-    Segment(id): Segment<DocumentId>,
+    PathParameter(id): PathParameter<DocumentId>,
     _: NoParameters,
 ) -> Result<Json<Trace>, Error> {
     api.node.trace(id).await.map(Json)
@@ -74,7 +74,7 @@ pub(super) async fn trace(
 
 pub(super) async fn withdraw(
     State(api): State<Api>,
-    Segment(id): Segment<DocumentId>,
+    PathParameter(id): PathParameter<DocumentId>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.withdraw(id).await.map(|()| StatusCode::NO_CONTENT)

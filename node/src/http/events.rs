@@ -1,7 +1,7 @@
 //! Streams of events, as JSON lines or as server-sent events.
 //!
 //! The reader lives in the reply's body. So it reads on only as fast as the client does, and when the
-//! connection closes, the consumer's place is free and an unnamed subscription is removed.
+//! connection closes, the consumer lock is free and an unnamed subscription is removed.
 
 use std::{convert::Infallible, io::Write, time::Duration};
 
@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Api,
-    request::{JsonBody, Parameters, Segment, bad_request, header_text},
+    request::{JsonBody, Parameters, PathParameter, bad_request, header_text},
     tokens::Access,
 };
 use crate::{Error, ErrorCode, Event, Events, Subscription};
@@ -32,7 +32,7 @@ const SERVER_SENT: &str = "text/event-stream";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Reading {
+pub(super) struct ReadParameters {
     after: Option<u64>,
     follow: Option<bool>,
     #[serde(default)]
@@ -41,14 +41,14 @@ pub(super) struct Reading {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Form {
+pub(super) struct EventFormat {
     #[serde(default)]
     pub(super) exact: bool,
 }
 
 /// An event, with what only some readers get.
 #[derive(Serialize)]
-pub(super) struct Shown<'a> {
+pub(super) struct EventJson<'a> {
     #[serde(flatten)]
     pub(super) event: &'a Event,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,7 +57,7 @@ pub(super) struct Shown<'a> {
     pub(super) failure: Option<&'a str>,
 }
 
-impl<'a> Shown<'a> {
+impl<'a> EventJson<'a> {
     pub(super) fn of(event: &'a Event, exact: bool) -> Self {
         let base64 = match event {
             Event::Document(document) if exact => document.bytes().map(|bytes| BASE64.encode(bytes)),
@@ -70,13 +70,13 @@ impl<'a> Shown<'a> {
 pub(super) async fn read(
     State(api): State<Api>,
     Extension(access): Extension<Access>,
-    Segment(name): Segment<String>,
-    Parameters(reading): Parameters<Reading>,
+    PathParameter(name): PathParameter<String>,
+    Parameters(parameters): Parameters<ReadParameters>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
     let resumed = header_text(&headers, "Last-Event-ID")?.map(str::parse).transpose();
     let resumed = resumed.map_err(|_| bad_request("the header Last-Event-ID is not an event's seq"))?;
-    let mut events = match reading.after {
+    let mut events = match parameters.after {
         Some(seq) => api.node.events_after(&name, seq)?,
         None if access == Access::Full => api.node.events(&name).await?,
         None => {
@@ -89,21 +89,21 @@ pub(super) async fn read(
         events = events.starting_after(seq)?;
     }
     let last_seq =
-        if reading.follow == Some(false) { Some(api.node.subscription(&name)?.last_seq) } else { None };
-    Ok(Feed::new(api, events, &headers, last_seq, reading.exact).into_response())
+        if parameters.follow == Some(false) { Some(api.node.subscription(&name)?.last_seq) } else { None };
+    Ok(EventStream::new(api, events, &headers, last_seq, parameters.exact).into_response())
 }
 
 pub(super) async fn subscribe(
     State(api): State<Api>,
-    Parameters(form): Parameters<Form>,
+    Parameters(format): Parameters<EventFormat>,
     headers: HeaderMap,
     JsonBody(subscription): JsonBody<Subscription>,
 ) -> Result<Response, Error> {
     let events = api.node.subscribe(subscription).await?;
-    Ok(Feed::new(api, events, &headers, None, form.exact).into_response())
+    Ok(EventStream::new(api, events, &headers, None, format.exact).into_response())
 }
 
-struct Feed {
+struct EventStream {
     events: Events,
     server_sent: bool,
     exact: bool,
@@ -114,7 +114,7 @@ struct Feed {
     chunk: Vec<u8>,
 }
 
-impl Feed {
+impl EventStream {
     fn new(api: Api, events: Events, headers: &HeaderMap, last_seq: Option<u64>, exact: bool) -> Self {
         let mut accepted = headers.get_all(header::ACCEPT).iter().filter_map(|types| types.to_str().ok());
         let server_sent = accepted.any(|types| types.contains(SERVER_SENT));
@@ -157,7 +157,7 @@ impl Feed {
     /// Only the readers that want more than the event pay for serde's flattening.
     fn push_event(&mut self, event: &Event) {
         if self.exact {
-            self.push(Some(event.seq()), &Shown::of(event, true));
+            self.push(Some(event.seq()), &EventJson::of(event, true));
         } else {
             self.push(Some(event.seq()), event);
         }
@@ -176,7 +176,7 @@ impl Feed {
     }
 }
 
-impl IntoResponse for Feed {
+impl IntoResponse for EventStream {
     fn into_response(self) -> Response {
         let content_type = if self.server_sent { SERVER_SENT } else { "application/x-ndjson" };
         let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store")];

@@ -11,12 +11,12 @@ use axum::{
 };
 
 use super::{
+    connection_limit::Slot,
+    origins,
+    origins::AllowedOrigins,
     permissions::Permissions,
-    places::Place,
     request::{discard, header_lossy},
     settings::Settings,
-    sites,
-    sites::Sites,
     tls::Tls,
     tokens::{Access, Tokens},
 };
@@ -24,7 +24,7 @@ use crate::{Error, ErrorCode, NodeId};
 
 pub(super) struct Guard {
     id: NodeId,
-    sites: Sites,
+    origins: AllowedOrigins,
     tokens: Tokens,
     permissions: Permissions,
 }
@@ -36,7 +36,12 @@ impl Guard {
         tls: Option<Tls>,
         permissions: Permissions,
     ) -> Result<Self, Error> {
-        Ok(Self { id, sites: Sites::new(settings, tls)?, tokens: Tokens::new(settings)?, permissions })
+        Ok(Self {
+            id,
+            origins: AllowedOrigins::new(settings, tls)?,
+            tokens: Tokens::new(settings)?,
+            permissions,
+        })
     }
 
     fn access(&self, request: &Request) -> Result<Access, Error> {
@@ -51,32 +56,32 @@ impl Guard {
     }
 
     /// The answer, if the request is to go no further.
-    fn intercept(&self, request: &mut Request, place: &Place) -> Option<Response> {
-        if let Err(refusal) = self.sites.check(request.headers()) {
+    fn intercept(&self, request: &mut Request, slot: &Slot) -> Option<Response> {
+        if let Err(refusal) = self.origins.check(request.headers()) {
             return Some(refusal.into_response());
         }
-        if let Some(consent) = sites::preflight(request) {
+        if let Some(consent) = origins::preflight(request) {
             return Some(consent);
         }
         match self.access(request) {
-            // A stranger takes no place from those with a token.
+            // A stranger takes no slot from those with a token.
             Ok(Access::Anybody) => return None,
             Ok(access) => request.extensions_mut().insert(access),
             Err(refusal) => return Some(refusal.into_response()),
         };
-        let refusal = place.claim().err()?;
+        let refusal = slot.claim().err()?;
         Some((StatusCode::SERVICE_UNAVAILABLE, [(header::CONNECTION, "close")], refusal).into_response())
     }
 }
 
 pub(super) async fn admit(
     State(guard): State<Arc<Guard>>,
-    Extension(place): Extension<Arc<Place>>,
+    Extension(slot): Extension<Arc<Slot>>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let guest = guard.sites.guest(request.headers());
-    let mut response = match guard.intercept(&mut request, &place) {
+    let guest = guard.origins.guest(request.headers());
+    let mut response = match guard.intercept(&mut request, &slot) {
         None => next.run(request).await,
         Some(answer) => {
             discard(request.into_body().into_data_stream());

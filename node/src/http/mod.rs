@@ -1,7 +1,8 @@
-//! The HTTP API: a thin skin over [`Node`].
+//! The HTTP API: a thin layer over [`Node`].
 
 mod batch;
 mod collections;
+mod connection_limit;
 mod connections;
 mod console;
 mod dead_letters;
@@ -13,15 +14,14 @@ mod local_user;
 mod members;
 mod openapi;
 mod operations;
+mod origins;
 mod permissions;
-mod places;
 mod reply;
 mod request;
 mod route;
 mod routes;
 mod search;
 mod settings;
-mod sites;
 mod subscriptions;
 mod tls;
 mod tokens;
@@ -44,11 +44,11 @@ use tracing::warn;
 
 pub use self::settings::ServerConfig;
 use self::{
+    connection_limit::ConnectionLimit,
     connections::Connections,
     guard::Guard,
     local_user::LocalUser,
     permissions::Permissions,
-    places::Places,
     route::Route,
     settings::{MADE_TOKEN_FILE, Settings},
     tls::Tls,
@@ -81,7 +81,7 @@ impl Server {
     /// Listens, and then writes its URL to the file `api` in the node's data folder.
     pub async fn start(node: &Node, config: ServerConfig) -> Result<Self, Error> {
         let folder = node.folder();
-        let places = Places::new(config.connections_max)?;
+        let connection_limit = ConnectionLimit::new(config.connections_max)?;
         let settings = Settings::recall(folder, config)?;
         let tls = Tls::load(&settings)?;
         let routes = routes::all();
@@ -108,8 +108,12 @@ impl Server {
         let stopping = CancellationToken::new();
         let router = router(routes).with_state(Api { node: node.clone(), stopping: stopping.clone() });
         let router = router.layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit));
-        let connections =
-            Connections { router, tls: tls.map(|tls| tls.acceptor), places, stopping: stopping.clone() };
+        let connections = Connections {
+            router,
+            tls: tls.map(|tls| tls.acceptor),
+            connection_limit,
+            stopping: stopping.clone(),
+        };
         let serving = tokio::spawn(connections.accept(listener, local_user));
         Ok(Self { node: node.clone(), url, stopping, serving })
     }

@@ -37,9 +37,9 @@ fn parameter(&(name, kind, description): &Parameter) -> Value {
         }
         _ => {}
     }
-    let place = if name.starts_with(char::is_uppercase) { "header" } else { "query" };
+    let location = if name.starts_with(char::is_uppercase) { "header" } else { "query" };
     let required = ["q", "node"].contains(&name);
-    json!({ "name": name, "in": place, "required": required, "description": description, "schema": schema })
+    json!({ "name": name, "in": location, "required": required, "description": description, "schema": schema })
 }
 
 fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {

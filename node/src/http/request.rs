@@ -31,9 +31,9 @@ pub(super) fn bad_request(complaint: impl Display) -> Error {
 }
 
 /// The variable part of a route.
-pub(super) struct Segment<T>(pub(super) T);
+pub(super) struct PathParameter<T>(pub(super) T);
 
-impl<T: DeserializeOwned + Send> FromRequestParts<Api> for Segment<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<Api> for PathParameter<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::{
     Api,
-    request::{JsonBody, NoParameters, Segment},
+    request::{JsonBody, NoParameters, PathParameter},
 };
 use crate::{Error, Subscribed, Subscription, SubscriptionStatus};
 
 pub(super) async fn subscribe(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
     JsonBody(subscription): JsonBody<Subscription>,
 ) -> Result<(StatusCode, Json<SubscriptionStatus>), Error> {
@@ -62,7 +62,7 @@ pub(super) async fn list(State(api): State<Api>, _: NoParameters) -> Result<Json
 
 pub(super) async fn show(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
 ) -> Result<Json<SubscriptionStatus>, Error> {
     api.node.subscription(&name).map(Json)
@@ -70,7 +70,7 @@ pub(super) async fn show(
 
 pub(super) async fn unsubscribe(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.unsubscribe(&name).await.map(|()| StatusCode::NO_CONTENT)
@@ -84,7 +84,7 @@ pub(super) struct Acknowledgement {
 
 pub(super) async fn acknowledge(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
     JsonBody(handled): JsonBody<Acknowledgement>,
 ) -> Result<StatusCode, Error> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Api,
-    request::{JsonBody, NoParameters, Segment},
+    request::{JsonBody, NoParameters, PathParameter},
 };
 use crate::{Error, Webhook};
 
@@ -18,7 +18,7 @@ pub(super) struct Secret {
 
 pub(super) async fn set(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
     JsonBody(webhook): JsonBody<Webhook>,
 ) -> Result<Json<Secret>, Error> {
@@ -27,7 +27,7 @@ pub(super) async fn set(
 
 pub(super) async fn remove(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.remove_webhook(&name).await.map(|()| StatusCode::NO_CONTENT)

@@ -15,7 +15,7 @@ use crate::{
     disk::copy::RawRow,
     folder::{
         Folder, FolderError,
-        restoration::{Restoration, is_lasting},
+        restoration::{Restoration, is_backed_up},
     },
 };
 
@@ -115,7 +115,7 @@ pub struct Backup {
 impl Backup {
     /// Takes a snapshot of a folder, which stays in use. That includes its secret keys and tokens.
     pub fn of(folder: &Folder) -> Result<Self, FolderError> {
-        Ok(Self { files: folder.lasting_files()?, rows: Box::new(folder.every_row()) })
+        Ok(Self { files: folder.files_to_back_up()?, rows: Box::new(folder.every_row()) })
     }
 
     /// Writes it as one stream. This blocks.
@@ -141,7 +141,7 @@ impl Backup {
 pub fn restore(backup: impl Read, folder: &Path) -> Result<(), BackupError> {
     let mut restoration = Restoration::begin(folder)?;
     read(backup, |kind, key, value| match (kind, str::from_utf8(&key)) {
-        (FILE, Ok(name)) if is_lasting(name) => {
+        (FILE, Ok(name)) if is_backed_up(name) => {
             restoration.files.push((name.into(), value));
             Ok(())
         }

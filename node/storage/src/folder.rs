@@ -31,7 +31,7 @@ pub enum FolderError {
     InUse(PathBuf),
     /// It is somebody's folder for other things.
     #[error("{} holds other files and is open to other users: name an empty folder, or `chmod 700` it", .0.display())]
-    Shared(PathBuf),
+    OpenToOthers(PathBuf),
     /// Another version of netx wrote it.
     #[error(
         "the data folder {} has format version {found:?}, and this netx reads version {FOLDER_VERSION}",
@@ -141,7 +141,7 @@ fn make_private(folder: &Path) -> Result<(), FolderError> {
     // A fresh volume has the first, and people write the second before the first start.
     if !is_ours && entries.any(|entry| entry.file_name() != "lost+found" && entry.file_name() != "netx.toml")
     {
-        return Err(FolderError::Shared(folder.into()));
+        return Err(FolderError::OpenToOthers(folder.into()));
     }
     fs::set_permissions(folder, PermissionsExt::from_mode(0o700)).map_err(at(folder))
 }
@@ -267,7 +267,7 @@ mod tests {
         let mode = || dir.path().metadata().unwrap().permissions().mode() & 0o777;
         fs::write(dir.path().join("notes.txt"), "").unwrap();
         set_mode(0o755);
-        assert!(matches!(Folder::open(dir.path(), RESERVE_BYTES_DEFAULT), Err(FolderError::Shared(_))));
+        assert!(matches!(Folder::open(dir.path(), RESERVE_BYTES_DEFAULT), Err(FolderError::OpenToOthers(_))));
         assert_eq!((mode(), fs::read_dir(dir.path()).unwrap().count()), (0o755, 1));
         set_mode(0o700);
         Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();

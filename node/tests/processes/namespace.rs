@@ -57,10 +57,10 @@ impl Namespace {
         ip(&format!("-netns {} {words}", self.name))
     }
 
-    pub(crate) fn member(&self, sponsor: Option<&Member>) -> Member {
+    pub(crate) fn member(&self, inviter: Option<&Member>) -> Member {
         let (mut member, listen) = (Member::new(Some(&self.name)), format!("{}:0", self.host));
-        match sponsor {
-            Some(sponsor) => member.join(sponsor, &["--listen", &listen]),
+        match inviter {
+            Some(inviter) => member.join(inviter, &["--listen", &listen]),
             None => member.start(&["--listen", &listen]),
         }
         member

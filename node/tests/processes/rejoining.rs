@@ -3,12 +3,12 @@
 use crate::support::{Member, await_connected, overlay};
 
 #[test]
-fn a_node_rejoins_on_a_new_port_with_its_sponsor_gone() {
-    let [mut sponsor, publisher, mut subscriber] = overlay(&[]);
+fn a_node_rejoins_on_a_new_port_with_its_inviter_gone() {
+    let [mut inviter, publisher, mut subscriber] = overlay(&[]);
     let (id, address) = (subscriber.id(), subscriber.address());
     subscriber.subscribe("/tick");
     subscriber.kill();
-    sponsor.kill();
+    inviter.kill();
     publisher.publish(0..10);
 
     subscriber.start(&["--listen", "127.0.0.1:0"]);

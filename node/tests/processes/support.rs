@@ -113,8 +113,8 @@ impl Member {
         self.netx(&["status"]).remove(0)
     }
 
-    pub(crate) fn join(&mut self, sponsor: &Self, flags: &[&str]) {
-        let ticket = sponsor.netx::<netx::Invitation>(&["invite"]).remove(0).ticket.to_string();
+    pub(crate) fn join(&mut self, inviter: &Self, flags: &[&str]) {
+        let ticket = inviter.netx::<netx::Invitation>(&["invite"]).remove(0).ticket.to_string();
         self.start(&[flags, &["--join", &ticket]].concat());
     }
 

@@ -30,7 +30,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    PeerInfo, Refusal, Shared, address,
+    PeerInfo, Refusal, State, address,
     link::LANES,
     muxer::{Muxer, Stream},
 };
@@ -60,11 +60,11 @@ pub(crate) enum Failure {
     Io(#[from] io::Error),
 }
 
-type Greeted = Result<(Hello, [Stream; LANES]), Failure>;
+type Handshake = Result<(Hello, [Stream; LANES]), Failure>;
 
 /// Hands a connection on to the swarm if a member is at the other end. `adopt` gets it once the swarm has kept it.
 pub(crate) async fn admit(
-    shared: Arc<Shared>,
+    state: Arc<State>,
     peer: PeerId,
     connection: StreamMuxerBox,
     point: ConnectedPoint,
@@ -78,7 +78,7 @@ pub(crate) async fn admit(
     let (id, (address, relay)) = known.ok_or_else(|| io::Error::other("not a netx node"))?;
     let closed = CancellationToken::new();
     // The connection to a relay counts what passes through it.
-    let traffic = if relay.is_none() { shared.traffic.clone() } else { Arc::default() };
+    let traffic = if relay.is_none() { state.traffic.clone() } else { Arc::default() };
     let muxer = Mutex::new(Muxer::new(connection, traffic, closed.clone()));
     let exchange = async {
         // The streams of a relayed connection move only while it is polled. They fail when it does.
@@ -88,8 +88,8 @@ pub(crate) async fn admit(
         };
         tokio::select! {
             biased;
-            greeted = knock(&shared, id, &muxer), if dialled => greeted,
-            greeted = answer(&shared, id, &muxer), if !dialled => greeted,
+            handshake = handshake_outbound(&state, id, &muxer), if dialled => handshake,
+            handshake = handshake_inbound(&state, id, &muxer), if !dialled => handshake,
             never = drive => never,
         }
     };
@@ -98,9 +98,9 @@ pub(crate) async fn admit(
         Err(Failure::Io(error)) => return Err(error),
         Err(Failure::Refused(refusal)) => {
             let last = if dialled {
-                shared.refusal.lock().replace((id, refusal)).map(|(_, last)| last)
+                state.refusal.lock().replace((id, refusal)).map(|(_, last)| last)
             } else {
-                shared.turned_away.lock().replace(refusal)
+                state.last_refused_inbound.lock().replace(refusal)
             };
             // Nodes keep trying, and the log need not repeat it.
             if last != Some(refusal) {
@@ -109,7 +109,7 @@ pub(crate) async fn admit(
             return Err(io::Error::other(refusal));
         }
     };
-    let Some(note) = shared.membership.roll.lock().note_of(id).cloned() else {
+    let Some(note) = state.membership.log.lock().note_of(id).cloned() else {
         return Err(io::Error::other("it was revoked meanwhile"));
     };
     let info = PeerInfo { id, label: note.label, outbound_only: note.outbound_only, address, relay };
@@ -120,26 +120,26 @@ pub(crate) async fn admit(
 }
 
 /// All are opened before the listener answers, so that none can be mistaken for one of libp2p's.
-pub(crate) async fn open_lanes(shared: &Shared, muxer: &Mutex<Muxer>) -> io::Result<[Stream; LANES]> {
+pub(crate) async fn open_lanes(state: &State, muxer: &Mutex<Muxer>) -> io::Result<[Stream; LANES]> {
     let open = async |lane: u8| {
         let mut stream = poll_fn(|cx| muxer.lock().poll_outbound_unpin(cx)).await?;
-        stream.write_all(&[&shared.wire_version.to_be_bytes()[..], &[lane]].concat()).await?;
+        stream.write_all(&[&state.wire_version.to_be_bytes()[..], &[lane]].concat()).await?;
         io::Result::Ok(stream)
     };
     Ok([open(0).await?, open(1).await?, open(2).await?])
 }
 
-pub(crate) async fn knock(shared: &Arc<Shared>, id: NodeId, muxer: &Mutex<Muxer>) -> Greeted {
-    let [mut control, bulk, chunks] = open_lanes(shared, muxer).await?;
-    let own = shared.hello();
+pub(crate) async fn handshake_outbound(state: &Arc<State>, id: NodeId, muxer: &Mutex<Muxer>) -> Handshake {
+    let [mut control, bulk, chunks] = open_lanes(state, muxer).await?;
+    let own = state.hello();
     send(&mut control, &own).await?;
-    check_version(shared, &mut control).await?;
+    check_version(state, &mut control).await?;
     let reply: Result<Welcome, ChainError> = receive(&mut control).await?;
     let Welcome { hello, chain } = reply.map_err(Refusal::NotAdmitted)?;
-    shared.examine(id, &hello).map_err(Refusal::Stranger)?;
+    state.authenticate(id, &hello).map_err(Refusal::NotMember)?;
     if let Proof::Newcomer(_) = own.proof {
         let (chain, credentials) =
-            (shared.enrol(chain).map_err(Refusal::Stranger)?, shared.credentials.clone());
+            (state.enrol(chain).map_err(Refusal::NotMember)?, state.credentials.clone());
         let saved = tokio::task::spawn_blocking(move || credentials.admitted(chain)).await;
         let saved = saved.map_err(io::Error::other)?;
         saved.inspect_err(|error| tracing::warn!("cannot join: {error}")).map_err(io::Error::other)?;
@@ -147,12 +147,12 @@ pub(crate) async fn knock(shared: &Arc<Shared>, id: NodeId, muxer: &Mutex<Muxer>
     Ok((hello, [control, bulk, chunks]))
 }
 
-async fn answer(shared: &Arc<Shared>, id: NodeId, muxer: &Mutex<Muxer>) -> Greeted {
+async fn handshake_inbound(state: &Arc<State>, id: NodeId, muxer: &Mutex<Muxer>) -> Handshake {
     let mut lanes = [const { None }; LANES];
     for _ in 0..LANES {
         let mut stream = poll_fn(|cx| muxer.lock().poll_inbound_unpin(cx)).await?;
-        match check_version(shared, &mut stream).await {
-            Err(Failure::Refused(refusal)) => return Err(turn_away(shared, stream, (), refusal).await),
+        match check_version(state, &mut stream).await {
+            Err(Failure::Refused(refusal)) => return Err(refuse(state, stream, (), refusal).await),
             checked => checked?,
         }
         let [lane] = read(&mut stream).await?;
@@ -162,12 +162,12 @@ async fn answer(shared: &Arc<Shared>, id: NodeId, muxer: &Mutex<Muxer>) -> Greet
         return Err(io::Error::other("a lane is missing").into());
     };
     let hello: Hello = receive(&mut control).await?;
-    match shared.examine(id, &hello) {
+    match state.authenticate(id, &hello) {
         Ok(chain) => {
-            reply(shared, &mut control, Ok::<_, ChainError>(Welcome { hello: shared.hello(), chain })).await?
+            reply(state, &mut control, Ok::<_, ChainError>(Welcome { hello: state.hello(), chain })).await?
         }
         Err(fault) => {
-            return Err(turn_away(shared, control, Err::<Welcome, _>(fault), Refusal::Stranger(fault)).await);
+            return Err(refuse(state, control, Err::<Welcome, _>(fault), Refusal::NotMember(fault)).await);
         }
     }
     let [_confirmation] = read(&mut bulk).await?;
@@ -179,8 +179,8 @@ pub(crate) async fn confirm(bulk: &mut Stream) -> io::Result<()> {
     bulk.write_all(&[0]).await
 }
 
-async fn turn_away(shared: &Shared, mut stream: Stream, why: impl Serialize, refusal: Refusal) -> Failure {
-    if reply(shared, &mut stream, why).await.is_ok() {
+async fn refuse(state: &State, mut stream: Stream, why: impl Serialize, refusal: Refusal) -> Failure {
+    if reply(state, &mut stream, why).await.is_ok() {
         // Closing would discard the reply, so let the dialler hang up.
         let hung_up = futures::io::copy(stream.take(HELLO_BYTES_MAX.into()), &mut futures::io::sink()).await;
         hung_up.ok();
@@ -188,13 +188,13 @@ async fn turn_away(shared: &Shared, mut stream: Stream, why: impl Serialize, ref
     refusal.into()
 }
 
-async fn check_version(shared: &Shared, stream: &mut Stream) -> Result<(), Failure> {
-    let (theirs, ours) = (u32::from_be_bytes(read(stream).await?), shared.wire_version);
+async fn check_version(state: &State, stream: &mut Stream) -> Result<(), Failure> {
+    let (theirs, ours) = (u32::from_be_bytes(read(stream).await?), state.wire_version);
     if theirs == ours { Ok(()) } else { Err(Refusal::Version { theirs, ours }.into()) }
 }
 
-async fn reply(shared: &Shared, stream: &mut Stream, value: impl Serialize) -> io::Result<()> {
-    stream.write_all(&shared.wire_version.to_be_bytes()).await?;
+async fn reply(state: &State, stream: &mut Stream, value: impl Serialize) -> io::Result<()> {
+    stream.write_all(&state.wire_version.to_be_bytes()).await?;
     send(stream, value).await
 }
 

@@ -8,7 +8,7 @@ use netx_schemas::NodeId;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Shared,
+    State,
     admission::{self, Admitted},
     gossip,
     link::{Handlers, Link, Remote},
@@ -16,63 +16,63 @@ use crate::{
 
 /// Ends a connection with whichever of its tasks ends first, however that comes about.
 #[derive(Clone)]
-struct Lifeline {
-    shared: Arc<Shared>,
+struct ConnectionGuard {
+    state: Arc<State>,
     id: NodeId,
     link: Link,
     closed: CancellationToken,
 }
 
-impl Drop for Lifeline {
+impl Drop for ConnectionGuard {
     fn drop(&mut self) {
-        self.shared.peers.remove(self.id, &self.link);
+        self.state.peers.remove(self.id, &self.link);
         self.closed.cancel();
     }
 }
 
 /// Puts a connection to work, with a task for each lane so that none waits for another's handlers.
-pub(crate) fn adopt(shared: &Arc<Shared>, admitted: Admitted) {
-    let link = shared.peers.insert(&admitted);
+pub(crate) fn adopt(state: &Arc<State>, admitted: Admitted) {
+    let link = state.peers.insert(&admitted);
     // It may have been revoked since it was examined, when there was no connection to end.
-    if shared.membership.has_departed(admitted.info.id) {
-        return shared.peers.disconnect(admitted.info.id);
+    if state.membership.has_departed(admitted.info.id) {
+        return state.peers.disconnect(admitted.info.id);
     }
-    shared.refusal.lock().take();
-    shared.peers.trim();
+    state.refusal.lock().take();
+    state.peers.trim();
     let Admitted { info, hello, streams: [control, mut bulk, chunks], dialled, closed } = admitted;
     tracing::debug!("connected to {:.8} at {}", info.id, info.address);
     let (id, message_bytes_max) = (info.id, hello.message_bytes_max);
-    let lifeline = Lifeline { shared: shared.clone(), id, link, closed };
-    let mut served = shared.handler.subscribe();
-    lifeline.clone().spawn(async move {
+    let guard = ConnectionGuard { state: state.clone(), id, link, closed };
+    let mut served = state.handler.subscribe();
+    guard.clone().spawn(async move {
         if dialled {
             admission::confirm(&mut bulk).await?;
         }
         let handler = served.wait_for(Option::is_some).await.ok().and_then(|handler| handler.clone());
         let Some(handler) = handler else { return Ok(()) };
-        lifeline.shared.tell_roles();
+        guard.state.report_roles();
         handler.met(id);
-        gossip::nudge(&lifeline.shared, [id]);
+        gossip::nudge(&guard.state, [id]);
         let handlers = Handlers {
             protocol: handler,
-            membership: |shared, peer, request| gossip::answer(shared, peer, request).boxed(),
+            membership: |state, peer, request| gossip::answer(state, peer, request).boxed(),
         };
-        let carry = |lane: Lane, stream| {
-            let (channel, shared) = (lifeline.link.0[lane as usize].clone(), lifeline.shared.clone());
-            let allowance = shared.peers.allowance(id, lane, shared.message_bytes_max);
-            let peer = Remote { id, message_bytes_max, allowance };
+        let run = |lane: Lane, stream| {
+            let (channel, state) = (guard.link.0[lane as usize].clone(), guard.state.clone());
+            let budget = state.peers.budget(id, lane, state.message_bytes_max);
+            let peer = Remote { id, message_bytes_max, budget };
             let handlers = handlers.clone();
-            async move { channel.carry(stream, &peer, &shared, &handlers).await }
+            async move { channel.run(stream, &peer, &state, &handlers).await }
         };
-        lifeline.clone().spawn(carry(Lane::Bulk, bulk));
-        lifeline.clone().spawn(carry(Lane::Chunks, chunks));
-        carry(Lane::Control, control).await
+        guard.clone().spawn(run(Lane::Bulk, bulk));
+        guard.clone().spawn(run(Lane::Chunks, chunks));
+        run(Lane::Control, control).await
     });
 }
 
-impl Lifeline {
+impl ConnectionGuard {
     fn spawn(self, task: impl Future<Output = io::Result<()>> + Send + 'static) {
-        self.shared.clone().spawn(async move {
+        self.state.clone().spawn(async move {
             match self.closed.run_until_cancelled(task).await {
                 Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                     tracing::warn!("closing the connection to {:.8}: {error}", self.id);

@@ -28,7 +28,7 @@ struct Stored {
     overlay: NodeId,
     proof: Proof,
     /// The ticket's contacts are here so that no crash leaves a member that knows nobody.
-    sponsors: Vec<Contact>,
+    bootstrap_contacts: Vec<Contact>,
 }
 
 impl Stored {
@@ -47,17 +47,21 @@ impl Stored {
             return Err(NetError::Ticket(ChainError::Expired));
         }
         let proof = Proof::Newcomer(ticket.redeem(identity).into());
-        Ok(Self { secret: identity.secret(), overlay: ticket.overlay(), proof, sponsors: ticket.contacts() })
+        Ok(Self {
+            secret: identity.secret(),
+            overlay: ticket.overlay(),
+            proof,
+            bootstrap_contacts: ticket.contacts(),
+        })
     }
 
     /// The founder invites and admits itself, by a ticket that is then thrown away.
     fn founding(identity: &Identity, overlay: &Identity) -> Self {
         let own = Contact { id: identity.id(), addresses: Vec::new() };
         let ticket = Ticket::issue(overlay.id(), overlay, None, rand::random(), 1, [own]);
-        let certificate =
-            ticket.redeem(identity).admit(identity, 0).expect("it is the doorkeeper, and in time");
+        let certificate = ticket.redeem(identity).admit(identity, 0).expect("it admits itself, and in time");
         let proof = Proof::Member(vec![Fact::Certificate(certificate.into())]);
-        Self { secret: identity.secret(), overlay: overlay.id(), proof, sponsors: Vec::new() }
+        Self { secret: identity.secret(), overlay: overlay.id(), proof, bootstrap_contacts: Vec::new() }
     }
 }
 
@@ -111,7 +115,7 @@ impl Credentials {
             if ticket.overlay() != stored.overlay {
                 return Err(NetError::OtherOverlay { ticket: ticket.overlay(), folder: stored.overlay });
             }
-            // One that came too late, or to the wrong door, may try again with a new ticket.
+            // One that came too late, or to a member that cannot admit it, may try again with a new ticket.
             let offered = ticket.redeem(&identity).id();
             if matches!(stored.proof, Proof::Newcomer(_)) && offered != certificate {
                 (stored, certificate, unsaved.identity) =
@@ -149,7 +153,7 @@ impl Credentials {
         }
     }
 
-    /// Keeps the chain that a doorkeeper gave, unless another was first. This blocks.
+    /// Keeps the chain that the admitting member gave, unless another was first. This blocks.
     pub(crate) fn admitted(&self, chain: Vec<Fact>) -> Result<(), FolderError> {
         let _writing = self.writing.lock();
         if self.application().is_some() {
@@ -161,14 +165,14 @@ impl Credentials {
     }
 
     /// Deletes the node's key, which could otherwise still invite and revoke. This blocks.
-    pub(crate) fn surrender(&self) -> Result<(), FolderError> {
+    pub(crate) fn erase_key(&self) -> Result<(), FolderError> {
         netx_storage::write(&self.folder, LEFT_FILE, format!("{}\n", self.identity.id()).as_bytes())?;
         netx_storage::erase(&self.folder, FILE)
     }
 
     /// The members named in the ticket that this node joined with.
-    pub(crate) fn sponsors(&self) -> Vec<Contact> {
-        self.stored.lock().sponsors.clone()
+    pub(crate) fn bootstrap_contacts(&self) -> Vec<Contact> {
+        self.stored.lock().bootstrap_contacts.clone()
     }
 
     pub(crate) fn damaged(&self) -> NetError {

@@ -47,15 +47,15 @@ pub enum NetError {
     /// The revocation would not count.
     #[error("{0:.8} can be revoked only by the member that invited it, one above that, or the overlay's key")]
     NotAbove(NodeId),
-    /// The revocation would fell its own author.
+    /// The revocation would shut out its own author.
     #[error("that would revoke this node itself: revoke from another, or leave")]
     RevokingSelf,
-    /// The roll did not take a revocation.
+    /// The membership log did not take a revocation.
     #[error("cannot record the revocation without the overlay's key: {0}")]
     Unrecorded(ChainError),
     /// A departure reached nobody.
     #[error("no other member has confirmed that this node leaves: try again when one is up")]
-    Unheard,
+    LeaveUnconfirmed,
     /// The data folder already belongs to an overlay, and the ticket to a different one.
     #[error("the ticket is for another overlay ({ticket:.8}) than this data folder's ({folder:.8})")]
     OtherOverlay {
@@ -105,7 +105,7 @@ pub enum Refusal {
     NotAdmitted(ChainError),
     /// This node did not accept the peer's.
     #[error("it is not a member: {0}")]
-    Stranger(ChainError),
+    NotMember(ChainError),
 }
 
 impl Refusal {

@@ -1,4 +1,4 @@
-//! Keeping the members' rolls alike.
+//! Keeping the members' membership logs alike.
 //!
 //! A node with news nudges a few peers with its digest, and one that differs comes to fetch what it lacks.
 //! A departure goes to all peers at once. Both ends of a new connection nudge, and now and then a node
@@ -24,7 +24,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Shared, link::Link, roll::Source};
+use crate::{State, link::Link, membership_log::Source};
 
 /// How many peers hear of ordinary news.
 const FANOUT: usize = 4;
@@ -32,12 +32,12 @@ const FANOUT: usize = 4;
 const GATHERING: Duration = Duration::from_millis(100);
 const GATHERING_PER_MEMBER: Duration = Duration::from_millis(10);
 const COMPARE_PAUSE_MIN: Duration = Duration::from_secs(5);
-/// Fetches take turns, or a newcomer would get the whole roll from each peer. A slow one has this long alone.
+/// Fetches take turns, or a newcomer would get the whole log from each peer. A slow one has this long alone.
 const TURN: Duration = Duration::from_millis(500);
 const REPLY_WAIT: Duration = Duration::from_secs(10);
-/// Enough for the fullest roll.
+/// Enough for the fullest membership log.
 const PAGES_MAX: usize = 1024;
-/// Enough to name every fact of the fullest roll.
+/// Enough to name every fact of the fullest membership log.
 const MESSAGE_BYTES_MAX: usize = 4 << 20;
 /// How long a user's request waits for peers.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
@@ -45,13 +45,13 @@ const CATCH_UP_PEERS: usize = 8;
 
 /// The peers to fetch from. Each is here at most once.
 #[derive(Default)]
-pub(crate) struct Errands {
+pub(crate) struct FetchQueue {
     waiting: Mutex<VecDeque<NodeId>>,
     running: Mutex<HashSet<NodeId>>,
     added: Notify,
 }
 
-impl Errands {
+impl FetchQueue {
     fn add(&self, peer: NodeId) {
         let mut waiting = self.waiting.lock();
         if !waiting.contains(&peer) {
@@ -73,55 +73,55 @@ impl Errands {
 }
 
 pub(crate) async fn ask<T: DeserializeOwned>(link: &Link, request: &RollRequest) -> Option<T> {
-    let reply = timeout(REPLY_WAIT, link.confer(encode(request))).await.ok()?.ok()?;
+    let reply = timeout(REPLY_WAIT, link.request_membership(encode(request))).await.ok()?.ok()?;
     decode(Some(&reply).filter(|reply| reply.len() <= MESSAGE_BYTES_MAX)?).ok()
 }
 
 /// None if the request is malformed.
-pub(crate) async fn answer(shared: Arc<Shared>, peer: NodeId, request: Bytes) -> Option<Bytes> {
-    let roll = &shared.membership.roll;
+pub(crate) async fn answer(state: Arc<State>, peer: NodeId, request: Bytes) -> Option<Bytes> {
+    let log = &state.membership.log;
     Some(match decode(Some(&request).filter(|request| request.len() <= MESSAGE_BYTES_MAX)?).ok()? {
         RollRequest::Nudge(digest) => {
-            if digest != roll.lock().digest() {
-                shared.errands.add(peer);
+            if digest != log.lock().digest() {
+                state.fetch_queue.add(peer);
             }
             encode(&())
         }
         RollRequest::Compare(digest) => {
-            let mut roll = roll.lock();
-            encode(&if digest == roll.digest() { Vec::new() } else { roll.bucket_digests() })
+            let mut log = log.lock();
+            encode(&if digest == log.digest() { Vec::new() } else { log.bucket_digests() })
         }
         RollRequest::Fetch { buckets, have, from } => {
             let have = HashSet::from_iter(have);
-            encode(&roll.lock().page(buckets, &have, from))
+            encode(&log.lock().page(buckets, &have, from))
         }
         RollRequest::Tell(facts) => {
-            let took_all = absorb(&shared, peer, facts).await?;
+            let took_all = absorb(&state, peer, facts).await?;
             if !took_all {
-                shared.errands.add(peer);
+                state.fetch_queue.add(peer);
             }
-            encode(&(took_all && shared.membership.saved().await.is_ok()))
+            encode(&(took_all && state.membership.saved().await.is_ok()))
         }
-        RollRequest::Peers => encode(&shared.peers.ids()),
+        RollRequest::Peers => encode(&state.peers.ids()),
     })
 }
 
 /// Whether all were taken. None at a forgery, which no honest member passes on.
-async fn absorb(shared: &Arc<Shared>, peer: NodeId, facts: Vec<Fact>) -> Option<bool> {
-    /// Checking signatures holds the roll, for which new connections wait.
+async fn absorb(state: &Arc<State>, peer: NodeId, facts: Vec<Fact>) -> Option<bool> {
+    /// Checking signatures holds the membership log, for which new connections wait.
     const AT_ONCE: usize = 16;
     let (mut facts, mut took_all) = (facts.into_iter(), true);
     while facts.len() > 0 {
-        let is_honest = shared.amend(|amendment| {
+        let is_honest = state.update_log(|update| {
             facts.by_ref().take(AT_ONCE).all(|fact| {
-                let added = amendment.add(fact, Source::Member);
+                let added = update.add(fact, Source::Member);
                 took_all &= added.is_ok();
                 added != Err(ChainError::Broken)
             })
         });
         if !is_honest {
             tracing::warn!("closing the connection to {peer:.8}: it passed on a forged fact about a member");
-            shared.peers.disconnect(peer);
+            state.peers.disconnect(peer);
             return None;
         }
         tokio::task::yield_now().await;
@@ -130,80 +130,80 @@ async fn absorb(shared: &Arc<Shared>, peer: NodeId, facts: Vec<Fact>) -> Option<
 }
 
 /// Gets what a connected peer has and this node lacks.
-async fn fetch(shared: &Arc<Shared>, peer: NodeId) -> Option<()> {
-    let (link, roll) = (shared.peers.link_if_connected(peer)?, &shared.membership.roll);
-    let digest = roll.lock().digest();
+async fn fetch(state: &Arc<State>, peer: NodeId) -> Option<()> {
+    let (link, log) = (state.peers.link_if_connected(peer)?, &state.membership.log);
+    let digest = log.lock().digest();
     let theirs: Vec<FactId> = ask(&link, &RollRequest::Compare(digest)).await?;
-    let (buckets, have) = roll.lock().differences(&theirs);
+    let (buckets, have) = log.lock().differences(&theirs);
     let mut next = (buckets != 0).then_some(0);
     for _ in 0..PAGES_MAX {
         let Some(from) = next else { break };
         let page: RollPage = ask(&link, &RollRequest::Fetch { buckets, have: have.clone(), from }).await?;
-        absorb(shared, peer, page.facts).await?;
+        absorb(state, peer, page.facts).await?;
         next = page.next;
     }
     Some(())
 }
 
-pub(crate) fn nudge(shared: &Arc<Shared>, peers: impl IntoIterator<Item = NodeId>) {
-    let request = RollRequest::Nudge(shared.membership.roll.lock().digest());
-    let links: Vec<_> = peers.into_iter().filter_map(|peer| shared.peers.link_if_connected(peer)).collect();
-    shared.spawn(async move { drop(join_all(links.iter().map(|link| ask::<()>(link, &request))).await) });
+pub(crate) fn nudge(state: &Arc<State>, peers: impl IntoIterator<Item = NodeId>) {
+    let request = RollRequest::Nudge(state.membership.log.lock().digest());
+    let links: Vec<_> = peers.into_iter().filter_map(|peer| state.peers.link_if_connected(peer)).collect();
+    state.spawn(async move { drop(join_all(links.iter().map(|link| ask::<()>(link, &request))).await) });
 }
 
-fn some_peers(shared: &Shared, count: usize) -> Vec<NodeId> {
-    let mut peers = shared.peers.ids();
+fn some_peers(state: &State, count: usize) -> Vec<NodeId> {
+    let mut peers = state.peers.ids();
     peers.shuffle(&mut rand::rng());
     peers.truncate(count);
     peers
 }
 
 /// Fetches from several peers now, for an answer that should not be stale.
-pub(crate) async fn catch_up(shared: &Arc<Shared>) {
-    let peers = some_peers(shared, CATCH_UP_PEERS);
-    timeout(PATIENCE, join_all(peers.into_iter().map(|peer| fetch(shared, peer)))).await.ok();
+pub(crate) async fn catch_up(state: &Arc<State>) {
+    let peers = some_peers(state, CATCH_UP_PEERS);
+    timeout(PATIENCE, join_all(peers.into_iter().map(|peer| fetch(state, peer)))).await.ok();
 }
 
 /// Tells every peer, and counts those that have it on disk within `patience`.
-pub(crate) async fn tell_all(shared: &Shared, facts: Vec<Fact>, patience: Duration) -> usize {
+pub(crate) async fn tell_all(state: &State, facts: Vec<Fact>, patience: Duration) -> usize {
     let request = &RollRequest::Tell(facts);
-    let links = shared.peers.ids().into_iter().filter_map(|peer| shared.peers.link_if_connected(peer));
+    let links = state.peers.ids().into_iter().filter_map(|peer| state.peers.link_if_connected(peer));
     let told = join_all(links.map(|link| async move { timeout(patience, ask(&link, request)).await })).await;
     told.into_iter().filter(|outcome| *outcome == Ok(Some(true))).count()
 }
 
-pub(crate) async fn run_errands(shared: Arc<Shared>) {
+pub(crate) async fn run_fetches(state: Arc<State>) {
     loop {
-        let Some(peer) = shared.errands.begin() else {
-            shared.errands.added.notified().await;
+        let Some(peer) = state.fetch_queue.begin() else {
+            state.fetch_queue.added.notified().await;
             continue;
         };
-        let (errand, (done, ended)) = (shared.clone(), tokio::sync::oneshot::channel::<()>());
-        shared.spawn(async move {
-            fetch(&errand, peer).await;
-            errand.errands.end(peer);
+        let (fetching, (done, ended)) = (state.clone(), tokio::sync::oneshot::channel::<()>());
+        state.spawn(async move {
+            fetch(&fetching, peer).await;
+            fetching.fetch_queue.end(peer);
             drop(done);
         });
         timeout(TURN, ended).await.ok();
     }
 }
 
-pub(crate) async fn spread(shared: Arc<Shared>) {
-    let membership = &shared.membership;
+pub(crate) async fn spread(state: Arc<State>) {
+    let membership = &state.membership;
     let (mut has_news, mut nudged, mut compared) = (false, Instant::now(), Instant::now());
     loop {
-        let gathering = GATHERING_PER_MEMBER * membership.roll.lock().len() as u32;
+        let gathering = GATHERING_PER_MEMBER * membership.log.lock().len() as u32;
         let compare_at = compared + COMPARE_PAUSE_MIN.max(3 * gathering);
         let due = if has_news { compare_at.min(nudged + gathering) } else { compare_at };
         has_news |= tokio::time::timeout_at(due, membership.news.notified()).await.is_ok();
         sleep(GATHERING).await;
         let is_urgent = membership.urgent.swap(false, Ordering::Relaxed);
         if is_urgent || has_news && nudged.elapsed() >= gathering {
-            nudge(&shared, some_peers(&shared, if is_urgent { usize::MAX } else { FANOUT }));
+            nudge(&state, some_peers(&state, if is_urgent { usize::MAX } else { FANOUT }));
             (has_news, nudged) = (false, Instant::now());
         }
         if Instant::now() >= compare_at {
-            some_peers(&shared, 1).into_iter().for_each(|peer| shared.errands.add(peer));
+            some_peers(&state, 1).into_iter().for_each(|peer| state.fetch_queue.add(peer));
             compared = Instant::now();
         }
     }

@@ -1,29 +1,29 @@
 //! The network: libp2p's Kademlia and three lanes of requests, over QUIC, among the members of one overlay.
 //!
 //! A connection passes `admission` before libp2p's swarm sees it, so Kademlia and the `relay` only ever talk
-//! to those on the `roll` of members.
+//! to those in the `membership_log`.
 //! Admission keeps three of its streams for a `link`, which carries requests without passing through the
 //! swarm. The swarm and QUIC run on a thread of their own, where a busy node cannot make peers time out.
 
 mod address;
+mod address_book;
+mod admin;
 mod admission;
-mod allowance;
-mod book;
+mod budget;
 mod connection;
 mod credentials;
+mod dialer;
 mod error;
-mod gate;
 mod gossip;
 mod label;
 mod link;
 mod lookups;
 mod membership;
+mod membership_log;
 mod muxer;
-mod office;
 mod peers;
-mod reach;
+mod pending_limits;
 mod relay;
-mod roll;
 mod settings;
 mod swarm;
 #[cfg(test)]
@@ -48,14 +48,14 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    book::Book, credentials::Credentials, gossip::Errands, membership::Membership, muxer::Traffic,
-    peers::Peers, settings::Settings, swarm::Command,
+    address_book::AddressBook, credentials::Credentials, gossip::FetchQueue, membership::Membership,
+    muxer::Traffic, peers::Peers, settings::Settings, swarm::Command,
 };
 pub use self::{
+    admin::RevocationOutcome,
     credentials::OVERLAY_KEY_FILE,
     error::{NetError, Refusal},
-    office::Verdict,
-    roll::Entry,
+    membership_log::Entry,
     settings::NetConfig,
 };
 
@@ -88,10 +88,10 @@ async fn save(store: &dyn Store, row: &str, value: impl Serialize) -> Result<(),
 }
 
 /// What the transport's tasks have in common.
-struct Shared {
+struct State {
     credentials: Arc<Credentials>,
     membership: Membership,
-    errands: Errands,
+    fetch_queue: FetchQueue,
     advertise: Option<String>,
     outbound_only: bool,
     boot: u64,
@@ -100,13 +100,13 @@ struct Shared {
     /// One address for each interface that the socket is bound to.
     listening: Mutex<Vec<SocketAddr>>,
     traffic: Arc<Traffic>,
-    book: Book,
+    address_book: AddressBook,
     peers: Peers,
     handler: watch::Sender<Option<Arc<dyn Handler>>>,
     /// The last member that was dialled in vain for a reason worth telling, since one last connected.
     refusal: Mutex<Option<(NodeId, Refusal)>>,
     /// Why the last node that dialled in vain was turned away.
-    turned_away: Mutex<Option<Refusal>>,
+    last_refused_inbound: Mutex<Option<Refusal>>,
     joined: watch::Sender<Option<Result<(), (NodeId, Refusal)>>>,
     /// Unbounded, but a caller waits for the outcome of each command.
     commands: mpsc::UnboundedSender<Command>,
@@ -116,7 +116,7 @@ struct Shared {
     stopping: CancellationToken,
 }
 
-impl Shared {
+impl State {
     /// Runs a task until the transport stops.
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn_on(self.stopping.clone().run_until_cancelled_owned(task), &self.runtime);
@@ -135,17 +135,17 @@ impl Shared {
         self.refusal.lock().is_some_and(|(_, refusal)| refusal.is_final())
     }
 
-    /// The address book without the departed. They stay in the book, since a revocation can be undone.
+    /// The address book without the departed. They stay in the address book, since a revocation can be undone.
     fn contacts(&self) -> Vec<Contact> {
-        let mut contacts = self.book.contacts();
+        let mut contacts = self.address_book.contacts();
         contacts.retain(|contact| !self.membership.has_departed(contact.id));
         contacts
     }
 }
 
-/// A node's place in its overlay. Dropping it closes the connections too, but does not wait.
+/// A node's connections to its overlay. Dropping it closes the connections too, but does not wait.
 pub struct Transport {
-    shared: Arc<Shared>,
+    state: Arc<State>,
     address: SocketAddr,
 }
 
@@ -165,20 +165,20 @@ impl Transport {
                 "cannot found an overlay, since nobody could join: give it a ticket",
             ));
         }
-        let book = Book::load(&*store, &credentials, config.join.as_ref())?;
+        let address_book = AddressBook::load(&*store, &credentials, config.join.as_ref())?;
         // It dials from this socket, and takes no connection on it.
-        let is_confined = settings.listen.ip().is_loopback() && book.all_are_elsewhere();
+        let is_confined = settings.listen.ip().is_loopback() && address_book.all_are_elsewhere();
         if settings.outbound_only && config.listen.is_none() && is_confined {
-            settings.listen = (book.any_interface(), 0).into();
+            settings.listen = (address_book.any_interface(), 0).into();
         }
         let (saves, save_requests) = mpsc::unbounded_channel();
         let membership = Membership::load(&*store, &credentials, &settings, saves)?;
         let (commands, inbox) = mpsc::unbounded_channel();
         let own = credentials.identity.id();
-        let shared = Arc::new(Shared {
+        let state = Arc::new(State {
             credentials,
             membership,
-            errands: Errands::default(),
+            fetch_queue: FetchQueue::default(),
             advertise: settings.advertise.clone(),
             outbound_only: settings.outbound_only,
             boot: rand::random(),
@@ -186,50 +186,50 @@ impl Transport {
             message_bytes_max: config.message_bytes_max.try_into().unwrap_or(u32::MAX),
             listening: Mutex::default(),
             traffic: Arc::default(),
-            book,
+            address_book,
             peers: Peers::new(own, config.connections_max),
             handler: watch::Sender::new(None),
             refusal: Mutex::default(),
-            turned_away: Mutex::default(),
+            last_refused_inbound: Mutex::default(),
             joined: watch::Sender::new(None),
             commands,
             runtime: Handle::current(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
         });
-        let mut transport = Self { shared: shared.clone(), address: settings.listen };
-        let listening = swarm::start(shared.clone(), settings.listen, inbox).await;
+        let mut transport = Self { state: state.clone(), address: settings.listen };
+        let listening = swarm::start(state.clone(), settings.listen, inbox).await;
         transport.address =
             listening.map_err(|cause| NetError::Listen { address: settings.listen, cause })?;
 
         // Only now, so that a start that could not listen ties the folder to no overlay.
-        shared.credentials.save(unsaved)?;
+        state.credentials.save(unsaved)?;
         save(&*store, SETTINGS_ROW, Settings { listen: transport.address, ..settings }).await?;
-        if transport.loopback_only() && shared.book.all_are_elsewhere() {
+        if transport.loopback_only() && state.address_book.all_are_elsewhere() {
             tracing::warn!("this node listens on loopback only, from where it cannot reach other machines");
         }
-        shared.tasks.spawn(book::keep_saved(shared.clone(), store.clone()));
-        shared.tasks.spawn(membership::keep_saved(shared.clone(), store, save_requests));
-        shared.spawn(gossip::run_errands(shared.clone()));
-        shared.spawn(gossip::spread(shared.clone()));
-        shared.spawn(reach::stay_joined(shared.clone()));
+        state.tasks.spawn(address_book::keep_saved(state.clone(), store.clone()));
+        state.tasks.spawn(membership::keep_saved(state.clone(), store, save_requests));
+        state.spawn(gossip::run_fetches(state.clone()));
+        state.spawn(gossip::spread(state.clone()));
+        state.spawn(dialer::stay_joined(state.clone()));
         Ok(Arc::new(transport))
     }
 
     /// Names who answers requests. Until then they wait, in both directions.
     pub fn serve(&self, handler: Arc<dyn Handler>) {
-        self.shared.handler.send_replace(Some(handler));
-        self.shared.tell_roles();
+        self.state.handler.send_replace(Some(handler));
+        self.state.report_roles();
     }
 
     /// This node's key pair.
     pub fn identity(&self) -> Identity {
-        self.shared.credentials.identity.clone()
+        self.state.credentials.identity.clone()
     }
 
     /// The overlay's public key.
     pub fn overlay_id(&self) -> NodeId {
-        self.shared.credentials.overlay
+        self.state.credentials.overlay
     }
 
     /// The address that the socket is bound to.
@@ -244,57 +244,57 @@ impl Transport {
 
     /// Its name for people.
     pub fn label(&self) -> Option<String> {
-        self.shared.membership.note.content.label.clone()
+        self.state.membership.note.content.label.clone()
     }
 
     /// Whether others reach it only through relays.
     pub fn outbound_only(&self) -> bool {
-        self.shared.outbound_only
+        self.state.outbound_only
     }
 
     /// Why this node has no peer, if a member has refused it.
     pub fn refusal(&self) -> Option<NetError> {
-        let refusal = *self.shared.refusal.lock();
-        let (peer, refusal) = refusal.filter(|_| self.shared.peers.ids().is_empty())?;
+        let refusal = *self.state.refusal.lock();
+        let (peer, refusal) = refusal.filter(|_| self.state.peers.ids().is_empty())?;
         Some(NetError::Refused { peer, refusal })
     }
 
     /// The members connected now, in order of id.
     pub fn peers(&self) -> Vec<PeerInfo> {
-        self.shared.peers.connected()
+        self.state.peers.connected()
     }
 
     /// Bytes written to any stream, Kademlia's included. QUIC's own packets and headers are not counted.
     pub fn bytes_sent(&self) -> u64 {
-        self.shared.traffic.sent.load(Ordering::Relaxed)
+        self.state.traffic.sent.load(Ordering::Relaxed)
     }
 
     /// Bytes read from any stream.
     pub fn bytes_received(&self) -> u64 {
-        self.shared.traffic.received.load(Ordering::Relaxed)
+        self.state.traffic.received.load(Ordering::Relaxed)
     }
 
     /// Ends once a member has admitted this node and it has looked up its neighbours, or at once if it
     /// knows of no member. While they are all away it waits; if those that answer refuse, it says why.
     pub async fn joined(&self) -> Result<(), NetError> {
-        let mut joined = self.shared.joined.subscribe();
-        let outcome = self.shared.stopping.run_until_cancelled(joined.wait_for(Option::is_some)).await;
+        let mut joined = self.state.joined.subscribe();
+        let outcome = self.state.stopping.run_until_cancelled(joined.wait_for(Option::is_some)).await;
         let outcome = outcome.and_then(|outcome| *outcome.ok()?).ok_or(NetError::Stopped)?;
         outcome.map_err(|(peer, refusal)| NetError::Refused { peer, refusal })
     }
 
     /// Tells the peers, frees the port, and lets go of the handler and the store.
     pub async fn stop(&self) {
-        self.shared.stopping.cancel();
-        self.shared.tasks.close();
-        self.shared.tasks.wait().await;
-        self.shared.handler.send_replace(None);
+        self.state.stopping.cancel();
+        self.state.tasks.close();
+        self.state.tasks.wait().await;
+        self.state.handler.send_replace(None);
     }
 }
 
 impl Drop for Transport {
     fn drop(&mut self) {
-        self.shared.stopping.cancel();
+        self.state.stopping.cancel();
     }
 }
 
@@ -306,15 +306,15 @@ impl Network for Transport {
         lane: Lane,
         message: Bytes,
     ) -> BoxFuture<'static, Result<Bytes, Unreachable>> {
-        reach::link_to(&self.shared, to).request(lane, message).boxed()
+        dialer::link_to(&self.state, to).request(lane, message).boxed()
     }
 
     fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>> {
-        let shared = self.shared.clone();
-        async move { swarm::look_up(&shared, routing_key, count).await }.boxed()
+        let state = self.state.clone();
+        async move { swarm::look_up(&state, routing_key, count).await }.boxed()
     }
 
     fn remembered(&self) -> Vec<NodeId> {
-        self.shared.contacts().into_iter().map(|contact| contact.id).collect()
+        self.state.contacts().into_iter().map(|contact| contact.id).collect()
     }
 }

@@ -27,8 +27,8 @@ use tokio::{
 };
 
 use crate::{
-    Shared,
-    allowance::{Allowance, Share, WINDOW_REQUESTS_MAX},
+    State,
+    budget::{Budget, Permit, WINDOW_REQUESTS_MAX},
     muxer::Stream,
 };
 
@@ -46,22 +46,22 @@ pub(crate) const REQUEST: u8 = 0;
 pub(crate) const REPLY: u8 = 1;
 /// In place of a reply that could not be made or sent.
 pub(crate) const NO_REPLY: u8 = 2;
-/// A request about the roll of members, which the network answers itself.
-pub(crate) const ROLL_REQUEST: u8 = 3;
-/// The least time between the answers to one peer's, each of which holds the roll.
-const ROLL_PAUSE: Duration = Duration::from_millis(2);
+/// A request about the membership log, which the network answers itself.
+pub(crate) const MEMBERSHIP_REQUEST: u8 = 3;
+/// The least time between the answers to one peer's, each of which holds the membership log.
+const MEMBERSHIP_PAUSE: Duration = Duration::from_millis(2);
 
 struct Frame {
     kind: u8,
     number: u64,
     payload: Bytes,
-    /// A reply's part of the allowance, until it is written.
-    share: Option<Share>,
+    /// A reply's part of the budget, until it is written.
+    permit: Option<Permit>,
 }
 
 impl Frame {
     fn no_reply(number: u64) -> Self {
-        Self { kind: NO_REPLY, number, payload: Bytes::new(), share: None }
+        Self { kind: NO_REPLY, number, payload: Bytes::new(), permit: None }
     }
 }
 
@@ -124,7 +124,7 @@ impl Queues {
             }
             let (number, (kind, payload, reply)) = first.remove_entry();
             self.sent.insert(number, (bytes, reply));
-            return Some(Frame { kind, number, payload, share: None });
+            return Some(Frame { kind, number, payload, permit: None });
         }
     }
 }
@@ -134,7 +134,7 @@ impl Queues {
 pub(crate) struct Handlers {
     pub(crate) protocol: Arc<dyn Handler>,
     /// It gives None for a request that is malformed.
-    pub(crate) membership: fn(Arc<Shared>, NodeId, Bytes) -> BoxFuture<'static, Option<Bytes>>,
+    pub(crate) membership: fn(Arc<State>, NodeId, Bytes) -> BoxFuture<'static, Option<Bytes>>,
 }
 
 /// The far end of a lane.
@@ -142,7 +142,7 @@ pub(crate) struct Handlers {
 pub(crate) struct Remote {
     pub(crate) id: NodeId,
     pub(crate) message_bytes_max: u32,
-    pub(crate) allowance: Arc<Allowance>,
+    pub(crate) budget: Arc<Budget>,
 }
 
 impl Remote {
@@ -186,9 +186,12 @@ impl Link {
         self.queue(lane, REQUEST, message)
     }
 
-    /// The same for a request about the roll.
-    pub(crate) fn confer(&self, message: Bytes) -> impl Future<Output = Result<Bytes, Unreachable>> + use<> {
-        self.queue(Lane::Control, ROLL_REQUEST, message)
+    /// The same for a request about the membership log.
+    pub(crate) fn request_membership(
+        &self,
+        message: Bytes,
+    ) -> impl Future<Output = Result<Bytes, Unreachable>> + use<> {
+        self.queue(Lane::Control, MEMBERSHIP_REQUEST, message)
     }
 
     fn queue(
@@ -257,17 +260,17 @@ impl Channel {
     }
 
     /// Moves frames both ways until the stream fails.
-    pub(crate) async fn carry(
+    pub(crate) async fn run(
         self: &Arc<Self>,
         stream: Stream,
         peer: &Remote,
-        shared: &Arc<Shared>,
+        state: &Arc<State>,
         handlers: &Handlers,
     ) -> io::Result<()> {
         let (reader, writer) = stream.split();
         tokio::select! {
             biased;
-            ended = self.read(BufReader::with_capacity(BUFFER_BYTES, reader), peer, shared, handlers) => ended,
+            ended = self.read(BufReader::with_capacity(BUFFER_BYTES, reader), peer, state, handlers) => ended,
             ended = self.write(BufWriter::with_capacity(BUFFER_BYTES, writer), peer) => ended,
         }
     }
@@ -281,7 +284,7 @@ impl Channel {
                 writer.flush().await?;
                 self.writable.notified().await;
             }
-            for Frame { kind, number, payload, share } in frames.into_iter().flatten() {
+            for Frame { kind, number, payload, permit } in frames.into_iter().flatten() {
                 let mut header = [0; HEADER_BYTES];
                 let mut fields = &mut header[..];
                 fields.put_u8(kind);
@@ -289,7 +292,7 @@ impl Channel {
                 fields.put_u32(payload.len() as u32);
                 writer.write_all(&header).await?;
                 writer.write_all(&payload).await?;
-                drop(share);
+                drop(permit);
             }
         }
     }
@@ -298,7 +301,7 @@ impl Channel {
         self: &Arc<Self>,
         mut reader: impl AsyncRead + Unpin,
         peer: &Remote,
-        shared: &Arc<Shared>,
+        state: &Arc<State>,
         handlers: &Handlers,
     ) -> io::Result<()> {
         let breach = |what| Err(io::Error::new(io::ErrorKind::InvalidData, what));
@@ -308,13 +311,13 @@ impl Channel {
             reader.read_exact(&mut header).await?;
             let mut fields = &header[..];
             let (kind, number, bytes) = (fields.get_u8(), fields.get_u64(), fields.get_u32());
-            if kind > ROLL_REQUEST || bytes > shared.message_bytes_max {
+            if kind > MEMBERSHIP_REQUEST || bytes > state.message_bytes_max {
                 return breach("a frame is too long or of an unknown kind");
             }
             let is_reply = matches!(kind, REPLY | NO_REPLY);
             let is_due = self.with(|queues| match is_reply {
                 true => queues.sent.contains_key(&number),
-                false => queues.answering.try_enter(bytes as usize, shared.message_bytes_max),
+                false => queues.answering.try_enter(bytes as usize, state.message_bytes_max),
             });
             match is_due {
                 Some(true) => {}
@@ -328,9 +331,9 @@ impl Channel {
                 self.settle(number, (kind == REPLY).then(|| payload.into()));
             } else {
                 self.answer(
-                    Frame { kind, number, payload: payload.into(), share: None },
+                    Frame { kind, number, payload: payload.into(), permit: None },
                     peer,
-                    shared,
+                    state,
                     handlers,
                 );
             }
@@ -349,32 +352,32 @@ impl Channel {
         }
     }
 
-    fn answer(self: &Arc<Self>, request: Frame, peer: &Remote, shared: &Arc<Shared>, handlers: &Handlers) {
+    fn answer(self: &Arc<Self>, request: Frame, peer: &Remote, state: &Arc<State>, handlers: &Handlers) {
         let Frame { kind, number, payload, .. } = request;
         let (channel, request_bytes) = (self.clone(), payload.len());
-        let Some(handling) = peer.allowance.request(request_bytes) else {
+        let Some(handling) = peer.budget.request(request_bytes) else {
             self.update(|queues| queues.replies.push_back((request_bytes, Frame::no_reply(number))));
             return;
         };
         let reply = if kind == REQUEST {
             handlers.protocol.handle(peer.id, payload).map(Some).left_future()
         } else {
-            let (shared, peer) = (shared.clone(), peer.clone());
+            let (state, peer) = (state.clone(), peer.clone());
             let answer = handlers.membership;
-            let conference = async move {
-                let _turn = peer.allowance.conferring.lock().await;
-                tokio::time::sleep(ROLL_PAUSE).await;
-                answer(shared, peer.id, payload).await
+            let answering = async move {
+                let _turn = peer.budget.membership_turn.lock().await;
+                tokio::time::sleep(MEMBERSHIP_PAUSE).await;
+                answer(state, peer.id, payload).await
             };
-            conference.boxed().right_future()
+            answering.boxed().right_future()
         };
         let peer = peer.clone();
         let mut answering = AssertUnwindSafe(reply).catch_unwind().map(move |reply| {
             drop(handling);
             let payload = reply.ok().flatten().filter(|payload| peer.takes(payload.len()));
             let frame = payload.and_then(|payload| {
-                let share = Some(peer.allowance.reply(payload.len())?);
-                Some(Frame { kind: REPLY, number, payload, share })
+                let permit = Some(peer.budget.reply(payload.len())?);
+                Some(Frame { kind: REPLY, number, payload, permit })
             });
             let frame = frame.unwrap_or_else(|| Frame::no_reply(number));
             channel.update(|queues| queues.replies.push_back((request_bytes, frame)));
@@ -382,7 +385,7 @@ impl Channel {
         // The first poll is made here, so that handlers start in order and quick ones cost no task. One
         // that has started runs to its end even if the connection does not.
         if coop::unconstrained(&mut answering).now_or_never().is_none() {
-            shared.spawn(answering);
+            state.spawn(answering);
         }
     }
 }

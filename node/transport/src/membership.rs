@@ -1,4 +1,4 @@
-//! The roll at work: who is let in, and what follows when it changes.
+//! The membership log at work: who is let in, and what follows when it changes.
 
 use std::{
     collections::BTreeMap,
@@ -22,9 +22,9 @@ use tokio::{
 };
 
 use crate::{
-    NetError, Shared,
+    NetError, State,
     credentials::Credentials,
-    roll::{Roll, Source},
+    membership_log::{MembershipLog, Source},
     settings::Settings,
 };
 
@@ -36,12 +36,12 @@ const LEAVING_GRACE: Duration = Duration::from_secs(1);
 pub(crate) type SaveRequest = oneshot::Sender<Result<(), StoreError>>;
 
 pub(crate) struct Membership {
-    pub(crate) roll: Mutex<Roll>,
+    pub(crate) log: Mutex<MembershipLog>,
     /// What this node says of itself.
     pub(crate) note: Signed<Note>,
     verifier: Verifier,
     /// The roles that the handler has yet to hear. It is locked while they are told, which keeps their order.
-    untold: Mutex<BTreeMap<NodeId, Role>>,
+    unreported_roles: Mutex<BTreeMap<NodeId, Role>>,
     /// Wakes [`keep_saved`].
     changed: Notify,
     /// Wakes whoever spreads the news.
@@ -59,19 +59,19 @@ impl Membership {
         settings: &Settings,
         saves: mpsc::UnboundedSender<SaveRequest>,
     ) -> Result<Self, NetError> {
-        let (mut roll, verifier) = (Roll::new(own.overlay), Verifier::default());
+        let (mut log, verifier) = (MembershipLog::new(own.overlay), Verifier::default());
         for row in store.rows::<Fact>(Table::Node, ROW_PREFIX, &[]) {
             let (key, fact) = row?;
-            roll.restore(key.last_chunk().copied().map_or(0, u64::from_be_bytes), fact, &verifier);
+            log.restore(key.last_chunk().copied().map_or(0, u64::from_be_bytes), fact, &verifier);
         }
         if let Proof::Member(chain) = own.proof() {
             for fact in chain {
-                if let Err(ChainError::Broken) = roll.add(fact, Source::Member, &verifier) {
+                if let Err(ChainError::Broken) = log.add(fact, Source::Member, &verifier) {
                     return Err(own.damaged());
                 }
             }
         }
-        let last = roll.note_of(own.identity.id());
+        let last = log.note_of(own.identity.id());
         let (label, outbound_only) = (settings.label.clone(), settings.outbound_only);
         let mut note = Note { left: false, version: last.map_or(0, |it| it.version), label, outbound_only };
         if last != Some(&note) {
@@ -80,23 +80,23 @@ impl Membership {
         }
         let note = Signed::new(&own.identity, note);
         // A newcomer's is added once it is admitted.
-        roll.add(Fact::Note(note.clone()), Source::Member, &verifier).ok();
-        roll.settle();
-        let (untold, changed) = (Mutex::new(roll.take_roles()), Notify::new());
+        log.add(Fact::Note(note.clone()), Source::Member, &verifier).ok();
+        log.settle();
+        let (unreported_roles, changed) = (Mutex::new(log.take_roles()), Notify::new());
         changed.notify_one();
         let (news, urgent) = Default::default();
-        Ok(Self { roll: Mutex::new(roll), note, verifier, untold, changed, news, urgent, saves })
+        Ok(Self { log: Mutex::new(log), note, verifier, unreported_roles, changed, news, urgent, saves })
     }
 
     pub(crate) fn role(&self, node: NodeId) -> Option<Role> {
-        self.roll.lock().role(node)
+        self.log.lock().role(node)
     }
 
     pub(crate) fn has_departed(&self, node: NodeId) -> bool {
         matches!(self.role(node), Some(Role::Left | Role::Revoked))
     }
 
-    /// Ends once all that the roll has now is on disk.
+    /// Ends once all that the membership log has now is on disk.
     pub(crate) async fn saved(&self) -> Result<(), NetError> {
         let (done, outcome) = oneshot::channel();
         self.saves.send(done).ok();
@@ -104,30 +104,30 @@ impl Membership {
     }
 }
 
-/// The roll, open for additions.
-pub(crate) struct Amendment<'a> {
-    pub(crate) roll: &'a mut Roll,
+/// The membership log, open for additions.
+pub(crate) struct LogUpdate<'a> {
+    pub(crate) log: &'a mut MembershipLog,
     verifier: &'a Verifier,
     is_news: bool,
 }
 
-impl Amendment<'_> {
+impl LogUpdate<'_> {
     pub(crate) fn add(&mut self, fact: Fact, source: Source) -> Result<(), ChainError> {
-        self.is_news |= self.roll.add(fact, source, self.verifier)?;
+        self.is_news |= self.log.add(fact, source, self.verifier)?;
         Ok(())
     }
 
     fn add_chain(&mut self, chain: Vec<Fact>, overlay: NodeId) -> Result<(), ChainError> {
         chain.into_iter().try_for_each(|fact| match &fact {
-            Fact::Certificate(_) => self.add(fact, Source::Door),
-            Fact::Revocation(signed) if signed.author == overlay => self.add(fact, Source::Door),
+            Fact::Certificate(_) => self.add(fact, Source::Handshake),
+            Fact::Revocation(signed) if signed.author == overlay => self.add(fact, Source::Handshake),
             _ => Err(ChainError::Broken),
         })
     }
 
     fn check(&mut self, node: NodeId) -> Result<(), ChainError> {
-        self.roll.settle();
-        match self.roll.role(node) {
+        self.log.settle();
+        match self.log.role(node) {
             None => Err(ChainError::Broken),
             Some(Role::Revoked) => Err(ChainError::Revoked),
             Some(Role::Left) => Err(ChainError::Left),
@@ -136,29 +136,29 @@ impl Amendment<'_> {
     }
 }
 
-impl Shared {
-    /// Adds to the roll, and acts on what follows.
-    pub(crate) fn amend<T>(self: &Arc<Self>, amend: impl FnOnce(&mut Amendment<'_>) -> T) -> T {
-        let Membership { roll, verifier, untold, changed, news, urgent, .. } = &self.membership;
-        let mut roll = roll.lock();
-        let mut amendment = Amendment { roll: &mut roll, verifier, is_news: false };
-        let outcome = amend(&mut amendment);
-        if !amendment.is_news {
+impl State {
+    /// Adds to the membership log, and acts on what follows.
+    pub(crate) fn update_log<T>(self: &Arc<Self>, change: impl FnOnce(&mut LogUpdate<'_>) -> T) -> T {
+        let Membership { log, verifier, unreported_roles, changed, news, urgent, .. } = &self.membership;
+        let mut log = log.lock();
+        let mut update = LogUpdate { log: &mut log, verifier, is_news: false };
+        let outcome = change(&mut update);
+        if !update.is_news {
             return outcome;
         }
-        roll.settle();
-        let roles = roll.take_roles();
-        untold.lock().extend(&roles);
-        drop(roll);
+        log.settle();
+        let roles = log.take_roles();
+        unreported_roles.lock().extend(&roles);
+        drop(log);
         for (node, role) in roles.into_iter().filter(|(_, role)| matches!(role, Role::Left | Role::Revoked)) {
             urgent.store(true, Ordering::Relaxed);
             if role == Role::Revoked {
                 self.peers.disconnect(node);
             } else if self.peers.is_connected(node) {
-                let shared = self.clone();
+                let state = self.clone();
                 self.spawn(async move {
                     sleep(LEAVING_GRACE).await;
-                    shared.peers.disconnect(node);
+                    state.peers.disconnect(node);
                 });
             }
         }
@@ -168,10 +168,10 @@ impl Shared {
     }
 
     /// Tells the handler, if there is one, the roles that it has not heard.
-    pub(crate) fn tell_roles(&self) {
+    pub(crate) fn report_roles(&self) {
         let Some(handler) = self.handler.borrow().clone() else { return };
-        let mut untold = self.membership.untold.lock();
-        for (node, role) in mem::take(&mut *untold) {
+        let mut unreported_roles = self.membership.unreported_roles.lock();
+        for (node, role) in mem::take(&mut *unreported_roles) {
             handler.assign(node, role);
         }
     }
@@ -181,7 +181,7 @@ impl Shared {
         let proof = match self.credentials.application() {
             Some(application) => Proof::Newcomer(application),
             None => {
-                Proof::Member(self.membership.roll.lock().proof(self.credentials.certificate, was_refused))
+                Proof::Member(self.membership.log.lock().proof(self.credentials.certificate, was_refused))
             }
         };
         Hello {
@@ -195,31 +195,31 @@ impl Shared {
     }
 
     /// Decides whether the node `id` is let in. A newcomer's chain is returned.
-    pub(crate) fn examine(self: &Arc<Self>, id: NodeId, hello: &Hello) -> Result<Vec<Fact>, ChainError> {
+    pub(crate) fn authenticate(self: &Arc<Self>, id: NodeId, hello: &Hello) -> Result<Vec<Fact>, ChainError> {
         if hello.overlay != self.credentials.overlay {
             return Err(ChainError::OtherOverlay);
         }
-        self.amend(|amendment| {
+        self.update_log(|update| {
             let mut chain = Vec::new();
             match &hello.proof {
-                Proof::Member(chain) => amendment.add_chain(chain.clone(), hello.overlay)?,
+                Proof::Member(chain) => update.add_chain(chain.clone(), hello.overlay)?,
                 Proof::Newcomer(application) => {
-                    self.admit(amendment, id, application)?;
-                    chain = amendment.roll.proof(application.id(), false);
+                    self.admit(update, id, application)?;
+                    chain = update.log.proof(application.id(), false);
                 }
             }
-            amendment.check(id)?;
+            update.check(id)?;
             if hello.note.author != id {
                 return Err(ChainError::Broken);
             }
-            amendment.add(Fact::Note(hello.note.clone()), Source::Door)?;
-            amendment.check(id).map(|()| chain)
+            update.add(Fact::Note(hello.note.clone()), Source::Handshake)?;
+            update.check(id).map(|()| chain)
         })
     }
 
     fn admit(
         &self,
-        amendment: &mut Amendment<'_>,
+        update: &mut LogUpdate<'_>,
         id: NodeId,
         application: &Application,
     ) -> Result<(), ChainError> {
@@ -227,34 +227,34 @@ impl Shared {
             return Err(ChainError::Broken);
         }
         // It was admitted in time, and did not get to hear of it.
-        if amendment.roll.contains(application.id()) {
+        if update.log.contains(application.id()) {
             return Ok(());
         }
-        if amendment.roll.role(id).is_some() {
-            amendment.check(id)?;
+        if update.log.role(id).is_some() {
+            update.check(id)?;
         }
         let certificate = application.clone().admit(&self.credentials.identity, Clock::system().now_us())?;
-        let added = amendment.add(Fact::Certificate(certificate.into()), Source::Door);
+        let added = update.add(Fact::Certificate(certificate.into()), Source::Handshake);
         added.map_err(|fault| if fault == ChainError::Revoked { ChainError::TicketVoid } else { fault })
     }
 
-    /// Enters this node in its own roll, by the chain that a doorkeeper gave it. Returns the chain to keep.
+    /// Enters this node in its own log, by the chain that its admitter gave it. Returns the chain to keep.
     pub(crate) fn enrol(self: &Arc<Self>, chain: Vec<Fact>) -> Result<Vec<Fact>, ChainError> {
         let own = &self.credentials;
-        self.amend(|amendment| {
-            amendment.add_chain(chain, own.overlay)?;
-            if !amendment.roll.contains(own.certificate) {
+        self.update_log(|update| {
+            update.add_chain(chain, own.overlay)?;
+            if !update.log.contains(own.certificate) {
                 return Err(ChainError::Broken);
             }
-            amendment.add(Fact::Note(self.membership.note.clone()), Source::Door)?;
-            Ok(amendment.roll.proof(own.certificate, false))
+            update.add(Fact::Note(self.membership.note.clone()), Source::Handshake)?;
+            Ok(update.log.proof(own.certificate, false))
         })
     }
 }
 
-/// Passes the roll's changes on to the handler and the store, until the transport stops.
+/// Passes the membership log's changes on to the handler and the store, until the transport stops.
 pub(crate) async fn keep_saved(
-    shared: Arc<Shared>,
+    state: Arc<State>,
     store: Arc<dyn Store>,
     mut requests: mpsc::UnboundedReceiver<SaveRequest>,
 ) {
@@ -262,12 +262,12 @@ pub(crate) async fn keep_saved(
     loop {
         let request = tokio::select! {
             biased;
-            () = shared.membership.changed.notified() => None,
+            () = state.membership.changed.notified() => None,
             Some(request) = requests.recv() => Some(request),
-            () = shared.stopping.cancelled() => return,
+            () = state.stopping.cancelled() => return,
         };
-        shared.tell_roles();
-        unwritten.extend(shared.membership.roll.lock().take_unsaved());
+        state.report_roles();
+        unwritten.extend(state.membership.log.lock().take_unsaved());
         let mut batch = Batch::default();
         for (position, fact) in &unwritten {
             let key = [ROW_PREFIX, &position.to_be_bytes()].concat();
@@ -282,7 +282,7 @@ pub(crate) async fn keep_saved(
         }
         match &outcome {
             Ok(()) => unwritten.clear(),
-            Err(error) => tracing::warn!("cannot save the roll of members: {error}"),
+            Err(error) => tracing::warn!("cannot save the membership log: {error}"),
         }
         request.map(|request| request.send(outcome));
     }

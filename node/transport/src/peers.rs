@@ -12,14 +12,14 @@ use netx_schemas::NodeId;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{PeerInfo, admission, admission::Admitted, allowance::Allowance, link::Link};
+use crate::{PeerInfo, admission, admission::Admitted, budget::Budget, link::Link};
 
 /// Connections that begin this close together come of both ends dialling at once. Both are kept, since
 /// either may carry requests already. A later one means that the peer has lost those before it.
 const SIMULTANEOUS: Duration = admission::QUIC_HANDSHAKE_TIMEOUT.saturating_add(admission::TIMEOUT);
 /// Kademlia's k: how many neighbours a node makes itself known to.
 pub(crate) const NEIGHBOURS: usize = 20;
-/// How many of the members nearest to an outbound-only node are tried as relays, since its view of them may be a little old.
+/// How many of the members nearest to an outbound-only node are tried as relays. Its view of them may be old.
 pub(crate) const RELAY_CANDIDATES: usize = 8;
 const CONNECTIONS_PER_PEER_MAX: usize = 4;
 /// A connection is given this long for whatever it was opened for, such as a lookup.
@@ -49,7 +49,7 @@ struct Table {
     /// How many reservations and circuits connected peers have at this relay.
     pins: HashMap<NodeId, usize>,
     /// Each lasts as long as a connection or a handler uses it.
-    allowances: BTreeMap<(NodeId, Lane), Weak<Allowance>>,
+    budgets: BTreeMap<(NodeId, Lane), Weak<Budget>>,
 }
 
 pub(crate) struct Peers {
@@ -66,9 +66,9 @@ impl Peers {
     /// Past the limit, closes the connections that have been idle longest. Those to the nearest members
     /// stay, since Kademlia finds this node through them, and so do those that carry circuits.
     pub(crate) fn trim(&self) {
-        let Table { connected, pins, allowances, .. } = &mut *self.table.lock();
+        let Table { connected, pins, budgets, .. } = &mut *self.table.lock();
         pins.retain(|id, count| *count > 0 && connected.contains_key(id));
-        allowances.retain(|_, allowance| allowance.strong_count() > 0);
+        budgets.retain(|_, budget| budget.strong_count() > 0);
         let Some(excess @ 1..) = connected.len().checked_sub(self.connected_max) else { return };
         let (own, mut by_distance) = (self.own.point(), Vec::from_iter(connected.keys().copied()));
         by_distance.sort_by_cached_key(|id| own.distance(id.point()));
@@ -117,12 +117,12 @@ impl Peers {
         self.table.lock().connected.get(&id).map(|connections| connections[0].link.clone())
     }
 
-    pub(crate) fn allowance(&self, id: NodeId, lane: Lane, message_bytes_max: u32) -> Arc<Allowance> {
-        let allowances = &mut self.table.lock().allowances;
-        let known = allowances.entry((id, lane)).or_default();
-        let allowance = known.upgrade().unwrap_or_else(|| Arc::new(Allowance::new(message_bytes_max)));
-        *known = Arc::downgrade(&allowance);
-        allowance
+    pub(crate) fn budget(&self, id: NodeId, lane: Lane, message_bytes_max: u32) -> Arc<Budget> {
+        let budgets = &mut self.table.lock().budgets;
+        let known = budgets.entry((id, lane)).or_default();
+        let budget = known.upgrade().unwrap_or_else(|| Arc::new(Budget::new(message_bytes_max)));
+        *known = Arc::downgrade(&budget);
+        budget
     }
 
     pub(crate) fn connected(&self) -> Vec<PeerInfo> {

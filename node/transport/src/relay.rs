@@ -1,6 +1,6 @@
 //! Reaching the members that cannot be dialled, through libp2p's circuit relay.
 //!
-//! Every member that can be dialled is a relay. An outbound-only node reserves a place at those nearest to
+//! Every member that can be dialled is a relay. An outbound-only node makes a reservation at those nearest to
 //! its own id, so whoever looks that id up has found its relays. A circuit carries a connection of its own,
 //! with TLS and admission from end to end, which the relay can neither read nor change.
 
@@ -24,9 +24,9 @@ use libp2p::{
 };
 use netx_schemas::NodeId;
 
-use crate::{Shared, address};
+use crate::{State, address};
 
-/// How many relays an outbound-only node keeps a place at.
+/// How many relays an outbound-only node keeps a reservation at.
 const RESERVATIONS: usize = 3;
 /// A relay that refused is not asked again for this long.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(10);
@@ -78,17 +78,17 @@ pub(crate) fn client(key: &Keypair) -> (Boxed<(PeerId, StreamMuxerBox)>, relay::
 }
 
 /// Keeps open the connections that this relay's work runs over, though their own lanes be idle.
-pub(crate) fn observe(shared: &Shared, event: Event) {
+pub(crate) fn observe(state: &State, event: Event) {
     let (ends, change) = match event {
         Event::ReservationReqAccepted { src_peer_id, renewed: false } => (vec![src_peer_id], 1),
         Event::CircuitReqAccepted { src_peer_id, dst_peer_id } => (vec![src_peer_id, dst_peer_id], 1),
         Event::CircuitClosed { src_peer_id, dst_peer_id, .. } => (vec![src_peer_id, dst_peer_id], -1),
         _ => return,
     };
-    ends.into_iter().filter_map(address::node_id).for_each(|id| shared.peers.pin(id, change));
+    ends.into_iter().filter_map(address::node_id).for_each(|id| state.peers.pin(id, change));
 }
 
-/// An outbound-only node's places at relays.
+/// An outbound-only node's reservations at relays.
 ///
 /// None is given up before its connection ends, since libp2p panics if the relay's answer comes after that.
 #[derive(Default)]
@@ -98,10 +98,10 @@ pub(crate) struct Reservations {
 }
 
 impl Reservations {
-    /// Asks those of the nearest relays that it has no place at.
-    pub(crate) fn renew(&mut self, shared: &Shared, swarm: &mut Swarm<impl NetworkBehaviour>) {
+    /// Asks those of the nearest relays that it has no reservation at.
+    pub(crate) fn renew(&mut self, state: &State, swarm: &mut Swarm<impl NetworkBehaviour>) {
         self.refused.retain(|_, when| when.elapsed() < REFUSAL_PAUSE);
-        let nearest = shared.peers.relays_near(shared.credentials.identity.id());
+        let nearest = state.peers.relays_near(state.credentials.identity.id());
         let willing = nearest.into_iter().filter(|(relay, _)| !self.refused.contains_key(relay));
         for (relay, address) in willing.take(RESERVATIONS) {
             if !self.held.values().any(|held| *held == relay)

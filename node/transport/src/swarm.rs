@@ -23,12 +23,11 @@ use tokio::{
 };
 
 use crate::{
-    Shared, address, admission,
+    State, address, admission,
     admission::Admitted,
-    connection,
-    gate::Gate,
-    lookups,
+    connection, lookups,
     lookups::{Kademlia, Lookups},
+    pending_limits::PendingLimits,
     relay,
     relay::Reservations,
 };
@@ -43,7 +42,7 @@ const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 /// For the interfaces behind an unspecified address to be listed.
 const INTERFACES_WAIT: Duration = Duration::from_millis(100);
 /// For QUIC to send its closing packets.
-const FAREWELL_WAIT: Duration = Duration::from_millis(20);
+const CLOSE_WAIT: Duration = Duration::from_millis(20);
 
 pub(crate) enum Command {
     Dial(NodeId, Vec<Multiaddr>, oneshot::Sender<()>),
@@ -57,34 +56,34 @@ pub(crate) enum Command {
 }
 
 /// Whether the peer is connected, or becomes so by this dial or by one under way.
-pub(crate) async fn dial(shared: &Shared, id: NodeId, addresses: Vec<Multiaddr>) -> bool {
+pub(crate) async fn dial(state: &State, id: NodeId, addresses: Vec<Multiaddr>) -> bool {
     let (connected, outcome) = oneshot::channel();
-    shared.commands.send(Command::Dial(id, addresses, connected)).ok();
+    state.commands.send(Command::Dial(id, addresses, connected)).ok();
     outcome.await.is_ok()
 }
 
 /// The closest other nodes that answered, closest first, and at most 20.
-pub(crate) async fn look_up(shared: &Shared, key: Vec<u8>, count: usize) -> Vec<NodeId> {
+pub(crate) async fn look_up(state: &State, key: Vec<u8>, count: usize) -> Vec<NodeId> {
     let Some(count) = NonZeroUsize::new(count) else { return Vec::new() };
     let (found, outcome) = oneshot::channel();
-    shared.commands.send(Command::LookUp(key, count, found)).ok();
+    state.commands.send(Command::LookUp(key, count, found)).ok();
     outcome.await.unwrap_or_default()
 }
 
 /// Starts the thread, and returns the address that it listens on.
 pub(crate) async fn start(
-    shared: Arc<Shared>,
+    state: Arc<State>,
     listen: SocketAddr,
     commands: mpsc::UnboundedReceiver<Command>,
 ) -> io::Result<SocketAddr> {
     let (report, listening) = oneshot::channel();
-    let running = shared.tasks.token();
+    let running = state.tasks.token();
     thread::Builder::new().name("netx-network".into()).spawn(move || {
         match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Err(error) => drop(report.send(Err(error))),
             // The runtime's end takes QUIC's tasks with it, which would otherwise hold the port for seconds.
             Ok(runtime) => runtime.block_on(async {
-                let mut driver = Driver::new(shared);
+                let mut driver = Driver::new(state);
                 match driver.listen(listen).await {
                     Err(error) => drop(report.send(Err(error))),
                     Ok((listener, address)) => {
@@ -103,14 +102,14 @@ pub(crate) async fn start(
 
 #[derive(NetworkBehaviour)]
 struct Behaviour {
-    gate: Gate,
+    pending_limits: PendingLimits,
     kademlia: Kademlia,
     relay: libp2p::relay::Behaviour,
     circuits: libp2p::relay::client::Behaviour,
 }
 
 struct Driver {
-    shared: Arc<Shared>,
+    state: Arc<State>,
     swarm: Swarm<Behaviour>,
     /// Who waits for each dial. Dropping them says that it failed.
     dials: HashMap<PeerId, Vec<oneshot::Sender<()>>>,
@@ -121,9 +120,9 @@ struct Driver {
 }
 
 impl Driver {
-    fn new(shared: Arc<Shared>) -> Self {
-        let key = Keypair::ed25519_from_bytes(shared.credentials.identity.secret())
-            .expect("any 32 bytes are a key");
+    fn new(state: Arc<State>) -> Self {
+        let key =
+            Keypair::ed25519_from_bytes(state.credentials.identity.secret()).expect("any 32 bytes are a key");
         let own = key.public().to_peer_id();
 
         let mut quic = quic::Config::new(&key);
@@ -133,18 +132,18 @@ impl Driver {
         quic.max_stream_data = STREAM_WINDOW_BYTES;
         let direct = quic::tokio::Transport::new(quic).map(|(peer, it), _| (peer, StreamMuxerBox::new(it)));
         let (relayed, circuits) = relay::client(&key);
-        let door = shared.clone();
+        let admitting = state.clone();
         let transport = relayed.or_transport(direct).and_then(move |either, point| {
             let (peer, connection) = either.into_inner();
-            let commands = door.commands.clone();
-            admission::admit(door, peer, connection, point, move |admitted| {
+            let commands = admitting.commands.clone();
+            admission::admit(admitting, peer, connection, point, move |admitted| {
                 drop(commands.send(Command::Adopt(admitted)))
             })
         });
         let behaviour = Behaviour {
-            gate: Gate::new(shared.outbound_only),
-            kademlia: lookups::kademlia(own, !shared.outbound_only),
-            relay: relay::server(own, !shared.outbound_only),
+            pending_limits: PendingLimits::new(state.outbound_only),
+            kademlia: lookups::kademlia(own, !state.outbound_only),
+            relay: relay::server(own, !state.outbound_only),
             circuits,
         };
 
@@ -152,7 +151,7 @@ impl Driver {
         let config = swarm::Config::with_tokio_executor().with_idle_connection_timeout(Duration::MAX);
         let swarm = Swarm::new(transport.boxed(), behaviour, own, config);
         let (dials, lookups, reservations, routes) = Default::default();
-        Self { shared, swarm, dials, lookups, reservations, routes }
+        Self { state, swarm, dials, lookups, reservations, routes }
     }
 
     async fn listen(&mut self, mut address: SocketAddr) -> io::Result<(ListenerId, SocketAddr)> {
@@ -161,7 +160,7 @@ impl Driver {
             unsupported => io::Error::other(unsupported),
         })?;
         loop {
-            let first = self.shared.listening.lock().first().copied();
+            let first = self.state.listening.lock().first().copied();
             if let Some(bound) = first.filter(|_| !address.ip().is_unspecified()) {
                 return Ok((listener, bound));
             }
@@ -177,7 +176,7 @@ impl Driver {
     }
 
     async fn run(mut self, listener: ListenerId, mut commands: mpsc::UnboundedReceiver<Command>) {
-        let stopping = self.shared.stopping.clone();
+        let stopping = self.state.stopping.clone();
         let mut ticks = tokio::time::interval(lookups::TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let mut renewals = tokio::time::interval(relay::TICK);
@@ -185,20 +184,20 @@ impl Driver {
         loop {
             tokio::select! {
                 event = self.swarm.select_next_some() => self.observe(event),
-                Some(command) = commands.recv() => self.obey(command),
+                Some(command) = commands.recv() => self.execute(command),
                 _ = ticks.tick(), if !self.lookups.is_empty() => self.lookups.end_stalled(&mut self.swarm.behaviour_mut().kademlia),
-                _ = renewals.tick(), if self.shared.outbound_only => self.reservations.renew(&self.shared, &mut self.swarm),
+                _ = renewals.tick(), if self.state.outbound_only => self.reservations.renew(&self.state, &mut self.swarm),
                 () = stopping.cancelled() => break,
             }
         }
         self.swarm.remove_listener(listener);
         drop((self, commands));
-        sleep(FAREWELL_WAIT).await;
+        sleep(CLOSE_WAIT).await;
     }
 
-    fn obey(&mut self, command: Command) {
+    fn execute(&mut self, command: Command) {
         match command {
-            Command::Dial(id, _, connected) if self.shared.peers.is_connected(id) => drop(connected.send(())),
+            Command::Dial(id, _, connected) if self.state.peers.is_connected(id) => drop(connected.send(())),
             Command::Dial(id, addresses, connected) => {
                 let peer = address::peer_id(id);
                 let options =
@@ -228,16 +227,16 @@ impl Driver {
         addresses.retain(|it| !info.outbound_only && (info.relay.is_none() || hello.addresses.contains(it)));
         let literal: Vec<SocketAddr> = addresses.iter().filter_map(|text| text.parse().ok()).collect();
         if literal.len() < addresses.len() {
-            let (addresses, commands) = (addresses.clone(), self.shared.commands.clone());
-            self.shared.spawn(async move {
+            let (addresses, commands) = (addresses.clone(), self.state.commands.clone());
+            self.state.spawn(async move {
                 drop(commands.send(Command::Route(id, address::resolve(&addresses).await)))
             });
         }
         self.route(peer, literal);
-        self.shared.book.note(Contact { id, addresses });
-        connection::adopt(&self.shared, admitted);
-        if self.shared.outbound_only {
-            self.reservations.renew(&self.shared, &mut self.swarm);
+        self.state.address_book.note(Contact { id, addresses });
+        connection::adopt(&self.state, admitted);
+        if self.state.outbound_only {
+            self.reservations.renew(&self.state, &mut self.swarm);
         }
         for connected in self.dials.remove(&peer).into_iter().flatten() {
             connected.send(()).ok();
@@ -279,10 +278,10 @@ impl Driver {
     fn observe(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
             SwarmEvent::NewListenAddr { address, .. } if !address::is_relayed(&address) => {
-                self.shared.listening.lock().extend(address::socket_address(&address));
+                self.state.listening.lock().extend(address::socket_address(&address));
             }
             SwarmEvent::ExpiredListenAddr { address, .. } if !address::is_relayed(&address) => {
-                self.shared.listening.lock().retain(|own| Some(*own) != address::socket_address(&address));
+                self.state.listening.lock().retain(|own| Some(*own) != address::socket_address(&address));
             }
             SwarmEvent::OutgoingConnectionError { peer_id: Some(peer), error, .. } => {
                 tracing::trace!("cannot reach {:?}: {error}", address::node_id(peer));
@@ -292,7 +291,7 @@ impl Driver {
             SwarmEvent::ListenerClosed { listener_id, reason, .. } => {
                 self.reservations.ended(listener_id, reason.is_err())
             }
-            SwarmEvent::Behaviour(BehaviourEvent::Relay(event)) => relay::observe(&self.shared, event),
+            SwarmEvent::Behaviour(BehaviourEvent::Relay(event)) => relay::observe(&self.state, event),
             SwarmEvent::Behaviour(BehaviourEvent::Kademlia(kad::Event::OutboundQueryProgressed {
                 id,
                 result: kad::QueryResult::GetClosestPeers(result),

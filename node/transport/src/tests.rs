@@ -153,7 +153,7 @@ impl Member {
     async fn freeze(&self) -> std::sync::mpsc::Sender<()> {
         let (thaw, thawed) = std::sync::mpsc::channel();
         let (frozen, is_frozen) = tokio::sync::oneshot::channel();
-        assert!(self.net.shared.commands.send(Command::Freeze(frozen, thawed)).is_ok());
+        assert!(self.net.state.commands.send(Command::Freeze(frozen, thawed)).is_ok());
         is_frozen.await.unwrap();
         thaw
     }
@@ -164,7 +164,7 @@ impl Member {
 
     /// Waits until a member has turned it away.
     async fn is_refused(&self, cause: ChainError) {
-        until(|| self.net.shared.refusal.lock().is_some_and(|(_, it)| it == Refusal::NotAdmitted(cause)))
+        until(|| self.net.state.refusal.lock().is_some_and(|(_, it)| it == Refusal::NotAdmitted(cause)))
             .await;
     }
 

@@ -16,18 +16,18 @@ use crate::disk::copy::Filling;
 const UNFINISHED: &[u8] = b"a restore that did not finish\n";
 
 /// Whether a file of this name belongs in a backup. None leads out of the folder.
-pub(crate) fn is_lasting(name: &str) -> bool {
+pub(crate) fn is_backed_up(name: &str) -> bool {
     let source = name.strip_prefix("feed-").or(name.strip_prefix("watch-"));
     source.is_some_and(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()))
         || ["identity", "overlay-key", "http", "token", "api.token", "netx.toml"].contains(&name)
 }
 
 impl Folder {
-    pub(crate) fn lasting_files(&self) -> Result<Vec<(String, Vec<u8>)>, FolderError> {
+    pub(crate) fn files_to_back_up(&self) -> Result<Vec<(String, Vec<u8>)>, FolderError> {
         let mut files = Vec::new();
         for entry in fs::read_dir(&self.path).map_err(at(&self.path))? {
             let name = entry.map_err(at(&self.path))?.file_name();
-            if let Some(name) = name.to_str().filter(|name| is_lasting(name)) {
+            if let Some(name) = name.to_str().filter(|name| is_backed_up(name)) {
                 files.extend(self.read(name)?.map(|contents| (name.into(), contents)));
             }
         }

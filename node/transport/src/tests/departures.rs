@@ -1,10 +1,10 @@
 use netx_schemas::membership::OverlayKey;
 
 use super::*;
-use crate::{OVERLAY_KEY_FILE, office::Verdict};
+use crate::{OVERLAY_KEY_FILE, admin::RevocationOutcome};
 
 impl Member {
-    async fn revoke(&self, other: &Self, with_invitees: bool) -> Result<Verdict, NetError> {
+    async fn revoke(&self, other: &Self, with_invitees: bool) -> Result<RevocationOutcome, NetError> {
         soon(self.net.revoke(other.id, with_invitees, false, None)).await
     }
 
@@ -14,11 +14,11 @@ impl Member {
     }
 }
 
-/// Why a fresh key that knocks at `door` alone is turned away.
-async fn refusal_of(ticket: &Ticket, door: &Member) -> Refusal {
+/// Why a fresh key that dials only `admitter` is turned away.
+async fn refusal_of(ticket: &Ticket, admitter: &Member) -> Refusal {
     let newcomer = Home::new().start(config(Some(ticket.clone()))).await;
     let Err(NetError::Refused { peer, refusal }) = soon(newcomer.net.joined()).await else { panic!() };
-    assert!(peer == door.id && !door.net.knows(newcomer.id));
+    assert!(peer == admitter.id && !admitter.net.knows(newcomer.id));
     refusal
 }
 
@@ -32,9 +32,9 @@ async fn a_revoked_node_is_cut_off_and_finds_no_way_back() {
     assert!(matches!(sibling.revoke(&rogue, false).await, Err(NetError::NotAbove(_))));
     assert!(matches!(child.revoke(&rogue, false).await, Err(NetError::NotAbove(_))));
 
-    let mut verdict = founder.revoke(&rogue, false).await.unwrap();
-    verdict.kept.sort_by_key(|id| *id == child.id);
-    assert_eq!((verdict.revoked, verdict.kept), (vec![rogue.id], vec![sibling.id, child.id]));
+    let mut outcome = founder.revoke(&rogue, false).await.unwrap();
+    outcome.kept.sort_by_key(|id| *id == child.id);
+    assert_eq!((outcome.revoked, outcome.kept), (vec![rogue.id], vec![sibling.id, child.id]));
     assert_eq!(soon(held).await, Err(Unreachable));
     for member in [&founder, &sibling, &child] {
         member.hears(rogue.id, Role::Revoked).await;
@@ -47,7 +47,7 @@ async fn a_revoked_node_is_cut_off_and_finds_no_way_back() {
 
     // It admits a fresh key itself, which the members then see through.
     let fresh = rogue.invitee().await;
-    fresh.net.shared.book.note(founder.net.invite(DAY).contacts().remove(0));
+    fresh.net.state.address_book.note(founder.net.invite(DAY).contacts().remove(0));
     assert_eq!(fresh.ask(&founder, "hello").await, Err(Unreachable));
     fresh.is_refused(ChainError::Revoked).await;
     assert!(!founder.net.knows(fresh.id));
@@ -66,12 +66,12 @@ async fn a_member_that_was_down_learns_who_fell_and_remembers_it() {
 
     let sleeper = asleep.start(config(None)).await;
     sleeper.hears(child.id, Role::Revoked).await;
-    soon(sleeper.net.shared.membership.saved()).await.unwrap();
+    soon(sleeper.net.state.membership.saved()).await.unwrap();
     let _gone = founder.stop().await;
     let sleeper = sleeper.stop().await.start(config(None)).await;
-    for fallen in [&rogue, &child] {
-        assert_eq!(sleeper.echo.roles.lock()[&fallen.id], Role::Revoked);
-        assert_eq!(fallen.ask(&sleeper, "hello").await, Err(Unreachable));
+    for revoked in [&rogue, &child] {
+        assert_eq!(sleeper.echo.roles.lock()[&revoked.id], Role::Revoked);
+        assert_eq!(revoked.ask(&sleeper, "hello").await, Err(Unreachable));
     }
     assert!(sleeper.echo.requests.lock().is_empty());
 }
@@ -108,7 +108,7 @@ async fn a_node_leaves_only_when_it_is_heard_and_then_for_good() {
     let child = leaver.invitee().await;
     let homes = [founder.stop().await, child.stop().await];
     until(|| leaver.net.peers().is_empty()).await;
-    assert!(matches!(leaver.net.leave().await, Err(NetError::Unheard)));
+    assert!(matches!(leaver.net.leave().await, Err(NetError::LeaveUnconfirmed)));
 
     let [founder, child] = homes;
     let founder = founder.join(config(None)).await;

@@ -20,24 +20,24 @@ use netx_schemas::{
 
 use super::*;
 use crate::{
-    Shared, address, admission,
+    State, address, admission,
     admission::HELLO_BYTES_MAX,
-    allowance::{HANDLED_MAX, REPLY_MESSAGES_MAX, WINDOW_REQUESTS_MAX},
-    gate::PENDING_PER_SOURCE_MAX,
-    link::{NO_REPLY, REPLY, REQUEST, ROLL_REQUEST},
+    budget::{HANDLED_MAX, REPLY_MESSAGES_MAX, WINDOW_REQUESTS_MAX},
+    link::{MEMBERSHIP_REQUEST, NO_REPLY, REPLY, REQUEST},
     muxer::{Muxer, Stream},
+    pending_limits::PENDING_PER_SOURCE_MAX,
 };
 
 struct Rogue {
     /// Of a member that has stopped, for its keys and its proof.
-    shared: Arc<Shared>,
+    state: Arc<State>,
     quic: quic::tokio::Transport,
     victim: Member,
     bystander: Member,
 }
 
 /// A connection, and its control lane.
-struct Line {
+struct RawConnection {
     control: Stream,
     _rest: (Mutex<Muxer>, [Stream; 2]),
 }
@@ -46,13 +46,13 @@ impl Rogue {
     async fn new() -> Self {
         let victim = Member::founder().await;
         let (bystander, member) = (victim.invitee().await, victim.invitee().await);
-        let shared = member.net.shared.clone();
+        let state = member.net.state.clone();
         member.stop().await;
-        let key = Keypair::ed25519_from_bytes(shared.credentials.identity.secret()).unwrap();
+        let key = Keypair::ed25519_from_bytes(state.credentials.identity.secret()).unwrap();
         let mut quic = quic::tokio::Transport::new(quic::Config::new(&key));
         quic.listen_on(ListenerId::next(), address::multiaddr(FREE_PORT)).unwrap();
         poll_fn(|cx| Pin::new(&mut quic).poll(cx)).await;
-        Self { shared, quic, victim, bystander }
+        Self { state, quic, victim, bystander }
     }
 
     async fn connect(&mut self) -> Option<Mutex<Muxer>> {
@@ -62,16 +62,16 @@ impl Rogue {
         Some(Mutex::new(Muxer::new(connection, Arc::default(), CancellationToken::new())))
     }
 
-    async fn admitted(&mut self) -> Line {
+    async fn admitted(&mut self) -> RawConnection {
         let muxer = self.connect().await.unwrap();
         let (_, [control, mut bulk, chunks]) =
-            admission::knock(&self.shared, self.victim.id, &muxer).await.unwrap();
+            admission::handshake_outbound(&self.state, self.victim.id, &muxer).await.unwrap();
         admission::confirm(&mut bulk).await.unwrap();
-        Line { control, _rest: (muxer, [bulk, chunks]) }
+        RawConnection { control, _rest: (muxer, [bulk, chunks]) }
     }
 
     fn handled(&self) -> usize {
-        let own = self.shared.credentials.identity.id();
+        let own = self.state.credentials.identity.id();
         self.victim.echo.requests.lock().iter().filter(|(from, _)| *from == own).count()
     }
 
@@ -90,7 +90,7 @@ fn frames(kind: u8, count: usize, payload: &[u8]) -> Vec<u8> {
         .collect()
 }
 
-impl Line {
+impl RawConnection {
     async fn gets_cut_after(mut self, bytes: &[u8]) {
         self.control.write_all(bytes).await.ok();
         soon(futures::io::copy(self.control, &mut futures::io::sink())).await.ok();
@@ -103,7 +103,7 @@ impl Line {
             soon(self.control.read_exact(&mut header)).await.unwrap();
             let mut payload = vec![0; u32::from_be_bytes(*header.last_chunk().unwrap()) as usize];
             soon(self.control.read_exact(&mut payload)).await.unwrap();
-            if header[0] != ROLL_REQUEST {
+            if header[0] != MEMBERSHIP_REQUEST {
                 return header[0];
             }
         }
@@ -130,16 +130,16 @@ async fn a_flood_of_requests_is_bounded_over_any_number_of_connections() {
         rogue.admitted().await.gets_cut_after(&flood).await;
         assert_eq!(rogue.handled(), round * WINDOW_REQUESTS_MAX);
     }
-    let mut line = rogue.admitted().await;
-    line.control.write_all(&frames(REQUEST, 1, &HOLD)).await.unwrap();
-    assert_eq!((line.next_reply().await, rogue.handled()), (NO_REPLY, HANDLED_MAX));
+    let mut connection = rogue.admitted().await;
+    connection.control.write_all(&frames(REQUEST, 1, &HOLD)).await.unwrap();
+    assert_eq!((connection.next_reply().await, rogue.handled()), (NO_REPLY, HANDLED_MAX));
     rogue.has_harmed_nobody().await;
 
     rogue.victim.echo.release.cancel();
     soon(async {
         loop {
-            line.control.write_all(&frames(REQUEST, 1, b"again")).await.unwrap();
-            if line.next_reply().await == REPLY {
+            connection.control.write_all(&frames(REQUEST, 1, b"again")).await.unwrap();
+            if connection.next_reply().await == REPLY {
                 break;
             }
         }
@@ -150,13 +150,13 @@ async fn a_flood_of_requests_is_bounded_over_any_number_of_connections() {
 #[tokio::test]
 async fn replies_that_are_never_read_do_not_pile_up() {
     let mut rogue = Rogue::new().await;
-    let mut line = rogue.admitted().await;
-    line.control.write_all(&frames(REQUEST, 50, &LARGEST)).await.unwrap();
+    let mut connection = rogue.admitted().await;
+    connection.control.write_all(&frames(REQUEST, 50, &LARGEST)).await.unwrap();
     until(|| rogue.handled() == 50).await;
     rogue.has_harmed_nobody().await;
     let mut kept = 0;
     for _ in 0..50 {
-        kept += usize::from(line.next_reply().await == REPLY);
+        kept += usize::from(connection.next_reply().await == REPLY);
     }
     // QUIC's own buffers may have taken one meanwhile.
     assert!((REPLY_MESSAGES_MAX..=REPLY_MESSAGES_MAX + 1).contains(&kept), "{kept}");
@@ -165,18 +165,18 @@ async fn replies_that_are_never_read_do_not_pile_up() {
 #[tokio::test]
 async fn forged_and_malformed_news_of_members_changes_nothing() {
     let mut rogue = Rogue::new().await;
-    let mut line = rogue.admitted().await;
-    line.control.write_all(&frames(ROLL_REQUEST, 1, &[0xff; 40])).await.unwrap();
-    assert_eq!(line.next_reply().await, NO_REPLY);
+    let mut connection = rogue.admitted().await;
+    connection.control.write_all(&frames(MEMBERSHIP_REQUEST, 1, &[0xff; 40])).await.unwrap();
+    assert_eq!(connection.next_reply().await, NO_REPLY);
 
     let revocation =
-        Revocation { target: rogue.bystander.net.shared.credentials.certificate, spared: Vec::new() };
-    let not_above = Signed::new(&rogue.shared.credentials.identity, revocation.clone());
+        Revocation { target: rogue.bystander.net.state.credentials.certificate, spared: Vec::new() };
+    let not_above = Signed::new(&rogue.state.credentials.identity, revocation.clone());
     let mut forged = Signed::new(&Identity::from_secret([1; 32]), revocation);
     forged.author = rogue.victim.net.overlay_id();
     for revocation in [not_above, forged] {
         let news = encode(&RollRequest::Tell(vec![Fact::Revocation(revocation)]));
-        rogue.admitted().await.gets_cut_after(&frames(ROLL_REQUEST, 1, &news)).await;
+        rogue.admitted().await.gets_cut_after(&frames(MEMBERSHIP_REQUEST, 1, &news)).await;
     }
     rogue.has_harmed_nobody().await;
 }
@@ -185,10 +185,10 @@ async fn forged_and_malformed_news_of_members_changes_nothing() {
 async fn a_bad_greeting_gets_nothing() {
     let mut rogue = Rogue::new().await;
     let sized = |body: &[u8]| [&(body.len() as u32).to_be_bytes()[..], body].concat();
-    let borrowed = sized(&encode(&rogue.bystander.net.shared.hello()));
+    let borrowed = sized(&encode(&rogue.bystander.net.state.hello()));
     for greeting in [(HELLO_BYTES_MAX + 1).to_be_bytes().to_vec(), sized(&[0xff; 99]), borrowed] {
         let muxer = rogue.connect().await.unwrap();
-        let [mut control, mut bulk, _chunks] = admission::open_lanes(&rogue.shared, &muxer).await.unwrap();
+        let [mut control, mut bulk, _chunks] = admission::open_lanes(&rogue.state, &muxer).await.unwrap();
         control.write_all(&[greeting, frames(REQUEST, 1, b"hello")].concat()).await.unwrap();
         admission::confirm(&mut bulk).await.ok();
         let mut answer = Vec::new();

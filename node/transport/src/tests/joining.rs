@@ -48,7 +48,7 @@ async fn a_newcomer_waits_for_an_absent_inviter() {
 }
 
 #[tokio::test]
-async fn a_late_newcomer_is_refused_at_the_door_and_one_in_time_stays() {
+async fn a_late_newcomer_is_refused_and_one_in_time_stays() {
     let inviter = Member::founder().await;
     let witness = inviter.invitee().await;
     let unaware = inviter.invitee().await.stop().await;
@@ -69,17 +69,18 @@ async fn a_late_newcomer_is_refused_at_the_door_and_one_in_time_stays() {
     until(|| Clock::system().now_us() > ticket.expires_us()).await;
     assert!(Home::new().refusal(config(Some(ticket.clone()))).await.contains("the ticket has expired"));
 
-    // It needs neither its doorkeepers nor a peer that has heard of it.
+    // It needs neither the members that admitted it nor a peer that has heard of it.
     let (early, unaware) = (early.start(config(Some(ticket))).await, unaware.start(config(None)).await);
-    early.net.shared.book.note(unaware.net.invite(DAY).contacts().remove(0));
+    early.net.state.address_book.note(unaware.net.invite(DAY).contacts().remove(0));
     early.reach(&unaware).await;
 
     // This one's own check passes, and the ticket runs out while it waits.
     let inviter = away.start(config(None)).await;
-    let (home, own) = (Home::new(), inviter.net.shared.credentials.clone());
-    let door = inviter.net.invite(DAY).contacts().remove(0);
+    let (home, own) = (Home::new(), inviter.net.state.credentials.clone());
+    let contact = inviter.net.invite(DAY).contacts().remove(0);
     let (away, expires_us) = (inviter.stop().await, Clock::system().now_us() + 1_000_000);
-    let brief = Ticket::issue(own.overlay, &own.identity, Some(own.certificate), [7; 32], expires_us, [door]);
+    let brief =
+        Ticket::issue(own.overlay, &own.identity, Some(own.certificate), [7; 32], expires_us, [contact]);
     let late = home.start(config(Some(brief))).await;
     until(|| Clock::system().now_us() > expires_us).await;
     let inviter = away.start(config(None)).await;
@@ -111,7 +112,7 @@ async fn a_stranger_is_refused_and_learns_nothing() {
 }
 
 #[tokio::test]
-async fn a_stranger_at_the_door_does_not_fail_a_join() {
+async fn a_stranger_that_dials_in_does_not_fail_a_join() {
     let inviter = Member::founder().await;
     let ticket = inviter.net.invite(DAY);
     let frozen = inviter.freeze().await;

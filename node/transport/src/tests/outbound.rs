@@ -1,7 +1,7 @@
 use super::*;
 
-async fn outbound_only(sponsor: &Member) -> Member {
-    Home::new().join(NetConfig { outbound_only: Some(true), ..config(Some(sponsor.net.invite(DAY))) }).await
+async fn outbound_only(inviter: &Member) -> Member {
+    Home::new().join(NetConfig { outbound_only: Some(true), ..config(Some(inviter.net.invite(DAY))) }).await
 }
 
 fn relay_between(a: &Member, b: &Member) -> Option<NodeId> {
@@ -39,7 +39,7 @@ async fn it_takes_no_connection_and_founds_no_overlay() {
     let founder = Member::founder().await;
     let (hidden, other) = (outbound_only(&founder).await, outbound_only(&founder).await);
     let direct = vec![crate::address::multiaddr(hidden.net.address())];
-    assert!(!soon(crate::swarm::dial(&other.net.shared, hidden.id, direct)).await);
+    assert!(!soon(crate::swarm::dial(&other.net.state, hidden.id, direct)).await);
 }
 
 #[tokio::test]
@@ -50,6 +50,6 @@ async fn a_revoked_node_gets_no_circuit() {
     relay.net.revoke(rogue.id, false, false, None).await.unwrap();
     until(|| rogue.net.peers().is_empty()).await;
     let circuit = vec![crate::address::circuit(relay.id, relay.net.address())];
-    assert!(!soon(crate::swarm::dial(&rogue.net.shared, hidden.id, circuit)).await);
-    assert_eq!(*rogue.net.shared.refusal.lock(), Some((relay.id, Refusal::NotAdmitted(ChainError::Revoked))));
+    assert!(!soon(crate::swarm::dial(&rogue.net.state, hidden.id, circuit)).await);
+    assert_eq!(*rogue.net.state.refusal.lock(), Some((relay.id, Refusal::NotAdmitted(ChainError::Revoked))));
 }

@@ -2,7 +2,7 @@ use futures::future::{join_all, try_join_all};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use super::*;
-use crate::allowance::WINDOW_REQUESTS_MAX;
+use crate::budget::WINDOW_REQUESTS_MAX;
 
 fn numbered(count: usize) -> Vec<Bytes> {
     (0..count).map(|n| n.to_string().into()).collect()

@@ -16,12 +16,12 @@ async fn a_node_returns_as_it_was_from_its_folder_alone() {
 }
 
 #[tokio::test]
-async fn a_node_returns_on_a_new_port_though_its_sponsor_is_gone() {
-    let sponsor = Member::founder().await;
-    let (mover, other) = (sponsor.invitee().await, sponsor.invitee().await);
+async fn a_node_returns_on_a_new_port_though_its_inviter_is_gone() {
+    let inviter = Member::founder().await;
+    let (mover, other) = (inviter.invitee().await, inviter.invitee().await);
     until(|| mover.is_connected_to(&other)).await;
     let old = mover.net.address();
-    let (_gone, home) = (sponsor.stop().await, mover.stop().await);
+    let (_gone, home) = (inviter.stop().await, mover.stop().await);
     let _taken = std::net::UdpSocket::bind(old).unwrap();
     let mover = home.join(NetConfig { listen: Some(FREE_PORT), ..config(None) }).await;
     other.reach(&mover).await;

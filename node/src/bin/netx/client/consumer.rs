@@ -46,7 +46,7 @@ pub(crate) struct Consumer<'a> {
     /// Of a durable subscription.
     pub(crate) name: Option<&'a str>,
     /// The stream is of the events that were set aside, and so has an end.
-    pub(crate) reads_aside: bool,
+    pub(crate) reads_dead_letters: bool,
     /// How many more documents to handle.
     pub(crate) wanted: u64,
     /// It is looked at between events, so that none is handled and left unacknowledged.
@@ -73,7 +73,7 @@ impl Consumer<'_> {
                 round = timeout(SILENCE_MAX, rounds.next()) => round.ok().context("the node has gone silent")?,
             };
             let lines = match round {
-                None if self.reads_aside => break,
+                None if self.reads_dead_letters => break,
                 round => round.context("the node ended the stream")?,
             };
             let taken = self.take_all(lines, out).await;
@@ -127,21 +127,21 @@ impl Consumer<'_> {
             bail!(error);
         }
         let Some(seq) = envelope.seq else { return Ok(Outcome::Done) };
-        let verdict = self.handler.handle(line, out).await?;
+        let handled = self.handler.handle(line, out).await?;
         self.until_taken(out).await?;
         self.wanted -= u64::from(envelope.r#type == "document");
-        let aside =
+        let dead_letter =
             |method, name| self.client.request(method, &["subscriptions", name, "aside", &seq.to_string()]);
-        match (verdict, self.name) {
-            (Ok(()), Some(name)) if self.reads_aside => {
-                drop(self.client.send(aside(Method::DELETE, name)).await?)
+        match (handled, self.name) {
+            (Ok(()), Some(name)) if self.reads_dead_letters => {
+                drop(self.client.send(dead_letter(Method::DELETE, name)).await?)
             }
             (Ok(()), _) => {
                 let since = self.unacknowledged.map_or_else(Instant::now, |(_, since)| since);
                 self.unacknowledged = Some((seq, since));
             }
             (Err(failure), Some(name)) => {
-                self.client.send(aside(Method::PUT, name).json(&json!({ "failure": failure }))).await?;
+                self.client.send(dead_letter(Method::PUT, name).json(&json!({ "failure": failure }))).await?;
                 say!("netx: event {seq} is set aside, because {failure}; try it again with --aside");
                 return Ok(Outcome::Failed);
             }

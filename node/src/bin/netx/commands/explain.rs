@@ -62,11 +62,11 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let document = words.next().map(|path| read(path).with_context(|| inputs::shown(path))).transpose()?;
     ensure!(words.next().is_none(), "one file can be explained at a time");
 
-    let (needs, verdict) = analyse(&filter, document.as_ref(), &limits);
+    let (needs, explanation) = analyse(&filter, document.as_ref(), &limits);
     let polynomials =
         options.verbose.then(|| netx_signature::describe_polynomials(&filter, document.as_ref()));
-    let (verdict, outcome) = match verdict {
-        Ok(verdict) => (verdict, Outcome::Done),
+    let (explanation, outcome) = match explanation {
+        Ok(explanation) => (explanation, Outcome::Done),
         Err(overrun) => {
             say!("netx: {overrun}");
             (None, Outcome::Incomplete)
@@ -75,11 +75,11 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
 
     let report = Report {
         needs: &needs,
-        matches: verdict.as_ref().map(|verdict| verdict.matches),
-        reasons: verdict.as_ref().map_or(&[], |verdict| &verdict.reasons),
+        matches: explanation.as_ref().map(|explanation| explanation.matches),
+        reasons: explanation.as_ref().map_or(&[], |explanation| &explanation.reasons),
         polynomials: polynomials.as_deref(),
     };
-    let parts = [Some(needs.clone()), polynomials.clone(), verdict.as_ref().map(ToString::to_string)];
+    let parts = [Some(needs.clone()), polynomials.clone(), explanation.as_ref().map(ToString::to_string)];
     out.either(&report, parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))?;
     Ok(outcome)
 }

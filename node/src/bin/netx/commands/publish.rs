@@ -15,7 +15,7 @@ use crate::{
     output::{Outcome, Output},
     sources,
     sources::{
-        batch::{Shared, publish_all},
+        batch::{PublishOptions, publish_all},
         feed::Feed,
         receipts::{even_if_unread, show},
         records::{Origin, SplitOptions},
@@ -84,15 +84,15 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
     }
     let (ttl, to, status) =
         (ttl.map(|ttl| ttl.to_string()), client.resolve(&to).await?, client.status().await?);
-    let shared = Shared { meta, ttl, replaces, to, tree, idempotency_key, first_number: None };
+    let options = PublishOptions { meta, ttl, replaces, to, tree, idempotency_key, first_number: None };
     if let Some(url) = feed {
         let split = splitting.or(["entry", "item"]).split(status.document_bytes_max)?;
-        let feed = Feed::open(&url, split, shared, interval.into(), status.id, &common.folder()?)?;
+        let feed = Feed::open(&url, split, options, interval.into(), status.id, &common.folder()?)?;
         return sources::poll(feed, once, common, out).await;
     }
     let reader = splitting.reader(status.document_bytes_max)?;
     if let Some(folder) = watch {
-        let folder = DropFolder::open(folder, reader, shared, &common.folder()?)?;
+        let folder = DropFolder::open(folder, reader, options, &common.folder()?)?;
         return sources::poll(folder, once, common, out).await;
     }
     let files = reader.files.find(paths);
@@ -104,7 +104,7 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
         }
         if more_is_ready { Ok(()) } else { even_if_unread(out.flush()) }
     };
-    publish_all(reader.read_all(files, ProgressBar::hidden()), shared, &client, report).await?;
+    publish_all(reader.read_all(files, ProgressBar::hidden()), options, &client, report).await?;
     Ok(outcome)
 }
 

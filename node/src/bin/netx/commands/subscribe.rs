@@ -174,7 +174,7 @@ pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> 
             client,
             handler,
             name: options.name.as_deref(),
-            reads_aside: options.aside,
+            reads_dead_letters: options.aside,
             wanted: options.count.unwrap_or(u64::MAX),
             deadline,
             unacknowledged: None,

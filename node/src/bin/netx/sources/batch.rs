@@ -28,7 +28,7 @@ const UNANSWERED_PIECES_MAX: usize = 64;
 
 /// What all the documents have in common.
 #[derive(Clone, Serialize)]
-pub(crate) struct Shared {
+pub(crate) struct PublishOptions {
     pub(crate) meta: BTreeMap<String, String>,
     pub(crate) ttl: Option<String>,
     pub(crate) replaces: Vec<DocumentId>,
@@ -41,7 +41,7 @@ pub(crate) struct Shared {
     pub(crate) first_number: Option<u64>,
 }
 
-impl Shared {
+impl PublishOptions {
     fn of_document(&self, number: u64) -> Cow<'_, Self> {
         match self.idempotency_key.as_ref().zip(self.first_number) {
             Some((key, first)) => Cow::Owned(Self {
@@ -67,7 +67,7 @@ type Attempt = (Origin, Result<()>);
 /// node does.
 pub(crate) async fn publish_all(
     documents: Documents,
-    options: Shared,
+    options: PublishOptions,
     client: &Client,
     mut report: impl FnMut(Origin, Result<Receipt>, bool) -> Result<()>,
 ) -> Result<()> {
@@ -113,7 +113,7 @@ async fn next_answer(answers: &mut (impl AsyncBufRead + Unpin)) -> Result<Result
 /// Sends pieces of the request's body, each after the documents in it. It ends early if nobody listens.
 fn read_ahead(
     documents: Documents,
-    options: &Shared,
+    options: &PublishOptions,
     pieces: &mpsc::Sender<Vec<u8>>,
     sent: &mpsc::Sender<Vec<Attempt>>,
 ) -> Option<()> {

@@ -47,7 +47,7 @@ pub(crate) struct Options {
     dialect: Dialect,
 }
 
-/// A filter, and the places among the documents of those that it must get.
+/// A filter, and the indexes among the documents of those that it must get.
 struct Interest {
     xpath: String,
     filter: netx::Filter,
@@ -152,9 +152,9 @@ async fn show(
     let nodes = &overlay.nodes;
     say!("Started {} nodes on loopback. Each sends a document on to at most {FANOUT} others.", nodes.len());
 
-    for (place, interest) in interests.iter().enumerate() {
-        for label in subscribers_of(place) {
-            nodes[label].subscribe_as(&format!("filter-{place}"), interest.filter.clone()).await?;
+    for (index, interest) in interests.iter().enumerate() {
+        for label in subscribers_of(index) {
+            nodes[label].subscribe_as(&format!("filter-{index}"), interest.filter.clone()).await?;
         }
     }
     say!("Subscribed to {}, each on {SUBSCRIBERS_A_FILTER} nodes.", counted(interests.len(), "filter"));
@@ -166,11 +166,11 @@ async fn show(
     say!("Published {}.", counted(receipts.len(), "document"));
 
     let mut reports = Vec::new();
-    for (place, interest) in interests.iter().enumerate() {
+    for (index, interest) in interests.iter().enumerate() {
         let due: Vec<_> = interest.due.iter().map(|&document| receipts[document].id).collect();
         let mut report = Report { xpath: &interest.xpath, due: due.len(), exact: true, ..Report::default() };
-        for label in subscribers_of(place) {
-            let got = delivered(&nodes[label], &format!("filter-{place}"), due.len()).await?;
+        for label in subscribers_of(index) {
+            let got = delivered(&nodes[label], &format!("filter-{index}"), due.len()).await?;
             report.exact &= got == due;
             report.delivered.insert(label, got.len());
         }

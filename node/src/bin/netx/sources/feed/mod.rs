@@ -2,8 +2,8 @@
 
 mod entry;
 mod fetch;
-mod memory;
 mod repair;
+mod state;
 
 use std::{
     iter,
@@ -19,7 +19,7 @@ use netx::{DocumentId, ErrorCode, NodeId, Receipt, Record, Split};
 use self::{
     entry::Entry,
     fetch::{Body, FEED_BYTES_MAX, Fetcher},
-    memory::{Change, Memory},
+    state::{Change, FeedState},
 };
 use crate::{
     client::Client,
@@ -27,7 +27,7 @@ use crate::{
     output::{Outcome, Output, code_of, printable, say},
     sources::{
         Source,
-        batch::{Shared, publish_all},
+        batch::{PublishOptions, publish_all},
         is_passing,
         receipts::show,
         records::Origin,
@@ -40,10 +40,10 @@ pub(crate) struct Feed {
     /// The host, which is all that is shown of a URL that may hold a key.
     name: Arc<Path>,
     split: Split,
-    options: Shared,
+    options: PublishOptions,
     interval: Duration,
     file: PathBuf,
-    memory: Memory,
+    state: FeedState,
 }
 
 type Records = Vec<Result<Record, netx::Error>>;
@@ -52,7 +52,7 @@ impl Feed {
     pub(crate) fn open(
         url: &str,
         split: Split,
-        options: Shared,
+        options: PublishOptions,
         interval: Duration,
         node: NodeId,
         data_folder: &Path,
@@ -61,7 +61,7 @@ impl Feed {
         let fetcher = Fetcher::new(url)?;
         let name = Path::new(fetcher.url.host_str().unwrap_or_default()).into();
         let file = state_file(data_folder, "feed", format!("{node} {}", fetcher.url).as_bytes())?;
-        Ok(Self { fetcher, name, split, options, interval, memory: Memory::load(&file)?, file })
+        Ok(Self { fetcher, name, split, options, interval, state: FeedState::load(&file)?, file })
     }
 
     /// The entries, and what could not be read.
@@ -81,7 +81,7 @@ impl Feed {
     async fn publish(
         &self,
         record: &Record,
-        options: Shared,
+        options: PublishOptions,
         client: &Client,
         out: &mut Output,
     ) -> Result<Result<DocumentId>> {
@@ -105,8 +105,9 @@ impl Feed {
     ) -> Result<Option<DocumentId>> {
         let Entry { record, repairs, .. } = &change.entry;
         let origin = Origin { path: self.name.clone(), line: record.line };
-        let options = Shared { idempotency_key: Some(self.memory.key(change)), ..self.options.clone() };
-        let correction = Shared { replaces: self.memory.replaced_by(change), ..options.clone() };
+        let options =
+            PublishOptions { idempotency_key: Some(self.state.key(change)), ..self.options.clone() };
+        let correction = PublishOptions { replaces: self.state.replaced_by(change), ..options.clone() };
         let answer = match self.publish(record, correction, client, out).await? {
             // The node has forgotten the original, which is long gone.
             Err(cause) if code_of(&cause) == Some(ErrorCode::NotPublisher) => {
@@ -135,7 +136,7 @@ impl Feed {
     }
 
     async fn poll(&mut self, client: &Client, out: &mut Output) -> Result<Outcome> {
-        let fetched = self.fetcher.fetch(&mut self.memory.http).await;
+        let fetched = self.fetcher.fetch(&mut self.state.http).await;
         let Some(body) = fetched.context("cannot fetch the feed")? else { return Ok(Outcome::Done) };
         let records = self.records(&body).context("cannot read the feed")?;
         let is_cut_off = records.iter().any(|record| record.as_ref().is_err_and(netx::Error::is_truncation));
@@ -149,19 +150,19 @@ impl Feed {
                 Err(cause) => outcome = inputs::complain(&self.name, cause),
             }
         }
-        for change in self.memory.changes(entries, Timestamp::now()) {
+        for change in self.state.changes(entries, Timestamp::now()) {
             let published = self.publish_change(&change, client, out).await?;
             if published.is_none() {
                 outcome = Outcome::Failed;
             }
-            self.memory.note(change, published);
+            self.state.note(change, published);
         }
         if is_cut_off {
             bail!("the feed is cut off");
         }
         // Only now, or the rest would wait for the feed to change.
-        self.memory.http.validators = body.validators;
-        self.memory.forget_old();
+        self.state.http.validators = body.validators;
+        self.state.forget_old();
         Ok(outcome)
     }
 }
@@ -182,10 +183,10 @@ fn records(split: &Split, body: &[u8]) -> Result<Records> {
 impl Source for Feed {
     async fn round(&mut self, client: &Client, out: &mut Output) -> Result<Outcome> {
         let outcome = self.poll(client, out).await;
-        self.memory.save(&self.file).and(outcome)
+        self.state.save(&self.file).and(outcome)
     }
 
     fn pause(&self) -> Duration {
-        self.interval.max(self.memory.http.wait())
+        self.interval.max(self.state.http.wait())
     }
 }

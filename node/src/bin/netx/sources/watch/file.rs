@@ -16,7 +16,7 @@ use crate::{
     client::Client,
     output::Output,
     sources::{
-        batch::{Shared, publish_all},
+        batch::{PublishOptions, publish_all},
         is_passing,
         receipts::show,
         records::{Documents, Origin, Reader},
@@ -97,7 +97,7 @@ fn complain(complaints: &mut Vec<String>, origin: &Origin, cause: anyhow::Error)
 
 pub(super) struct Publisher {
     pub(super) reader: Reader,
-    pub(super) options: Shared,
+    pub(super) options: PublishOptions,
 }
 
 impl Progress {
@@ -143,7 +143,7 @@ impl Publisher {
             record.iter().for_each(|record| prefix.push(record));
             goes_on && prefixes.send(record.is_ok().then_some(prefix)).is_ok()
         });
-        let options = Shared {
+        let options = PublishOptions {
             idempotency_key: Some(format!("watch-{:016x}", progress.id)),
             first_number: Some(progress.done.records),
             ..self.options.clone()

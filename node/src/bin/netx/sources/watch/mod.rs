@@ -24,7 +24,7 @@ use crate::{
     files::write_whole,
     inputs,
     output::{Outcome, Output, say},
-    sources::{Source, batch::Shared, records::Reader, state_file},
+    sources::{Source, batch::PublishOptions, records::Reader, state_file},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -86,7 +86,12 @@ pub(crate) struct DropFolder {
 }
 
 impl DropFolder {
-    pub(crate) fn open(folder: PathBuf, reader: Reader, options: Shared, data_folder: &Path) -> Result<Self> {
+    pub(crate) fn open(
+        folder: PathBuf,
+        reader: Reader,
+        options: PublishOptions,
+        data_folder: &Path,
+    ) -> Result<Self> {
         let whole = fs::create_dir_all(folder.join(PUBLISHED)).and_then(|()| folder.canonicalize());
         let whole = whole.with_context(|| format!("cannot use the folder {}", inputs::shown(&folder)))?;
         let mut journal =

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{
-    Shared,
+    State,
     address::{self, ADDRESSES_MAX},
     credentials::Credentials,
 };
@@ -19,31 +19,31 @@ use crate::{
 const CONTACTS_MAX: usize = 256;
 const ROW: &str = "address book";
 
-pub(crate) struct Book {
+pub(crate) struct AddressBook {
     /// The most recently met comes first.
     contacts: Mutex<Vec<Contact>>,
     changed: Notify,
 }
 
-impl Book {
-    /// The stored book, with a ticket's addresses added.
+impl AddressBook {
+    /// The stored address book, with a ticket's addresses added.
     pub(crate) fn load(
         store: &dyn Store,
         own: &Credentials,
         ticket: Option<&Ticket>,
     ) -> Result<Self, StoreError> {
         let stored: Option<Vec<Contact>> = crate::load(store, ROW)?;
-        let sponsors = if stored.is_none() { own.sponsors() } else { Vec::new() };
-        let book = Self { contacts: Mutex::new(stored.unwrap_or_default()), changed: Notify::new() };
-        let told = ticket.map(Ticket::contacts).unwrap_or_default().into_iter().chain(sponsors);
+        let bootstrap_contacts = if stored.is_none() { own.bootstrap_contacts() } else { Vec::new() };
+        let address_book = Self { contacts: Mutex::new(stored.unwrap_or_default()), changed: Notify::new() };
+        let told = ticket.map(Ticket::contacts).unwrap_or_default().into_iter().chain(bootstrap_contacts);
         for contact in told.rev().filter(|contact| contact.id != own.identity.id()) {
-            let mut addresses = book.addresses(contact.id);
+            let mut addresses = address_book.addresses(contact.id);
             addresses.retain(|known| !contact.addresses.contains(known));
             addresses.splice(..0, contact.addresses.iter().filter(|text| address::is_valid(text)).cloned());
             addresses.truncate(ADDRESSES_MAX);
-            book.note(Contact { id: contact.id, addresses });
+            address_book.note(Contact { id: contact.id, addresses });
         }
-        Ok(book)
+        Ok(address_book)
     }
 
     /// Puts a member first, in place of what was known of it. One with no address is left out.
@@ -87,15 +87,15 @@ impl Book {
     }
 }
 
-/// Writes the book whenever it has news, until the transport stops.
-pub(crate) async fn keep_saved(shared: Arc<Shared>, store: Arc<dyn Store>) {
+/// Writes the address book whenever it has news, until the transport stops.
+pub(crate) async fn keep_saved(state: Arc<State>, store: Arc<dyn Store>) {
     loop {
         tokio::select! {
             biased;
-            () = shared.book.changed.notified() => {}
-            () = shared.stopping.cancelled() => return,
+            () = state.address_book.changed.notified() => {}
+            () = state.stopping.cancelled() => return,
         }
-        if let Err(error) = crate::save(&*store, ROW, shared.book.contacts()).await {
+        if let Err(error) = crate::save(&*store, ROW, state.address_book.contacts()).await {
             tracing::warn!("cannot save the address book: {error}");
         }
     }

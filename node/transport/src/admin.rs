@@ -11,10 +11,9 @@ use netx_schemas::{
 use tokio::time::timeout;
 
 use crate::{
-    NetError, Transport,
-    gossip::{self, PATIENCE},
-    reach,
-    roll::{Entry, Source},
+    NetError, Transport, dialer, gossip,
+    gossip::PATIENCE,
+    membership_log::{Entry, Source},
 };
 
 /// How many members are dialled at once to see whether they are up, and for how long in all.
@@ -23,7 +22,7 @@ const PROBING_MAX: Duration = Duration::from_secs(6);
 const LEAVING_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What a revocation did.
-pub struct Verdict {
+pub struct RevocationOutcome {
     /// The node, and then those that were revoked with it.
     pub revoked: Vec<NodeId>,
     /// The members that it invited, or that share its ticket, and that stay.
@@ -47,10 +46,10 @@ impl Transport {
 
     /// The key to sign with: the overlay's if it is given, and else this node's.
     fn signer<'a>(&'a self, key: Option<&'a OverlayKey>) -> Result<&'a Identity, NetError> {
-        let own = &self.shared.credentials;
+        let own = &self.state.credentials;
         match key {
             Some(key) => self.check_key(key).map(|()| &key.0),
-            None => match self.shared.membership.role(own.identity.id()) {
+            None => match self.state.membership.role(own.identity.id()) {
                 None => Err(NetError::NoMember("it has not been admitted yet")),
                 Some(Role::Revoked) => Err(NetError::NoMember("it was revoked")),
                 Some(_) => Ok(&own.identity),
@@ -61,64 +60,64 @@ impl Transport {
     /// A ticket, even from a node that may not invite.
     #[cfg(test)]
     pub(crate) fn invite(&self, ttl: Duration) -> Ticket {
-        let own = &self.shared.credentials;
+        let own = &self.state.credentials;
         self.issue(&own.identity, Some(own.certificate), ttl)
     }
 
     /// A ticket that names this node and a few of its peers, so that it outlives this node's absence.
     pub fn try_invite(&self, ttl: Duration, key: Option<&OverlayKey>) -> Result<Ticket, NetError> {
-        let parent = key.is_none().then_some(self.shared.credentials.certificate);
+        let parent = key.is_none().then_some(self.state.credentials.certificate);
         Ok(self.issue(self.signer(key)?, parent, ttl))
     }
 
     fn issue(&self, inviter: &Identity, parent: Option<FactId>, ttl: Duration) -> Ticket {
-        let shared = &self.shared;
-        let own = Contact { id: shared.credentials.identity.id(), addresses: shared.addresses() };
+        let state = &self.state;
+        let own = Contact { id: state.credentials.identity.id(), addresses: state.addresses() };
         // Nobody can dial an outbound-only inviter, so even absent members are better than none.
-        let mut others = shared.contacts();
-        others.retain(|contact| shared.outbound_only || shared.peers.is_connected(contact.id));
-        others.sort_by_key(|contact| !shared.peers.is_connected(contact.id));
+        let mut others = state.contacts();
+        others.retain(|contact| state.outbound_only || state.peers.is_connected(contact.id));
+        others.sort_by_key(|contact| !state.peers.is_connected(contact.id));
         let expires_us = Clock::system().now_us().saturating_add(micros(ttl));
         let contacts = [own].into_iter().chain(others);
-        Ticket::issue(shared.credentials.overlay, inviter, parent, rand::random(), expires_us, contacts)
+        Ticket::issue(state.credentials.overlay, inviter, parent, rand::random(), expires_us, contacts)
     }
 
     /// The members that this node knows of, in order of id.
     pub fn entries(&self) -> Vec<Entry> {
-        self.shared.membership.roll.lock().entries()
+        self.state.membership.log.lock().entries()
     }
 
     /// Whether a node is or was a member.
     pub fn knows(&self, node: NodeId) -> bool {
-        self.shared.membership.role(node).is_some()
+        self.state.membership.role(node).is_some()
     }
 
     /// The present members with a label, or if there are none, the departed.
     pub fn labelled(&self, label: &str) -> Vec<NodeId> {
-        let roll = self.shared.membership.roll.lock();
+        let log = self.state.membership.log.lock();
         let (present, departed): (Vec<_>, _) =
-            roll.labelled(label).partition(|id| roll.role(*id).is_some_and(is_in));
+            log.labelled(label).partition(|id| log.role(*id).is_some_and(is_in));
         if present.is_empty() { departed } else { present }
     }
 
     /// Asks a few peers for members that this node has not heard of yet.
     pub async fn catch_up(&self) {
-        gossip::catch_up(&self.shared).await;
+        gossip::catch_up(&self.state).await;
     }
 
     /// Those that this node or one of its peers is connected to, or that answer now.
     pub async fn up(&self, entries: &[Entry]) -> BTreeSet<NodeId> {
-        let shared = &self.shared;
-        let peers = shared.peers.ids();
-        let mut up = BTreeSet::from_iter(peers.iter().copied().chain([shared.credentials.identity.id()]));
+        let state = &self.state;
+        let peers = state.peers.ids();
+        let mut up = BTreeSet::from_iter(peers.iter().copied().chain([state.credentials.identity.id()]));
         let unseen = |up: &BTreeSet<_>| -> Vec<NodeId> {
             entries.iter().filter(|it| is_in(it.role) && !up.contains(&it.id)).map(|it| it.id).collect()
         };
         let peers_of = |id| async move {
-            let (link, request) = (reach::link_to(shared, id), RollRequest::Peers);
+            let (link, request) = (dialer::link_to(state, id), RollRequest::Peers);
             Some((id, timeout(PATIENCE, gossip::ask::<Vec<NodeId>>(&link, &request)).await.ok()??))
         };
-        // Hearsay spares a large overlay a connection to every member.
+        // Asking peers spares a large overlay a connection to every member.
         if !unseen(&up).is_empty() {
             let heard = join_all(peers.into_iter().map(peers_of)).await;
             up.extend(heard.into_iter().flatten().flat_map(|(_, theirs)| theirs));
@@ -140,67 +139,71 @@ impl Transport {
         with_invitees: bool,
         undo_revocations: bool,
         key: Option<&OverlayKey>,
-    ) -> Result<Verdict, NetError> {
-        let (shared, own) = (&self.shared, self.shared.credentials.identity.id());
+    ) -> Result<RevocationOutcome, NetError> {
+        let (state, own) = (&self.state, self.state.credentials.identity.id());
         // Whoever it invited is spared only if this node has heard of it.
         self.catch_up().await;
         let signer = self.signer(key)?;
-        let (facts, mut verdict) = shared.amend(|amendment| {
-            if node == own || with_invitees && key.is_some() && amendment.roll.is_above(node, own) {
+        let (facts, mut outcome) = state.update_log(|update| {
+            if node == own || with_invitees && key.is_some() && update.log.is_above(node, own) {
                 return Err(NetError::RevokingSelf);
             }
             let drafts =
-                amendment.roll.draft(signer.id(), node, !with_invitees, !(with_invitees || undo_revocations));
+                update.log.draft(signer.id(), node, !with_invitees, !(with_invitees || undo_revocations));
             if drafts.is_empty() {
                 return Err(NetError::NotAbove(node));
             }
             let out = |entries: Vec<Entry>| -> BTreeSet<NodeId> {
                 entries.into_iter().filter(|it| it.role == Role::Revoked).map(|it| it.id).collect()
             };
-            let before = out(amendment.roll.entries());
+            let before = out(update.log.entries());
             let facts: Vec<_> =
                 drafts.iter().map(|it| Fact::Revocation(Signed::new(signer, it.clone()))).collect();
             for fact in &facts {
-                amendment.add(fact.clone(), Source::Member).map_err(NetError::Unrecorded)?;
+                update.add(fact.clone(), Source::Member).map_err(NetError::Unrecorded)?;
             }
-            amendment.roll.settle();
-            let entries = amendment.roll.entries();
+            update.log.settle();
+            let entries = update.log.entries();
             let (known, after) = (BTreeSet::from_iter(entries.iter().map(|it| it.id)), out(entries));
-            let fallen = after.difference(&before).copied().filter(|id| *id != node);
-            let kept = BTreeSet::from_iter(drafts.iter().flat_map(|draft| amendment.roll.kept_by(draft)));
-            let verdict = Verdict {
-                revoked: [node].into_iter().chain(fallen).collect(),
+            let cascaded = after.difference(&before).copied().filter(|id| *id != node);
+            let kept = BTreeSet::from_iter(drafts.iter().flat_map(|draft| update.log.kept_by(draft)));
+            let outcome = RevocationOutcome {
+                revoked: [node].into_iter().chain(cascaded).collect(),
                 kept: kept.into_iter().collect(),
                 restored: before.difference(&after).copied().filter(|id| known.contains(id)).collect(),
                 told: 0,
             };
-            Ok((facts, verdict))
+            Ok((facts, outcome))
         })?;
-        shared.membership.saved().await?;
-        verdict.told = gossip::tell_all(shared, facts, PATIENCE).await;
-        Ok(verdict)
+        state.membership.saved().await?;
+        outcome.told = gossip::tell_all(state, facts, PATIENCE).await;
+        Ok(outcome)
     }
 
     /// Fails if there are other members and none would hear of a departure.
-    pub fn check_heard(&self) -> Result<(), NetError> {
-        if self.shared.peers.ids().is_empty() && self.is_missed() { Err(NetError::Unheard) } else { Ok(()) }
+    pub fn check_can_leave(&self) -> Result<(), NetError> {
+        if self.state.peers.ids().is_empty() && self.has_other_members() {
+            Err(NetError::LeaveUnconfirmed)
+        } else {
+            Ok(())
+        }
     }
 
-    fn is_missed(&self) -> bool {
-        let own = self.shared.credentials.identity.id();
-        let is_out = self.shared.membership.has_departed(own) || self.shared.is_refused_for_good();
+    fn has_other_members(&self) -> bool {
+        let own = self.state.credentials.identity.id();
+        let is_out = self.state.membership.has_departed(own) || self.state.is_refused_for_good();
         !is_out && self.entries().iter().any(|entry| entry.id != own && is_in(entry.role))
     }
 
     /// Tells the peers that this node leaves for good, and once one has that on disk, gives up its key.
     pub async fn leave(&self) -> Result<(), NetError> {
-        let own = self.shared.credentials.clone();
-        let note = Note { left: true, ..self.shared.membership.note.content.clone() };
-        let farewell = vec![Fact::Note(Signed::new(&own.identity, note))];
-        if gossip::tell_all(&self.shared, farewell, LEAVING_PATIENCE).await == 0 && self.is_missed() {
-            return Err(NetError::Unheard);
+        let own = self.state.credentials.clone();
+        let note = Note { left: true, ..self.state.membership.note.content.clone() };
+        let departure = vec![Fact::Note(Signed::new(&own.identity, note))];
+        if gossip::tell_all(&self.state, departure, LEAVING_PATIENCE).await == 0 && self.has_other_members() {
+            return Err(NetError::LeaveUnconfirmed);
         }
-        let surrendered = tokio::task::spawn_blocking(move || own.surrender()).await;
-        Ok(surrendered.map_err(|_| NetError::Stopped)??)
+        let erased = tokio::task::spawn_blocking(move || own.erase_key()).await;
+        Ok(erased.map_err(|_| NetError::Stopped)??)
     }
 }

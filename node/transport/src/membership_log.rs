@@ -1,13 +1,13 @@
-//! The roll: all that this node knows of who has joined, left or been revoked, and what follows from it.
+//! The membership log: all that this node knows of who has joined, left or been revoked, and what follows from it.
 //!
 //! It is a set of signed facts, so any two nodes that have the same facts agree, in whatever order they
 //! learned them. Certificates form a tree under the overlay's key. A revocation counts only while its author
 //! does, and comes from above its target, so one pass from the root settles everything.
 
 mod digest;
-mod standing;
 #[cfg(test)]
 mod tests;
+mod validity;
 mod views;
 
 use std::{
@@ -25,29 +25,29 @@ use self::digest::Index;
 pub use self::views::Entry;
 use crate::label::is_label;
 
-/// Over 35,000 members. Past half of it, the nodes that fell with a revoked one are forgotten. Revocations
+/// Over 35,000 members. Past half of it, the void certificates are forgotten. Revocations
 /// may take as much again, and those under the overlay's key are never refused.
 const BYTES_MAX: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
-    Good,
+enum Validity {
+    Valid,
     /// What its revocations spare still counts.
     Revoked,
-    /// With a revoked one, and with everything below it.
-    Fallen,
+    /// A revocation of another certificate took it along, and everything below it.
+    Void,
 }
 
-/// A certificate's place in the tree.
-struct Seat {
+/// A certificate's position in the tree, and whether it counts.
+struct IndexedCertificate {
     member: NodeId,
     parent: Option<FactId>,
     ticket: FactId,
-    standing: Standing,
+    validity: Validity,
 }
 
-/// A revocation's place beside it.
-struct Order {
+/// A revocation's author, and whether it counts.
+struct IndexedRevocation {
     /// Its author's certificate. None for the overlay's key.
     by: Option<FactId>,
     in_force: bool,
@@ -56,7 +56,7 @@ struct Order {
 #[derive(Default)]
 struct Member {
     /// One, unless its key has joined by several tickets.
-    seats: Vec<FactId>,
+    certificates: Vec<FactId>,
     note: Option<FactId>,
 }
 
@@ -68,10 +68,10 @@ pub(crate) enum Source {
     /// A connected member.
     Member,
     /// A node that has yet to be let in, and must not leave anything behind if it is not.
-    Door,
+    Handshake,
 }
 
-pub(crate) struct Roll {
+pub(crate) struct MembershipLog {
     overlay: NodeId,
     /// By position, in the order of learning, so each comes after those that it depends on.
     facts: BTreeMap<u64, (FactId, Fact)>,
@@ -79,14 +79,14 @@ pub(crate) struct Roll {
     index: Index,
     bytes: usize,
     bytes_max: usize,
-    seats: HashMap<FactId, Seat>,
+    certificates: HashMap<FactId, IndexedCertificate>,
     members: BTreeMap<NodeId, Member>,
-    orders: HashMap<FactId, Order>,
+    revocations: HashMap<FactId, IndexedRevocation>,
     /// Revocations, by the ticket of their target.
-    orders_on: HashMap<FactId, Vec<FactId>>,
+    revocations_on: HashMap<FactId, Vec<FactId>>,
     /// Revocations, by the certificate of their author.
-    orders_by: HashMap<FactId, Vec<FactId>>,
-    /// A revocation has come that the standings do not show yet.
+    revocations_by: HashMap<FactId, Vec<FactId>>,
+    /// A revocation has come that the validities do not show yet.
     unsettled: bool,
     /// The positions to write to the store, or to delete from it.
     unsaved: BTreeSet<u64>,
@@ -94,7 +94,7 @@ pub(crate) struct Roll {
     roles: BTreeMap<NodeId, Role>,
 }
 
-impl Roll {
+impl MembershipLog {
     pub(crate) fn new(overlay: NodeId) -> Self {
         Self {
             overlay,
@@ -103,18 +103,18 @@ impl Roll {
             index: Index::default(),
             bytes: 0,
             bytes_max: BYTES_MAX,
-            seats: HashMap::new(),
+            certificates: HashMap::new(),
             members: BTreeMap::new(),
-            orders: HashMap::new(),
-            orders_on: HashMap::new(),
-            orders_by: HashMap::new(),
+            revocations: HashMap::new(),
+            revocations_on: HashMap::new(),
+            revocations_by: HashMap::new(),
             unsettled: false,
             unsaved: BTreeSet::new(),
             roles: BTreeMap::new(),
         }
     }
 
-    /// Takes back what [`Roll::take_unsaved`] gave out, in order of position.
+    /// Takes back what [`MembershipLog::take_unsaved`] gave out, in order of position.
     pub(crate) fn restore(&mut self, position: u64, fact: Fact, verifier: &Verifier) {
         self.next_position = position;
         if self.add(fact, Source::Stored, verifier) == Ok(true) {
@@ -125,7 +125,7 @@ impl Roll {
         self.next_position = position + 1;
     }
 
-    /// Whether the fact is news. Call [`Roll::settle`] after the last of a batch.
+    /// Whether the fact is news. Call [`MembershipLog::settle`] after the last of a batch.
     pub(crate) fn add(
         &mut self,
         fact: Fact,
@@ -138,9 +138,13 @@ impl Roll {
         }
         let verifier = (source != Source::Stored).then_some(verifier);
         let is_news = match &fact {
-            Fact::Certificate(certificate) => self.seat(id, certificate, source, verifier).map(|()| true)?,
-            Fact::Note(note) => self.note(id, note, verifier)?,
-            Fact::Revocation(revocation) => self.order(id, revocation, source, verifier).map(|()| true)?,
+            Fact::Certificate(certificate) => {
+                self.add_certificate(id, certificate, source, verifier).map(|()| true)?
+            }
+            Fact::Note(note) => self.add_note(id, note, verifier)?,
+            Fact::Revocation(revocation) => {
+                self.add_revocation(id, revocation, source, verifier).map(|()| true)?
+            }
         };
         if is_news {
             self.bytes += encode(&fact).len();
@@ -154,7 +158,7 @@ impl Roll {
         Ok(is_news)
     }
 
-    fn seat(
+    fn add_certificate(
         &mut self,
         id: FactId,
         certificate: &Certificate,
@@ -167,7 +171,7 @@ impl Roll {
         let application = &certificate.application;
         let (member, parent, ticket) = (application.member(), application.parent(), application.ticket());
         let inviter = match parent {
-            Some(parent) => self.seats.get(&parent).ok_or(ChainError::UnknownInviter)?.member,
+            Some(parent) => self.certificates.get(&parent).ok_or(ChainError::UnknownInviter)?.member,
             None => self.overlay,
         };
         if application.inviter() != inviter || verifier.is_some_and(|it| !certificate.is_genuine(it)) {
@@ -176,23 +180,23 @@ impl Roll {
         if self.lineage(parent).count() >= GENERATIONS_MAX {
             return Err(ChainError::TooLong);
         }
-        let mut seat = Seat { member, parent, ticket, standing: Standing::Good };
-        seat.standing = self.standing(id, &seat);
+        let mut indexed = IndexedCertificate { member, parent, ticket, validity: Validity::Valid };
+        indexed.validity = self.validity(id, &indexed);
         match source {
             Source::Stored => {}
-            _ if seat.standing == Standing::Fallen && (source == Source::Door || self.is_crowded()) => {
+            _ if indexed.validity == Validity::Void && (source == Source::Handshake || self.is_crowded()) => {
                 return Err(ChainError::Revoked);
             }
             _ if self.bytes >= self.bytes_max => return Err(ChainError::Full),
             _ => {}
         }
-        self.seats.insert(id, seat);
-        self.members.entry(member).or_default().seats.push(id);
+        self.certificates.insert(id, indexed);
+        self.members.entry(member).or_default().certificates.push(id);
         self.report(member);
         Ok(())
     }
 
-    fn note(
+    fn add_note(
         &mut self,
         id: FactId,
         note: &Signed<Note>,
@@ -212,7 +216,7 @@ impl Roll {
         Ok(true)
     }
 
-    fn order(
+    fn add_revocation(
         &mut self,
         id: FactId,
         revocation: &Signed<Revocation>,
@@ -220,23 +224,23 @@ impl Roll {
         verifier: Option<&Verifier>,
     ) -> Result<(), ChainError> {
         let Revocation { target, spared } = &revocation.content;
-        let seat = self.seats.get(target).ok_or(ChainError::NotAdmitted)?;
+        let indexed = self.certificates.get(target).ok_or(ChainError::NotAdmitted)?;
         let by = match revocation.author == self.overlay {
             true => None,
-            false => Some(self.seat_above(*target, revocation.author).ok_or(ChainError::Broken)?),
+            false => Some(self.certificate_above(*target, revocation.author).ok_or(ChainError::Broken)?),
         };
         if !spared.is_sorted() || verifier.is_some_and(|it| !it.verify(revocation)) {
             return Err(ChainError::Broken);
         }
         if let Some(by) = by.filter(|_| source != Source::Stored) {
-            let bites = seat.standing != Standing::Fallen && self.backs(by, id);
-            if self.bytes >= if bites { 2 * self.bytes_max } else { self.bytes_max / 2 } {
+            let has_effect = indexed.validity != Validity::Void && self.backs(by, id);
+            if self.bytes >= if has_effect { 2 * self.bytes_max } else { self.bytes_max / 2 } {
                 return Err(ChainError::Full);
             }
         }
-        self.orders_on.entry(seat.ticket).or_default().push(id);
-        by.inspect(|by| self.orders_by.entry(*by).or_default().push(id));
-        self.orders.insert(id, Order { by, in_force: true });
+        self.revocations_on.entry(indexed.ticket).or_default().push(id);
+        by.inspect(|by| self.revocations_by.entry(*by).or_default().push(id));
+        self.revocations.insert(id, IndexedRevocation { by, in_force: true });
         self.unsettled = true;
         Ok(())
     }
@@ -253,12 +257,12 @@ impl Roll {
 
     /// A certificate and those above it.
     fn lineage(&self, from: Option<FactId>) -> impl Iterator<Item = FactId> {
-        iter::successors(from, |id| self.seats.get(id)?.parent)
+        iter::successors(from, |id| self.certificates.get(id)?.parent)
     }
 
     /// The highest certificate of `member` above `target`.
-    fn seat_above(&self, target: FactId, member: NodeId) -> Option<FactId> {
-        self.lineage(Some(target)).skip(1).filter(|id| self.seats[id].member == member).last()
+    fn certificate_above(&self, target: FactId, member: NodeId) -> Option<FactId> {
+        self.lineage(Some(target)).skip(1).filter(|id| self.certificates[id].member == member).last()
     }
 
     fn fact(&self, id: FactId) -> Option<&Fact> {
@@ -290,8 +294,12 @@ impl Roll {
 
     /// None for a stranger.
     pub(crate) fn role(&self, member: NodeId) -> Option<Role> {
-        let is_out =
-            self.members.get(&member)?.seats.iter().any(|id| self.seats[id].standing != Standing::Good);
+        let is_out = self
+            .members
+            .get(&member)?
+            .certificates
+            .iter()
+            .any(|id| self.certificates[id].validity != Validity::Valid);
         Some(match self.note_of(member) {
             _ if is_out => Role::Revoked,
             Some(Note { left: true, .. }) => Role::Left,

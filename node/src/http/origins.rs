@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{Error, ErrorCode};
 
-pub(super) struct Sites {
+pub(super) struct AllowedOrigins {
     on_loopback: bool,
     tls: Option<Tls>,
     hosts: Vec<String>,
@@ -24,7 +24,7 @@ pub(super) struct Sites {
     origins: Vec<HeaderValue>,
 }
 
-impl Sites {
+impl AllowedOrigins {
     pub(super) fn new(settings: &Settings, tls: Option<Tls>) -> Result<Self, Error> {
         let is_name = |host: &String| host.bytes().all(|c| c.is_ascii_alphanumeric() || b"-._".contains(&c));
         if !settings.allow_hosts.iter().all(is_name) {
@@ -55,7 +55,7 @@ impl Sites {
         {
             format!("requests from the Origin {origin:?} are refused unless --allow-origin names it")
         } else if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
-            // Browsers send no Origin for an image or a link, which could still take a consumer's place.
+            // Browsers send no Origin for an image or a link, which could still take a consumer lock.
             "requests from other sites' pages are refused".into()
         } else {
             return Ok(());
@@ -115,14 +115,14 @@ mod tests {
             allow_hosts: vec!["Node.example".into()],
             ..Settings::default()
         };
-        let sites = Sites::new(&settings, None).unwrap();
+        let origins = AllowedOrigins::new(&settings, None).unwrap();
         for own in ["192.0.2.1:4471", "[2001:db8::1]", "localhost", "node.EXAMPLE:80"] {
-            assert!(sites.is_own_host(own), "{own}");
+            assert!(origins.is_own_host(own), "{own}");
         }
         for foreign in ["", "page.example", "node.example.page.example", "192.0.2.1.page.example"] {
-            assert!(!sites.is_own_host(foreign), "{foreign}");
+            assert!(!origins.is_own_host(foreign), "{foreign}");
         }
-        assert!(!Sites::new(&Settings::default(), None).unwrap().is_own_host("192.0.2.1"));
+        assert!(!AllowedOrigins::new(&Settings::default(), None).unwrap().is_own_host("192.0.2.1"));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Finding where two rolls differ, at a cost that follows the difference.
+//! Finding where two membership logs differ, at a cost that follows the difference.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,7 +7,7 @@ use netx_schemas::{
     membership::{FactId, RollPage},
 };
 
-use super::Roll;
+use super::MembershipLog;
 
 /// One for each bit of a `u64`.
 const BUCKETS: usize = 64;
@@ -54,7 +54,7 @@ impl Index {
     }
 }
 
-impl Roll {
+impl MembershipLog {
     pub(crate) fn bucket_digests(&mut self) -> Vec<FactId> {
         let digest = |Bucket { positions, digest }: &mut Bucket| {
             *digest.get_or_insert_with(|| FactId::of("bucket", &Vec::from_iter(positions.keys())))
@@ -66,7 +66,7 @@ impl Roll {
         FactId::of("roll", &self.bucket_digests())
     }
 
-    /// A bit for each bucket in which a peer differs, and the facts that this roll has in those.
+    /// A bit for each bucket in which a peer differs, and the facts that this membership log has in those.
     pub(crate) fn differences(&mut self, theirs: &[FactId]) -> (u64, Vec<FactId>) {
         let (mut buckets, mut have) = (0, Vec::new());
         for (n, (ours, theirs)) in self.bucket_digests().iter().zip(theirs).enumerate() {
@@ -78,7 +78,7 @@ impl Roll {
         (buckets, have)
     }
 
-    /// What a peer lacks, given its [`Roll::differences`].
+    /// What a peer lacks, given its [`MembershipLog::differences`].
     pub(crate) fn page(&self, buckets: u64, have: &HashSet<FactId>, from: u64) -> RollPage {
         let (mut facts, mut bytes) = (Vec::new(), 0);
         for (&position, (id, fact)) in self.facts.range(from..) {

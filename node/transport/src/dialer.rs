@@ -8,7 +8,7 @@ use netx_schemas::NodeId;
 use tokio::time::sleep;
 
 use crate::{
-    Shared, address,
+    State, address,
     link::Link,
     peers::{NEIGHBOURS, RELAY_CANDIDATES},
     swarm,
@@ -25,94 +25,94 @@ const ALONE_PAUSE: Duration = Duration::from_millis(500);
 const ABSENT_PAUSE: Duration = Duration::from_secs(5);
 
 /// The link to a peer. If it has no connection, one search for that serves all its requests.
-pub(crate) fn link_to(shared: &Arc<Shared>, id: NodeId) -> Link {
-    let (link, is_new) = shared.peers.link(id);
+pub(crate) fn link_to(state: &Arc<State>, id: NodeId) -> Link {
+    let (link, is_new) = state.peers.link(id);
     if is_new {
-        let search = Search { shared: shared.clone(), id, link: link.clone() };
-        shared.spawn(search.run());
+        let search = PeerSearch { state: state.clone(), id, link: link.clone() };
+        state.spawn(search.run());
     }
     link
 }
 
-struct Search {
-    shared: Arc<Shared>,
+struct PeerSearch {
+    state: Arc<State>,
     id: NodeId,
     link: Link,
 }
 
-impl Search {
+impl PeerSearch {
     async fn run(self) {
-        let (shared, id) = (&*self.shared, self.id);
-        let width = match shared.membership.role(id) {
+        let (state, id) = (&*self.state, self.id);
+        let width = match state.membership.role(id) {
             Some(Role::Left | Role::Revoked) => return,
-            Some(Role::OutboundOnly) if dial_through_relays(shared, id).await => return,
+            Some(Role::OutboundOnly) if dial_through_relays(state, id).await => return,
             Some(Role::OutboundOnly) => RELAY_CANDIDATES,
-            _ if dial(shared, id).await => return,
+            _ if dial(state, id).await => return,
             _ => SEARCH_WIDTH,
         };
         // Kademlia dials the nodes that it hears of, and so the one that it is looking for, or its relays.
-        swarm::look_up(shared, id.routing_key(), width).await;
+        swarm::look_up(state, id.routing_key(), width).await;
         // One that this node has not heard of yet may be outbound-only too.
-        if shared.membership.role(id) != Some(Role::Holder) {
-            dial_through_relays(shared, id).await;
+        if state.membership.role(id) != Some(Role::Holder) {
+            dial_through_relays(state, id).await;
         }
     }
 }
 
-impl Drop for Search {
+impl Drop for PeerSearch {
     fn drop(&mut self) {
-        self.shared.peers.give_up(self.id, &self.link);
+        self.state.peers.give_up(self.id, &self.link);
     }
 }
 
-async fn dial(shared: &Shared, id: NodeId) -> bool {
-    let addresses = address::resolve(&shared.book.addresses(id)).await;
-    swarm::dial(shared, id, addresses.into_iter().map(address::multiaddr).collect()).await
+async fn dial(state: &State, id: NodeId) -> bool {
+    let addresses = address::resolve(&state.address_book.addresses(id)).await;
+    swarm::dial(state, id, addresses.into_iter().map(address::multiaddr).collect()).await
 }
 
-async fn dial_through_relays(shared: &Shared, id: NodeId) -> bool {
-    let relays = shared.peers.relays_near(id).into_iter();
-    swarm::dial(shared, id, relays.map(|(relay, address)| address::circuit(relay, address)).collect()).await
+async fn dial_through_relays(state: &State, id: NodeId) -> bool {
+    let relays = state.peers.relays_near(id).into_iter();
+    swarm::dial(state, id, relays.map(|(relay, address)| address::circuit(relay, address)).collect()).await
 }
 
 /// Joins through the address book, and joins again whenever members have been lost.
-pub(crate) async fn stay_joined(shared: Arc<Shared>) {
-    let shared = &*shared;
+pub(crate) async fn stay_joined(state: Arc<State>) {
+    let state = &*state;
     let absent = || -> Vec<NodeId> {
-        let newest = shared.contacts().into_iter().take(REJOIN_CONTACTS_MAX);
-        newest.map(|contact| contact.id).filter(|id| !shared.peers.is_connected(*id)).collect()
+        let newest = state.contacts().into_iter().take(REJOIN_CONTACTS_MAX);
+        newest.map(|contact| contact.id).filter(|id| !state.peers.is_connected(*id)).collect()
     };
-    let is_alone = || shared.peers.ids().is_empty();
+    let is_alone = || state.peers.ids().is_empty();
     let mut round = absent();
     if round.is_empty() {
-        shared.joined.send_replace(Some(Ok(())));
+        state.joined.send_replace(Some(Ok(())));
     }
     let mut turn = 0;
     loop {
-        let mut dials: FuturesUnordered<_> = round.iter().map(|id| dial(shared, *id)).collect();
+        let mut dials: FuturesUnordered<_> = round.iter().map(|id| dial(state, *id)).collect();
         let mut reached = false;
         while !reached && let Some(outcome) = dials.next().await {
             reached = outcome;
         }
-        let has_joined = *shared.joined.borrow() == Some(Ok(()));
+        let has_joined = *state.joined.borrow() == Some(Ok(()));
         if reached || !(has_joined || is_alone()) {
             let announce = async {
-                swarm::look_up(shared, shared.credentials.identity.id().routing_key(), NEIGHBOURS).await;
-                shared.joined.send_replace(Some(Ok(())));
+                swarm::look_up(state, state.credentials.identity.id().routing_key(), NEIGHBOURS).await;
+                state.joined.send_replace(Some(Ok(())));
             };
             tokio::join!(announce, dials.count());
-        } else if !has_joined && let Some(refusal) = *shared.refusal.lock() {
-            shared.joined.send_replace(Some(Err(refusal)));
+        } else if !has_joined && let Some(refusal) = *state.refusal.lock() {
+            state.joined.send_replace(Some(Err(refusal)));
         }
 
         // Even a revoked node keeps trying, since a revocation can be undone.
-        let is_out = shared.is_refused_for_good();
+        let is_out = state.is_refused_for_good();
         sleep(if is_alone() && !is_out { ALONE_PAUSE } else { ABSENT_PAUSE }).await;
-        if shared.outbound_only {
+        if state.outbound_only {
             // New members do not find this node, so it must find those that are now its nearest relays.
-            swarm::look_up(shared, shared.credentials.identity.id().routing_key(), SEARCH_WIDTH).await;
+            swarm::look_up(state, state.credentials.identity.id().routing_key(), SEARCH_WIDTH).await;
         }
-        shared.peers.trim();
+        state.peers.trim();
         let absent = absent();
         let count = absent.len().min(if is_alone() { ALONE_CONTACTS_MAX } else { 1 });
         round = (turn..turn + count).map(|n| absent[n % absent.len()]).collect();

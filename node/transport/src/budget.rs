@@ -1,7 +1,7 @@
 //! What one peer may tie up in one lane, over all its connections.
 //!
 //! A connection has a window of its own, but handlers outlast it, and replies may be far larger than their
-//! requests. A request that is past the allowance fails alone, since an honest peer can get there too.
+//! requests. A request that is past the budget fails alone, since an honest peer can get there too.
 
 use std::sync::Arc;
 
@@ -19,21 +19,21 @@ pub(crate) const REPLY_MESSAGES_MAX: usize = 4;
 const SHORT_REPLY_BYTES: usize = 256;
 
 /// Gives back what it took when it is dropped.
-pub(crate) type Share = OwnedSemaphorePermit;
+pub(crate) type Permit = OwnedSemaphorePermit;
 
-pub(crate) struct Allowance {
+pub(crate) struct Budget {
     handled: Arc<Semaphore>,
     handled_bytes: Arc<Semaphore>,
     reply_bytes: Arc<Semaphore>,
-    /// Requests about the roll are answered one at a time.
-    pub(crate) conferring: tokio::sync::Mutex<()>,
+    /// Requests about the membership log are answered one at a time.
+    pub(crate) membership_turn: tokio::sync::Mutex<()>,
 }
 
-fn take(from: &Arc<Semaphore>, count: usize) -> Option<Share> {
+fn take(from: &Arc<Semaphore>, count: usize) -> Option<Permit> {
     from.clone().try_acquire_many_owned(count.try_into().ok()?).ok()
 }
 
-impl Allowance {
+impl Budget {
     pub(crate) fn new(message_bytes_max: u32) -> Self {
         let room = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
         let messages = |count: usize| room(count.saturating_mul(message_bytes_max as usize));
@@ -41,15 +41,15 @@ impl Allowance {
             handled: room(HANDLED_MAX),
             handled_bytes: messages(HANDLED_MESSAGES_MAX),
             reply_bytes: messages(REPLY_MESSAGES_MAX),
-            conferring: tokio::sync::Mutex::new(()),
+            membership_turn: tokio::sync::Mutex::new(()),
         }
     }
 
-    pub(crate) fn request(&self, bytes: usize) -> Option<[Share; 2]> {
+    pub(crate) fn request(&self, bytes: usize) -> Option<[Permit; 2]> {
         Some([take(&self.handled, 1)?, take(&self.handled_bytes, bytes)?])
     }
 
-    pub(crate) fn reply(&self, bytes: usize) -> Option<Share> {
+    pub(crate) fn reply(&self, bytes: usize) -> Option<Permit> {
         take(&self.reply_bytes, if bytes <= SHORT_REPLY_BYTES { 0 } else { bytes })
     }
 }

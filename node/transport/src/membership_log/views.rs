@@ -1,4 +1,4 @@
-//! What is read off the roll: its members, their proofs, and the revocations to sign.
+//! What is read off the membership log: its members, their proofs, and the revocations to sign.
 
 use netx_rendezvous::Role;
 use netx_schemas::{
@@ -6,12 +6,12 @@ use netx_schemas::{
     membership::{Fact, FactId, Revocation},
 };
 
-use super::{Member, Roll, Seat};
+use super::{IndexedCertificate, Member, MembershipLog};
 
 /// The most names in the revocations that a proof carries.
 pub(super) const PROOF_SPARED_MAX: usize = 8192;
 
-/// A member as the roll has it.
+/// A member as the membership log has it.
 pub struct Entry {
     /// Its public key.
     pub id: NodeId,
@@ -25,7 +25,7 @@ pub struct Entry {
     pub role: Role,
 }
 
-impl Roll {
+impl MembershipLog {
     pub(crate) fn labelled(&self, label: &str) -> impl Iterator<Item = NodeId> {
         let has_it =
             move |id: &NodeId| self.note_of(*id).is_some_and(|it| it.label.as_deref() == Some(label));
@@ -35,11 +35,11 @@ impl Roll {
     /// In order of id.
     pub(crate) fn entries(&self) -> Vec<Entry> {
         let entry = |(&id, member): (&NodeId, &Member)| {
-            let (note, parent) = (self.note_of(id), self.seats[member.seats.first()?].parent);
+            let (note, parent) = (self.note_of(id), self.certificates[member.certificates.first()?].parent);
             Some(Entry {
                 id,
                 label: note.and_then(|note| note.label.clone()),
-                inviter: parent.map(|parent| self.seats[&parent].member),
+                inviter: parent.map(|parent| self.certificates[&parent].member),
                 outbound_only: note.is_some_and(|note| note.outbound_only),
                 role: self.role(id)?,
             })
@@ -53,17 +53,19 @@ impl Roll {
     /// peer that still heeds those may have nobody else left to hear it from.
     pub(crate) fn proof(&self, certificate: FactId, was_refused: bool) -> Vec<Fact> {
         let (mut facts, mut spared) = (Vec::new(), 0);
-        for (id, seat) in self.lineage(Some(certificate)).filter_map(|id| Some((id, self.seats.get(&id)?))) {
-            let mut made = self.orders_by.get(&id).into_iter().flatten();
-            if was_refused || made.any(|order| !self.orders[order].in_force) {
-                for order in self.orders_on.get(&seat.ticket).into_iter().flatten() {
-                    if let Some(revocation) = self.revocation(*order)
+        for (id, indexed) in
+            self.lineage(Some(certificate)).filter_map(|id| Some((id, self.certificates.get(&id)?)))
+        {
+            let mut made = self.revocations_by.get(&id).into_iter().flatten();
+            if was_refused || made.any(|revocation_id| !self.revocations[revocation_id].in_force) {
+                for revocation_id in self.revocations_on.get(&indexed.ticket).into_iter().flatten() {
+                    if let Some(revocation) = self.revocation(*revocation_id)
                         && revocation.target == id
-                        && self.orders[order].by.is_none()
+                        && self.revocations[revocation_id].by.is_none()
                         && spared + revocation.spared.len() <= PROOF_SPARED_MAX
                     {
                         spared += revocation.spared.len();
-                        facts.extend(self.fact(*order).cloned());
+                        facts.extend(self.fact(*revocation_id).cloned());
                     }
                 }
             }
@@ -75,8 +77,8 @@ impl Roll {
 
     /// Whether `upper` invited `lower`, or invited one that did, and so on.
     pub(crate) fn is_above(&self, upper: NodeId, lower: NodeId) -> bool {
-        let mut seats = self.members.get(&lower).into_iter().flat_map(|member| &member.seats);
-        seats.any(|seat| self.seat_above(*seat, upper).is_some())
+        let mut certificates = self.members.get(&lower).into_iter().flat_map(|member| &member.certificates);
+        certificates.any(|indexed| self.certificate_above(*indexed, upper).is_some())
     }
 
     /// What `author` signs to shut out `node`: nothing unless it is above it. The others that joined by the
@@ -89,26 +91,28 @@ impl Roll {
         spare_revocations: bool,
     ) -> Vec<Revocation> {
         let draft = |&target: &FactId| {
-            let ticket = self.seats[&target].ticket;
-            let is_spared =
-                |seat: &Seat| seat.ticket == ticket || spare_invitees && seat.parent == Some(target);
-            let seats = self.seats.iter().filter(|(id, seat)| **id != target && is_spared(seat));
-            let orders = self.orders_by.get(&target).into_iter().flatten();
-            let orders = orders.filter(|id| spare_revocations && self.orders[id].in_force);
-            let mut spared: Vec<_> = seats.map(|(id, _)| id).chain(orders).copied().collect();
+            let ticket = self.certificates[&target].ticket;
+            let is_spared = |indexed: &IndexedCertificate| {
+                indexed.ticket == ticket || spare_invitees && indexed.parent == Some(target)
+            };
+            let certificates =
+                self.certificates.iter().filter(|(id, indexed)| **id != target && is_spared(indexed));
+            let revocations = self.revocations_by.get(&target).into_iter().flatten();
+            let revocations = revocations.filter(|id| spare_revocations && self.revocations[id].in_force);
+            let mut spared: Vec<_> = certificates.map(|(id, _)| id).chain(revocations).copied().collect();
             spared.sort_unstable();
             Revocation { target, spared }
         };
-        let seats = self.members.get(&node).into_iter().flat_map(|member| &member.seats);
-        seats
-            .filter(|seat| author == self.overlay || self.seat_above(**seat, author).is_some())
+        let certificates = self.members.get(&node).into_iter().flat_map(|member| &member.certificates);
+        certificates
+            .filter(|indexed| author == self.overlay || self.certificate_above(**indexed, author).is_some())
             .map(draft)
             .collect()
     }
 
     /// The members that a revocation spares and that are still in.
     pub(crate) fn kept_by(&self, revocation: &Revocation) -> impl Iterator<Item = NodeId> {
-        let spared = revocation.spared.iter().filter_map(|id| Some(self.seats.get(id)?.member));
+        let spared = revocation.spared.iter().filter_map(|id| Some(self.certificates.get(id)?.member));
         spared.filter(|member| matches!(self.role(*member), Some(Role::Holder | Role::OutboundOnly)))
     }
 }

@@ -15,11 +15,11 @@ use super::{
 use crate::files::write_whole;
 
 /// An entry is forgotten once the feed has not had it for this long.
-const MEMORY: SignedDuration = SignedDuration::from_hours(90 * 24);
+const ENTRY_RETENTION: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Memory {
+pub(super) struct FeedState {
     #[serde(flatten)]
     pub(super) http: HttpState,
     last_poll: Timestamp,
@@ -58,13 +58,13 @@ pub(super) struct Change {
     corrects: Option<usize>,
 }
 
-impl Memory {
+impl FeedState {
     pub(super) fn load(file: &Path) -> Result<Self> {
-        let memory = match fs::read(file) {
+        let state = match fs::read(file) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
             json => json.and_then(|json| Ok(serde_json::from_slice(&json)?)),
         };
-        memory.with_context(|| format!("cannot read {}", file.display()))
+        state.with_context(|| format!("cannot read {}", file.display()))
     }
 
     pub(super) fn save(&mut self, file: &Path) -> Result<()> {
@@ -147,7 +147,7 @@ impl Memory {
     }
 
     pub(super) fn forget_old(&mut self) {
-        let is_recent = |last_seen| self.last_poll.duration_since(last_seen) < MEMORY;
+        let is_recent = |last_seen| self.last_poll.duration_since(last_seen) < ENTRY_RETENTION;
         self.items.values_mut().for_each(|items| items.retain(|item| is_recent(item.last_seen)));
         self.items.retain(|_, items| !items.is_empty());
         self.first_format.retain(|_, item| is_recent(item.last_seen));

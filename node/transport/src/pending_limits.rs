@@ -31,12 +31,12 @@ struct Pending {
     host: Option<IpAddr>,
 }
 
-pub(crate) struct Gate {
+pub(crate) struct PendingLimits {
     outbound_only: bool,
     pending: HashMap<ConnectionId, Pending>,
 }
 
-impl Gate {
+impl PendingLimits {
     pub(crate) fn new(outbound_only: bool) -> Self {
         Self { outbound_only, pending: HashMap::new() }
     }
@@ -50,7 +50,7 @@ fn host(ip: IpAddr) -> IpAddr {
     }
 }
 
-impl NetworkBehaviour for Gate {
+impl NetworkBehaviour for PendingLimits {
     type ConnectionHandler = dummy::ConnectionHandler;
     type ToSwarm = Infallible;
 

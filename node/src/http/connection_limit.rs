@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 use super::settings::bad_setting;
 use crate::{Error, ErrorCode};
 
-/// How many may wait even when every place is taken, to be told so.
+/// How many may wait even when every slot is taken, to be told so.
 const SPARE: usize = 64;
 
-pub(super) struct Places {
+pub(super) struct ConnectionLimit {
     served_max: usize,
     open: Mutex<Open>,
 }
@@ -26,14 +26,14 @@ struct Open {
     served: usize,
 }
 
-/// One connection's standing, which is given up when this is dropped.
-pub(super) struct Place {
-    places: Arc<Places>,
+/// One connection's share of the limit, which is given up when this is dropped.
+pub(super) struct Slot {
+    connection_limit: Arc<ConnectionLimit>,
     arrival: u64,
     pub(super) evicted: CancellationToken,
 }
 
-impl Places {
+impl ConnectionLimit {
     pub(super) fn new(served_max: usize) -> Result<Arc<Self>, Error> {
         if served_max == 0 {
             return Err(bad_setting("the limit on HTTP connections must be at least 1"));
@@ -41,7 +41,7 @@ impl Places {
         Ok(Arc::new(Self { served_max, open: Mutex::default() }))
     }
 
-    pub(super) fn enter(self: &Arc<Self>) -> Place {
+    pub(super) fn enter(self: &Arc<Self>) -> Slot {
         let (mut open, evicted) = (self.open.lock(), CancellationToken::new());
         if open.served + open.waiting.len() >= self.served_max.saturating_add(SPARE)
             && let Some((_, oldest)) = open.waiting.pop_first()
@@ -51,14 +51,14 @@ impl Places {
         open.arrivals += 1;
         let arrival = open.arrivals;
         open.waiting.insert(arrival, evicted.clone());
-        Place { places: self.clone(), arrival, evicted }
+        Slot { connection_limit: self.clone(), arrival, evicted }
     }
 }
 
-impl Place {
+impl Slot {
     /// Keeps the connection from being evicted, unless that would pass the limit.
     pub(super) fn claim(&self) -> Result<(), Error> {
-        let (mut open, served_max) = (self.places.open.lock(), self.places.served_max);
+        let (mut open, served_max) = (self.connection_limit.open.lock(), self.connection_limit.served_max);
         let is_waiting = open.waiting.contains_key(&self.arrival);
         if self.evicted.is_cancelled() || is_waiting && open.served == served_max {
             let complaint = format!("the node is at its limit of {served_max} HTTP connections");
@@ -70,9 +70,9 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
-        let mut open = self.places.open.lock();
+        let mut open = self.connection_limit.open.lock();
         if open.waiting.remove(&self.arrival).is_none() && !self.evicted.is_cancelled() {
             open.served -= 1;
         }
