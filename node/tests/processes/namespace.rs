@@ -1,16 +1,8 @@
 //! Network namespaces that a test makes, wired to each other and to nothing else.
 
-use std::{
-    io::{self, Write},
-    process::Command,
-};
+use std::process::Command;
 
 use crate::support::Member;
-
-/// Unlike `eprintln!`, this is shown for a test that passes.
-pub(crate) fn remark(text: &str) {
-    io::stderr().write_all(format!("{text}\n").as_bytes()).unwrap();
-}
 
 fn ip(words: &str) -> Result<(), String> {
     let output =
@@ -44,11 +36,11 @@ impl Namespace {
     }
 
     /// Drops every packet that answers none of its own, as NAT does.
-    pub(crate) fn shield(&self) -> Result<(), String> {
+    pub(crate) fn add_firewall(&self) -> Result<(), String> {
         let chain =
             "type filter hook input priority 0; policy drop; iif lo accept; ct state established accept;";
         ip(&format!(
-            "netns exec {} nft add table ip shield ; add chain ip shield input {{ {chain} }}",
+            "netns exec {} nft add table ip firewall ; add chain ip firewall input {{ {chain} }}",
             self.name
         ))
     }

@@ -4,7 +4,7 @@ use netx::{Hit, Member as Listed, MemberState};
 
 use crate::{
     common::run,
-    namespace::{Namespace, remark},
+    namespace::Namespace,
     support::{Member, eventually},
 };
 
@@ -14,18 +14,15 @@ fn hub_and_sites() -> Result<[Namespace; 3], String> {
     hub.wire("west", "192.0.2.1", &west)?;
     hub.wire("east", "198.51.100.1", &east)?;
     east.ip("route add 192.0.2.1 via 198.51.100.1")?;
-    if let Err(cause) = west.shield().and_then(|()| east.shield()) {
-        remark(&format!("the outbound-only sites have no firewall, only no route to each other: {cause}"));
-    }
+    west.add_firewall()?;
+    east.add_firewall()?;
     Ok([hub, west, east])
 }
 
 #[test]
+#[ignore = "needs root, iproute2 and nftables, to make network namespaces"]
 fn nodes_behind_firewalls_push_and_pull_through_a_relay_and_outlive_it() {
-    let [hub, west, east] = match hub_and_sites() {
-        Ok(namespaces) => namespaces,
-        Err(cause) => return remark(&format!("the outbound-only test is skipped: {cause}")),
-    };
+    let [hub, west, east] = hub_and_sites().unwrap();
     let founder = hub.member(None);
     let mut relays = [hub.member(Some(&founder)), founder];
     let [publisher, subscriber] = [&west, &east].map(|site| {

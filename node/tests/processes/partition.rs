@@ -1,9 +1,6 @@
 //! A real partition: two network namespaces, and a wire between them that is pulled.
 
-use crate::{
-    namespace::{Namespace, remark},
-    support::await_connected,
-};
+use crate::{namespace::Namespace, support::await_connected};
 
 fn pair() -> Result<[Namespace; 2], String> {
     let (west, east) = (Namespace::new("192.0.2.1")?, Namespace::new("192.0.2.2")?);
@@ -11,11 +8,9 @@ fn pair() -> Result<[Namespace; 2], String> {
 }
 
 #[test]
+#[ignore = "needs root, iproute2 and nftables, to make network namespaces"]
 fn both_sides_of_a_partition_go_on_and_miss_nothing_once_it_heals() {
-    let [west, east] = match pair() {
-        Ok(pair) => pair,
-        Err(cause) => return remark(&format!("the partition test is skipped: {cause}")),
-    };
+    let [west, east] = pair().unwrap();
     let publisher = west.member(None);
     let [neighbour, veteran, latecomer] = [&west, &east, &east].map(|side| side.member(Some(&publisher)));
     let everyone = [&publisher, &neighbour, &veteran, &latecomer];

@@ -76,12 +76,24 @@ async fn a_late_newcomer_is_refused_and_one_in_time_stays() {
 
     // This one's own check passes, and the ticket runs out while it waits.
     let inviter = away.start(config(None)).await;
-    let (home, own) = (Home::new(), inviter.net.state.credentials.clone());
+    let own = inviter.net.state.credentials.clone();
     let contact = inviter.net.invite(DAY).contacts().remove(0);
-    let (away, expires_us) = (inviter.stop().await, Clock::system().now_us() + 1_000_000);
-    let brief =
-        Ticket::issue(own.overlay, &own.identity, Some(own.certificate), [7; 32], expires_us, [contact]);
-    let late = home.start(config(Some(brief))).await;
+    let away = inviter.stop().await;
+    let (late, expires_us) = soon(async {
+        // On a busy machine, the ticket may run out before that check.
+        for seconds in 1.. {
+            let home = Home::new();
+            let expires_us = Clock::system().now_us() + seconds * 1_000_000;
+            let parent = Some(own.certificate);
+            let brief =
+                Ticket::issue(own.overlay, &own.identity, parent, [7; 32], expires_us, [contact.clone()]);
+            if let Ok(late) = home.try_start(config(Some(brief))).await {
+                return (late, expires_us);
+            }
+        }
+        unreachable!()
+    })
+    .await;
     until(|| Clock::system().now_us() > expires_us).await;
     let inviter = away.start(config(None)).await;
     assert!(soon(late.net.joined()).await.unwrap_err().to_string().contains("the ticket has expired"));
