@@ -51,7 +51,7 @@ pub enum ErrorCode {
     NotPublisher,
     /// The subscription already has its one consumer.
     HasConsumer,
-    /// The name is taken by another subscription, which was not to be relocationd.
+    /// The name is taken by another subscription, which was not to be replaced.
     SubscriptionDiffers,
     /// The subscription is stored and goes on being offered, but the nodes that should hold it refuse it.
     NotInForce,
