@@ -3,12 +3,12 @@
 use std::fmt::Display;
 
 use netx_dissemination::{PublishError, SubscriptionError};
-use netx_rendezvous::StoreError;
 use netx_search::{GetError, SearchError, collections::CollectionError};
+use netx_storage::{BackupError, FolderError};
+use netx_store::StoreError;
+use netx_transport::NetError;
 use netx_xpath::{DocumentError, FilterError};
 use serde::{Deserialize, Serialize};
-
-use crate::{folder::FolderError, net::NetError};
 
 /// Why something was not done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -88,6 +88,12 @@ pub enum ErrorCode {
     Other,
 }
 
+/// What comes before the cause, for a document that was split from a larger input.
+#[cfg_attr(not(feature = "http"), allow(unreachable_pub))]
+pub fn record_location(line: u64) -> String {
+    format!("in the record at line {line}")
+}
+
 impl Error {
     pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
         Self { code, message: message.to_string(), is_truncation: false }
@@ -97,13 +103,13 @@ impl Error {
         Self::new(ErrorCode::Stopped, "the node has stopped")
     }
 
-    pub(crate) fn within(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+    pub(crate) fn within(self, location: impl Display) -> Self {
+        Self { message: format!("{location}: {}", self.message), ..self }
     }
 
     /// For a document that may have been split from a larger input.
     pub(crate) fn in_record(self, line: Option<u64>) -> Self {
-        line.into_iter().fold(self, |error, line| error.within(format_args!("in the record at line {line}")))
+        line.into_iter().fold(self, |error, line| error.within(record_location(line)))
     }
 
     /// What kind of error this is.
@@ -149,6 +155,17 @@ impl From<FolderError> for Error {
 }
 
 #[doc(hidden)]
+impl From<BackupError> for Error {
+    fn from(error: BackupError) -> Self {
+        match error {
+            BackupError::Folder(cause) => cause.into(),
+            BackupError::Store(cause) => cause.into(),
+            _ => Self::new(ErrorCode::Storage, error),
+        }
+    }
+}
+
+#[doc(hidden)]
 impl From<NetError> for Error {
     fn from(error: NetError) -> Self {
         let code = match error {
@@ -164,7 +181,7 @@ impl From<NetError> for Error {
             }
             NetError::RevokingSelf => ErrorCode::BadRequest,
             NetError::Unrecorded(_) => ErrorCode::LimitExceeded,
-            NetError::Unheard => ErrorCode::Unreachable,
+            NetError::LeaveUnconfirmed => ErrorCode::Unreachable,
             NetError::OtherOverlay { .. } | NetError::Ticket(_) | NetError::Refused { .. } => {
                 ErrorCode::BadTicket
             }

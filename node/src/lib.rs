@@ -14,65 +14,59 @@
 //!
 //! Those types that serialise do so as the HTTP API's requests and replies.
 
-mod aside;
-mod backup;
-mod collections;
-mod config;
-mod disk;
+mod api;
+#[cfg(feature = "http")]
+mod backoff;
 mod error;
-mod event;
-mod explain;
-mod filter;
-mod folder;
 #[cfg(feature = "http")]
 mod http;
-mod invite;
-mod lifetimes;
-mod members;
-mod net;
-mod node;
-mod overlay_key;
-mod period;
-mod publish;
-mod pull;
-mod reader;
-mod search;
-mod senders;
-mod split;
-mod status;
-mod subscribe;
+#[cfg(feature = "http")]
 mod text;
-mod trace;
 #[cfg(feature = "http")]
 mod webhooks;
 
-pub use aside::SetAside;
-pub use collections::{Added, Collection, Refused};
-pub use config::{Config, Ticket};
+#[doc(hidden)]
+pub use api::plan::Step;
+pub use api::{
+    collections::{Added, Collection, Refused},
+    config::{Config, Ticket},
+    dead_letters::SetAside,
+    event::{Document, Event, GapReason},
+    events::Events,
+    explain::Explanation,
+    filter::Filter,
+    invite::{Invitation, Invite},
+    members::{Member, MemberState, Revocation, Revoked},
+    node::Node,
+    overlay_key::OverlayKey,
+    publish::{Publication, Receipt},
+    query::{Hit, Page, Query},
+    search::Search,
+    senders::Sender,
+    split::{Record, Split},
+    status::{Peer, Status},
+    subscription::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus},
+    trace::{Hop, HopState, Trace, Tree},
+};
 pub use error::{Error, ErrorCode};
-pub use event::{Document, Event, GapReason};
-pub use explain::Explanation;
-pub use filter::Filter;
 #[cfg(feature = "http")]
 pub use http::{Server, ServerConfig};
-pub use invite::{Invitation, Invite};
-pub use members::{Member, MemberState, Revocation, Revoked};
 pub use netx_schemas::{DocumentId, NodeId, ParseIdError};
-pub use node::Node;
-pub use overlay_key::OverlayKey;
-pub use publish::{Publication, Receipt};
-pub use pull::{Hit, Page, Query};
-pub use reader::Events;
-pub use search::Search;
-#[doc(hidden)]
-pub use search::Step;
-pub use senders::Sender;
-pub use split::{Record, Split};
-pub use status::{Peer, Status};
-pub use subscribe::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus};
-pub use trace::{Hop, HopState, Trace, Tree};
 #[cfg(feature = "http")]
 pub use webhooks::Webhook;
 #[cfg(feature = "http")]
 #[doc(hidden)]
 pub use webhooks::client as web_client;
+
+/// What the `netx` command shares with the library. It may change in any version.
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub mod internal {
+    pub use netx_search::collections::SegmentSize;
+
+    pub use crate::{
+        api::explain::{analyse, context_now},
+        backoff::Backoff,
+        error::record_location,
+    };
+}

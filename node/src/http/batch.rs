@@ -22,7 +22,7 @@ use super::{
     request::{Pairs, Parameters, STALL_MAX, bad_request, discard},
     upload::{Splitting, Upload},
 };
-use crate::{Error, Publication, publish::Chunk};
+use crate::{Error, Publication, api::publish::Chunk};
 
 /// What is kept for a client that reads no results until it has sent everything.
 const UNREAD_BYTES_MAX: usize = 16 << 20;
@@ -75,7 +75,7 @@ async fn publish(
         Some((chunk, (upload, ending)))
     });
     {
-        let mut chunks = pin!(api.node.publish_chunks(stream::iter(first).chain(rest).boxed()));
+        let mut chunks = pin!(api.node.publisher().publish_chunks(stream::iter(first).chain(rest).boxed()));
         while let Some(outcomes) = chunks.next().await {
             let lines = outcomes.iter().fold(Vec::new(), |lines, outcome| match outcome {
                 Ok(receipt) => line(receipt, lines),

@@ -1,7 +1,6 @@
 //! The routes that add to, list, fetch and withdraw collections.
 
 use axum::{Json, body::Body, extract::State, http::StatusCode};
-use netx_search::collections::{PART_BYTES, PART_DOCUMENTS_MAX};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -9,13 +8,14 @@ use serde_json::{Value, json};
 use super::{
     Api,
     request::{
-        NoParameters, Nothing, Pairs, Parameters, Segment, bad_request, remaining, take_labels, take_one,
+        NoParameters, Nothing, Pairs, Parameters, PathParameter, bad_request, remaining, take_labels,
+        take_one,
     },
     upload::{Splitting, Upload},
 };
-use crate::{Added, Error, Publication, Record, Refused};
+use crate::{Added, Error, Publication, Record, Refused, internal::SegmentSize};
 
-/// A dump may have any number of bad records. This is more than one part has.
+/// A dump may have any number of bad records. This is more than one segment has.
 const REFUSALS_LISTED_MAX: usize = 20_000;
 
 fn borrowed(labels: &Pairs) -> Vec<(&str, &str)> {
@@ -60,11 +60,12 @@ fn record(publication: Publication) -> Result<Record, Error> {
 
 pub(super) async fn add(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     Parameters(mut pairs): Parameters<Pairs>,
     body: Body,
 ) -> Result<Json<Tally>, Error> {
-    let (meta, splitting) = (take_labels(&mut pairs, "meta."), Splitting::take(&mut pairs)?);
+    let meta = take_labels(&mut pairs, "meta.");
+    let splitting = Splitting::take(&mut pairs)?;
     let source = if splitting.is_some() { take_one(&mut pairs, "source")? } else { None };
     remaining::<Nothing>(&pairs)?;
     let mut upload = Upload::new(&api, body, splitting, Publication { source, ..Publication::default() })?;
@@ -78,30 +79,35 @@ async fn add_all(
     (name, meta): (&str, &[(&str, &str)]),
     upload: &mut Upload,
 ) -> Result<Tally, Error> {
-    let (mut tally, mut count, mut chunk, mut has_ended) =
-        (Tally::default(), 0, Vec::new().into_iter(), false);
+    let mut tally = Tally::default();
+    let mut count = 0;
+    let mut chunk = Vec::new().into_iter();
+    let mut has_ended = false;
     while !has_ended {
-        let (mut part, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while !has_ended && bytes < PART_BYTES && part.len() < PART_DOCUMENTS_MAX {
+        let mut segment = Vec::new();
+        let mut indexes = Vec::new();
+        let mut size = SegmentSize::default();
+        while !has_ended && !size.is_full() {
             let Some(publication) = chunk.next() else {
                 let next = upload.next_chunk(api).await?;
-                (has_ended, chunk) = (next.is_none(), next.unwrap_or_default().into_iter());
+                has_ended = next.is_none();
+                chunk = next.unwrap_or_default().into_iter();
                 continue;
             };
             match Result::and_then(publication, record) {
                 Ok(record) => {
-                    bytes += record.xml.len() + record.source.as_ref().map_or(0, String::len);
-                    places.push(count);
-                    part.push(record);
+                    size.add(&record.xml, record.source.as_deref());
+                    indexes.push(count);
+                    segment.push(record);
                 }
                 Err(error) => tally.refuse(count, error),
             }
             count += 1;
         }
-        let Added { added, known, refused } = api.node.collection_add(name, meta, part).await?;
+        let Added { added, known, refused } = api.node.collection_add(name, meta, segment).await?;
         tally.outcome.added += added;
         tally.outcome.known += known;
-        refused.into_iter().for_each(|Refused { index, error }| tally.refuse(places[index], error));
+        refused.into_iter().for_each(|Refused { index, error }| tally.refuse(indexes[index], error));
     }
     tally.outcome.refused.sort_by_key(|refused| refused.index);
     Ok(tally)
@@ -118,7 +124,7 @@ pub(super) async fn list(
 
 pub(super) async fn fetch(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.collection_fetch(&name).await.map(|()| StatusCode::NO_CONTENT)
@@ -126,7 +132,7 @@ pub(super) async fn fetch(
 
 pub(super) async fn remove(
     State(api): State<Api>,
-    Segment(name): Segment<String>,
+    PathParameter(name): PathParameter<String>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.collection_remove(&name).await.map(|()| StatusCode::NO_CONTENT)

@@ -13,11 +13,12 @@ use serde::Deserialize;
 use super::{
     Api,
     request::{
-        JsonBody, NoParameters, Pairs, Parameters, Scoped, Segment, bad_request, header_text, read_body,
+        JsonBody, NoParameters, Pairs, Parameters, PathParameter, Scoped, bad_request, header_text, read_body,
     },
 };
 use crate::{
-    DocumentId, Error, Explanation, Filter, Page, Publication, Query, Trace, period, pull::PAGE_HITS_DEFAULT,
+    DocumentId, Error, Explanation, Filter, Page, Publication, Query, Trace,
+    api::{period, query::PAGE_HITS_DEFAULT},
 };
 
 pub(super) async fn publish(
@@ -26,7 +27,7 @@ pub(super) async fn publish(
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse, Error> {
-    let xml = read_body(body, api.node.0.limits.document_bytes_max, "the document").await?;
+    let xml = read_body(body, api.node.document_bytes_max(), "the document").await?;
     let publication = with_options(Publication::new(xml), &options, &headers)?;
     Ok((StatusCode::CREATED, Json(api.node.publish(publication).await?)))
 }
@@ -57,7 +58,7 @@ pub(super) fn with_options(
 
 pub(super) async fn get(
     State(api): State<Api>,
-    Segment(id): Segment<DocumentId>,
+    PathParameter(id): PathParameter<DocumentId>,
     _: NoParameters,
 ) -> Result<impl IntoResponse, Error> {
     Ok(([(header::CONTENT_TYPE, "application/xml")], api.node.get(id).await?))
@@ -65,7 +66,7 @@ pub(super) async fn get(
 
 pub(super) async fn trace(
     State(api): State<Api>,
-    Segment(id): Segment<DocumentId>,
+    PathParameter(id): PathParameter<DocumentId>,
     _: NoParameters,
 ) -> Result<Json<Trace>, Error> {
     api.node.trace(id).await.map(Json)
@@ -73,7 +74,7 @@ pub(super) async fn trace(
 
 pub(super) async fn withdraw(
     State(api): State<Api>,
-    Segment(id): Segment<DocumentId>,
+    PathParameter(id): PathParameter<DocumentId>,
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.withdraw(id).await.map(|()| StatusCode::NO_CONTENT)

@@ -16,9 +16,12 @@ use super::{
     request::{STALL_MAX, bad_request},
 };
 use crate::{
-    DocumentId, Error, ErrorCode, NodeId, Publication, Tree, period,
-    publish::{CHUNK_BYTES, Chunk, weight},
-    subscribe::some_nodes,
+    DocumentId, Error, ErrorCode, NodeId, Publication, Tree,
+    api::{
+        period,
+        publish::{CHUNK_BYTES, Chunk, weight},
+        subscription::some_nodes,
+    },
 };
 
 /// Enough for the largest options, with every character escaped.
@@ -73,7 +76,8 @@ impl Frames {
 
     /// Waits for one document, and adds those that have already come. None at the end.
     pub(super) async fn next_chunk(&mut self, api: &Api) -> Result<Option<Chunk>, Error> {
-        let (mut chunk, mut bytes) = (Chunk::new(), 0);
+        let mut chunk = Chunk::new();
+        let mut bytes = 0;
         while self.ending.is_none() && bytes < CHUNK_BYTES {
             match self.split() {
                 Ok(Some(publication)) => {
@@ -118,7 +122,8 @@ impl Frames {
         if self.heading.is_none() {
             self.heading = self.split_heading()?;
         }
-        let (bytes_max, buffered) = (self.document_bytes_max, self.buffer.len());
+        let bytes_max = self.document_bytes_max;
+        let buffered = self.buffer.len();
         let Some(heading) = self.heading.take_if(|it| it.length <= buffered || it.length > bytes_max) else {
             return Ok(None);
         };

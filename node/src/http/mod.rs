@@ -1,30 +1,32 @@
-//! The HTTP API: a thin skin over [`Node`].
+//! The HTTP API: a thin layer over [`Node`].
 
 mod batch;
 mod collections;
+mod connection_limit;
 mod connections;
 mod console;
+mod dead_letters;
 mod documents;
 mod events;
 mod frames;
 mod guard;
-mod handlers;
 mod local_user;
 mod members;
 mod openapi;
 mod operations;
-mod places;
+mod origins;
+mod permissions;
 mod reply;
 mod request;
 mod route;
 mod routes;
 mod search;
 mod settings;
-mod sites;
 mod subscriptions;
 mod tls;
 mod tokens;
 mod upload;
+mod webhooks;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -42,14 +44,14 @@ use tracing::warn;
 
 pub use self::settings::ServerConfig;
 use self::{
+    connection_limit::ConnectionLimit,
     connections::Connections,
     guard::Guard,
     local_user::LocalUser,
-    places::Places,
+    permissions::Permissions,
     route::Route,
     settings::{MADE_TOKEN_FILE, Settings},
     tls::Tls,
-    tokens::Rights,
 };
 use crate::{Error, ErrorCode, Node};
 
@@ -78,12 +80,12 @@ struct Api {
 impl Server {
     /// Listens, and then writes its URL to the file `api` in the node's data folder.
     pub async fn start(node: &Node, config: ServerConfig) -> Result<Self, Error> {
-        let folder = &node.0.folder;
-        let places = Places::new(config.connections_max)?;
+        let folder = node.folder();
+        let connection_limit = ConnectionLimit::new(config.connections_max)?;
         let settings = Settings::recall(folder, config)?;
         let tls = Tls::load(&settings)?;
         let routes = routes::all();
-        let guard = Guard::new(node.id(), &settings, tls.clone(), Rights::of(&routes))?;
+        let guard = Guard::new(node.id(), &settings, tls.clone(), Permissions::of(&routes))?;
         let (listener, bound) = listen(settings.address).await?;
 
         settings.remember(folder)?;
@@ -106,8 +108,12 @@ impl Server {
         let stopping = CancellationToken::new();
         let router = router(routes).with_state(Api { node: node.clone(), stopping: stopping.clone() });
         let router = router.layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit));
-        let connections =
-            Connections { router, tls: tls.map(|tls| tls.acceptor), places, stopping: stopping.clone() };
+        let connections = Connections {
+            router,
+            tls: tls.map(|tls| tls.acceptor),
+            connection_limit,
+            stopping: stopping.clone(),
+        };
         let serving = tokio::spawn(connections.accept(listener, local_user));
         Ok(Self { node: node.clone(), url, stopping, serving })
     }
@@ -128,7 +134,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.stopping.cancel();
         // A file that stays behind, as after a crash, only costs clients a less exact message.
-        let _ = std::fs::remove_file(self.node.0.folder.path().join(URL_FILE));
+        let _ = std::fs::remove_file(self.node.folder().path().join(URL_FILE));
     }
 }
 

@@ -13,7 +13,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Api;
-use crate::{Error, ErrorCode, node::blocking, pull::Within};
+use crate::{
+    Error, ErrorCode,
+    api::{blocking::blocking, query::Within},
+};
 
 const JSON_BYTES_MAX: usize = 8 << 20;
 const JSON_INLINE_BYTES_MAX: usize = 64 << 10;
@@ -28,9 +31,9 @@ pub(super) fn bad_request(complaint: impl Display) -> Error {
 }
 
 /// The variable part of a route.
-pub(super) struct Segment<T>(pub(super) T);
+pub(super) struct PathParameter<T>(pub(super) T);
 
-impl<T: DeserializeOwned + Send> FromRequestParts<Api> for Segment<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<Api> for PathParameter<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
@@ -72,9 +75,11 @@ pub(super) fn take_one(pairs: &mut Pairs, name: &str) -> Result<Option<String>, 
 
 /// Reads the parameters that have not been taken out.
 pub(super) fn remaining<T: DeserializeOwned>(pairs: &Pairs) -> Result<T, Error> {
-    let uri = format!("/?{}", serde_urlencoded::to_string(pairs).map_err(bad_request)?);
-    let parameters = extract::Query::try_from_uri(&uri.parse().map_err(bad_request)?);
-    parameters.map(|parameters| parameters.0).map_err(|rejection| bad_request(rejection.body_text()))
+    let query = serde_urlencoded::to_string(pairs).map_err(bad_request)?;
+    let deserializer = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+    // Worded as axum words it for `Parameters`.
+    serde_path_to_error::deserialize(deserializer)
+        .map_err(|cause| bad_request(format!("Failed to deserialize query string: {cause}")))
 }
 
 /// A query string that may have `collection` and `where.K` as well.
@@ -85,7 +90,8 @@ impl<T: DeserializeOwned> FromRequestParts<Api> for Scoped<T> {
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
         let Parameters(mut pairs) = Parameters::from_request_parts(parts, api).await?;
-        let (collection, labels) = (take_one(&mut pairs, "collection")?, take_labels(&mut pairs, "where."));
+        let collection = take_one(&mut pairs, "collection")?;
+        let labels = take_labels(&mut pairs, "where.");
         Ok(Self(Within { collection, labels }, remaining(&pairs)?))
     }
 }
@@ -128,8 +134,10 @@ pub(super) fn header_lossy<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow
 
 /// A whole body, refused as soon as it is known to be past `bytes_max`.
 pub(super) async fn read_body(body: Body, bytes_max: usize, what: &str) -> Result<Bytes, Error> {
-    let (declared, began) = (body.size_hint().lower(), Instant::now());
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    let declared = body.size_hint().lower();
+    let began = Instant::now();
+    let mut chunks = body.into_data_stream();
+    let mut bytes = Vec::new();
     while declared <= bytes_max as u64 && bytes.len() <= bytes_max {
         let due = began + Duration::from_secs(bytes.len() as u64 / BYTES_PER_SECOND_MIN);
         match timeout_at(due.min(Instant::now()) + STALL_MAX, chunks.next()).await {

@@ -61,7 +61,8 @@ impl Route {
         let (method, path) = line.split_once(' ').expect("a route has a method and a path");
         let method: Method = method.parse().expect("a route has a method");
         let handler = on(MethodFilter::try_from(method.clone()).expect("it is a usual method"), handler);
-        let (request, reply) = (Content::Nothing, Content::Nothing);
+        let request = Content::Nothing;
+        let reply = Content::Nothing;
         Self {
             method,
             path,

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, ErrorCode, Publication, Record, Split,
-    publish::{CHUNK_BYTES, Chunk, weight},
+    api::publish::{CHUNK_BYTES, Chunk, weight},
 };
 
 /// Records are cut ahead of their use, up to this many.
@@ -82,9 +82,10 @@ impl Upload {
         splitting: Option<Splitting>,
         options: Publication,
     ) -> Result<Self, Error> {
-        let bytes_max = api.node.0.limits.document_bytes_max;
+        let bytes_max = api.node.document_bytes_max();
         let Some(splitting) = splitting else { return Ok(Self::Framed(Frames::new(body, bytes_max).into())) };
-        let (runtime, (cut, records)) = (Handle::current(), mpsc::channel(RECORDS_AHEAD));
+        let runtime = Handle::current();
+        let (cut, records) = mpsc::channel(RECORDS_AHEAD);
         let split = move || {
             let mut body = pin!(StreamReader::new(body.into_data_stream().map_err(io::Error::other).fuse()));
             let read =
@@ -108,7 +109,8 @@ impl Upload {
             Self::Split(records, options) => (records, &**options),
         };
         let mut next = api.stopping.run_until_cancelled(records.recv()).await.ok_or_else(Error::stopped)?;
-        let (mut chunk, mut bytes) = (Chunk::new(), 0);
+        let mut chunk = Chunk::new();
+        let mut bytes = 0;
         while let Some(record) = next {
             let publication =
                 record.map(|it| Publication { bytes: it.xml, line: it.line, ..options.clone() });

@@ -19,12 +19,12 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use netx_rendezvous::StoreError;
 use netx_schemas::{
     DocumentId,
     words::{Posting, Totals, Word},
 };
 use netx_search::words::{Duty, TextIndex};
+use netx_store::StoreError;
 use netx_xpath::words::READING_VERSION;
 use parking_lot::{Mutex, RwLock};
 use tantivy::{

@@ -74,7 +74,8 @@ impl Segment {
     }
 
     fn commonest(&self, count: usize) -> io::Result<impl Iterator<Item = Word>> {
-        let (mut terms, mut commonest) = (self.words.terms().stream()?, BinaryHeap::new());
+        let mut terms = self.words.terms().stream()?;
+        let mut commonest = BinaryHeap::new();
         while let Some((key, term)) = terms.next() {
             let entry = Reverse((term.doc_freq, Word::from_ascii(key)));
             if commonest.len() < count {

@@ -22,9 +22,11 @@ fn sorted<T: Ord>(items: Result<Vec<T>>) -> Vec<T> {
 
 #[test]
 fn it_agrees_with_a_model_through_updates_and_reopening() {
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(1));
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = StdRng::seed_from_u64(1);
     let vocabulary = sorted(Ok((0..12).map(|number| Word::of(&number.to_string())).collect()));
-    let (mut text, mut model) = (Text::open(folder.path()).unwrap(), Model::new());
+    let mut text = Text::open(folder.path()).unwrap();
+    let mut model = Model::new();
     for round in 0..12 {
         let ids: Vec<_> = (0..=255).filter(|_| random.random()).map(|n| DocumentId::of(&[n])).collect();
         let (removed, added): (Vec<_>, Vec<_>) = ids.iter().partition(|&id| model.remove(id).is_some());
@@ -57,7 +59,8 @@ fn it_agrees_with_a_model_through_updates_and_reopening() {
 #[test]
 fn a_failed_update_leaves_nothing_and_a_damaged_index_opens_empty() {
     let folder = tempfile::tempdir().unwrap();
-    let (text, [common, rare]) = (Text::open(folder.path()).unwrap(), ["common", "rare"].map(Word::of));
+    let text = Text::open(folder.path()).unwrap();
+    let [common, rare] = ["common", "rare"].map(Word::of);
     let document = |number, words: &[Word]| Ok((DocumentId::of(&[number]), words.to_vec()));
     assert!(text.update(&[], &mut [document(0, &[rare]), Err(failed("no"))].into_iter()).is_err());
     text.update(&[], &mut [document(1, &[common, rare]), document(2, &[common])].into_iter()).unwrap();

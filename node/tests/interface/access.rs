@@ -43,7 +43,8 @@ async fn a_read_only_token_reads_and_changes_nothing() {
     }
     assert_eq!(answer(peek("HEAD /v1/health")).await.0, 200);
 
-    let (filter, large) = (r#"{"xpath": "/q"}"#, format!("<r>{}</r>", " ".repeat(4 << 20)));
+    let filter = r#"{"xpath": "/q"}"#;
+    let large = format!("<r>{}</r>", " ".repeat(4 << 20));
     for (line, body) in [
         ("POST /v1/documents", large.as_str()),
         ("POST /v1/documents/batch", "{\"length\": 4}\n<r/>"),
@@ -161,7 +162,8 @@ async fn oversized_headers_and_bodies_are_refused_before_they_end() {
         ("Name: x\r\n".repeat(101), b"HTTP/1.1 431"),
         ("Content-Length: 9000000\r\n\r\n".into(), b"HTTP/1.1 413"),
     ] {
-        let (mut stream, mut reply) = (connect(&site).await, [0; 12]);
+        let mut stream = connect(&site).await;
+        let mut reply = [0; 12];
         let request = format!("POST /v1/query HTTP/1.1\r\nHost: localhost\r\n{headers}");
         // The node may close before the last of it is sent.
         let _ = stream.write_all(request.as_bytes()).await;

@@ -30,8 +30,8 @@ async fn a_batch_answers_for_each_document_wherever_its_body_is_cut() {
     config.document_bytes_max = 100;
     let site = Site::start_with(config, None).await;
     let mut events = site.node.subscribe("/r").await.unwrap();
-    let (large, latin) =
-        (format!("<r>{}</r>", "\n".repeat(200)), b"<?xml version='1.0' encoding='ISO-8859-1'?><r>\xe9</r>");
+    let large = format!("<r>{}</r>", "\n".repeat(200));
+    let latin = b"<?xml version='1.0' encoding='ISO-8859-1'?><r>\xe9</r>";
     let heading = json!({ "length": latin.len(), "meta": { "k": "v" }, "source": "s", "ttl": "1h" });
     let text = [framed("<r>\n</r>"), "\r\n".into(), framed("<r>"), framed(&large), format!("{heading}\r\n")];
     let body = [text.concat().as_bytes(), latin, b"{\"size\": 4}\n<r/>", framed("<r/>").as_bytes()].concat();

@@ -24,12 +24,14 @@ fn dump() -> Vec<u8> {
 
 #[tokio::test]
 async fn a_dump_is_added_past_its_bad_record_then_found_fetched_and_withdrawn() {
-    let (owner, folder) =
-        (Site::start().await, folder_with(&[("dblp.dtd", DTD), ("more/a.xml", "<book>Sorting</book>")]));
+    let owner = Site::start().await;
+    let folder = folder_with(&[("dblp.dtd", DTD), ("more/a.xml", "<book>Sorting</book>")]);
     fs::write(folder.path().join("dblp.xml.gz"), dump()).unwrap();
     let mut config = Config::default();
-    (config.join, config.worker) = (Some(owner.node.invite().unwrap().ticket), Some(Vec::new()));
-    let (_worker, reader) = (Site::start_with(config, None).await, owner.neighbour().await);
+    config.join = Some(owner.node.invite().unwrap().ticket);
+    config.worker = Some(Vec::new());
+    let _worker = Site::start_with(config, None).await;
+    let reader = owner.neighbour().await;
     let netx =
         async |site: &Site, line: &str| site.netx(folder.path(), &Vec::from_iter(line.split(' '))).await;
 

@@ -9,7 +9,8 @@ use crate::support::{Site, command, eventually, folder_with, next_document, obje
 
 #[tokio::test]
 async fn pub_keeps_order_across_batches_and_past_a_bad_file() {
-    let (site, folder) = (Site::start().await, folder_with(&[("300-bad.xml", "<r>")]));
+    let site = Site::start().await;
+    let folder = folder_with(&[("300-bad.xml", "<r>")]);
     for n in 0..600 {
         let padding = " ".repeat(if n == 10 { 2 << 20 } else { 0 });
         fs::write(folder.path().join(format!("{n:03} a&b.xml")), format!("<r>{n}{padding}</r>")).unwrap();
@@ -32,7 +33,8 @@ async fn pub_keeps_order_across_batches_and_past_a_bad_file() {
 
 #[tokio::test]
 async fn sub_resumes_after_the_last_document_that_it_printed() {
-    let (site, folder) = (Site::start().await, folder_with(&[("filters", "/a\n/b\n")]));
+    let site = Site::start().await;
+    let folder = folder_with(&[("filters", "/a\n/b\n")]);
     let netx = async |words: &[&str]| site.netx(folder.path(), words).await;
     let ran = netx(&["sub", "-f", "filters", "--name", "n", "--detach"]).await;
     assert!(ran.status == 0 && ran.stderr.contains("in force"), "{ran:?}");
@@ -67,7 +69,8 @@ async fn sub_does_not_acknowledge_what_it_could_not_print() {
 #[tokio::test]
 async fn query_saves_under_ids_and_get_and_rm_take_them() {
     let publisher = Site::start().await;
-    let (reader, folder) = (publisher.neighbour().await, folder_with(&[]));
+    let reader = publisher.neighbour().await;
+    let folder = folder_with(&[]);
     let netx = async |site: &Site, words: &[&str]| site.netx(folder.path(), words).await;
     let xml = "<?xml version='1.0'?>\r\n<r/>";
     publisher.node.publish(netx::Publication::new(xml).source("../up\n.xml")).await.unwrap();

@@ -36,7 +36,8 @@ async fn a_drop_folder_waits_for_a_slow_writer_and_sorts_its_files() {
 #[cfg(unix)]
 #[tokio::test]
 async fn equal_records_and_a_copy_that_keeps_its_time_are_all_published() {
-    let (site, folder) = (Site::start().await, folder_with(&[]));
+    let site = Site::start().await;
+    let folder = folder_with(&[]);
     site.node.subscribe_as("n", "/e").await.unwrap();
     for _ in 0..2 {
         let path = folder.path().join("x".repeat(250) + ".xml");

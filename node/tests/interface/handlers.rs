@@ -23,7 +23,8 @@ use crate::{
 #[cfg(unix)]
 #[tokio::test]
 async fn a_command_gets_documents_as_data_and_one_that_keeps_failing_is_set_aside() {
-    let (site, folder) = (Site::start().await, folder_with(&[]));
+    let site = Site::start().await;
+    let folder = folder_with(&[]);
     let netx =
         async |words: &[&str]| site.netx(folder.path(), &[&["sub", "--name", "n"], words].concat()).await;
     site.node.subscribe_as("n", "/*").await.unwrap();
@@ -49,7 +50,8 @@ async fn a_command_gets_documents_as_data_and_one_that_keeps_failing_is_set_asid
 
 #[tokio::test]
 async fn save_keeps_the_exact_bytes_and_select_prints_parts() {
-    let (site, folder) = (Site::start().await, folder_with(&[("taken", "")]));
+    let site = Site::start().await;
+    let folder = folder_with(&[("taken", "")]);
     let netx =
         async |words: &[&str]| site.netx(folder.path(), &[&["sub", "--count", "1"], words].concat()).await;
     let latin = b"<?xml version='1.0' encoding='ISO-8859-1'?><r xmlns='u' k='1'><t>Ren\xe9e</t></r>";
@@ -80,7 +82,9 @@ fn signed_xml(Heard { headers, body }: &Heard, secret: &str) -> String {
 
 #[tokio::test]
 async fn a_webhook_waits_out_an_outage_and_a_restart_and_sets_poison_aside() {
-    let (site, mut stub, is_mended) = (Site::start().await, Stub::new(), Arc::new(AtomicBool::new(false)));
+    let site = Site::start().await;
+    let mut stub = Stub::new();
+    let is_mended = Arc::new(AtomicBool::new(false));
     let words = ["sub", "/*", "--name", "n", "--webhook", &stub.url, "--attempts", "2"];
     let secret = site.netx(site.folder.path(), &words).await.stdout;
     site.netx(site.folder.path(), &["sub", "--name", "n"]).await.assert_fails("go to a webhook");

@@ -33,7 +33,8 @@ async fn a_document_is_published_delivered_found_and_withdrawn() {
     let mut event = next_line(&mut stream).await;
     let mut time = |field: &str| event[field].take().as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert_eq!(time("expires").duration_since(time("published")).as_secs(), 7200);
-    let (publisher_id, meta) = (publisher.node.id(), json!({ "a b": "c&d" }));
+    let publisher_id = publisher.node.id();
+    let meta = json!({ "a b": "c&d" });
     let expected = json!({
         "type": "document", "seq": 1, "id": id, "publisher": publisher_id, "published": null, "late": false,
         "meta": meta, "source": "r.xml", "replaces": [], "expires": null, "xml": "<r/>",
@@ -61,7 +62,8 @@ async fn every_refusal_has_a_code_and_names_its_cause() {
     config.document_bytes_max = 100;
     let site = Site::start_with(config, None).await;
     site.node.subscribe_as("s", "/r").await.unwrap();
-    let (large, absent) = (" ".repeat(4 << 20), format!("GET /v1/documents/{}", DocumentId::of(b"")));
+    let large = " ".repeat(4 << 20);
+    let absent = format!("GET /v1/documents/{}", DocumentId::of(b""));
     for (line, body, code, cause) in [
         ("POST /v1/documents", "<r>", "400 bad_document", "line 1"),
         ("POST /v1/documents", &large, "413 limit_exceeded", "100 bytes"),
@@ -226,7 +228,8 @@ async fn a_query_pages_through_every_hit_once() {
     due.sort();
     eventually(async || site.node.query("/r", None, 5).await.unwrap().hits.len() == 5).await;
 
-    let (mut found, mut line) = (Vec::new(), String::from("POST /v1/query?limit=2"));
+    let mut found = Vec::new();
+    let mut line = String::from("POST /v1/query?limit=2");
     loop {
         let page: netx::Page =
             serde_json::from_value(site.call(&line, json!({ "xpath": "/r" })).await.1).unwrap();

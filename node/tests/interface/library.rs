@@ -38,7 +38,8 @@ async fn a_named_subscription_resumes_after_a_restart_from_its_last_acknowledgem
     node.acknowledge("all", next_document(&mut events).await.seq).await.unwrap();
     assert_eq!(next_document(&mut events).await.xml, "<two/>");
 
-    let (id, clone) = (node.id(), node.clone());
+    let id = node.id();
+    let clone = node.clone();
     node.stop().await;
     assert_eq!(soon(events.next()).await.unwrap_err().code(), ErrorCode::Stopped);
     assert_eq!(clone.publish("<late/>").await.unwrap_err().code(), ErrorCode::Stopped);

@@ -7,14 +7,17 @@ use crate::support::{Site, eventually, folder_with, next_document, objects};
 
 async fn member(overlay: &Site, label: &str) -> Site {
     let mut config = Config::default();
-    (config.join, config.label) = (Some(overlay.node.invite().unwrap().ticket), Some(label.into()));
+    config.join = Some(overlay.node.invite().unwrap().ticket);
+    config.label = Some(label.into());
     Site::start_with(config, None).await
 }
 
 #[tokio::test]
 async fn a_private_document_reaches_only_the_named_node_by_every_way() {
-    let (publisher, folder) = (Site::start().await, folder_with(&[("list.xml", "<r>casualty</r>")]));
-    let (police, press) = (member(&publisher, "police").await, member(&publisher, "press").await);
+    let publisher = Site::start().await;
+    let folder = folder_with(&[("list.xml", "<r>casualty</r>")]);
+    let police = member(&publisher, "police").await;
+    let press = member(&publisher, "press").await;
     let mut wanted = police.node.subscribe("/r").await.unwrap();
     let mut unwanted = press.node.subscribe("/r").await.unwrap();
     publisher.netx(folder.path(), &["pub", "list.xml", "--to", "polic"]).await.assert_fails("\"polic\"");
@@ -35,7 +38,8 @@ async fn a_private_document_reaches_only_the_named_node_by_every_way() {
 #[tokio::test]
 async fn sub_from_accepts_only_the_named_publisher() {
     let reader = Site::start().await;
-    let (agency, other) = (member(&reader, "agency").await, member(&reader, "other").await);
+    let agency = member(&reader, "agency").await;
+    let other = member(&reader, "other").await;
     let netx = async |words: &[&str]| reader.netx(reader.folder.path(), words).await;
     assert_eq!(netx(&["sub", "/r", "--from", "agency", "--name", "n", "--detach"]).await.status, 0);
     assert_eq!(other.node.publish("<r>rumour</r>").await.unwrap().matched, 0);

@@ -33,7 +33,8 @@ async fn a_search_finds_ranks_and_forgets_another_nodes_documents() {
 #[tokio::test]
 async fn an_index_that_is_lost_or_out_of_date_is_made_good() {
     let folder = tempfile::tempdir().unwrap();
-    let (text, aside) = (folder.path().join("text"), folder.path().join("aside"));
+    let text = folder.path().join("text");
+    let aside = folder.path().join("aside");
     let node = Node::open(&folder, Config::default()).await.unwrap();
     let old = node.publish("<a>old news</a>").await.unwrap();
     finds(&node, "news", &["old news"]).await;
@@ -84,7 +85,8 @@ async fn the_route_pages_and_refuses_what_it_cannot_read() {
 
 #[tokio::test]
 async fn the_commands_search_and_subscribe_by_keyword() {
-    let (site, folder) = (Site::start().await, folder_with(&[]));
+    let site = Site::start().await;
+    let folder = folder_with(&[]);
     let netx = async |words: &[&str]| site.netx(folder.path(), words).await;
     assert_eq!(netx(&["sub", "/a", "--words", "-test flood", "--name", "n", "--detach"]).await.status, 0);
     let mut events = site.node.subscribe(Filter::words("\"flood warning\"")).await.unwrap();

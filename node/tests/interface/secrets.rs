@@ -41,7 +41,8 @@ impl Drop for Running {
 
 #[tokio::test]
 async fn a_node_joins_from_a_file_or_the_environment_and_logs_no_secret() {
-    let (founder, files) = (Site::start().await, certificates());
+    let founder = Site::start().await;
+    let files = certificates();
     let home = files.path();
     let key = fs::read_to_string(home.join("node.key")).unwrap();
     for variable in ["NETX_JOIN_FILE", "NETX_JOIN"] {
@@ -77,7 +78,8 @@ async fn a_node_joins_from_a_file_or_the_environment_and_logs_no_secret() {
 
 #[tokio::test]
 async fn a_mistyped_or_misplaced_secret_is_not_quoted() {
-    let (site, files) = (Site::start().await, certificates());
+    let site = Site::start().await;
+    let files = certificates();
     let ticket = site.node.invite().unwrap().ticket.to_string();
     let key = fs::read_to_string(files.path().join("node.key")).unwrap();
     let secrets = [TOKEN, READ_TOKEN, &ticket, &key];
@@ -121,10 +123,12 @@ async fn a_mistyped_or_misplaced_secret_is_not_quoted() {
 #[tokio::test]
 async fn debug_output_has_no_secret() {
     let site = Site::start_with(Config::default(), Some(TOKEN)).await;
-    let (invitation, mut config, mut http) =
-        (site.node.invite().unwrap(), Config::default(), ServerConfig::default());
+    let invitation = site.node.invite().unwrap();
+    let mut config = Config::default();
+    let mut http = ServerConfig::default();
     config.join = Some(invitation.ticket.clone());
-    (http.token, http.read_tokens) = (Some(TOKEN.into()), Some(vec![READ_TOKEN.into()]));
+    http.token = Some(TOKEN.into());
+    http.read_tokens = Some(vec![READ_TOKEN.into()]);
     let shown = format!("{invitation:?} {config:?} {http:?} {:?} {:?}", site.node, site.server);
     assert_hides(&shown, &[TOKEN, READ_TOKEN, &invitation.ticket.to_string()]);
     // A key would show as a list of its bytes.

@@ -10,7 +10,8 @@ const EVENT: &str = "<Event xmlns='urn:e'><Data>Zoë</Data></Event>";
 
 #[tokio::test]
 async fn windows_events_are_read_in_utf_16_with_no_root() {
-    let (site, folder) = (Site::start().await, folder_with(&[]));
+    let site = Site::start().await;
+    let folder = folder_with(&[]);
     let text = format!("\u{feff}{EVENT}\r\n{EVENT}\r\n");
     let wide: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     fs::write(folder.path().join("log.xml"), &wide).unwrap();

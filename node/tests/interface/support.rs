@@ -104,7 +104,8 @@ fn http_config(change: impl FnOnce(&mut ServerConfig)) -> ServerConfig {
 /// The status, and the body as JSON if there is one.
 pub(crate) async fn answer(request: RequestBuilder) -> (u16, Value) {
     let reply = request.send().await.unwrap();
-    let (status, body) = (reply.status().as_u16(), reply.bytes().await.unwrap());
+    let status = reply.status().as_u16();
+    let body = reply.bytes().await.unwrap();
     (status, if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() })
 }
 

@@ -39,7 +39,8 @@ async fn showing(site: Site, files: &TempDir, name: &str) -> Site {
 
 #[tokio::test]
 async fn commands_trust_the_folders_certificate_or_the_one_that_they_are_given() {
-    let (mut site, files) = (Site::start_with(Config::default(), Some("sesame")).await, certificates());
+    let mut site = Site::start_with(Config::default(), Some("sesame")).await;
+    let files = certificates();
     for (shown, trusted, is_trusted) in [
         ("node", "ca.pem", true),
         ("node", "other.pem", false),

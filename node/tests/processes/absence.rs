@@ -10,7 +10,8 @@ fn a_frozen_forwarder_holds_up_nobody_and_catches_up() {
     for subscriber in subscribers {
         subscriber.subscribe("/tick");
     }
-    let (mut next, mut tree) = (0, Vec::new());
+    let mut next = 0;
+    let mut tree = Vec::new();
     eventually("the publisher has heard of every subscriber", || {
         let folder = publisher.write_ticks(next..next + 1);
         tree = publisher.netx::<Receipt>(&["pub", &folder]).remove(0).tree;

@@ -26,7 +26,9 @@ fn results_equal_a_single_index_after_a_worker_is_killed_mid_part() {
     write_dump(&single, "all.xml", 0..PARTS * RECORDS_A_PART);
     single.netx::<Value>(&["collection", "add", "c", "all.xml", "--split", "paper"]);
 
-    let ([mut owner, reader], mut doomed, mut heir) = (overlay(&[]), Member::new(None), Member::new(None));
+    let [mut owner, reader] = overlay(&[]);
+    let mut doomed = Member::new(None);
+    let mut heir = Member::new(None);
     doomed.join(&owner, &["--worker"]);
     await_connected(&[&owner, &reader, &doomed]);
     let add = |owner: &Member, part: usize| {

@@ -14,8 +14,8 @@ use crate::{
 const FLAGS: [&str; 4] = ["--listen", "127.0.0.1:0", "--retention", "1000years"];
 
 fn unpacked(name: &str) -> Member {
-    let (member, archive) =
-        (Member::new(None), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/folders-1.tar.gz"));
+    let member = Member::new(None);
+    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/folders-1.tar.gz");
     assert!(
         Command::new("tar")
             .args(["-xzf", archive, name])

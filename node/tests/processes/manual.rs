@@ -7,7 +7,8 @@ use crate::common::{PATIENCE, command, run};
 const MARK: &str = "--- end of block ---\n";
 
 fn follow(page: &str) {
-    let (home, mut steps) = (tempfile::tempdir().unwrap(), Vec::<(&str, Option<&str>)>::new());
+    let home = tempfile::tempdir().unwrap();
+    let mut steps = Vec::<(&str, Option<&str>)>::new();
     for block in page.split("```").skip(1).step_by(2) {
         match block.split_once('\n').unwrap() {
             ("sh", script) if !script.starts_with("cargo") => steps.push((script, None)),

@@ -1,16 +1,8 @@
 //! Network namespaces that a test makes, wired to each other and to nothing else.
 
-use std::{
-    io::{self, Write},
-    process::Command,
-};
+use std::process::Command;
 
 use crate::support::Member;
-
-/// Unlike `eprintln!`, this is shown for a test that passes.
-pub(crate) fn remark(text: &str) {
-    io::stderr().write_all(format!("{text}\n").as_bytes()).unwrap();
-}
 
 fn ip(words: &str) -> Result<(), String> {
     let output =
@@ -44,11 +36,11 @@ impl Namespace {
     }
 
     /// Drops every packet that answers none of its own, as NAT does.
-    pub(crate) fn shield(&self) -> Result<(), String> {
+    pub(crate) fn add_firewall(&self) -> Result<(), String> {
         let chain =
             "type filter hook input priority 0; policy drop; iif lo accept; ct state established accept;";
         ip(&format!(
-            "netns exec {} nft add table ip shield ; add chain ip shield input {{ {chain} }}",
+            "netns exec {} nft add table ip firewall ; add chain ip firewall input {{ {chain} }}",
             self.name
         ))
     }
@@ -57,10 +49,11 @@ impl Namespace {
         ip(&format!("-netns {} {words}", self.name))
     }
 
-    pub(crate) fn member(&self, sponsor: Option<&Member>) -> Member {
-        let (mut member, listen) = (Member::new(Some(&self.name)), format!("{}:0", self.host));
-        match sponsor {
-            Some(sponsor) => member.join(sponsor, &["--listen", &listen]),
+    pub(crate) fn member(&self, inviter: Option<&Member>) -> Member {
+        let mut member = Member::new(Some(&self.name));
+        let listen = format!("{}:0", self.host);
+        match inviter {
+            Some(inviter) => member.join(inviter, &["--listen", &listen]),
             None => member.start(&["--listen", &listen]),
         }
         member

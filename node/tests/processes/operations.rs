@@ -26,7 +26,8 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
     let mut detaching = member.command(&["node", "--detach", "--listen", "127.0.0.1:0"]);
     detaching.env("NETX_DOCUMENT_BYTES_MAX", "777");
     assert_eq!(run(detaching, b"").status, 0);
-    let (status, second) = (member.status(), member.refusal(&["node", "--detach"]));
+    let status = member.status();
+    let second = member.refusal(&["node", "--detach"]);
     let reading = run(member.command(&["status", "--token", "remembered"]), b"");
     member.netx::<Value>(&["stop"]);
     assert!(reading.stderr.contains("not this node's"), "{reading:?}");
@@ -55,7 +56,8 @@ fn a_fault_in_the_file_is_named_and_no_secret_is_quoted() {
 
 #[test]
 fn a_backup_of_a_running_node_carries_on_elsewhere_and_misses_nothing() {
-    let ([publisher, mut old], mut new) = (overlay(&[]), Member::new(None));
+    let [publisher, mut old] = overlay(&[]);
+    let mut new = Member::new(None);
     old.subscribe("/tick");
     publisher.publish(0..3);
     old.receive(1);

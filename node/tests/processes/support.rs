@@ -63,7 +63,8 @@ pub(crate) struct Member {
 
 impl Member {
     pub(crate) fn new(namespace: Option<&str>) -> Self {
-        let (home, namespace) = (tempfile::tempdir().unwrap(), namespace.map(String::from));
+        let home = tempfile::tempdir().unwrap();
+        let namespace = namespace.map(String::from);
         Self { home, namespace, process: None, started: None, placeholder: None }
     }
 
@@ -113,8 +114,8 @@ impl Member {
         self.netx(&["status"]).remove(0)
     }
 
-    pub(crate) fn join(&mut self, sponsor: &Self, flags: &[&str]) {
-        let ticket = sponsor.netx::<netx::Invitation>(&["invite"]).remove(0).ticket.to_string();
+    pub(crate) fn join(&mut self, inviter: &Self, flags: &[&str]) {
+        let ticket = inviter.netx::<netx::Invitation>(&["invite"]).remove(0).ticket.to_string();
         self.start(&[flags, &["--join", &ticket]].concat());
     }
 

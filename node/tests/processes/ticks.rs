@@ -40,7 +40,8 @@ impl Member {
     /// Waits for the next documents and acknowledges them. No notice may come between, and none may be late.
     #[track_caller]
     pub(crate) fn receive(&self, count: usize) -> Vec<Document> {
-        let (count, timeout) = (count.to_string(), PATIENCE.as_secs().to_string());
+        let count = count.to_string();
+        let timeout = PATIENCE.as_secs().to_string();
         let events = self.netx(&["sub", "--name", NAME, "--count", &count, "--timeout", &timeout]);
         let document = |event| match event {
             Event::Document(document) if !document.late => document,

@@ -37,7 +37,8 @@ fn subscribers_forward_down_a_tree_and_a_bystander_is_sent_nothing() {
             let status = member.status();
             [status.documents_received, status.documents_forwarded].map(|count| count as usize)
         };
-        let (before, sent_before) = (subscribers.each_ref().map(counts), publisher.status().bytes_sent);
+        let before = subscribers.each_ref().map(counts);
+        let sent_before = publisher.status().bytes_sent;
         fs::write(publisher.home().join("scan.xml"), &xml).unwrap();
         let Receipt { tree, .. } = publisher.netx(&["pub", "scan.xml"]).remove(0);
         for subscriber in subscribers {
@@ -69,7 +70,8 @@ fn a_large_document_costs_its_publisher_two_copies_and_its_trace_shows_the_tree(
     let mut number = 0;
     let mut publish = |bytes, flags: &[&str]| {
         number += 1;
-        let (xml, sent_before) = (bulky(number, bytes), publisher.status().bytes_sent);
+        let xml = bulky(number, bytes);
+        let sent_before = publisher.status().bytes_sent;
         fs::write(publisher.home().join("scan.xml"), &xml).unwrap();
         let Receipt { id, .. } = publisher.netx(&[&["pub", "scan.xml"], flags].concat()).remove(0);
         assert!(subscribers.iter().all(|subscriber| subscriber.receive(1)[0].xml == xml));

@@ -12,6 +12,7 @@ mod lists;
 mod local;
 mod owner;
 mod segment;
+mod size;
 mod worker;
 
 use std::{
@@ -33,10 +34,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::catalog::Segment;
 use self::{catalog::Catalog, local::Held, owner::Leases};
-pub use self::{
-    owner::Added,
-    segment::{SEGMENT_BYTES, SEGMENT_DOCUMENTS_MAX},
-};
+pub use self::{owner::Added, segment::SEGMENT_BYTES, size::SegmentSize};
 
 /// Why something could not be done with a collection.
 #[derive(Clone, Debug, thiserror::Error)]

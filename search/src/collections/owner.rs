@@ -19,10 +19,7 @@ use netx_store::{Batch, StoreError, Table, micros};
 use netx_xpath::{Document, DocumentError, Limits};
 use tokio::{task::yield_now, time::Instant};
 
-use super::{
-    CollectionError, Collections,
-    segment::{self, SEGMENT_BYTES, SEGMENT_DOCUMENTS_MAX},
-};
+use super::{CollectionError, Collections, SegmentSize, segment};
 
 pub(super) const NAME_BYTES_MAX: usize = 255;
 pub(super) const LABELS_BYTES_MAX: usize = 4096;
@@ -121,14 +118,13 @@ impl Collections {
         let mut items = items.into_iter().enumerate();
         while items.len() > 0 {
             let mut fresh = Vec::new();
-            let mut bytes = 0;
-            while bytes < SEGMENT_BYTES
-                && fresh.len() < SEGMENT_DOCUMENTS_MAX
+            let mut size = SegmentSize::default();
+            while !size.is_full()
                 && let Some((place, item)) = items.next()
             {
                 let id = DocumentId::of(&item.bytes);
                 if !self.is_collected(name, id)? {
-                    bytes += item.bytes.len() + item.source.as_ref().map_or(0, String::len);
+                    size.add(&item.bytes, item.source.as_deref());
                     fresh.push((place, id, item));
                 }
                 tokio::task::coop::consume_budget().await;

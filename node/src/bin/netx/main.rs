@@ -1,38 +1,14 @@
 //! The `netx` command. `node` and `demo` run nodes with the library; most of the rest talk to one over HTTP.
 
-mod background;
-mod backup;
-mod batch;
 mod client;
-mod collection;
-mod config_file;
-mod consume;
-mod demo;
-mod explain;
-mod feed;
+mod commands;
 mod files;
 mod filters;
-mod handlers;
 mod inputs;
-mod inspect;
-mod limits;
-mod matching;
-mod members;
 mod output;
-#[cfg(target_os = "linux")]
-mod pipe;
-mod publish;
-mod pull;
-mod records;
-mod search;
 mod secrets;
-mod serve;
-mod settings;
-mod source;
-mod subscribe;
-mod trace;
-mod trust;
-mod watch;
+mod signals;
+mod sources;
 
 use std::{
     env, fs,
@@ -48,6 +24,10 @@ use tokio::runtime::Builder;
 
 use crate::{
     client::Client,
+    commands::{
+        background, backup, collection, config_file, demo, explain, inspect, matching, members, publish,
+        query, search, serve, settings, subscribe, trace,
+    },
     output::{Closed, Outcome, Output, say},
 };
 
@@ -144,11 +124,11 @@ enum Command {
     /// Remove a subscription, with its events
     Unsub {
         /// As `netx subs` lists it
-        #[arg(value_parser = subscribe::name)]
+        #[arg(value_parser = client::name)]
         name: String,
     },
     /// Find the stored documents that match, anywhere in the overlay
-    Query(pull::Options),
+    Query(query::Options),
     /// Find stored documents by keyword, best first
     Search(search::Options),
     /// Make an archive searchable, sharing the work of indexing it
@@ -240,7 +220,8 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
         _ => Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build()?;
-    let (out, client) = (&mut output, || Client::find(&common));
+    let out = &mut output;
+    let client = || Client::find(&common);
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo(options) => demo::run(options, out).await,
@@ -260,10 +241,10 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Sub(options) => subscribe::run(*options, &client()?, out).await,
             Command::Subs => inspect::subscriptions(&client()?, out).await,
             Command::Unsub { name } => subscribe::remove(&name, &client()?).await,
-            Command::Query(options) => pull::query(options, &client()?, out).await,
+            Command::Query(options) => query::query(options, &client()?, out).await,
             Command::Search(options) => search::run(options, &client()?, out).await,
             Command::Collection(command) => collection::run(command, &client()?, out).await,
-            Command::Get { id } => pull::get(id, &client()?, out).await,
+            Command::Get { id } => query::get(id, &client()?, out).await,
             Command::Trace(options) => trace::run(options, &client()?, out).await,
             Command::Rm { id } => publish::withdraw(id, &client()?).await,
             Command::Match(options) => matching::run(options, out),

@@ -1,0 +1,79 @@
+//! What a node says about itself.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{NodeId, Sender};
+
+/// A node's identity, peers, backlog and counters. The counters start at zero with each run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Status {
+    /// Its public key.
+    pub id: NodeId,
+    /// Its name for people.
+    pub label: Option<String>,
+    /// The public key of its overlay.
+    pub overlay: NodeId,
+    /// The version of netx that it runs.
+    pub version: String,
+    /// The UDP address that it listens on.
+    pub listen: SocketAddr,
+    /// Others reach it through relays, and it holds no shards.
+    pub outbound_only: bool,
+    /// The overlay's secret key is still in its data folder.
+    pub has_overlay_key: bool,
+    /// Why it has no peers, if members refuse it, as they do once it is revoked.
+    pub refused: Option<String>,
+    /// How many members it is connected to.
+    pub peers: usize,
+    /// Those members, in order of id.
+    pub connected: Vec<Peer>,
+    /// How many subscriptions it has.
+    pub subscriptions: usize,
+    /// How many of their events are set aside, because a handler kept failing.
+    pub aside: u64,
+    /// Its deliveries that their subscribers have not yet confirmed.
+    pub backlog: u64,
+    /// The part of the backlog that no other node has a copy of.
+    pub held_only_here: u64,
+    /// The documents that it serves to `get` and `query`.
+    pub documents_stored: u64,
+    /// Readable documents that came from other nodes, pushed or fetched.
+    pub documents_received: u64,
+    /// Documents that it passed on down others' trees.
+    pub documents_forwarded: u64,
+    /// The publishers that it blocks, or that have ever sent it an unwanted document.
+    pub senders: Vec<Sender>,
+    /// The shards of the overlay's index that it holds.
+    pub shards_held: usize,
+    /// The records in them.
+    pub records_held: usize,
+    /// All that it sent to other nodes.
+    pub bytes_sent: u64,
+    /// All that it received from other nodes.
+    pub bytes_received: u64,
+    /// The largest document that it takes.
+    pub document_bytes_max: usize,
+    /// How long it keeps events, such as `7days`.
+    pub retention: String,
+    /// The lifetime of the documents that it publishes without one.
+    pub default_ttl: Option<String>,
+}
+
+/// A member that is connected now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Peer {
+    /// Its public key.
+    pub id: NodeId,
+    /// The name that it gives itself.
+    pub label: Option<String>,
+    /// The far end of the connection: the relay's address, if there is one.
+    pub address: SocketAddr,
+    /// The member that the connection runs through.
+    pub relay: Option<NodeId>,
+}

@@ -1,0 +1,204 @@
+//! What a subscription asks for, and how it stands.
+
+use std::{collections::BTreeSet, fmt::Display, time::Duration};
+
+use jiff::Timestamp;
+use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+#[cfg(doc)]
+use crate::Node;
+use crate::{Filter, NodeId, api::period};
+
+/// What to subscribe to, and how. A [`Filter`] or an XPath converts into one with no options.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[serde(expecting = "a filter, with any options beside it")]
+pub struct Subscription {
+    // It gets every field that is not an option, and refuses those that it does not know.
+    #[serde(flatten)]
+    filter: Filter,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty", deserialize_with = "some_nodes")]
+    from: BTreeSet<NodeId>,
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "period")]
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
+    since: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    distinct: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    keep: bool,
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    replace: bool,
+}
+
+/// An empty list would read as "nobody" and mean "anybody".
+pub(crate) fn some_nodes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<NodeId>, D::Error> {
+    let complaint = |cause: &dyn Display| {
+        de::Error::custom(format_args!("\"from\" and \"to\" each take a list of node ids: {cause}"))
+    };
+    let nodes = BTreeSet::deserialize(deserializer).map_err(|cause| complaint(&cause))?;
+    if nodes.is_empty() { Err(complaint(&"this one is empty")) } else { Ok(nodes) }
+}
+
+fn is_false(value: &bool) -> bool {
+    !value
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Subscription {
+    /// Asks for each matching document that is published from now on.
+    pub fn new(filter: impl Into<Filter>) -> Self {
+        let filter = filter.into();
+        let from = BTreeSet::new();
+        Self { filter, from, since: None, distinct: false, keep: false, replace: true }
+    }
+
+    /// Accepts only the publishers that are named so, and seals the filter to them.
+    #[must_use]
+    pub fn only_from(mut self, publisher: NodeId) -> Self {
+        self.from.insert(publisher);
+        self
+    }
+
+    /// Begins with the stored matches that are at most this old. [`Duration::MAX`] means all of them.
+    #[must_use]
+    pub fn since(self, age: Duration) -> Self {
+        Self { since: Some(age), ..self }
+    }
+
+    /// Whether to drop bytes that were already delivered, as redundant publishers send them.
+    #[must_use]
+    pub fn distinct(self, distinct: bool) -> Self {
+        Self { distinct, ..self }
+    }
+
+    /// Whether this node becomes a further source of what it receives, for `get`, `query` and `search`.
+    #[must_use]
+    pub fn keep(self, keep: bool) -> Self {
+        Self { keep, ..self }
+    }
+
+    /// Whether to take over from a different subscription of the same name, which is the default.
+    #[must_use]
+    pub fn replace(self, replace: bool) -> Self {
+        Self { replace, ..self }
+    }
+
+    /// Whether it would take over from a different subscription, and is not to. `present` is asked only if need be.
+    pub(super) fn conflicts_with(&self, present: impl FnOnce() -> Option<SubscriptionStatus>) -> bool {
+        !self.replace
+            && present().is_some_and(|present| {
+                (&present.filter, &BTreeSet::from_iter(present.from), present.distinct, present.keep)
+                    != (&self.filter, &self.from, self.distinct, self.keep)
+            })
+    }
+
+    pub(super) fn options(self, ephemeral: bool) -> SubscribeOptions {
+        let Self { filter, from, since, distinct, keep, .. } = self;
+        SubscribeOptions { filter: filter.0, from, since, distinct, keep, ephemeral }
+    }
+}
+
+impl<F: Into<Filter>> From<F> for Subscription {
+    fn from(filter: F) -> Self {
+        Self::new(filter)
+    }
+}
+
+/// What [`Node::subscribe_as`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Subscribed {
+    /// The name was new.
+    Created,
+    /// It took over from another, with no gap, keeping `seq` and the backlog.
+    Replaced,
+    /// It was there already.
+    Unchanged,
+}
+
+/// How a subscription stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct SubscriptionStatus {
+    /// Its name. An unnamed one is given one for as long as it lasts.
+    pub name: String,
+    /// What it matches.
+    pub filter: Filter,
+    /// The only publishers that it accepts, if it names any.
+    pub from: Vec<NodeId>,
+    /// It outlives its reader and this run of the node.
+    pub durable: bool,
+    /// It drops bytes that it has already delivered.
+    pub distinct: bool,
+    /// This node is a further source of what it receives.
+    pub keep: bool,
+    /// Publishers can find it: the overlay has confirmed it, and this node is not cut off.
+    pub in_force: bool,
+    /// How many documents it has received.
+    pub matches: u64,
+    /// The `seq` of its newest event.
+    pub last_seq: u64,
+    /// The `seq` up to which its events are handled.
+    pub acknowledged: u64,
+    /// How many of its events are set aside, because their handler kept failing.
+    pub aside: u64,
+    /// Where the node posts its events, if anywhere.
+    pub webhook: Option<WebhookStatus>,
+    /// When it last received a document.
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
+    pub last_delivery: Option<Timestamp>,
+    /// The publishers that know of this node's subscriptions.
+    pub publishers: Vec<Heard>,
+}
+
+/// How a subscription's webhook stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct WebhookStatus {
+    /// Its scheme, host and port. The rest of a URL may be a secret.
+    pub origin: String,
+    /// Why the last attempt failed, if it did.
+    pub failure: Option<String>,
+}
+
+/// When a publisher last gave a sign of life, which tells its silence from a failure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Heard {
+    /// The publisher.
+    pub id: NodeId,
+    /// By this node's clock.
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
+    pub last_heard: Timestamp,
+}
+
+impl SubscriptionStatus {
+    pub(super) fn new(info: SubscriptionInfo, dead_letters: u64, webhook: Option<WebhookStatus>) -> Self {
+        let heard = |(id, time_us)| Heard { id, last_heard: period::timestamp(time_us) };
+        Self {
+            aside: dead_letters,
+            webhook,
+            name: info.name,
+            filter: Filter(info.options.filter),
+            from: info.options.from.into_iter().collect(),
+            durable: !info.options.ephemeral,
+            distinct: info.options.distinct,
+            keep: info.options.keep,
+            in_force: info.in_force,
+            matches: info.matches,
+            last_seq: info.last_seq,
+            acknowledged: info.acknowledged,
+            last_delivery: info.last_delivery_us.map(period::timestamp),
+            publishers: info.publishers.into_iter().map(heard).collect(),
+        }
+    }
+}
