@@ -2,15 +2,22 @@
 //!
 //! Everything here is written against the [`Store`] trait, which the node provides on disk and the simulator in memory.
 
+mod blocks;
 mod clock;
 mod documents;
+mod file;
 pub mod keys;
+mod pages;
 pub mod references;
 mod rows;
 mod store;
 mod table;
 mod transaction;
+mod varint;
 
+pub use blocks::{BlockWriter, Blocks, Item, Items};
+pub use file::{FileId, StoredFile};
+pub use pages::{Page, PageCache, PageWriter, PagedFile};
 pub use clock::{Clock, micros};
 pub use documents::DocumentStore;
 pub use references::Visibility;

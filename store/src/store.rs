@@ -1,13 +1,13 @@
 //! What the protocol needs of a disk. The node provides it over fjall, the simulator in memory.
 
-use std::ops::Bound;
+use std::{ops::Bound, sync::Arc};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use netx_schemas::{DecodeError, call::Refusal, encode};
 use serde::Serialize;
 
-use crate::Table;
+use crate::{Table, FileId, StoredFile};
 
 /// The store could not do what was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,6 +26,14 @@ pub enum StoreError {
     /// A row is not what was written.
     #[error("the store is damaged: {0}")]
     Damaged(#[from] DecodeError),
+    /// A file is not what was written.
+    #[error("{} is damaged: {cause}", file.map_or("a segment".into(), |id| format!("the store's file {}", id.0)))]
+    DamagedFile {
+        /// None if it came from another node.
+        file: Option<FileId>,
+        /// What is wrong with it.
+        cause: String,
+    },
 }
 
 impl From<StoreError> for Refusal {
@@ -56,7 +64,7 @@ impl Batch {
 /// The keys between two bounds. It is empty if they cross.
 pub type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
-/// Ordered tables of bytes.
+/// Ordered tables of bytes, and immutable files.
 ///
 /// A write can be read at once. A crash may lose the writes since the last [`Store::sync`], but only
 /// from the newest backwards, and never part of a batch.
@@ -77,6 +85,12 @@ pub trait Store: Send + Sync + 'static {
 
     /// Ends once every write made before this call is on disk. Callers share flushes.
     fn sync(&self) -> BoxFuture<'static, Result<(), StoreError>>;
+
+    /// Writes a file, and blocks until it is on disk. It may use the reserve. See [`Batch::keep_file`].
+    fn create_file(&self, contents: Bytes) -> Result<Arc<dyn StoredFile>, StoreError>;
+
+    /// A file that is a part of the store.
+    fn open_file(&self, id: FileId) -> Result<Arc<dyn StoredFile>, StoreError>;
 
     /// Refuses if `bytes` more would eat into the reserve that keeps bookkeeping and deletion working.
     /// Whoever takes on new data asks first; it is cheap.

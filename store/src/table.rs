@@ -68,6 +68,8 @@ pub enum Table {
     DeadLetters = 30,
     /// The last event of the latest subscription that was removed under each name.
     RemovedNames = 31,
+    /// The files that are a part of the store, by id.
+    Files = 32,
 }
 
 impl Table {

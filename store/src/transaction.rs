@@ -53,6 +53,11 @@ impl<'a> Transaction<'a> {
         self.rows.insert((table, key.into()), None);
     }
 
+    /// Adds the changes of a batch.
+    pub fn extend(&mut self, batch: Batch) {
+        self.rows.extend(batch.changes.into_iter().map(|(table, key, value)| ((table, key), value)));
+    }
+
     /// Its changes, to be written.
     pub fn into_batch(self) -> Batch {
         Batch { changes: self.rows.into_iter().map(|((table, key), value)| (table, key, value)).collect() }

@@ -1,15 +1,10 @@
 //! A disk in memory: syncing takes time, a crash takes back what was not synced, and it can be full.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    ops::Bound,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::{BTreeMap, VecDeque}, ops::Bound, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_store::{Batch, KeyRange, Store, StoreError, Table};
+use netx_store::{Batch, KeyRange, Store, StoreError, Table, FileId, StoredFile, keys::leading_number};
 use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, rngs::StdRng};
 use tokio::time::sleep;
@@ -23,6 +18,8 @@ type Change = (Table, Vec<u8>, Option<Bytes>);
 #[derive(Clone, Default)]
 pub(crate) struct Folder {
     tables: BTreeMap<Table, BTreeMap<Vec<u8>, Bytes>>,
+    files: BTreeMap<FileId, Bytes>,
+    /// Of the rows, and of the files that have one.
     bytes: u64,
 }
 
@@ -31,7 +28,10 @@ impl Folder {
     fn apply(&mut self, changes: Vec<Change>) -> Vec<Change> {
         let mut undo = Vec::new();
         for (table, key, value) in changes {
-            let size = |value: &Option<Bytes>| value.as_ref().map_or(0, |value| key.len() + value.len());
+            let file = (table == Table::Files).then(|| &self.files[&FileId(leading_number(&key))]);
+            let size = |value: &Option<Bytes>| {
+                value.as_ref().map_or(0, |value| key.len() + value.len() + file.map_or(0, Bytes::len))
+            };
             self.bytes += size(&value) as u64;
             let rows = self.tables.entry(table).or_default();
             let old = match value {
@@ -54,6 +54,7 @@ struct State {
     batches_written: u64,
     bytes_max: Option<u64>,
     crashes: u64,
+    last_file: u64,
 }
 
 /// A node's disk, which outlasts its runs.
@@ -82,6 +83,8 @@ impl Disk {
         }
         state.unsynced.clear();
         state.crashes += 1;
+        let Folder { tables, files, .. } = &mut state.folder;
+        files.retain(|id, _| tables.get(&Table::Files).is_some_and(|rows| rows.contains_key(&id.key()[..])));
     }
 
     /// A snapshot of what has been synced.
@@ -126,6 +129,25 @@ impl State {
     fn check_room(&self, needed_bytes: u64) -> Result<(), StoreError> {
         let free_bytes = self.bytes_max.map_or(u64::MAX, |max| max.saturating_sub(self.folder.bytes));
         if free_bytes < needed_bytes { Err(StoreError::Full { free_bytes, needed_bytes }) } else { Ok(()) }
+    }
+}
+
+struct File {
+    id: FileId,
+    contents: Bytes,
+}
+
+impl StoredFile for File {
+    fn id(&self) -> FileId {
+        self.id
+    }
+
+    fn bytes(&self) -> u64 {
+        self.contents.len() as u64
+    }
+
+    fn read(&self, offset: u64, length: usize) -> Result<Bytes, StoreError> {
+        Ok(self.contents.slice(offset as usize..offset as usize + length))
     }
 }
 
@@ -177,6 +199,20 @@ impl Store for Mount {
             Ok(())
         }
         .boxed()
+    }
+
+    fn create_file(&self, contents: Bytes) -> Result<Arc<dyn StoredFile>, StoreError> {
+        let mut state = self.state()?;
+        state.check_room(contents.len() as u64)?;
+        state.last_file += 1;
+        let id = FileId(state.last_file);
+        state.folder.files.insert(id, contents.clone());
+        Ok(Arc::new(File { id, contents }))
+    }
+
+    fn open_file(&self, id: FileId) -> Result<Arc<dyn StoredFile>, StoreError> {
+        let contents = self.state()?.folder.files.get(&id).cloned();
+        Ok(Arc::new(File { id, contents: contents.ok_or_else(|| StoreError::Failed(format!("{id:?} is gone")))? }))
     }
 
     fn check_room(&self, bytes: u64) -> Result<(), StoreError> {
