@@ -4,12 +4,17 @@ use std::sync::{Arc, atomic::Ordering};
 
 use netx_rendezvous::{Overlay, Rendezvous};
 use netx_schemas::{DocumentId, shard::Topic};
-use netx_store::StoreError;
+use netx_store::{Clock, Store, StoreError, documents::DocumentStore};
 use tokio::{task::yield_now, time::sleep};
 
 use crate::{
-    DocumentWriter, Draft, PublishError, Receipt, Settings, Trace, Transfers, publisher::Publisher,
-    reception::Receiver, relay::Relay, settings::SWEEP_INTERVAL, subscriber::Inbox,
+    Draft, Drafter, PublishError, Receipt, Settings, Trace, Transfers, expiry,
+    publisher::Publisher,
+    reception::Receiver,
+    relay::Relay,
+    settings::SWEEP_INTERVAL,
+    stored::{Announcer, Retractions, Upkeep},
+    subscriber::Inbox,
 };
 
 /// Counts for an operator.
@@ -19,7 +24,7 @@ pub struct Status {
     pub documents_received: u64,
     /// Copies of others' documents that this node passed on, in this run.
     pub documents_forwarded: u64,
-    /// The documents in the library.
+    /// About how many documents are stored.
     pub documents_stored: u64,
     /// Deliveries that their subscribers have not acknowledged.
     pub backlog: u64,
@@ -30,12 +35,17 @@ pub struct Status {
 /// A node's publishing and subscribing.
 pub struct Dissemination {
     /// The stored documents.
-    pub document_store: Arc<DocumentWriter>,
+    pub documents: Arc<DocumentStore>,
+    /// Tells the overlay what they may match.
+    pub announcer: Arc<Announcer>,
     /// The large documents on their way.
     pub transfers: Arc<Transfers>,
     /// The settings.
     pub settings: Settings,
     pub(crate) inbox: Arc<Inbox>,
+    store: Arc<dyn Store>,
+    clock: Clock,
+    upkeep: Arc<Upkeep>,
     receiver: Arc<Receiver>,
     publisher: Publisher,
 }
@@ -47,39 +57,53 @@ impl Dissemination {
         rendezvous: &Arc<Rendezvous>,
         settings: Settings,
     ) -> Result<Arc<Self>, StoreError> {
-        let document_store = Arc::new(DocumentWriter {
-            reader: netx_store::DocumentStore::new(overlay.store.clone(), overlay.clock.clone(), overlay.id),
-            retention_us: overlay.settings.retention_us(),
-            id: overlay.id,
+        let documents = DocumentStore::open(
+            overlay.id,
+            overlay.store.clone(),
+            overlay.clock.clone(),
+            overlay.cache.clone(),
+            settings.sealing,
+            overlay.settings.retention_us(),
+        )?;
+        let documents = Arc::new(documents);
+        let upkeep = Upkeep::start(overlay, &documents);
+        let announcer = Announcer::start(overlay, rendezvous, &documents);
+        let retractions = Retractions::start(overlay, rendezvous, &documents);
+        let transfers = Transfers::start(overlay, &documents);
+        let relay = Relay::new(overlay, &transfers);
+        let inbox = Inbox::start(overlay, rendezvous, &documents, &upkeep, settings)?;
+        let stored = (retractions.clone(), upkeep.clone());
+        let node = Arc::new(Self {
+            publisher: Publisher::start(overlay, rendezvous, &documents, stored, &relay, settings)?,
+            receiver: Receiver::start(overlay, &inbox, relay, settings.fanout),
+            inbox: inbox.clone(),
+            announcer: announcer.clone(),
             store: overlay.store.clone(),
             clock: overlay.clock.clone(),
-            rendezvous: rendezvous.clone(),
-            listeners: Default::default(),
-        });
-        let transfers = Transfers::start(overlay, &document_store);
-        let relay = Relay::new(overlay, &transfers);
-        let inbox = Inbox::start(overlay, rendezvous, &document_store, settings)?;
-        let node = Arc::new(Self {
-            publisher: Publisher::start(overlay, rendezvous, &document_store, &relay, settings)?,
-            receiver: Receiver::start(overlay, &inbox, relay, settings.fanout),
-            inbox,
+            upkeep,
             transfers,
-            document_store,
+            documents,
             settings,
         });
         overlay.tasks.spawn(node.clone().sweep_for_good());
-        let document_store = node.document_store.clone();
-        let inbox = node.inbox.clone();
         rendezvous.on_orphan(move |record| match record.topic {
             Topic::ProfileDirectory | Topic::Profiles(_) => inbox.meet_orphan(record),
-            Topic::DocumentDirectory | Topic::Documents(_) | Topic::Locations => {
-                document_store.meet_orphan(record)
+            Topic::Retractions => retractions.meet_orphan(record),
+            Topic::DocumentDirectory | Topic::Segments | Topic::Rosters => {
+                announcer.start_over();
+                Ok(())
             }
-            Topic::Mailbox(_) | Topic::Rosters | Topic::Postings(_) | Topic::Collections => Ok(()),
+            Topic::Mailbox(_) | Topic::Postings(_) | Topic::Collections => Ok(()),
         });
         // Subscriptions made after a backup would otherwise draw documents until their lease ran out.
         rendezvous.recall(Topic::ProfileDirectory.into());
         Ok(node)
+    }
+
+    /// What makes drafts for [`Dissemination::publish`].
+    pub fn drafter(&self) -> Drafter {
+        let Settings { limits, default_ttl, .. } = self.settings;
+        Drafter { limits, default_ttl, with_words: self.documents.indexes_words() }
     }
 
     /// Publishes a document. It is queued by the call, not by the first poll, so calls set the order.
@@ -105,13 +129,24 @@ impl Dissemination {
         self.publisher.hand_over().await;
     }
 
+    /// Seals the open documents and announces them, so that only the queries which they may match will miss this node.
+    pub async fn seal(&self) -> Result<(), StoreError> {
+        self.upkeep.seal(true).await?;
+        self.announcer.confirm().await.map(drop)
+    }
+
+    /// Once the node's tasks have stopped, waits for the jobs that still have its store open.
+    pub async fn finish_jobs(&self) {
+        self.upkeep.finish_jobs().await;
+    }
+
     /// The counts.
     pub fn status(&self) -> Status {
         let (backlog, held_only_here) = self.publisher.outbox.backlog();
         Status {
             documents_received: self.inbox.documents_received.load(Ordering::Relaxed),
             documents_forwarded: self.receiver.forwarded.load(Ordering::Relaxed),
-            documents_stored: self.document_store.count().unwrap_or_default(),
+            documents_stored: self.documents.count(),
             backlog,
             held_only_here,
         }
@@ -128,10 +163,9 @@ impl Dissemination {
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {
-        while !self.document_store.expire()? {
+        while !expiry::expire(&*self.store, self.clock.now_us())? {
             yield_now().await;
         }
-        self.document_store.tidy_directory()?;
         self.inbox.sweep().await
     }
 }

@@ -9,10 +9,11 @@ use netx_schemas::{
     delivery::{Readers, TreeKind},
 };
 use netx_signature::{Name, names};
-use netx_store::StoreError;
+use netx_store::{
+    StoreError, micros,
+    segment::{Entry, IndexedDocument, Metadata},
+};
 use netx_xpath::{Document, DocumentError, Limits};
-
-use crate::document_store::IndexEntry;
 
 /// Options travel with every copy of a document.
 const OPTIONS_BYTES_MAX: usize = 64 << 10;
@@ -54,9 +55,7 @@ pub enum PublishError {
     #[error("this node has no publication of {0}")]
     NotPublisher(DocumentId),
     /// Nobody would hear of the correction.
-    #[error(
-        "cannot correct {0}: this node did not publish it, or it ended more than the retention period ago"
-    )]
+    #[error("cannot correct {0}: this node did not publish it, or it ended too long ago")]
     NotCorrectable(DocumentId),
     /// Its options are past their limit.
     #[error("a document's labels and options are past the limit of {OPTIONS_BYTES_MAX} bytes")]
@@ -83,26 +82,36 @@ pub struct Receipt {
     pub tree: Vec<(NodeId, NodeId)>,
 }
 
-/// A document that has been read and given its signature. That is most of the work of publishing, and
-/// can be done on any thread.
+/// A document that has been read and given its signature.
 pub struct Draft {
-    pub(crate) id: DocumentId,
-    pub(crate) bytes: Bytes,
-    pub(crate) options: PublishOptions,
+    /// With no serial yet.
+    pub(crate) stored: IndexedDocument,
+    pub(crate) idempotency_key: Option<String>,
     pub(crate) document: Document,
-    pub(crate) index_entry: IndexEntry,
     pub(crate) names: Vec<Name>,
 }
 
-impl Draft {
+/// Makes drafts. That is most of the work of publishing, and can be done on any thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Drafter {
+    pub(crate) limits: Limits,
+    pub(crate) default_ttl: Option<Duration>,
+    pub(crate) with_words: bool,
+}
+
+impl Drafter {
     /// Reads a document.
-    pub fn new(bytes: Bytes, options: PublishOptions, limits: &Limits) -> Result<Self, PublishError> {
+    pub fn draft(&self, body: Bytes, options: PublishOptions) -> Result<Draft, PublishError> {
         if options.bytes() > OPTIONS_BYTES_MAX {
             return Err(PublishError::OptionsTooLarge);
         }
-        let document = Document::parse(&bytes, limits)?;
-        let index_entry = IndexEntry::of(&document);
-        let names = names(&document);
-        Ok(Self { id: DocumentId::of(&bytes), bytes, options, document, index_entry, names })
+        let document = Document::parse(&body, &self.limits)?;
+        let PublishOptions { meta, source, ttl, replaces, tree, to, idempotency_key } = options;
+        let lifetime_us = ttl.or(self.default_ttl).map(micros);
+        let metadata = Metadata { origin: None, lifetime_us, meta, source, replaces, tree, to };
+        let id = DocumentId::of(&body);
+        let stored =
+            IndexedDocument::new(id, Entry { serial: 0, metadata, body }, &document, self.with_words);
+        Ok(Draft { stored, idempotency_key, names: names(&document), document })
     }
 }

@@ -3,27 +3,27 @@
 //! The `publisher` side logs a document, matches it against the profiles that it has read, and owes it
 //! to each matching node until that node acknowledges. It goes down a `tree` first; whatever that misses
 //! is sent again directly, or left sealed in a mailbox. The `subscriber` side takes each publisher's
-//! deliveries in order and turns them into events. Both keep documents in the [`DocumentWriter`].
+//! deliveries in order and turns them into events. What either has `stored` is sealed into segments, and announced.
 
-mod change;
+mod audiences;
 mod dissemination;
-mod document_store;
 mod draft;
 mod expiry;
 mod publisher;
 mod reception;
 mod relay;
 mod settings;
+mod stored;
 mod subscriber;
 mod transfer;
 mod tree;
 
 pub use dissemination::{Dissemination, Status};
-pub use document_store::DocumentWriter;
-pub use draft::{Draft, PublishError, PublishOptions, Receipt};
+pub use draft::{Draft, Drafter, PublishError, PublishOptions, Receipt};
 pub use netx_schemas::delivery::{GapReason, TreeKind};
 pub use publisher::{Hop, Outcome, Trace};
 pub use settings::{Settings, inline_budget};
+pub use stored::Announcer;
 pub use subscriber::{
     Conduct, Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo,
 };

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use netx_store::documents::Sealing;
 use netx_xpath::{Context, Limits};
 
 /// What has expired is hidden at once, and its space freed this often.
@@ -16,11 +17,13 @@ pub struct Settings {
     pub fanout: u16,
     /// How long a document lasts if its publisher does not say. None is for good.
     pub default_ttl: Option<Duration>,
+    /// When documents are sealed and merged.
+    pub sealing: Sealing,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { limits: Limits::default(), fanout: 8, default_ttl: None }
+        Self { limits: Limits::default(), fanout: 8, default_ttl: None, sealing: Sealing::default() }
     }
 }
 

@@ -15,10 +15,9 @@ use netx_schemas::{
     chunks::{CHUNK_BYTES, Outline, ReadChunk, WHOLE_BYTES_MAX},
     delivery::Readers,
 };
+use netx_store::documents::DocumentStore;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
-
-use crate::DocumentWriter;
 
 /// The memory for all transfers, in largest messages.
 const MESSAGES_MAX: usize = 10;
@@ -74,16 +73,16 @@ type Table = BTreeMap<(DocumentId, usize), Arc<Transfer>>;
 pub struct Transfers {
     rpc: Arc<Rpc>,
     message_bytes_max: usize,
-    document_store: Arc<DocumentWriter>,
+    documents: Arc<DocumentStore>,
     table: Mutex<Table>,
 }
 
 impl Transfers {
-    pub(crate) fn start(overlay: &Overlay, document_store: &Arc<DocumentWriter>) -> Arc<Self> {
+    pub(crate) fn start(overlay: &Overlay, documents: &Arc<DocumentStore>) -> Arc<Self> {
         let transfers = Arc::new(Self {
             rpc: overlay.rpc.clone(),
             message_bytes_max: overlay.settings.message_bytes_max,
-            document_store: document_store.clone(),
+            documents: documents.clone(),
             table: Mutex::default(),
         });
         transfers.rpc.serve(&transfers, Self::answer_read_chunk);
@@ -163,7 +162,7 @@ impl Transfers {
         }
         let fits =
             |body: &Bytes| body.len() > WHOLE_BYTES_MAX && body.len().div_ceil(CHUNK_BYTES) == read.chunks;
-        let Some(body) = self.document_store.bytes(read.id, from)?.filter(fits) else { return Ok(None) };
+        let Some(body) = self.documents.bytes(read.id, from)?.filter(fits) else { return Ok(None) };
         Ok(self.holding(read.id, &body, &Readers([from].into())).chunk(read.index).await)
     }
 }

@@ -27,6 +27,12 @@ impl BlockingPool {
         Self { run, permits: Arc::new(Semaphore::new(JOBS_AT_ONCE)) }
     }
 
+    /// A pool that runs one job at a time, on the same threads, and waits for none of this one's.
+    #[must_use]
+    pub fn sibling(&self) -> Self {
+        Self { run: self.run.clone(), permits: Arc::new(Semaphore::new(1)) }
+    }
+
     /// Waits for those that asked earlier.
     pub async fn permit(&self) -> Permit {
         Permit {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use netx_schemas::{Identity, NodeId};
-use netx_store::{Clock, Store};
+use netx_store::{Clock, PageCache, Store};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
@@ -38,6 +38,8 @@ pub struct Overlay {
     pub clock: Clock,
     /// The disk.
     pub store: Arc<dyn Store>,
+    /// The pages of its files that are in memory.
+    pub cache: PageCache,
     /// The settings.
     pub settings: Settings,
     /// The background tasks.
@@ -67,6 +69,7 @@ impl Overlay {
             rpc: Arc::new(Rpc::new(id, network, accounts.clone(), settings, tasks.clone())),
             blocking: BlockingPool::new(run_blocking),
             random: Random(Arc::new(Mutex::new(random))),
+            cache: PageCache::default(),
             clock,
             store,
             settings,

@@ -8,10 +8,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use self::budget::{Budget, metered};
 
 /// The version of everything that crosses the wire, signatures of documents and filters included.
-pub const WIRE_VERSION: u32 = 1;
+pub const WIRE_VERSION: u32 = 2;
 
 /// The version of a data folder.
-pub const FOLDER_VERSION: u32 = 1;
+pub const FOLDER_VERSION: u32 = 2;
 
 /// What a message may carry besides one document of the largest size.
 pub const MESSAGE_OVERHEAD_BYTES_MAX: usize = 8 << 20;

@@ -60,7 +60,7 @@ pub struct Publication {
 }
 
 /// The nodes that a private document is for, besides its publisher. A public one names none.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Readers(pub BTreeSet<NodeId>);
 
 impl Readers {
@@ -72,6 +72,20 @@ impl Readers {
     /// Whether a node is named, or need not be.
     pub fn admits(&self, node: NodeId) -> bool {
         self.is_public() || self.0.contains(&node)
+    }
+}
+
+/// About what a signed publication takes besides its labels.
+const PROOF_BYTES: usize = 400;
+
+impl Publication {
+    /// Roughly how many bytes it takes, once signed.
+    pub fn bytes(&self) -> usize {
+        let labels: usize = self.meta.iter().map(|(key, value)| key.len() + value.len()).sum();
+        PROOF_BYTES
+            + labels
+            + self.source.as_ref().map_or(0, String::len)
+            + 32 * (self.replaces.len() + self.to.0.len())
     }
 }
 
@@ -153,13 +167,8 @@ pub struct Payload {
 impl Payload {
     /// Roughly how many bytes it takes.
     pub fn bytes(&self) -> usize {
-        let described = |publication: &Publication| {
-            let labels = publication.meta.iter().map(|(key, value)| key.len() + value.len());
-            let source = publication.source.as_ref().map_or(0, String::len);
-            labels.sum::<usize>() + source + 32 * (publication.replaces.len() + publication.to.0.len())
-        };
-        let publication = self.publication.as_ref().map_or(0, |signed| described(&signed.content));
-        400 + publication + self.body.as_ref().map_or(0, Bytes::len)
+        self.publication.as_ref().map_or(PROOF_BYTES, |signed| signed.content.bytes())
+            + self.body.as_ref().map_or(0, Bytes::len)
     }
 }
 

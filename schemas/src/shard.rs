@@ -3,7 +3,7 @@
 mod calls;
 
 use bytes::Bytes;
-use netx_signature::{FilterSignature, Name};
+use netx_signature::{FilterSignature, Name, Summary, ValueFilter};
 use serde::{Deserialize, Serialize};
 
 pub use self::calls::*;
@@ -16,16 +16,16 @@ pub enum Topic {
     ProfileDirectory,
     /// The profiles anchored under one name, or under none. A body is a [`Profile`].
     Profiles(Option<Name>),
-    /// The root names in use, as slots. A body is the `Structure` of its author's documents with that root.
+    /// The root names in use, as slots. A body is the `Lcm` of the structures of its author's documents with that root.
     DocumentDirectory,
-    /// The documents with one root name, by id. A body is a `DocumentSignature`.
-    Documents(Name),
-    /// Who holds a document's bytes, by id. Bodies are empty.
-    Locations,
+    /// A slot for each node that has stored documents. A body is a list of [`SegmentSummary`].
+    Segments,
+    /// A node's latest corrections and withdrawals, so that it has them again after a backup is restored.
+    Retractions,
     /// What waits for a node. A body is a sealed [`crate::delivery::MailboxBatch`].
     Mailbox(NodeId),
-    /// The nodes that have words to search, and those that hold posting lists: a slot each. Then a slot
-    /// for each node, taken by those that store private documents for it. Bodies are empty.
+    /// A slot for the nodes that hold posting lists. Then a slot for each node, taken by those that store private
+    /// documents for it. Bodies are empty.
     Rosters,
     /// Has no records. The node nearest to it holds the word's posting list.
     Postings(crate::words::Word),
@@ -93,7 +93,7 @@ impl From<Topic> for ShardKey {
 impl ShardKey {
     /// The child in which a record of this shard may be, unless its place is too vague or there can be none.
     pub fn child(self, place: Prefix) -> Option<Self> {
-        let splits = matches!(self.topic, Topic::Profiles(Some(_)) | Topic::Documents(_) | Topic::Locations);
+        let splits = matches!(self.topic, Topic::Profiles(Some(_)) | Topic::Segments | Topic::Retractions);
         let length = self.prefix.length.saturating_add(Prefix::STEP);
         let prefix = Prefix { length, bits: place.bits & Prefix::mask(length) };
         (splits && length <= Prefix::SPLIT_LENGTH_MAX.min(place.length)).then_some(Self { prefix, ..self })
@@ -163,6 +163,11 @@ impl Slot {
         (self.0[8..] != [0; 24]).then_some(NodeId(self.0))
     }
 
+    /// The place of a slot that is a hash.
+    pub fn place(self) -> Prefix {
+        Prefix::common(&[self.pair().0])
+    }
+
     /// The two numbers that the slot begins with.
     pub fn pair(self) -> (u64, u64) {
         let (words, _) = self.0.as_chunks();
@@ -198,6 +203,17 @@ pub struct Profile {
     pub signature: FilterSignature,
     /// [`crate::delivery::WireFilter`], which mean nothing to a holder.
     pub filter: Envelope,
+}
+
+/// What the documents of a segment, or of several, may match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SegmentSummary {
+    /// The age of its record at which they have all ended, if they do.
+    pub lifetime_us: Option<u64>,
+    /// Their structure and numbers.
+    pub summary: Summary,
+    /// Their values and ids.
+    pub values: ValueFilter,
 }
 
 /// How long ago a record was made. Clocks need not agree, so this is what travels; every hop widens it.
@@ -238,7 +254,7 @@ mod tests {
 
     #[test]
     fn a_place_leads_down_through_one_child_at_each_level() {
-        let mut shard = ShardKey::from(Topic::Locations);
+        let mut shard = ShardKey::from(Topic::Segments);
         let place = Prefix::common(&[0x00ab_cdef << 40]);
         while let Some(child) = shard.child(place) {
             assert_eq!(shard.children().count(), 16);
@@ -246,7 +262,7 @@ mod tests {
             shard = child;
         }
         assert_eq!((shard.prefix.depth(), shard.prefix.last() >> 40), (4, 0x00ab_cdff));
-        assert_eq!(ShardKey::from(Topic::Locations).child(Prefix::common(&[0, 1 << 60])), None);
+        assert_eq!(ShardKey::from(Topic::Segments).child(Prefix::common(&[0, 1 << 60])), None);
         assert_eq!(ShardKey::from(Topic::ProfileDirectory).children().count(), 0);
     }
 }

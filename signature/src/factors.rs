@@ -9,7 +9,7 @@ use crate::{
 
 /// Why a peer's signature was refused.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Malformed {
+pub enum Malformed {
     #[error("a signature has more {0} than the limit of {1}")]
     TooMany(&'static str, usize),
     #[error("a signature's parts are not in ascending order")]
@@ -31,19 +31,6 @@ impl<const MAX: usize> Factors<MAX> {
         features.dedup();
         let saturated = features.len() > MAX || is_zero(&features);
         Self(if saturated { [Feature::ZERO].into() } else { features.into() })
-    }
-
-    pub(crate) fn lcm(&self, other: &Self) -> Self {
-        Self::multiple_of([&*self.0, &*other.0].concat())
-    }
-
-    /// The number of factors in the GCD.
-    pub(crate) fn shared_with(&self, other: &Self) -> usize {
-        self.iter().filter(|feature| other.binary_search(feature).is_ok()).count()
-    }
-
-    pub(crate) fn divides(&self, other: &Self) -> bool {
-        is_zero(other) || self.iter().all(|feature| other.binary_search(feature).is_ok())
     }
 }
 

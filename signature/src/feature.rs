@@ -142,12 +142,6 @@ impl Feature {
         self.kind() != Kind::Structure
     }
 
-    /// The structural feature that this one implies. A wildcard's value implies none.
-    pub(crate) fn structural(self) -> Option<Self> {
-        let is_wildcard = [Name::ANY_ELEMENT.tag(), Name::ANY_ATTRIBUTE.tag()].contains(&self.tag());
-        if self.is_selective() { (!is_wildcard).then(|| Self::present(self.tag())) } else { Some(self) }
-    }
-
     /// The irreducible polynomial that stands for it.
     pub(crate) fn factor(self) -> u32 {
         irreducible(mix(self.0, 0))

@@ -59,7 +59,30 @@ const SPANS_MAX: usize = 1024;
 #[serde(try_from = "Option<Vec<Interval>>")]
 pub(crate) struct Spans(Option<Vec<Interval>>);
 
+impl Default for Spans {
+    fn default() -> Self {
+        Self(Some(Vec::new()))
+    }
+}
+
 impl Spans {
+    pub(crate) const UNKNOWN: Self = Self(None);
+
+    /// Widens each span to cover another's.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        let (Some(own), Some(others)) = (&mut self.0, &other.0) else { return *self = Self::UNKNOWN };
+        for other in others {
+            match own.binary_search_by_key(&other.tag, |span| span.tag) {
+                Ok(at) => {
+                    own[at].low = own[at].low.min(other.low);
+                    own[at].high = own[at].high.max(other.high);
+                }
+                Err(at) => own.insert(at, *other),
+            }
+        }
+        self.0.take_if(|spans| spans.len() > SPANS_MAX);
+    }
+
     pub(crate) fn of(mut numbers: Vec<Interval>) -> Self {
         numbers.sort_unstable_by_key(|number| number.tag);
         numbers.dedup_by(|next, span| {

@@ -81,7 +81,23 @@ pub(crate) trait Vocabulary {
     fn pieces(&self) -> Sieve<'_>;
 }
 
-/// What a signature holds that is stored or sent, for filters not yet known.
+/// What the index of stored documents holds. It files values by their names alone, and serves a wildcard from those.
+pub(crate) struct Indexed;
+
+impl Vocabulary for Indexed {
+    fn wants(&self, name: Name) -> &Wants {
+        match name {
+            Name::ANY_ELEMENT | Name::ANY_ATTRIBUTE => &Wants::NOTHING,
+            _ => &Wants { presence: true, edge: true, value: true, span: true, ..Wants::NOTHING },
+        }
+    }
+
+    fn pieces(&self) -> Sieve<'_> {
+        Shareable.pieces()
+    }
+}
+
+/// What a signature holds that is sent to the holders of profiles, for filters not yet known.
 pub(crate) struct Shareable;
 
 impl Vocabulary for Shareable {

@@ -54,13 +54,22 @@ impl BlockWriter {
     fn close_block(&mut self, file: &mut PageWriter) {
         if !self.open.is_empty() {
             let page = file.compressed(&self.open);
-            self.written.blocks.push(Block { first_place: self.first_place, first_serial: self.first_serial, page });
+            self.written.blocks.push(Block {
+                first_place: self.first_place,
+                first_serial: self.first_serial,
+                page,
+            });
             self.open.clear();
         }
     }
 
     /// Adds all the items of another file, without expanding them.
-    pub fn copy(&mut self, file: &mut PageWriter, from: &PagedFile, blocks: &Blocks) -> Result<(), StoreError> {
+    pub fn copy(
+        &mut self,
+        file: &mut PageWriter,
+        from: &PagedFile,
+        blocks: &Blocks,
+    ) -> Result<(), StoreError> {
         self.close_block(file);
         for block in &blocks.blocks {
             let first_place = self.written.items + block.first_place;
@@ -132,9 +141,15 @@ impl Blocks {
         self.items_with(block, |page| file.read(page))
     }
 
-    fn items_with(&self, block: usize, read: impl FnOnce(Page) -> Result<Bytes, StoreError>) -> Result<Items, StoreError> {
+    fn items_with(
+        &self,
+        block: usize,
+        read: impl FnOnce(Page) -> Result<Bytes, StoreError>,
+    ) -> Result<Items, StoreError> {
         Ok(match self.blocks.get(block) {
-            Some(block) => Items { rest: read(block.page)?, place: block.first_place, serial: block.first_serial },
+            Some(block) => {
+                Items { rest: read(block.page)?, place: block.first_place, serial: block.first_serial }
+            }
             None => Items { rest: Bytes::new(), place: 0, serial: 0 },
         })
     }
@@ -148,6 +163,8 @@ impl Blocks {
 
     /// The item with a serial, if there is one.
     pub fn find(&self, file: &PagedFile, serial: u64) -> Result<Option<Item>, StoreError> {
-        Ok(self.items_with(self.block_of(serial), |page| file.cached(page))?.find(|item| item.serial == serial))
+        Ok(self
+            .items_with(self.block_of(serial), |page| file.cached(page))?
+            .find(|item| item.serial == serial))
     }
 }

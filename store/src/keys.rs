@@ -86,8 +86,12 @@ pub mod counter {
     pub const PUBLISHED: &[u8] = b"published";
     /// The last publication that live profiles have been matched against.
     pub const ROUTED: &[u8] = b"routed";
-    /// How many documents the library has.
-    pub const DOCUMENTS: &[u8] = b"documents";
+    /// The last serial given to a document or a notice.
+    pub const SERIAL: &[u8] = b"serial";
+    /// How many records of retractions this node has written.
+    pub const RETRACTIONS: &[u8] = b"retractions";
+    /// It is there once somebody has searched.
+    pub const WORDS: &[u8] = b"words";
     /// The key of the last row of `Table::Received`.
     pub const RECEIVED: &[u8] = b"received";
     /// When this node last reached another.

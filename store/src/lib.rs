@@ -4,23 +4,23 @@
 
 mod blocks;
 mod clock;
-mod documents;
+pub mod documents;
 mod file;
+pub mod format_1;
 pub mod keys;
 mod pages;
-pub mod references;
 mod rows;
+pub mod segment;
 mod store;
 mod table;
 mod transaction;
 mod varint;
 
 pub use blocks::{BlockWriter, Blocks, Item, Items};
-pub use file::{FileId, StoredFile};
-pub use pages::{Page, PageCache, PageWriter, PagedFile};
 pub use clock::{Clock, micros};
 pub use documents::DocumentStore;
-pub use references::Visibility;
+pub use file::{FileId, StoredFile};
+pub use pages::{Page, PageCache, PageWriter, PagedFile};
 pub use store::{Batch, KeyRange, Store, StoreError};
 pub use table::Table;
 pub use transaction::Transaction;

@@ -61,7 +61,9 @@ impl PageWriter {
     /// Adds a page, compressed if that makes it smaller.
     pub fn compressed(&mut self, bytes: &[u8]) -> Page {
         match COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(bytes)) {
-            Ok(packed) if packed.len() < bytes.len() => Page { expanded_bytes: bytes.len() as u32, ..self.plain(&packed) },
+            Ok(packed) if packed.len() < bytes.len() => {
+                Page { expanded_bytes: bytes.len() as u32, ..self.plain(&packed) }
+            }
             _ => self.plain(bytes),
         }
     }
@@ -101,11 +103,19 @@ pub struct PageCache(Arc<quick_cache::sync::Cache<CacheKey, Bytes, ByLength>>);
 impl Default for PageCache {
     fn default() -> Self {
         // An item must fit in one shard.
-        let options =
-            OptionsBuilder::new().shards(1).estimated_items_capacity(4096).weight_capacity(CACHE_BYTES).build();
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(4096)
+            .weight_capacity(CACHE_BYTES)
+            .build();
         let options = options.expect("the options are complete");
         let lifecycle = DefaultLifecycle::default();
-        Self(Arc::new(quick_cache::sync::Cache::with_options(options, ByLength, DefaultHashBuilder::default(), lifecycle)))
+        Self(Arc::new(quick_cache::sync::Cache::with_options(
+            options,
+            ByLength,
+            DefaultHashBuilder::default(),
+            lifecycle,
+        )))
     }
 }
 
@@ -184,7 +194,8 @@ impl PagedFile {
             0 => Ok(stored),
             bytes if bytes > self.page_bytes_max => Err(self.damaged("a page is past the limit on its size")),
             bytes => {
-                let expanded = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(&stored, bytes));
+                let expanded =
+                    DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(&stored, bytes));
                 expanded.map(Bytes::from).map_err(|cause| self.damaged(cause))
             }
         }
@@ -204,7 +215,11 @@ impl PagedFile {
         self.remember(u128::from_le_bytes(question.as_bytes().as_chunks().0[0]) | 1 << 127, work_out)
     }
 
-    fn remember(&self, key: u128, make: impl FnOnce() -> Result<Bytes, StoreError>) -> Result<Bytes, StoreError> {
+    fn remember(
+        &self,
+        key: u128,
+        make: impl FnOnce() -> Result<Bytes, StoreError>,
+    ) -> Result<Bytes, StoreError> {
         let Source::Stored(file, PageCache(cache)) = &self.source else { return make() };
         let key = (file.id(), key);
         cache.get(&key).map_or_else(|| make().inspect(|bytes| cache.insert(key, bytes.clone())), Ok)
@@ -218,8 +233,11 @@ impl PagedFile {
     /// What [`PageWriter::finish`] was given.
     pub fn footer<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
         let offset = self.bytes().saturating_sub((TRAILER_BYTES + CHECKSUM_BYTES) as u64) as u32;
-        let trailer = self.verified(Page { offset, stored_bytes: TRAILER_BYTES as u32, expanded_bytes: 0 })?;
-        let [offset, stored_bytes, expanded_bytes] = std::array::from_fn(|i| u32::from_le_bytes(trailer.as_chunks().0[i]));
-        decode(&self.read(Page { offset, stored_bytes, expanded_bytes })?).map_err(|cause| self.damaged(cause))
+        let trailer =
+            self.verified(Page { offset, stored_bytes: TRAILER_BYTES as u32, expanded_bytes: 0 })?;
+        let [offset, stored_bytes, expanded_bytes] =
+            std::array::from_fn(|i| u32::from_le_bytes(trailer.as_chunks().0[i]));
+        decode(&self.read(Page { offset, stored_bytes, expanded_bytes })?)
+            .map_err(|cause| self.damaged(cause))
     }
 }

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use netx_schemas::{DecodeError, call::Refusal, encode};
 use serde::Serialize;
 
-use crate::{Table, FileId, StoredFile};
+use crate::{FileId, StoredFile, Table};
 
 /// The store could not do what was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! The tables of a data folder.
 
-/// A table of the store. The numbers are part of the folder's format.
+/// A table of the store. The numbers are part of the folder's format, and those that are missing belong to format 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
 pub enum Table {
@@ -10,14 +10,10 @@ pub enum Table {
     Records = 1,
     /// Until when an author's records are kept, by shard and author.
     Leases = 2,
-    /// The bytes of stored documents, by id.
-    Documents = 3,
-    /// Why a document is stored here, by id.
-    References = 4,
     /// What runs out, by time.
     Expiries = 5,
-    /// This node's publications, by number.
-    Log = 6,
+    /// This node's notices of withdrawal, by number.
+    Withdrawals = 6,
     /// The publication that an idempotency key stands for.
     IdempotencyKeys = 7,
     /// The first publication to use each element or attribute name.
@@ -28,7 +24,7 @@ pub enum Table {
     Outbox = 10,
     /// How far each subscriber has acknowledged.
     Sessions = 11,
-    /// The subscriptions that were sent a document, by its id.
+    /// The subscriptions that were sent each publication, by its number.
     Audiences = 12,
     /// This node's subscriptions, by id.
     Subscriptions = 13,
@@ -44,24 +40,16 @@ pub enum Table {
     Heard = 18,
     /// Single numbers, by name.
     Counters = 19,
-    /// The numbers of this node's publications, by document id.
-    Publications = 20,
     /// How far each subscription's events have been stored and handled.
     Progress = 21,
     /// Removed subscriptions whose rows are still to be deleted.
     Removed = 22,
-    /// The trees that publications went down, by document id.
+    /// The trees that publications went down, by number.
     Trees = 23,
-    /// Private documents, by reader and id. The node's own rows have their signatures.
-    Private = 24,
     /// The ids of subscriptions that were removed within the retention period.
     Former = 25,
     /// The segments of collections that are held here, by id.
     Segments = 26,
-    /// Their blocks, by part, section and number.
-    Blocks = 27,
-    /// The part that each document of this node's collections is in, by collection and document id.
-    Collected = 28,
     /// Where subscriptions' events are posted, by name.
     Webhooks = 29,
     /// The events that handlers kept failing on, by subscription and sequence number.
@@ -70,11 +58,19 @@ pub enum Table {
     RemovedNames = 31,
     /// The files that are a part of the store, by id.
     Files = 32,
+    /// The published documents that are not sealed yet, by the last serial in each row.
+    Tail = 33,
+    /// The segments of published documents, by their first file.
+    Sealed = 34,
+    /// Which documents have been replaced or withdrawn, by serial.
+    Marks = 35,
+    /// The withdrawn documents whose bytes are still stored, by serial.
+    Purges = 36,
 }
 
 impl Table {
-    /// Whether values are whole documents, which a store may want to keep apart from small rows.
+    /// Whether values are whole documents, which are read one at a time.
     pub fn is_bulky(self) -> bool {
-        matches!(self, Self::Documents | Self::Received | Self::Blocks | Self::DeadLetters)
+        matches!(self, Self::Tail | Self::Received | Self::DeadLetters)
     }
 }

@@ -40,8 +40,11 @@ pub(crate) fn put_all(bytes: &mut Vec<u8>, numbers: &[u32]) {
     rest.iter().for_each(|&number| put(bytes, number.into()));
 }
 
-pub(crate) fn take_all(bytes: &mut &[u8], count: usize) -> Option<Vec<u32>> {
-    let mut numbers = vec![0; count];
+/// Adds `count` numbers to some others, and returns the new ones.
+pub(crate) fn take_all<'n>(bytes: &mut &[u8], count: usize, all: &'n mut Vec<u32>) -> Option<&'n mut [u32]> {
+    let start = all.len();
+    all.resize(start + count, 0);
+    let numbers = &mut all[start..];
     let (runs, rest) = numbers.as_chunks_mut::<RUN>();
     let packer = BitPacker4x::new();
     for run in runs {

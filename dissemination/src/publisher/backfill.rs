@@ -59,8 +59,7 @@ pub(super) fn form_groups(
 /// No document can match before the first one that has one of the filter's anchors.
 fn first_possible(new_filter: &NewFilter, log: &Log) -> u64 {
     let anchors = FilterSignature::of(&new_filter.filter).by_anchor_name().into_iter();
-    let first_uses =
-        anchors.filter_map(|(name, _)| name.map_or(Some(0), |name| log.first_use.get(&name).copied()));
+    let first_uses = anchors.filter_map(|(name, _)| name.map_or(Some(0), |name| log.names.first_use(name)));
     first_uses.min().unwrap_or(u64::MAX).max(new_filter.from_us)
 }
 
@@ -102,7 +101,7 @@ impl BackfillGroup {
                 break;
             }
             self.next = entry.number() + 1;
-            bytes += entry.document.as_ref().map_or(0, |(body, _)| body.len());
+            bytes += entry.unsigned.bytes();
             entries.push(entry);
             if entries.len() == self.step_entries || bytes >= STEP_BYTES_MAX {
                 self.step_entries = STEP_ENTRIES_MAX.min(2 * self.step_entries);

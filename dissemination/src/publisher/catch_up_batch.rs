@@ -11,8 +11,8 @@ use netx_store::StoreError;
 use super::{
     batcher::Batcher,
     in_flight::WindowSlot,
-    log,
     outbox::{MESSAGE_BYTES, Outbox, Recipient},
+    publications::Unsigned,
     session::{EntrySize, SessionState},
 };
 
@@ -51,11 +51,16 @@ impl Outbox {
             true
         };
         let mut bytes = 0;
+        let mut unsigned = Vec::new();
+        let mut recipients = Vec::new();
         while bytes < CATCH_UP_BATCH_BYTES
             && let Some(number) = queues.iter().filter_map(|(_, next, _)| Some(next.as_ref()?.number)).min()
         {
-            let payload = log::load(&self.document_store, number, true)?;
-            let is_large = payload.body.as_ref().is_some_and(|body| body.len() > WHOLE_BYTES_MAX);
+            let found = self.publications.get(number)?;
+            let is_large = found
+                .as_ref()
+                .and_then(|it| it.body.as_ref())
+                .is_some_and(|body| body.len() > WHOLE_BYTES_MAX);
             if is_large && bytes > 0 {
                 break;
             }
@@ -67,7 +72,15 @@ impl Outbox {
                 }
             }
             let header_bytes = to.iter().map(|recipient| recipient.header.bytes()).sum::<usize>();
-            bytes += if is_large { CATCH_UP_BATCH_BYTES } else { payload.bytes() + header_bytes };
+            bytes += if is_large {
+                CATCH_UP_BATCH_BYTES
+            } else {
+                found.as_ref().map_or(0, Unsigned::bytes) + header_bytes
+            };
+            unsigned.push(found);
+            recipients.push(to);
+        }
+        for (payload, to) in self.publications.sign(unsigned).into_iter().zip(recipients) {
             batcher.add(payload, to, admit);
         }
         Ok(())

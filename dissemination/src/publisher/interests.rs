@@ -7,7 +7,7 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use netx_rendezvous::{Arrival, Following, PREFILTER_MAX, Rendezvous, Signal};
-use netx_schemas::{delivery::Readers, shard::Topic};
+use netx_schemas::shard::Topic;
 use netx_signature::{DocumentSignature, Name, names};
 use netx_store::StoreError;
 use parking_lot::Mutex;
@@ -64,13 +64,8 @@ impl Interests {
             prefilter: Some(Vec::new()),
         };
         for entry in log.read(0) {
-            if let Entry { publication, document: Some((_, document)) } = entry? {
-                interests.widen(
-                    &names(&document),
-                    &DocumentSignature::of(&document),
-                    &publication.content.to,
-                );
-            }
+            let entry = entry?;
+            interests.widen(&entry.document.as_ref().map(names).unwrap_or_default(), &entry);
             if interests.prefilter.is_none() {
                 break;
             }
@@ -83,12 +78,13 @@ impl Interests {
     }
 
     /// Follows whatever may match one more document.
-    pub(super) fn widen(&mut self, names: &[Name], signature: &DocumentSignature, to: &Readers) {
+    pub(super) fn widen(&mut self, names: &[Name], entry: &Entry) {
+        let Some(document) = &entry.document else { return };
         let mut refiltered = Vec::new();
         if let Some(prefilter) = &mut self.prefilter {
-            prefilter.push((names.to_vec(), signature.clone()));
+            prefilter.push((names.to_vec(), DocumentSignature::of(document)));
             // A prefilter shows its documents' values to the holders.
-            let is_full = prefilter.len() > PREFILTER_MAX || !to.is_public();
+            let is_full = prefilter.len() > PREFILTER_MAX || !entry.unsigned.publication.to.is_public();
             let is_touched = |name: Option<Name>| is_full || name.is_none_or(|name| names.contains(&name));
             let followed = self.following.keys();
             refiltered
@@ -107,13 +103,21 @@ impl Interests {
         }
     }
 
+    /// Stops following the shards of names that are out of use.
+    pub(super) fn narrow(&mut self, names: &[Name]) {
+        for topic in names.iter().map(|&name| Topic::Profiles(Some(name))) {
+            self.following.remove(&topic);
+            self.unread.remove(&topic);
+        }
+    }
+
     /// Acts on the directory's news, and returns the profiles' news.
     pub(super) fn take_news(&mut self, log: &Log) -> Vec<Arrival> {
         let (mut arrivals, _) = std::mem::take(&mut *self.news.arrivals.lock());
         for entry in arrivals.extract_if(.., |arrival| arrival.record.topic == Topic::ProfileDirectory) {
             // A tombstone counts too: the shard may have tombstones that the mirror lacks.
             let name = entry.record.slot.name();
-            if self.listed.insert(name) && name.is_none_or(|name| log.first_use.contains_key(&name)) {
+            if self.listed.insert(name) && name.is_none_or(|name| log.names.first_use(name).is_some()) {
                 self.follow(Topic::Profiles(name));
             }
         }

@@ -1,237 +1,173 @@
-//! This node's publications, in order, for as long as their documents last.
+//! Adds to this node's publications, and reads them back for matching.
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use bytes::Bytes;
-use netx_rendezvous::{Keyring, Overlay};
-use netx_schemas::{
-    DocumentId, NodeId, Signed,
-    delivery::{Payload, Publication},
-};
+use netx_rendezvous::Overlay;
+use netx_schemas::{DocumentId, NodeId};
 use netx_signature::Name;
 use netx_store::{
-    Clock, Store, StoreError, Table,
-    keys::{all_rows, counter, key},
-    micros,
+    Batch, Clock, StoreError, Table,
+    documents::{Change, Mark, Retraction},
+    keys::{counter, key},
+    segment::parse_stored,
 };
-use netx_xpath::{Document, DocumentError, Limits};
+use netx_xpath::Document;
 
-use crate::{DocumentWriter, Draft, Settings, change::Change, expiry::Expiry};
+use super::{
+    names::Names,
+    publications::{Publications, Unsigned},
+};
+use crate::{Draft, expiry::Expiry, stored::Retractions};
 
 /// A publication, ready to be matched. A withdrawal has no document.
 pub(super) struct Entry {
-    pub(super) publication: Signed<Publication>,
-    pub(super) document: Option<(Bytes, Document)>,
+    pub(super) unsigned: Unsigned,
+    pub(super) document: Option<Document>,
 }
 
 impl Entry {
     pub(super) fn number(&self) -> u64 {
-        self.publication.content.number
+        self.unsigned.publication.number
     }
 }
 
 /// What became of a draft.
 pub(super) enum Logged {
-    New(Box<Signed<Publication>>),
+    /// With the names in its document.
+    New(Box<Entry>, Vec<Name>),
     /// Its idempotency key stands for the publication with this number.
-    Repeat(u64),
+    Repeat(DocumentId, u64),
     /// It replaces this document, which this node cannot correct.
     Refused(DocumentId),
 }
 
 pub(super) struct Log {
-    document_store: Arc<DocumentWriter>,
-    id: NodeId,
-    keys: Arc<Keyring>,
-    clock: Clock,
-    store: Arc<dyn Store>,
-    settings: Settings,
+    pub(super) publications: Publications,
+    pub(super) names: Names,
     /// The number of the last publication.
     pub(super) last: u64,
-    /// The first publication to use each name.
-    pub(super) first_use: BTreeMap<Name, u64>,
+    retractions: Retractions,
+    id: NodeId,
+    clock: Clock,
+    retention_us: u64,
 }
 
 impl Log {
     pub(super) fn open(
         overlay: &Overlay,
-        document_store: &Arc<DocumentWriter>,
-        settings: Settings,
+        publications: Publications,
+        retractions: Retractions,
     ) -> Result<Self, StoreError> {
-        let last = overlay.store.load(Table::Counters, counter::PUBLISHED)?.unwrap_or(0);
-        let first_use = all_rows(&*overlay.store, Table::Names).collect::<Result<_, _>>()?;
         Ok(Self {
-            document_store: document_store.clone(),
+            publications,
+            names: Names::load(&*overlay.store)?,
+            last: overlay.store.load(Table::Counters, counter::PUBLISHED)?.unwrap_or(0),
+            retractions,
             id: overlay.id,
-            keys: overlay.keys.clone(),
             clock: overlay.clock.clone(),
-            store: overlay.store.clone(),
-            settings,
-            last,
-            first_use,
+            retention_us: overlay.settings.retention_us(),
         })
     }
 
-    /// Numbers come from the clock, so that a node restored from a backup repeats none.
-    fn next_number(&mut self) -> u64 {
-        self.last = self.clock.now_us().max(self.last + 1);
-        self.last
+    /// Runs a transaction that makes publications, and then announces the retractions that it lists.
+    fn append<T>(
+        &mut self,
+        append: impl FnOnce(&mut Self, &mut Change<'_>, &mut Vec<Retraction>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let mut public = Vec::new();
+        let output = self.publications.documents.clone().change(|change| {
+            let output = append(self, change, &mut public)?;
+            change.rows.put(Table::Counters, counter::PUBLISHED, &self.last);
+            Ok(output)
+        })?;
+        self.retractions.announce(&public).map(|()| output)
     }
 
-    /// Stores drafts and logs their publications, all or none.
-    pub(super) fn publish(&mut self, drafts: &[Box<Draft>]) -> Result<Vec<Logged>, StoreError> {
-        self.document_store.clone().change(|change| {
-            let mut not_new = Vec::new();
-            let mut publications = Vec::new();
-            for draft in drafts {
-                let number = self.next_number();
-                let outcome = admit(change, draft, number)?;
-                if outcome.is_none() {
-                    publications.push(self.store(change, draft, number)?);
-                }
-                not_new.push(outcome);
-            }
-            let mut new = self.append(change, publications).into_iter().map(Box::new).map(Logged::New);
-            Ok(not_new.into_iter().filter_map(|outcome| outcome.or_else(|| new.next())).collect())
+    /// Stores drafts as publications, all or none.
+    pub(super) fn publish(&mut self, drafts: Vec<Box<Draft>>) -> Result<Vec<Logged>, StoreError> {
+        self.append(|log, change, public| {
+            drafts.into_iter().map(|draft| log.store(change, *draft, public)).collect()
         })
     }
 
     fn store(
         &mut self,
-        change: &mut Change<'_, '_>,
-        draft: &Draft,
-        number: u64,
-    ) -> Result<Publication, StoreError> {
-        let own = self.id;
-        let id = draft.id;
-        let options = draft.options.clone();
-        let expires_us =
-            options.ttl.or(self.settings.default_ttl).map(|ttl| number.saturating_add(micros(ttl)));
-        let meta = options.meta;
-        let source = options.source;
-        let replaces = options.replaces;
-        let publication = Publication {
-            number,
-            id,
-            withdraws: false,
-            meta,
-            source,
-            expires_us,
-            replaces,
-            tree: options.tree,
-            to: options.to,
-        };
-        change.add((own, &publication), (&draft.bytes, &draft.index_entry), expires_us)?;
-        change.heed(own, &publication)?;
-        change.rows.put(Table::Publications, key(id).and(number), &number);
-        if let Some(expires_us) = expires_us {
-            change.schedule(expires_us, &Expiry::LogEntry(id, number));
+        change: &mut Change<'_>,
+        draft: Draft,
+        public: &mut Vec<Retraction>,
+    ) -> Result<Logged, StoreError> {
+        let Draft { mut stored, idempotency_key, document, names } = draft;
+        let id = stored.id;
+        let hash = idempotency_key.map(|text| *blake3::keyed_hash(&id.0, text.as_bytes()).as_bytes());
+        if let Some(hash) = &hash
+            && let Some(earlier) = change.rows.load(Table::IdempotencyKeys, hash)?
+        {
+            return Ok(Logged::Repeat(id, earlier));
         }
-        for &name in &draft.names {
-            self.first_use.entry(name).or_insert_with(|| {
-                change.rows.put(Table::Names, key(name.0), &(name, number));
-                number
-            });
+        for &original in &stored.entry.metadata.replaces {
+            if !change.has_published(original)? {
+                return Ok(Logged::Refused(original));
+            }
         }
-        Ok(publication)
+
+        self.last = change.next_serial();
+        stored.entry.serial = self.last;
+        if let Some(hash) = hash {
+            change.rows.put(Table::IdempotencyKeys, hash, &self.last);
+            Expiry::IdempotencyKey(hash).schedule(&mut change.rows, self.after_retention());
+        }
+        for &original in &stored.entry.metadata.replaces {
+            self.retract(change, original, Mark::Replaced, public)?;
+        }
+        self.names.note(
+            &mut change.rows,
+            &names,
+            self.last,
+            stored.entry.ends_us().saturating_add(self.retention_us),
+        );
+        let unsigned = Unsigned::of(id, stored.entry.clone());
+        change.add(stored);
+        Ok(Logged::New(Box::new(Entry { unsigned, document: Some(document) }), names))
     }
 
-    /// Removes a document's publications, and logs a notice of that.
-    pub(super) fn withdraw(&mut self, id: DocumentId) -> Result<Vec<Entry>, StoreError> {
-        let number = self.next_number();
-        let notice = Publication {
-            number,
-            id,
-            withdraws: true,
-            meta: Default::default(),
-            source: None,
-            expires_us: None,
-            replaces: Default::default(),
-            tree: None,
-            to: Default::default(),
-        };
-        let signed = self.document_store.change(|change| {
-            change.heed(self.id, &notice)?;
-            change.schedule_after_retention(&Expiry::LogEntry(id, number));
-            Ok(self.append(change, vec![notice]))
-        })?;
-        Ok(signed.into_iter().map(|publication| Entry { publication, document: None }).collect())
+    /// Marks a document's publications as withdrawn, and logs a notice of that.
+    pub(super) fn withdraw(&mut self, id: DocumentId) -> Result<Entry, StoreError> {
+        self.append(|log, change, public| {
+            log.last = change.next_serial();
+            log.retract(change, id, Mark::Withdrawn, public)?;
+            change.rows.put(Table::Withdrawals, key(log.last), &id);
+            Expiry::Withdrawal(log.last).schedule(&mut change.rows, log.after_retention());
+            Ok(Entry { unsigned: Unsigned::withdrawal(log.last, id), document: None })
+        })
     }
 
-    fn append(
+    fn retract(
         &self,
-        change: &mut Change<'_, '_>,
-        publications: Vec<Publication>,
-    ) -> Vec<Signed<Publication>> {
-        let signed = Signed::batch(&self.keys.identity, publications);
-        signed.iter().for_each(|signed| change.rows.put(Table::Log, key(signed.content.number), signed));
-        change.rows.put(Table::Counters, counter::PUBLISHED, &self.last);
-        signed
+        change: &mut Change<'_>,
+        id: DocumentId,
+        mark: Mark,
+        public: &mut Vec<Retraction>,
+    ) -> Result<(), StoreError> {
+        let retraction = Retraction { id, publisher: self.id, before: self.last, mark };
+        public.extend(change.retract(retraction)?.then_some(retraction));
+        Ok(())
+    }
+
+    fn after_retention(&self) -> u64 {
+        self.clock.now_us().saturating_add(self.retention_us)
+    }
+
+    /// Forgets the names that no document has any more, and returns them.
+    pub(super) fn sweep(&mut self, batch: &mut Batch) -> Vec<Name> {
+        self.names.sweep(self.clock.now_us(), batch)
     }
 
     /// The publications from a number on, passing over those whose documents are gone.
     pub(super) fn read(&self, from: u64) -> impl Iterator<Item = Result<Entry, StoreError>> {
-        let entry = move |row: Result<(_, Signed<Publication>), StoreError>| {
-            let Payload { publication, body } = complete(&self.document_store, row?.1, true)?;
-            let parsed = |bytes: Bytes| parse_stored(&bytes).map(|document| (bytes, document));
-            let document = body.map(parsed).transpose();
+        self.publications.from(from).map(|unsigned| {
+            let unsigned = unsigned?;
+            let document = unsigned.body.as_deref().map(parse_stored).transpose();
             let document =
                 document.map_err(|error| StoreError::Failed(format!("a document is damaged: {error}")))?;
-            Ok(publication.map(|publication| Entry { publication, document }))
-        };
-        self.store.rows(Table::Log, &[], &key(from)).map(entry).filter_map(Result::transpose)
+            Ok(Entry { unsigned, document })
+        })
     }
-}
-
-/// What was stored was within the limits of its day.
-pub(super) fn parse_stored(bytes: &[u8]) -> Result<Document, DocumentError> {
-    Document::parse(
-        bytes,
-        &Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..Limits::default() },
-    )
-}
-
-/// What is to be delivered for a publication: nothing, if it has expired or been withdrawn.
-pub(super) fn load(
-    document_store: &DocumentWriter,
-    number: u64,
-    with_body: bool,
-) -> Result<Payload, StoreError> {
-    match document_store.store.load(Table::Log, &key(number))? {
-        Some(publication) => complete(document_store, publication, with_body),
-        None => Ok(Payload::default()),
-    }
-}
-
-fn complete(
-    document_store: &DocumentWriter,
-    signed: Signed<Publication>,
-    with_body: bool,
-) -> Result<Payload, StoreError> {
-    let publication = &signed.content;
-    if publication.expires_us.is_some_and(|end_us| end_us <= document_store.clock.now_us()) {
-        return Ok(Payload::default());
-    }
-    let has_body = with_body && !publication.withdraws;
-    let body = if has_body { document_store.store.load(Table::Documents, &publication.id.0)? } else { None };
-    Ok(Payload { publication: (body.is_some() || !has_body).then_some(signed), body })
-}
-
-/// Why a draft is not to be published. If it is, its idempotency key now stands for `number`.
-fn admit(change: &mut Change<'_, '_>, draft: &Draft, number: u64) -> Result<Option<Logged>, StoreError> {
-    let idempotency_key = draft.options.idempotency_key.as_ref();
-    let hash = idempotency_key.map(|text| *blake3::keyed_hash(&draft.id.0, text.as_bytes()).as_bytes());
-    if let Some(hash) = &hash
-        && let Some(earlier) = change.rows.load(Table::IdempotencyKeys, hash)?
-    {
-        return Ok(Some(Logged::Repeat(earlier)));
-    }
-    if let Some(original) = change.first_foreign(&draft.options.replaces)? {
-        return Ok(Some(Logged::Refused(original)));
-    }
-    if let Some(hash) = hash {
-        change.rows.put(Table::IdempotencyKeys, hash, &number);
-        change.schedule_after_retention(&Expiry::IdempotencyKey(hash));
-    }
-    Ok(None)
 }

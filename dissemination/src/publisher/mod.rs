@@ -15,7 +15,9 @@ mod interests;
 mod log;
 mod mailbox;
 mod mirror;
+mod names;
 mod outbox;
+mod publications;
 mod retransmitter;
 mod router;
 mod routing;
@@ -27,12 +29,16 @@ use std::sync::Arc;
 
 use netx_rendezvous::{Overlay, Rendezvous};
 use netx_schemas::DocumentId;
-use netx_store::StoreError;
+use netx_store::{StoreError, documents::DocumentStore};
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::trace::{Hop, Outcome, Trace};
-use self::{outbox::Outbox, router::Request};
-use crate::{DocumentWriter, Draft, PublishError, Receipt, Settings, relay::Relay};
+use self::{outbox::Outbox, publications::Publications, router::Request};
+use crate::{
+    Draft, PublishError, Receipt, Settings,
+    relay::Relay,
+    stored::{Retractions, Upkeep},
+};
 
 type Reply = oneshot::Sender<Result<Receipt, PublishError>>;
 
@@ -46,13 +52,21 @@ impl Publisher {
     pub(crate) fn start(
         overlay: &Overlay,
         rendezvous: &Arc<Rendezvous>,
-        document_store: &Arc<DocumentWriter>,
+        documents: &Arc<DocumentStore>,
+        (retractions, upkeep): (Retractions, Arc<Upkeep>),
         relay: &Arc<Relay>,
         settings: Settings,
     ) -> Result<Self, StoreError> {
-        let outbox = Outbox::start(overlay, rendezvous, document_store, relay, settings.fanout)?;
+        let outbox = Outbox::start(
+            overlay,
+            rendezvous,
+            Publications::new(overlay, documents),
+            relay,
+            settings.fanout,
+        )?;
         let (requests, queue) = mpsc::unbounded_channel();
-        overlay.tasks.spawn(router::run(overlay.clone(), outbox.clone(), settings, queue));
+        let parts = router::Parts { overlay: overlay.clone(), retractions, upkeep, limits: settings.limits };
+        overlay.tasks.spawn(router::run(parts, outbox.clone(), queue));
         Ok(Self { outbox, requests })
     }
 

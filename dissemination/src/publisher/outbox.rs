@@ -26,11 +26,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    log,
+    publications::{Publications, Unsigned},
     routing::Routed,
     session::{Offsets, Session},
 };
-use crate::{DocumentWriter, relay::Relay, tree::Planner};
+use crate::{relay::Relay, tree::Planner};
 
 /// A message takes no more deliveries once it has this many bytes.
 pub(super) const MESSAGE_BYTES: usize = 1 << 20;
@@ -66,7 +66,7 @@ pub(crate) struct Outbox {
     pub(super) rpc: Arc<Rpc>,
     pub(super) random: Random,
     pub(super) rendezvous: Arc<Rendezvous>,
-    pub(super) document_store: Arc<DocumentWriter>,
+    pub(super) publications: Publications,
     pub(super) relay: Arc<Relay>,
     pub(super) planner: Mutex<Planner>,
     pub(super) fanout: u16,
@@ -82,11 +82,10 @@ impl Outbox {
     pub(super) fn start(
         overlay: &Overlay,
         rendezvous: &Arc<Rendezvous>,
-        document_store: &Arc<DocumentWriter>,
+        publications: Publications,
         relay: &Arc<Relay>,
         fanout: u16,
     ) -> Result<Arc<Self>, StoreError> {
-        let document_store = document_store.clone();
         let relay = relay.clone();
         let outbox = Arc::new(Self {
             id: overlay.id,
@@ -99,7 +98,7 @@ impl Outbox {
             rpc: overlay.rpc.clone(),
             random: overlay.random.clone(),
             rendezvous: rendezvous.clone(),
-            document_store,
+            publications,
             relay,
             planner: Default::default(),
             fanout,
@@ -194,18 +193,23 @@ impl Outbox {
         after: u64,
         through: u64,
     ) -> Result<Vec<(DeliveryHeader, Payload)>, StoreError> {
-        let mut deliveries = Vec::new();
+        let mut headers = Vec::new();
+        let mut unsigned = Vec::new();
         let mut bytes = 0;
         for entry in self.entries(node, after, through) {
             let OutboxEntry { header, number, .. } = entry?;
-            let payload = log::load(&self.document_store, number, !header.addressees.matched.is_empty())?;
-            bytes += header.bytes() + payload.bytes();
-            deliveries.push((header, payload));
+            let mut found = self.publications.get(number)?;
+            found
+                .iter_mut()
+                .for_each(|found| _ = found.body.take_if(|_| header.addressees.matched.is_empty()));
+            bytes += header.bytes() + found.as_ref().map_or(0, Unsigned::bytes);
+            headers.push(header);
+            unsigned.push(found);
             if bytes >= MESSAGE_BYTES {
                 break;
             }
         }
-        Ok(deliveries)
+        Ok(headers.into_iter().zip(self.publications.sign(unsigned)).collect())
     }
 
     /// The report in an acknowledgement, if the session's node really gave it.

@@ -1,11 +1,12 @@
 //! The one task that orders a node's publications and decides who is owed them.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use netx_rendezvous::{Accounts, Overlay, Random, Rpc, Usage};
 use netx_schemas::{DocumentId, NodeId};
 use netx_store::{Batch, Store, StoreError, Table, keys::counter};
+use netx_xpath::Limits;
 use tokio::{
     sync::{mpsc, oneshot},
     task::yield_now,
@@ -20,16 +21,20 @@ use super::{
     log::{Entry, Log, Logged},
     mirror::Mirror,
     outbox::Outbox,
-    routing::{Routing, audience},
+    routing::Routing,
     slow_filters::SlowFilters,
 };
-use crate::{Draft, PublishError, Settings, settings::SWEEP_INTERVAL};
+use crate::{
+    Draft, PublishError, audiences,
+    settings::SWEEP_INTERVAL,
+    stored::{LIST_BYTES_MAX, Retractions, Upkeep},
+};
 
 const BATCH_DRAFTS_MAX: usize = 512;
 const BATCH_BYTES_MAX: usize = 1 << 20;
 
-/// More than one document adds to the index.
-const INDEX_ENTRY_BYTES_MAX: u64 = 32 << 10;
+/// The most that one root name adds to the directory.
+const DIRECTORY_ENTRY_BYTES_MAX: usize = 8 << 10;
 
 /// How long a document waits for shards that it is the first to need. Profiles that come later still get it.
 const READING_WAIT: Duration = Duration::from_millis(500);
@@ -49,12 +54,19 @@ pub(super) enum Request {
 
 type Queue = mpsc::UnboundedReceiver<Request>;
 
+/// What a router is made from.
+pub(super) struct Parts {
+    pub(super) overlay: Overlay,
+    pub(super) retractions: Retractions,
+    pub(super) upkeep: Arc<Upkeep>,
+    pub(super) limits: Limits,
+}
+
 /// If the store fails, memory may be ahead of it, so the router is made again from what is stored.
-pub(super) async fn run(overlay: Overlay, outbox: Arc<Outbox>, settings: Settings, mut queue: Queue) {
+pub(super) async fn run(parts: Parts, outbox: Arc<Outbox>, mut queue: Queue) {
     let dispatcher = dispatch::start(&outbox);
     loop {
-        let Err(error) =
-            async { Router::open(&overlay, &outbox, settings, &dispatcher)?.run(&mut queue).await }.await;
+        let Err(error) = async { Router::open(&parts, &outbox, &dispatcher)?.run(&mut queue).await }.await;
         tracing::error!(%error, "cannot publish");
         let again = Instant::now() + Duration::from_secs(1);
         while let Ok(Some(request)) = timeout_at(again, queue.recv()).await {
@@ -74,6 +86,7 @@ struct Router<'a> {
     random: Random,
     outbox: &'a Arc<Outbox>,
     dispatcher: &'a mpsc::Sender<Dispatch>,
+    upkeep: Arc<Upkeep>,
     work_max: u64,
     log: Log,
     mirror: Mirror,
@@ -88,12 +101,11 @@ struct Router<'a> {
 
 impl<'a> Router<'a> {
     fn open(
-        overlay: &Overlay,
+        Parts { overlay, retractions, upkeep, limits }: &Parts,
         outbox: &'a Arc<Outbox>,
-        settings: Settings,
         dispatcher: &'a mpsc::Sender<Dispatch>,
     ) -> Result<Self, StoreError> {
-        let log = Log::open(overlay, &outbox.document_store, settings)?;
+        let log = Log::open(overlay, outbox.publications.clone(), retractions.clone())?;
         Ok(Self {
             id: overlay.id,
             store: overlay.store.clone(),
@@ -102,11 +114,12 @@ impl<'a> Router<'a> {
             random: overlay.random.clone(),
             outbox,
             dispatcher,
-            work_max: settings.limits.work_max,
-            mirror: Mirror::open(overlay, settings.limits)?,
+            upkeep: upkeep.clone(),
+            work_max: limits.work_max,
+            mirror: Mirror::open(overlay, *limits)?,
             interests: Interests::resume(&outbox.rendezvous, &log)?,
             groups: Vec::new(),
-            slow_filters: SlowFilters::new(overlay, &outbox.document_store),
+            slow_filters: SlowFilters::new(overlay, outbox.publications.clone()),
             routed: overlay.store.load(Table::Counters, counter::ROUTED)?.unwrap_or(0),
             waiting: Vec::new(),
             log,
@@ -173,10 +186,13 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    fn check_room(&self, drafts: &[Box<Draft>]) -> Result<(), PublishError> {
-        self.store.check_room(drafts.iter().map(|draft| draft.bytes.len() as u64).sum())?;
-        let listed = drafts.iter().filter(|draft| draft.options.to.is_public()).count() as u64;
-        Ok(self.accounts.check(self.id, Usage { profiles: 0, bytes: listed * INDEX_ENTRY_BYTES_MAX })?)
+    async fn check_room(&mut self, drafts: &[Box<Draft>]) -> Result<(), PublishError> {
+        self.store.check_room(drafts.iter().map(|draft| draft.stored.entry.body.len() as u64).sum())?;
+        let public = drafts.iter().filter(|draft| draft.stored.entry.metadata.to.is_public());
+        let roots = BTreeSet::from_iter(public.map(|draft| draft.stored.index.root)).len();
+        let bytes = if roots == 0 { 0 } else { LIST_BYTES_MAX + roots * DIRECTORY_ENTRY_BYTES_MAX };
+        self.accounts.check(self.id, Usage { profiles: 0, bytes: bytes as u64 })?;
+        Ok(self.upkeep.until_room().await?)
     }
 
     async fn publish(&mut self, batch: Vec<(Box<Draft>, Reply)>) -> Result<(), StoreError> {
@@ -184,11 +200,11 @@ impl<'a> Router<'a> {
         let refuse = |replies: Vec<Reply>, error: PublishError| {
             replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone()))));
         };
-        if let Err(error) = self.check_room(&drafts) {
+        if let Err(error) = self.check_room(&drafts).await {
             refuse(replies, error);
             return Ok(());
         }
-        let logged = match self.log.publish(&drafts) {
+        let logged = match self.log.publish(drafts) {
             Ok(logged) => logged,
             Err(error) => {
                 refuse(replies, error.clone().into());
@@ -197,19 +213,22 @@ impl<'a> Router<'a> {
         };
         let mut entries = Vec::new();
         let mut waiting = Vec::new();
-        for ((draft, logged), reply) in drafts.into_iter().zip(logged).zip(replies) {
-            let Draft { id, bytes, document, index_entry, names, .. } = *draft;
-            let (number, matched) = match logged {
-                Logged::Repeat(number) => (number, audience(&*self.store, id, number)?.values().sum()),
+        for (logged, reply) in logged.into_iter().zip(replies) {
+            let (id, number, matched) = match logged {
+                Logged::Repeat(id, number) => (
+                    id,
+                    number,
+                    audiences::load(&*self.store, number)?.iter().map(|(_, matched)| matched.len()).sum(),
+                ),
                 Logged::Refused(original) => {
                     drop(reply.send(Err(PublishError::NotCorrectable(original))));
                     continue;
                 }
-                Logged::New(publication) => {
-                    self.interests.widen(&names, &index_entry.signature, &publication.content.to);
-                    let number = publication.content.number;
-                    entries.push(Entry { publication: *publication, document: Some((bytes, document)) });
-                    (number, 0)
+                Logged::New(entry, names) => {
+                    self.interests.widen(&names, &entry);
+                    let new = (entry.unsigned.publication.id, entry.number(), 0);
+                    entries.push(*entry);
+                    new
                 }
             };
             waiting.push(Waiting::Receipt { id, number, matched, reply });
@@ -221,13 +240,13 @@ impl<'a> Router<'a> {
     }
 
     async fn withdraw(&mut self, id: DocumentId, reply: Reply) -> Result<(), StoreError> {
-        if !self.outbox.document_store.is_own(id)? {
+        if self.log.publications.documents.latest_publication(id)?.is_none() {
             drop(reply.send(Err(PublishError::NotPublisher(id))));
             return Ok(());
         }
         let notice = self.log.withdraw(id);
         self.waiting.push(Waiting::Receipt { id, number: self.log.last, matched: 0, reply });
-        self.route(notice?, self.log.last).await
+        self.route(vec![notice?], self.log.last).await
     }
 
     async fn read_new_shards(&mut self, wait: Duration) -> Result<(), StoreError> {
@@ -272,8 +291,18 @@ impl<'a> Router<'a> {
     }
 
     fn routing<'b>(&'b mut self, group: Option<&'b mut BackfillGroup>) -> Routing<'b> {
-        let Self { id, store, rpc, random, mirror, slow_filters, work_max, .. } = self;
-        Routing { id: *id, store, rpc, random, mirror, group, slow_filters, work_max: *work_max }
+        let Self { id, log, store, rpc, random, mirror, slow_filters, work_max, .. } = self;
+        Routing {
+            id: *id,
+            publications: &log.publications,
+            store,
+            rpc,
+            random,
+            mirror,
+            group,
+            slow_filters,
+            work_max: *work_max,
+        }
     }
 
     /// Routes the entries that follow `routed`, up to `through`, to the live filter versions.
@@ -297,6 +326,9 @@ impl<'a> Router<'a> {
 
     async fn sweep(&mut self, mirror_is_fresh: bool) -> Result<(), StoreError> {
         self.mirror.sweep(mirror_is_fresh && !self.rpc.is_cut_off())?;
+        let mut batch = Batch::default();
+        self.interests.narrow(&self.log.sweep(&mut batch));
+        self.store.commit(batch)?;
         self.outbox.keep_in_touch_with(&self.mirror.hints);
         while !self.outbox.prune(|node, subscription| self.mirror.has(node, subscription))? {
             yield_now().await;
@@ -307,11 +339,11 @@ impl<'a> Router<'a> {
 
 /// Fills a batch with the drafts that are waiting, and returns the request that ended it, if one did.
 fn gather(batch: &mut Vec<(Box<Draft>, Reply)>, queue: &mut Queue) -> Option<Request> {
-    let mut bytes: usize = batch.iter().map(|(draft, _)| draft.bytes.len()).sum();
+    let mut bytes: usize = batch.iter().map(|(draft, _)| draft.stored.entry.body.len()).sum();
     while batch.len() < BATCH_DRAFTS_MAX && bytes < BATCH_BYTES_MAX {
         match queue.try_recv().ok()? {
             Request::Publish(draft, reply) => {
-                bytes += draft.bytes.len();
+                bytes += draft.stored.entry.body.len();
                 batch.push((draft, reply));
             }
             other => return Some(other),

@@ -4,15 +4,21 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use netx_rendezvous::{Random, Rpc};
 use netx_schemas::{
-    DocumentId, NodeId,
+    NodeId,
     delivery::{Addressees, Payload, SubscriptionId},
 };
 use netx_signature::Verdict;
-use netx_store::{Batch, Store, StoreError, Table, keys::key, references::Audience};
+use netx_store::{Batch, Store, StoreError};
 use netx_xpath::Context;
 
-use super::{backfill::BackfillGroup, log::Entry, mirror::Mirror, slow_filters::SlowFilters};
-use crate::inline_budget;
+use super::{
+    backfill::BackfillGroup, log::Entry, mirror::Mirror, publications::Publications,
+    slow_filters::SlowFilters,
+};
+use crate::{
+    audiences::{self, Audiences},
+    inline_budget,
+};
 
 /// A publication and the nodes that are owed it.
 pub(super) struct Routed {
@@ -26,6 +32,7 @@ pub(super) struct Routing<'a> {
     pub(super) id: NodeId,
     pub(super) store: &'a Arc<dyn Store>,
     pub(super) rpc: &'a Rpc,
+    pub(super) publications: &'a Publications,
     pub(super) random: &'a Random,
     pub(super) mirror: &'a mut Mirror,
     pub(super) group: Option<&'a mut BackfillGroup>,
@@ -40,46 +47,45 @@ impl Routing<'_> {
         entries: Vec<Entry>,
         batch: &mut Batch,
     ) -> Result<Vec<Routed>, StoreError> {
-        let pass = self.random.number();
-        let mut unwritten: BTreeMap<DocumentId, Audience> = BTreeMap::new();
-        let mut routed = Vec::with_capacity(entries.len());
+        let mut audiences = Audiences::default();
+        let mut owed = Vec::with_capacity(entries.len());
+        let mut unsigned = Vec::with_capacity(entries.len());
         for entry in entries {
-            let publication = &entry.publication.content;
+            let publication = &entry.unsigned.publication;
             let mut to = self.matching(&entry, batch)?;
-            for corrected in
+            for &corrected in
                 publication.replaces.iter().chain(publication.withdraws.then_some(&publication.id))
             {
-                for row in self.store.rows::<Audience>(Table::Audiences, &corrected.0, &[]) {
-                    // A group comes by a correction when the same bytes may have been published again.
-                    let (row, audience) = row?;
-                    if *row < *key(*corrected).and(publication.number) {
-                        self.add_audience(&audience, &mut to);
-                    }
+                // A group comes by a correction when the same bytes may have been published again.
+                let originals = self.publications.documents.publications(corrected)?.into_iter();
+                for original in originals.filter(|&original| original < publication.number) {
+                    self.add_audience(&audiences::load(&**self.store, original)?, &mut to);
+                    self.add_audience(&audiences.get(original), &mut to);
                 }
-                self.add_audience(unwritten.get(corrected).map_or(&[], Vec::as_slice), &mut to);
             }
             to.retain(|&node, _| self.may_read(node, &entry));
-            to.values_mut().for_each(tidy);
-
-            let readers = to.iter().filter(|(_, addressees)| !addressees.matched.is_empty());
-            let audience: Audience =
-                readers.map(|(&node, addressees)| (node, addressees.matched.clone())).collect();
-            if !audience.is_empty() && !publication.withdraws {
-                batch.put(Table::Audiences, key(publication.id).and(publication.number).and(pass), &audience);
-                unwritten.entry(publication.id).or_default().extend(audience);
+            for (&node, addressees) in &mut to {
+                tidy(addressees);
+                if !addressees.matched.is_empty() && !publication.withdraws {
+                    audiences.add(publication.number, node, addressees.matched.clone());
+                }
             }
-            let number = entry.number();
-            let payload = Payload {
-                publication: Some(entry.publication),
-                body: entry.document.map(|(bytes, _)| bytes),
-            };
-            routed.push(Routed { number, payload, to });
+            if !to.is_empty() {
+                owed.push((entry.number(), to));
+                unsigned.push(Some(entry.unsigned));
+            }
         }
-        Ok(routed)
+        audiences.write(self.random.number(), batch);
+        let payloads = self.publications.sign(unsigned);
+        Ok(owed
+            .into_iter()
+            .zip(payloads)
+            .map(|((number, to), payload)| Routed { number, payload, to })
+            .collect())
     }
 
     fn may_read(&self, node: NodeId, entry: &Entry) -> bool {
-        node == self.id || entry.publication.content.to.admits(node) && !self.rpc.role(node).is_gone()
+        node == self.id || entry.unsigned.publication.to.admits(node) && !self.rpc.role(node).is_gone()
     }
 
     fn matching(
@@ -89,7 +95,10 @@ impl Routing<'_> {
     ) -> Result<BTreeMap<NodeId, Addressees>, StoreError> {
         let mut to = BTreeMap::<NodeId, Addressees>::new();
         let mut costly = Vec::new();
-        let (Some((bytes, document)), number) = (&entry.document, entry.number()) else { return Ok(to) };
+        let Some((bytes, document)) = entry.unsigned.body.as_ref().zip(entry.document.as_ref()) else {
+            return Ok(to);
+        };
+        let number = entry.number();
         let full = Context { published_ms: (number / 1000).cast_signed(), work_max: self.work_max };
         let mut context = inline_budget(full, bytes);
         let verdicts = match self.group.as_deref() {
@@ -145,19 +154,4 @@ fn tidy(Addressees { matched, overrun }: &mut Addressees) {
     matched.dedup();
     overrun.dedup();
     overrun.retain(|subscription| matched.binary_search(subscription).is_err());
-}
-
-/// The nodes that a publication has been routed to so far, each with how many of its subscriptions.
-pub(super) fn audience(
-    store: &(dyn Store + 'static),
-    id: DocumentId,
-    number: u64,
-) -> Result<BTreeMap<NodeId, usize>, StoreError> {
-    let mut counts = BTreeMap::new();
-    for row in store.rows::<Audience>(Table::Audiences, &key(id).and(number), &[]) {
-        row?.1
-            .into_iter()
-            .for_each(|(node, subscriptions)| *counts.entry(node).or_default() += subscriptions.len());
-    }
-    Ok(counts)
 }

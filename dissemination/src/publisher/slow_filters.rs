@@ -7,14 +7,14 @@ use std::{collections::HashMap, sync::Arc};
 
 use netx_rendezvous::{BlockingPool, Overlay, Signal, Tasks};
 use netx_signature::Verdict;
+use netx_store::segment::parse_stored;
 use netx_xpath::{Context, Filter, Overrun};
 use parking_lot::Mutex;
 
-use super::{backfill::BackfillGroup, log, mirror::NewFilter};
-use crate::DocumentWriter;
+use super::{backfill::BackfillGroup, mirror::NewFilter, publications::Publications};
 
 pub(super) struct SlowFilters {
-    document_store: Arc<DocumentWriter>,
+    publications: Publications,
     blocking: BlockingPool,
     tasks: Tasks,
     /// Groups that know their verdict on their first document.
@@ -23,9 +23,9 @@ pub(super) struct SlowFilters {
 }
 
 impl SlowFilters {
-    pub(super) fn new(overlay: &Overlay, document_store: &Arc<DocumentWriter>) -> Arc<Self> {
+    pub(super) fn new(overlay: &Overlay, publications: Publications) -> Arc<Self> {
         Arc::new(Self {
-            document_store: document_store.clone(),
+            publications,
             blocking: overlay.blocking.clone(),
             tasks: overlay.tasks.clone(),
             decided: Mutex::default(),
@@ -58,11 +58,11 @@ impl SlowFilters {
 
     async fn decide(&self, number: u64, context: Context, filter: Filter) -> Option<Verdict> {
         let turn = self.blocking.permit().await;
-        let Ok(payload) = log::load(&self.document_store, number, true) else {
+        let Ok(unsigned) = self.publications.get(number) else {
             return Some(Verdict::Overrun);
         };
-        let bytes = payload.body?;
-        let evaluate = move || filter.matches(&log::parse_stored(&bytes).map_err(|_| Overrun)?, &context);
+        let bytes = unsigned?.body?;
+        let evaluate = move || filter.matches(&parse_stored(&bytes).map_err(|_| Overrun)?, &context);
         match turn.run(evaluate).await {
             Some(Ok(matches)) => matches.then_some(Verdict::Match),
             Some(Err(Overrun)) | None => Some(Verdict::Overrun),

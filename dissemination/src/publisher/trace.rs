@@ -10,8 +10,8 @@ use netx_store::{
     keys::{Key, key},
 };
 
-use super::{outbox::Outbox, routing::audience};
-use crate::tree::Subtree;
+use super::outbox::Outbox;
+use crate::{audiences, tree::Subtree};
 
 /// A row of [`Table::Trees`]: nodes, each after its parent.
 type Edges = Vec<(NodeId, NodeId)>;
@@ -61,7 +61,7 @@ impl Outbox {
             let publication = &wire_payload.payload.publication.as_ref()?.content;
             let is_document = wire_payload.payload.body.is_some() || wire_payload.outline.is_some();
             let forwarder = tree_nodes.iter().find(|tree_node| is_document && tree_node.descendants > 0)?;
-            Some(key(publication.id).and(publication.number).and(forwarder.node))
+            Some(key(publication.number).and(forwarder.node))
         };
         let rows: Vec<_> = trees.clone().map(row).collect();
         self.amend_traces(&rows, trees, &BTreeMap::new());
@@ -88,12 +88,14 @@ impl Outbox {
     pub(crate) fn trace(&self, id: DocumentId) -> Result<Option<Trace>, StoreError> {
         let store = &self.store;
         let own = self.id;
-        let latest = store.rows::<u64>(Table::Publications, &id.0, &[]).last().transpose()?;
-        let Some((_, number)) = latest else { return Ok(None) };
-        let mut unplaced = audience(&*self.store, id, number)?;
+        let Some(number) = self.publications.documents.latest_publication(id)? else { return Ok(None) };
+        let mut unplaced = BTreeMap::<NodeId, usize>::new();
+        for (node, matched) in audiences::load(&*self.store, number)? {
+            *unplaced.entry(node).or_default() += matched.len();
+        }
         let mut children: BTreeMap<NodeId, BTreeSet<NodeId>> = BTreeMap::new();
         let mut forwarded_to = BTreeSet::new();
-        for row in store.rows::<Edges>(Table::Trees, &key(id).and(number), &[]) {
+        for row in store.rows::<Edges>(Table::Trees, &key(number), &[]) {
             for (parent, node) in row?.1.into_iter().filter(|&(parent, _)| parent != own) {
                 children.entry(parent).or_default().insert(node);
                 forwarded_to.insert(node);

@@ -6,7 +6,13 @@ use netx_schemas::{
     DocumentId, NodeId, Verifier,
     delivery::{DeliveryHeader, GapReason, Payload, Position, Publication, Reset, SubscriptionId},
 };
-use netx_store::{StoreError, Table, keys::key};
+use netx_signature::IndexEntry;
+use netx_store::{
+    StoreError, Table,
+    documents::{Mark, Retraction},
+    keys::key,
+    segment::{Entry, IndexedDocument, Metadata, Origin},
+};
 use netx_xpath::{Context, Document, Filter};
 use tokio::time::timeout;
 
@@ -14,7 +20,7 @@ use super::{
     Inbox,
     writer::{EventBody, EventWriter, PublicationRef, Received},
 };
-use crate::{document_store::IndexEntry, inline_budget};
+use crate::inline_budget;
 
 /// A delivery that has overtaken another on a different tree waits this long. After that it is sent again.
 const OVERTAKING_WAIT: Duration = Duration::from_secs(2);
@@ -64,6 +70,7 @@ impl Inbox {
         reset: Option<Reset>,
         deliveries: Vec<Delivery>,
     ) -> Result<Position, StoreError> {
+        self.upkeep.until_room().await?;
         self.hear(publisher, reset)?;
         let sender = Sender { node: publisher, clock_us: sent_us };
         let mut outcome = Ok(());
@@ -217,7 +224,7 @@ impl Inbox {
 
     fn record(
         &self,
-        writer: &mut EventWriter<'_, '_, '_>,
+        writer: &mut EventWriter<'_, '_>,
         sender: Sender,
         publication: &Publication,
         Verified { delivery, matched, index_entry }: &Verified<'_>,
@@ -225,7 +232,15 @@ impl Inbox {
         let publication_ref =
             PublicationRef { id: publication.id, publisher: sender.node, number: publication.number };
         if sender.node != self.id {
-            writer.change.heed(sender.node, publication)?;
+            let withdrawn = publication.withdraws.then_some((publication.id, Mark::Withdrawn));
+            for (id, mark) in publication.replaces.iter().map(|&id| (id, Mark::Replaced)).chain(withdrawn) {
+                writer.change.retract(Retraction {
+                    id,
+                    publisher: sender.node,
+                    before: publication.number,
+                    mark,
+                })?;
+            }
         }
         let life_us = publication.expires_us.map(|end_us| end_us.saturating_sub(sender.clock_us));
         if life_us == Some(0) {
@@ -258,8 +273,16 @@ impl Inbox {
             writer.change.rows.put(Table::Received, key(received), &row);
         }
         if let Some(index_entry) = index_entry.as_ref().filter(|_| is_kept) {
-            let ends_us = life_us.map(|life_us| self.clock.now_us().saturating_add(life_us));
-            writer.change.add((sender.node, publication), (body, index_entry), ends_us)?;
+            let Publication { id, number, meta, source, replaces, tree, to, .. } = publication.clone();
+            let origin = Some(Origin { publisher: sender.node, number });
+            let metadata = Metadata { origin, lifetime_us: life_us, meta, source, replaces, tree, to };
+            let entry = Entry { serial: writer.change.next_serial(), metadata, body: body.clone() };
+            writer.change.add(IndexedDocument {
+                id,
+                entry,
+                index: index_entry.clone(),
+                words: Default::default(),
+            });
         }
         Ok(())
     }

@@ -27,6 +27,7 @@ use netx_schemas::{
 };
 use netx_store::{
     Clock, Store, StoreError, Table,
+    documents::DocumentStore,
     keys::{all_rows, key},
 };
 use netx_xpath::{Filter, Limits};
@@ -42,7 +43,7 @@ pub use self::{
     subscriptions::{Subscribed, SubscriptionError, SubscriptionInfo},
 };
 use self::{profiles::Definition, writer::Progress};
-use crate::{DocumentWriter, Settings};
+use crate::{Settings, stored::Upkeep};
 
 /// What is kept in memory of a subscription.
 struct Subscription {
@@ -107,7 +108,8 @@ pub(crate) struct Inbox {
     rpc: Arc<Rpc>,
     random: Random,
     rendezvous: Arc<Rendezvous>,
-    document_store: Arc<DocumentWriter>,
+    documents: Arc<DocumentStore>,
+    upkeep: Arc<Upkeep>,
     limits: Limits,
     fanout: u16,
     /// Held through each transaction, and changed only when that has succeeded.
@@ -122,7 +124,8 @@ impl Inbox {
     pub(crate) fn start(
         overlay: &Overlay,
         rendezvous: &Arc<Rendezvous>,
-        document_store: &Arc<DocumentWriter>,
+        documents: &Arc<DocumentStore>,
+        upkeep: &Arc<Upkeep>,
         settings: Settings,
     ) -> Result<Arc<Self>, StoreError> {
         let inbox = Arc::new(Self {
@@ -137,7 +140,8 @@ impl Inbox {
             rpc: overlay.rpc.clone(),
             random: overlay.random.clone(),
             rendezvous: rendezvous.clone(),
-            document_store: document_store.clone(),
+            documents: documents.clone(),
+            upkeep: upkeep.clone(),
             limits: settings.limits,
             fanout: settings.fanout,
             registry: Default::default(),

@@ -61,7 +61,7 @@ impl Inbox {
     /// True if no old event is left.
     fn prune_events(
         &self,
-        writer: &mut EventWriter<'_, '_, '_>,
+        writer: &mut EventWriter<'_, '_>,
         id: SubscriptionId,
         oldest_us: u64,
     ) -> Result<bool, StoreError> {
@@ -69,7 +69,7 @@ impl Inbox {
             return Ok(true);
         };
         let is_distinct = writer.registry.subscriptions[&id].distinct;
-        let rows = &mut *writer.change.rows;
+        let rows = &mut writer.change.rows;
         let mut oldest = None;
         for (count, row) in self.store.rows::<StoredEvent>(Table::Events, &key(id), &key(first)).enumerate() {
             let (row, event) = row?;

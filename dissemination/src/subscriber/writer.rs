@@ -9,6 +9,7 @@ use netx_schemas::{
 };
 use netx_store::{
     Store, StoreError, Table,
+    documents::Change,
     keys::{Key, counter, key},
 };
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,6 @@ use super::{
     Inbox, PublisherState, Registry,
     distinct::{Deduplicator, SEEN_DOCUMENT},
 };
-use crate::change::Change;
 
 /// A row of [`Table::Progress`].
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -112,15 +112,16 @@ fn was_withdrawn(
 }
 
 /// A transaction on subscriptions' events.
-pub(super) struct EventWriter<'j, 't, 'a> {
-    pub(super) change: &'j mut Change<'t, 'a>,
+pub(super) struct EventWriter<'j, 'a> {
+    pub(super) change: &'j mut Change<'a>,
+    store: &'j (dyn Store + 'static),
     pub(super) registry: &'j Registry,
     now_us: u64,
     progress: BTreeMap<SubscriptionId, Progress>,
     sources: BTreeMap<NodeId, PublisherState>,
 }
 
-impl EventWriter<'_, '_, '_> {
+impl EventWriter<'_, '_> {
     pub(super) fn source(&mut self, publisher: NodeId) -> &mut PublisherState {
         self.sources.entry(publisher).or_insert_with(|| self.registry.source(publisher))
     }
@@ -150,7 +151,7 @@ impl EventWriter<'_, '_, '_> {
         if event_body.publisher().is_some_and(|publisher| !self.registry.accepts(subscription, publisher)) {
             return Ok(false);
         }
-        let rows = &mut *self.change.rows;
+        let rows = &mut self.change.rows;
         if let Some((publication_ref, seen)) = event_body.seen(id) {
             let marks = key(id).and(publication_ref.publisher);
             let heard: Heard = rows.load(Table::Heard, &marks)?.unwrap_or_default();
@@ -163,7 +164,7 @@ impl EventWriter<'_, '_, '_> {
             }
             if let EventBody::Document { late, .. } = &mut event_body {
                 // A mailbox batch sealed before a withdrawal can be opened after its notice.
-                if is_late && was_withdrawn(&*self.change.writer.store, id, publication_ref)? {
+                if is_late && was_withdrawn(self.store, id, publication_ref)? {
                     return Ok(false);
                 }
                 *late = is_late;
@@ -224,14 +225,14 @@ impl Inbox {
     /// Runs a transaction on the events. They can be read after the next [`Inbox::flush`].
     pub(super) fn write<T>(
         &self,
-        write: impl FnOnce(&mut EventWriter<'_, '_, '_>) -> Result<T, StoreError>,
+        write: impl FnOnce(&mut EventWriter<'_, '_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let registry = &mut *self.registry.lock();
-        let (output, progress, sources) = self.document_store.change(|change| {
+        let (output, progress, sources) = self.documents.change(|change| {
             let now_us = self.clock.now_us();
             let progress = BTreeMap::new();
             let sources = BTreeMap::new();
-            let mut writer = EventWriter { change, registry, now_us, progress, sources };
+            let mut writer = EventWriter { change, store: &*self.store, registry, now_us, progress, sources };
             let output = write(&mut writer)?;
             let EventWriter { change, progress, sources, .. } = writer;
             progress.iter().for_each(|(&id, progress)| change.rows.put(Table::Progress, key(id), progress));

@@ -44,8 +44,19 @@ impl Transaction<'_> {
 
     /// Sets one of this node's records for the retention period. Without a body it is a tombstone.
     pub fn announce_expiring(&mut self, topic: Topic, place: Prefix, slot: Slot, body: Option<Bytes>) {
-        let lifetime_us = Some(self.retention_us);
-        self.stage(Record { topic, place, slot, version: 0, lifetime_us, body });
+        self.announce_for(self.retention_us, topic, place, slot, body);
+    }
+
+    /// Sets one of this node's records for a time.
+    pub fn announce_for(
+        &mut self,
+        lifetime_us: u64,
+        topic: Topic,
+        place: Prefix,
+        slot: Slot,
+        body: Option<Bytes>,
+    ) {
+        self.stage(Record { topic, place, slot, version: 0, lifetime_us: Some(lifetime_us), body });
     }
 
     fn stage(&mut self, record: Record) {

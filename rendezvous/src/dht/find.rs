@@ -34,29 +34,37 @@ pub struct Findings {
     pub slots: BTreeMap<Slot, BTreeSet<NodeId>>,
     /// If there may be more, the last slot that this answer speaks for.
     pub through: Option<Slot>,
+    /// The authors that some holder has ruled out. One that another holder has found may still have what is wanted.
+    pub ruled_out: BTreeSet<NodeId>,
     /// False if part of the answer may be missing.
     pub complete: bool,
 }
 
 impl Default for Findings {
     fn default() -> Self {
-        Self { slots: BTreeMap::new(), through: None, complete: true }
+        Self { slots: BTreeMap::new(), through: None, ruled_out: BTreeSet::new(), complete: true }
     }
 }
 
 impl Findings {
+    /// The authors of all its slots.
+    pub fn authors(&self) -> BTreeSet<NodeId> {
+        self.slots.values().flatten().copied().collect()
+    }
+
     /// Adds another answer. The union reaches only as far as both do.
-    pub fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: Self) {
         for (slot, authors) in other.slots {
             self.slots.entry(slot).or_default().extend(authors);
         }
         self.through = self.through.into_iter().chain(other.through).min();
         self.slots.retain(|&slot, _| self.through.is_none_or(|last| slot <= last));
+        self.ruled_out.extend(other.ruled_out);
         self.complete &= other.complete;
     }
 
     /// Keeps the first `count` slots, of which there is at least one.
-    pub fn truncate(&mut self, count: usize) {
+    fn truncate(&mut self, count: usize) {
         if let Some(&first_dropped) = self.slots.keys().nth(count.max(1)) {
             self.slots.split_off(&first_dropped);
             self.through = self.slots.keys().next_back().copied();
@@ -65,8 +73,22 @@ impl Findings {
 }
 
 impl Rendezvous {
+    /// Finds every slot in a topic.
+    pub async fn find_all(&self, topic: Topic, wanted: Wanted) -> Findings {
+        let mut all = Findings::default();
+        let mut after = None;
+        loop {
+            let page = self.find(topic, wanted.clone(), after, usize::MAX).await;
+            after = page.through;
+            all.merge(Findings { through: None, ..page });
+            if after.is_none() {
+                return all;
+            }
+        }
+    }
+
     /// Finds about `limit` slots after `after` in a topic.
-    pub async fn find(&self, topic: Topic, wanted: Wanted, after: Option<Slot>, limit: usize) -> Findings {
+    async fn find(&self, topic: Topic, wanted: Wanted, after: Option<Slot>, limit: usize) -> Findings {
         self.find_below(Find { shard: topic.into(), wanted, after, limit }).await
     }
 
@@ -77,7 +99,9 @@ impl Rendezvous {
             let (mut findings, is_split) = self.find_in(&find).await;
             let may_have = |child: &ShardKey| match find.wanted {
                 Wanted::Slot(slot) => child.prefix.covers(Prefix::common(&[slot.pair().0])),
-                Wanted::DividedBy(_) => find.after.is_none_or(|after| after.pair().0 <= child.prefix.last()),
+                Wanted::DividedBy(_) | Wanted::Document(_) => {
+                    find.after.is_none_or(|after| after.pair().0 <= child.prefix.last())
+                }
             };
             let children: Vec<_> =
                 find.shard.children().filter(|child| is_split && may_have(child)).collect();
@@ -126,7 +150,12 @@ impl Rendezvous {
                 later.map(|(slot, authors)| (slot, authors.into_iter().filter(counts).collect())).collect();
             let through = slots.keys().next_back().copied().filter(|_| found.more);
             slots.retain(|_, authors| !authors.is_empty());
-            findings.merge(Findings { slots, through, complete: true });
+            findings.merge(Findings {
+                slots,
+                through,
+                ruled_out: found.ruled_out.into_iter().collect(),
+                complete: true,
+            });
         }
         findings.complete = ready > 0 && !self.rpc.is_cut_off();
         (findings, is_split)

@@ -203,7 +203,8 @@ impl Rendezvous {
         let mut slots: BTreeMap<Slot, Vec<NodeId>> = BTreeMap::new();
         let limit = find.limit.clamp(1, FOUND_SLOTS_MAX);
         let contents = shard.contents.lock();
-        for (author, slot) in wanted(&contents, &find.wanted) {
+        let (found, ruled_out) = search(&contents, &find.wanted, self.clock.now_us());
+        for (author, slot) in found {
             if Some(slot) > find.after {
                 slots.entry(slot).or_default().push(author);
             }
@@ -216,6 +217,7 @@ impl Rendezvous {
         Ok(Found {
             slots,
             more,
+            ruled_out,
             ready,
             is_split: contents.is_split(),
             holders: self.placement.holders(find.shard),
@@ -259,17 +261,18 @@ impl Rendezvous {
     }
 }
 
-fn wanted(contents: &Contents, wanted: &Wanted) -> Vec<(NodeId, Slot)> {
-    match wanted {
-        Wanted::Slot(slot) => (contents.record_sets.iter())
-            .filter(|(_, record_set)| record_set.entries.get(slot).is_some_and(|entry| entry.is_live))
-            .map(|(&author, _)| (author, *slot))
-            .collect(),
-        Wanted::DividedBy(filter) => (contents.index.iter())
-            .flat_map(|index| index.divided_by(filter))
-            .filter_map(|arrival| contents.arrivals.get(&arrival).copied())
-            .collect(),
+/// The records that are wanted, and the authors that are ruled out.
+fn search(contents: &Contents, wanted: &Wanted, now_us: u64) -> (Vec<(NodeId, Slot)>, Vec<NodeId>) {
+    if let Wanted::Slot(slot) = wanted {
+        let having =
+            contents.record_sets.iter().filter(|(_, set)| set.entries.get(slot).is_some_and(|it| it.is_live));
+        return (having.map(|(&author, _)| (author, *slot)).collect(), Vec::new());
     }
+    let (found, ruled_out) =
+        contents.index.as_ref().map(|index| index.search(wanted, now_us)).unwrap_or_default();
+    let record = |arrival| contents.arrivals.get(&arrival).copied();
+    let ruled_out = ruled_out.into_iter().filter_map(record).map(|(author, _)| author);
+    (found.into_iter().filter_map(record).collect(), ruled_out.collect())
 }
 
 impl Shard {

@@ -4,33 +4,37 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use netx_schemas::{
     decode,
-    shard::{Profile, Topic},
+    shard::{Profile, SegmentSummary, Topic, Wanted},
 };
-use netx_signature::{DocumentIndex, DocumentSignature, FilterSignature, ProfileIndex, Structure};
+use netx_signature::{DocumentSignature, Key, Lcm, ProfileIndex};
+
+use super::row::Row;
 
 pub(crate) enum Index {
-    Profiles { live: ProfileIndex<u64>, tombstones: BTreeSet<u64> },
-    Documents(DocumentIndex<u64>),
-    Directory(BTreeMap<u64, Structure>),
+    Profiles {
+        live: Box<ProfileIndex<u64>>,
+        tombstones: BTreeSet<u64>,
+    },
+    Directory(BTreeMap<u64, Lcm>),
+    /// Each list with the latest time at which it can have been written.
+    Segments(BTreeMap<u64, (u64, Vec<SegmentSummary>)>),
 }
 
 impl Index {
     /// None for a topic that is only read whole or by slot.
     pub(crate) fn for_topic(topic: Topic) -> Option<Self> {
         match topic {
-            Topic::Profiles(_) => {
-                Some(Self::Profiles { live: ProfileIndex::default(), tombstones: BTreeSet::new() })
-            }
-            Topic::Documents(_) => Some(Self::Documents(DocumentIndex::default())),
+            Topic::Profiles(_) => Some(Self::Profiles { live: Box::default(), tombstones: BTreeSet::new() }),
             Topic::DocumentDirectory => Some(Self::Directory(BTreeMap::new())),
-            Topic::ProfileDirectory | Topic::Locations | Topic::Mailbox(_) => None,
+            Topic::Segments => Some(Self::Segments(BTreeMap::new())),
+            Topic::ProfileDirectory | Topic::Retractions | Topic::Mailbox(_) => None,
             Topic::Rosters | Topic::Postings(_) | Topic::Collections => None,
         }
     }
 
     /// A body that is no signature is left out, which harms only its author.
-    pub(crate) fn insert(&mut self, arrival: u64, body: Option<&[u8]>) {
-        let outcome = match (self, body) {
+    pub(crate) fn insert(&mut self, arrival: u64, row: &Row) {
+        let outcome = match (self, &row.record.content.body) {
             (Self::Profiles { live, .. }, Some(body)) => {
                 decode(body).map(|profile: Profile| live.insert(arrival, &profile.signature))
             }
@@ -38,13 +42,13 @@ impl Index {
                 tombstones.insert(arrival);
                 Ok(())
             }
-            (Self::Documents(index), Some(body)) => {
-                decode(body).map(|signature| index.insert(arrival, &signature))
-            }
             (Self::Directory(entries), Some(body)) => {
-                decode(body).map(|entry| drop(entries.insert(arrival, entry)))
+                decode(body).map(|lcm| drop(entries.insert(arrival, lcm)))
             }
-            (Self::Documents(_) | Self::Directory(_), None) => Ok(()),
+            (Self::Segments(lists), Some(body)) => {
+                decode(body).map(|list| drop(lists.insert(arrival, (row.born.latest_us, list))))
+            }
+            (Self::Directory(_) | Self::Segments(_), None) => Ok(()),
         };
         if let Err(error) = outcome {
             tracing::warn!(%error, "a record's signature is unreadable");
@@ -57,12 +61,8 @@ impl Index {
                 live.remove(&arrival);
                 tombstones.remove(&arrival);
             }
-            Self::Documents(index) => {
-                index.remove(&arrival);
-            }
-            Self::Directory(entries) => {
-                entries.remove(&arrival);
-            }
+            Self::Directory(entries) => drop(entries.remove(&arrival)),
+            Self::Segments(lists) => drop(lists.remove(&arrival)),
         }
     }
 
@@ -74,16 +74,29 @@ impl Index {
         all.filter(|&arrival| arrival > after).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// The arrivals whose signature a filter's divides.
-    pub(crate) fn divided_by(&self, filter: &FilterSignature) -> Vec<u64> {
-        match self {
-            Self::Documents(index) => index.candidates(filter),
-            Self::Directory(entries) => entries
-                .iter()
-                .filter(|(_, entry)| entry.admits(filter))
-                .map(|(&arrival, _)| arrival)
-                .collect(),
-            Self::Profiles { .. } => Vec::new(),
+    /// The arrivals that may have what is wanted, and the lists of segments that cannot.
+    pub(crate) fn search(&self, wanted: &Wanted, now_us: u64) -> (Vec<u64>, Vec<u64>) {
+        match (self, wanted) {
+            (Self::Directory(entries), Wanted::DividedBy(divisor)) => (
+                entries.iter().filter(|(_, lcm)| divisor.divides(lcm)).map(|(&arrival, _)| arrival).collect(),
+                Vec::new(),
+            ),
+            (Self::Segments(lists), _) => lists.keys().partition(|arrival| {
+                let (born_us, list) = &lists[arrival];
+                let age_us = now_us.saturating_sub(*born_us);
+                let mut live =
+                    list.iter().filter(|it| it.lifetime_us.is_none_or(|lifetime_us| lifetime_us > age_us));
+                live.any(|segment| may_have(segment, wanted))
+            }),
+            _ => Default::default(),
         }
+    }
+}
+
+fn may_have(SegmentSummary { summary, values, .. }: &SegmentSummary, wanted: &Wanted) -> bool {
+    match wanted {
+        Wanted::DividedBy(divisor) => summary.may_match(divisor, values),
+        Wanted::Document(id) => values.may_have(Key::of_id(&id.0)),
+        Wanted::Slot(_) => true,
     }
 }

@@ -261,7 +261,7 @@ impl Shard {
         };
         for (&arrival, &(author, slot)) in arrivals.range(*indexed + 1..).take(INDEX_STEP) {
             if let Some(row) = self.arrived_row(recent, arrival, author, slot)?.filter(|_| !slot.is_split()) {
-                index.insert(arrival, row.record.content.body.as_deref());
+                index.insert(arrival, &row);
             }
             *indexed = arrival;
         }

@@ -8,10 +8,10 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use netx_schemas::{
     NodeId,
     call::Refusal,
-    shard::{HandOver, ShardKey, Topic},
+    shard::{HandOver, ShardKey},
 };
 use netx_store::micros;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     RETRY, Rendezvous,
@@ -29,14 +29,8 @@ const INTERVAL_PER_AUTHOR: Duration = Duration::from_millis(500);
 /// After others' records arrive, copies are compared this soon, in case their author missed a holder.
 const SETTLING: Duration = Duration::from_secs(3);
 
-/// A busy publisher's document records wait this long for company, and longer in the many small shards
-/// that splits make.
+/// An index follows the arrivals after this pause, so that it takes many at once.
 const GATHERING: Duration = Duration::from_millis(100);
-
-/// Each put costs a flush, and a flood of documents makes one to every holder of every child. Their signatures
-/// then wait this long, which still lets a query find them within two seconds.
-const GATHERING_IN_FLOOD: Duration = Duration::from_secs(1);
-const FLOOD_RECORDS_MIN: usize = 16;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -245,7 +239,6 @@ impl Shard {
 
     /// Puts this node's own records that came after `sent`, and returns how far that went.
     async fn announce_to(&self, holder: NodeId, sent: u64) -> Result<u64, CallError> {
-        let began = Instant::now();
         let own = self.id;
         let later = |contents: &Contents| -> Vec<u64> {
             contents
@@ -263,26 +256,12 @@ impl Shard {
         }
         // A record that a crash could take back must not be out there with no author to remove it.
         self.store.sync().await.map_err(Refusal::from)?;
-        let gathering = self.gathering(arrivals.len());
         let all = self.put(holder, arrivals).await?;
         self.note_progress(holder, |progress, _| match all && progress.own >= progress.refused {
             true => progress.own = head,
             false => progress.refused = head,
         });
-        if let Some(gathering) = gathering {
-            sleep_until(began + gathering).await;
-        }
         Ok(head)
-    }
-
-    /// How long the next put waits after one of so many records.
-    fn gathering(&self, records: usize) -> Option<Duration> {
-        let depth = self.key.prefix.depth();
-        match self.key.topic {
-            Topic::Documents(_) if depth > 0 && records >= FLOOD_RECORDS_MIN => Some(GATHERING_IN_FLOOD),
-            Topic::Documents(_) | Topic::Locations => Some(GATHERING * (1 + 2 * depth)),
-            _ => None,
-        }
     }
 
     fn note_progress(&self, holder: NodeId, update: impl FnOnce(&mut Progress, u64)) {

@@ -1,10 +1,10 @@
 //! The requests that the holders of a shard answer.
 
-use netx_signature::{DocumentSignature, FilterSignature};
+use netx_signature::{Divisor, DocumentSignature};
 use serde::{Deserialize, Serialize};
 
 use super::{ShardKey, Slot, WireRecord};
-use crate::NodeId;
+use crate::{DocumentId, NodeId};
 
 /// How far a reader has got in one holder's arrivals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,8 +85,10 @@ pub struct Watched {
 pub enum Wanted {
     /// Those in one slot.
     Slot(Slot),
-    /// The documents, or directory entries, that this signature divides.
-    DividedBy(FilterSignature),
+    /// The directory's entries, or the lists of segments, that this may match.
+    DividedBy(Divisor),
+    /// The lists of segments that may have this document.
+    Document(DocumentId),
 }
 
 /// Asks for the slots and authors of live records.
@@ -109,6 +111,8 @@ pub struct Found {
     pub slots: Vec<(Slot, Vec<NodeId>)>,
     /// Whether more follow.
     pub more: bool,
+    /// Among lists of segments, the authors whose documents cannot be what is wanted.
+    pub ruled_out: Vec<NodeId>,
     /// False while the holder may still lack what its neighbours have.
     pub ready: bool,
     /// Its children have records too.

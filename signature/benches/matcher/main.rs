@@ -1,11 +1,10 @@
 //! The cost of matching, in units of roxmltree parsing the same documents.
 //!
-//! `cargo bench -p netx-signature --bench matcher -- [million] [shapes] [sizes] [changes] [query]`
+//! `cargo bench -p netx-signature --bench matcher -- [million] [shapes] [sizes] [changes]`
 
 mod changes;
 mod matching;
 mod measure;
-mod query;
 mod workload;
 
 use std::{env, process::Command};
@@ -19,7 +18,6 @@ fn main() {
         ("shapes", matching::shapes),
         ("sizes", matching::sizes),
         ("changes", changes::changes),
-        ("query", query::query),
     ];
     for (name, part) in parts {
         if chosen == [name] {

@@ -8,7 +8,7 @@ mod twigs;
 use std::{collections::BTreeSet, error::Error, fs, hint::black_box};
 
 use cpu_time::ThreadTime;
-use netx_signature::{DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex};
+use netx_signature::{Divisor, DocumentSignature, FilterSignature, IndexEntry, Matcher, ProfileIndex};
 use netx_xpath::{Context, Document, Filter, FilterSource, Limits, roxmltree};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -76,15 +76,15 @@ fn measure(
 ) -> Result<()> {
     let filters = lines.iter().map(|line| read_filter(line)).collect::<Result<Vec<_>>>()?;
     let mut profiles = ProfileIndex::default();
-    let mut stored = DocumentIndex::default();
+    let stored = Vec::from_iter(documents.iter().map(IndexEntry::of));
     let mut matcher = Matcher::default();
-    signatures.iter().enumerate().for_each(|(key, signature)| stored.insert(key, signature));
     let mut pull = Vec::new();
     for (key, filter) in filters.iter().enumerate() {
         let signature = FilterSignature::of(filter);
         profiles.insert(key, &signature);
         matcher.insert(key, filter.clone());
-        pull.push(stored.candidates(&signature));
+        let divisor = Divisor::of(filter);
+        pull.push(Vec::from_iter((0..stored.len()).filter(|&number| divisor.admits(&stored[number]))));
     }
     let mut matches = vec![0; filters.len()];
     let mut pushed = 0;

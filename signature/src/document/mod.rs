@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use walk::gather;
 
 use crate::{
-    FilterSignature, Structure,
+    FilterSignature,
     dividend::Dividend,
     factors::{Factors, is_zero},
     feature::{Feature, Kind, Name, every_place},
@@ -38,7 +38,6 @@ pub fn names(document: &Document) -> Vec<Name> {
 /// The product of a document's features. The signature of every filter that matches the document divides it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DocumentSignature {
-    root: Name,
     factors: Factors<FACTORS_MAX>,
     spans: Spans,
 }
@@ -50,18 +49,7 @@ impl DocumentSignature {
         if features.len() > FACTORS_WANTED {
             generalise(&mut features);
         }
-        let root = Name::element(document.tree().root_element().tag_name().name());
-        Self { root, factors: Factors::multiple_of(features), spans: spans.bounded() }
-    }
-
-    /// The root element's name.
-    pub fn root(&self) -> Name {
-        self.root
-    }
-
-    /// Its names and edges.
-    pub fn structure(&self) -> Structure {
-        Structure::of(&self.factors)
+        Self { factors: Factors::multiple_of(features), spans: spans.bounded() }
     }
 
     /// In order, the [places](crate::FilterSignature::places) of all anchors under this name that it could have.

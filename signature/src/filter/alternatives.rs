@@ -69,7 +69,7 @@ fn trimmed(mut needs: Alternative) -> Alternative {
 }
 
 /// What every alternative needs: their GCD.
-pub(super) fn common<'a>(alternatives: &[Alternative<'a>]) -> Alternative<'a> {
+pub(crate) fn common<'a>(alternatives: &[Alternative<'a>]) -> Alternative<'a> {
     let mut common = alternatives.first().cloned().unwrap_or_default();
     common.retain(|need| alternatives.iter().all(|needs| needs.contains(need)));
     common

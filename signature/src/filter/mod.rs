@@ -8,12 +8,12 @@ mod profile;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use alternatives::{NEEDS_MAX, Needs, common};
+use alternatives::Needs;
+pub(crate) use alternatives::{NEEDS_MAX, common};
 pub(crate) use need::{Constant, Fact, Label, Need};
 use netx_xpath::Filter;
 use paths::At;
-pub(crate) use profile::local_profile;
-use profile::shareable_profile;
+pub(crate) use profile::{local_profile, shareable_profile};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// A signature with more alternatives than this falls back to their GCD.
-const ALTERNATIVES_MAX: usize = 1024;
+pub(crate) const ALTERNATIVES_MAX: usize = 1024;
 
 /// Lists of needs. A document that the filter matches meets all the needs of at least one.
 pub(crate) fn needs(filter: &Filter) -> Vec<Vec<Need<'_>>> {

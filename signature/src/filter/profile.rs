@@ -102,7 +102,7 @@ impl Draft {
 }
 
 /// What any document's signature can answer.
-pub(super) fn shareable_profile(needs: &[Need]) -> Profile {
+pub(crate) fn shareable_profile(needs: &[Need]) -> Profile {
     let mut draft = Draft::default();
     needs
         .iter()

@@ -13,7 +13,7 @@ use super::kernel::Operation;
 type Words = SmallVec<[u64; 13]>;
 
 /// A polynomial over GF(2). The default is zero. It prints as the hexadecimal of its coefficients.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Polynomial(Words);
 
 impl Polynomial {
@@ -25,6 +25,17 @@ impl Polynomial {
     /// Bit `i` of word `j` is the coefficient of x^(64j + i).
     pub fn from_words(words: &[u64]) -> Self {
         Self::trimmed(Words::from_slice(words))
+    }
+
+    /// Bit `i` of byte `j` is the coefficient of x^(8j + i).
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
+        let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        Self::trimmed(bytes.chunks(8).map(word).collect())
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let length = self.degree().map_or(0, |degree| degree / 8 + 1);
+        self.0.iter().flat_map(|word| word.to_le_bytes()).take(length).collect()
     }
 
     /// The product of polynomials of degree 24.

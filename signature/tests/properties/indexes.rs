@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use netx_signature::{
-    DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex, Structure, Verdict,
-    describe_polynomials,
+    Divisor, DocumentSignature, FilterSignature, IndexEntry, Key, Matcher, Numbers, ProfileIndex, Structures,
+    Summary, ValueFilter, Verdict, describe_polynomials,
 };
 use netx_xpath::{Context, Document, Filter};
 use rand::RngExt;
@@ -71,31 +71,6 @@ fn the_profile_index_and_the_matcher_equal_a_scan() {
 }
 
 #[test]
-fn the_document_index_equals_a_scan() {
-    let mut random = Random::new(8);
-    let pool: Vec<_> =
-        (0..400).map(|_| random.document()).map(|one| (DocumentSignature::of(&one), one)).collect();
-    let mut index = DocumentIndex::default();
-    let mut model = BTreeMap::new();
-    churn(&mut random, |random, key, inserting, checking| {
-        if inserting {
-            let entry = &pool[random.0.random_range(0..pool.len())];
-            index.insert(key, &entry.0);
-            model.insert(key, entry);
-        } else {
-            assert_eq!(index.remove(&key), model.remove(&key).is_some());
-        }
-        assert_eq!(index.len(), model.len());
-        for _ in 0..if checking { 8 } else { 0 } {
-            let (_, filter) = random.filter();
-            let signature = FilterSignature::of(&filter);
-            let dividing = keys_where(&model, |(one, _)| one.is_divisible_by(&signature));
-            assert_same(index.candidates(&signature), dividing, |key| (&filter, &model[&key].1));
-        }
-    });
-}
-
-#[test]
 fn thousands_of_ranges_and_values_equal_a_scan() {
     let mut random = Random::new(9);
     let mut number = |limit: i32| random.0.random_range(-limit..limit);
@@ -143,12 +118,25 @@ fn an_overrun_is_reported_and_harms_no_other_filter() {
 }
 
 #[test]
-fn a_structure_grows_to_admit_each_of_its_documents() {
-    let structure = |xml| DocumentSignature::of(&parse(xml)).structure();
-    let admits = |structure: &Structure, xpath| structure.admits(&FilterSignature::of(&compile(xpath)));
-    let mut all = Structure::default();
-    assert!(!admits(&all, "/r") && all.absorb(&structure("<r><a>1</a></r>")));
-    assert!(!all.absorb(&structure("<r><a>2</a><a/></r>")));
-    assert!(admits(&all, "/r[a = 3]") && !admits(&all, "//b = 3") && !admits(&all, "/a"));
-    assert!(all.absorb(&structure("<r><b/></r>")) && admits(&all, "//b = 3"));
+fn each_level_of_the_stored_index_refuses_what_it_can() {
+    let entries = ["<r><a>1</a></r>", "<r><b>7</b></r>"].map(|xml| IndexEntry::of(&parse(xml)));
+    let divisor = |xpath| Divisor::of(&compile(xpath));
+    let mut summary = Summary::default();
+    entries.iter().for_each(|entry| summary.add(entry));
+    let mut keys = Vec::from_iter(entries.iter().flat_map(|entry| entry.keys.iter().copied()));
+    let lcm = ValueFilter::of(&keys);
+    keys.extend((0..3000).map(Key));
+    for values in [lcm, ValueFilter::of(&keys)] {
+        let admitted = ["/r[a and b]", "/r[a = 1]", "/r[b > 6]", "/r/c", "/r[a = 2]", "/r[b > 8]", "/a"]
+            .map(|xpath| summary.may_match(&divisor(xpath), &values));
+        assert_eq!(admitted, [true, true, true, false, false, false, false]);
+    }
+    for (xpath, due) in [("/r[a and b]", &[][..]), ("/r/b", &[1]), ("//a < 3", &[0]), ("//a > 3", &[])] {
+        let divisor = divisor(xpath);
+        let mut documents = vec![0, 1];
+        Structures::of(&entries.each_ref()).divide(&divisor.alternatives()[0], &mut documents);
+        Numbers::of(&entries.each_ref()).meet(&divisor.alternatives()[0], &mut documents);
+        assert_eq!(documents, due, "{xpath}");
+    }
+    assert_eq!(entries.map(|entry| divisor("//* = 7").admits(&entry)), [false, true]);
 }

@@ -1,6 +1,6 @@
 //! Very large documents and filters, and bytes from peers.
 
-use netx_signature::{DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex, Structure};
+use netx_signature::{Divisor, DocumentSignature, FilterSignature, IndexEntry, Lcm, Matcher, ProfileIndex};
 use postcard::{from_bytes, to_stdvec};
 use rand::RngExt;
 
@@ -20,13 +20,12 @@ fn sizes_of_match(xml: &str, xpath: &str) -> (usize, usize) {
     let signature = DocumentSignature::of(&document);
     let needs = FilterSignature::of(&filter);
     let mut profiles = ProfileIndex::default();
-    let mut documents = DocumentIndex::default();
     let mut matcher = Matcher::default();
     profiles.insert(1, &needs);
-    documents.insert(2, &signature);
+    assert!(crate::is_pulled(&filter, &IndexEntry::of(&document)));
     matcher.insert(3, filter);
     assert_found(&needs, &document, &signature, &xpath);
-    assert_eq!((profiles.candidates(&signature), documents.candidates(&needs)), (vec![1], vec![2]));
+    assert_eq!(profiles.candidates(&signature), [1]);
     assert_eq!(matcher.matches(&document, &CONTEXT).len(), 1);
     (to_stdvec(&signature).unwrap().len(), to_stdvec(&needs).unwrap().len())
 }
@@ -48,11 +47,11 @@ fn too_many_names_give_zero() {
 
 #[test]
 fn a_structure_saturates() {
-    let mut all = Structure::default();
+    let mut all = Lcm::default();
     for format in 0..30 {
         let xml = format!("<r>{}</r>", repeat(100, |n| format!("<f{format}n{n}/>"), ""));
-        all.absorb(&DocumentSignature::of(&parse(&xml)).structure());
-        assert!(all.admits(&FilterSignature::of(&compile(&format!("/r[f0n0 and f{format}n99]")))));
+        all.absorb(&IndexEntry::of(&parse(&xml)).structure);
+        assert!(Divisor::of(&compile(&format!("/r[f0n0 and f{format}n99]"))).divides(&all));
     }
     assert!(to_stdvec(&all).unwrap().len() < 100);
 }
@@ -70,7 +69,6 @@ fn filters_of_many_terms_stay_bounded() {
 fn damaged_signatures_are_refused_or_harmless() {
     let mut random = Random::new(11);
     let mut profiles = ProfileIndex::default();
-    let mut documents = DocumentIndex::default();
     let mut refused = 0;
     for key in 0..500 {
         let document = DocumentSignature::of(&random.document());
@@ -89,9 +87,8 @@ fn damaged_signatures_are_refused_or_harmless() {
         let document = damaged.0.unwrap_or(document);
         let filter = damaged.1.unwrap_or(filter);
         profiles.insert(key % 50, &filter);
-        documents.insert(key % 50, &document);
         assert_eq!(profiles.candidates(&document).contains(&(key % 50)), document.is_divisible_by(&filter));
-        assert!(documents.candidates(&filter).len() <= 50 && !filter.by_anchor_name().is_empty());
+        assert!(!filter.by_anchor_name().is_empty());
     }
     assert!(refused > 200);
 }

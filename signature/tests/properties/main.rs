@@ -8,7 +8,8 @@ mod random;
 use std::fmt::Display;
 
 use netx_signature::{
-    DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex, Verdict, names,
+    Divisor, DocumentSignature, FilterSignature, IndexEntry, Matcher, Numbers, ProfileIndex, Structures,
+    Summary, ValueFilter, Verdict, names,
 };
 use netx_xpath::{Context, Document, Filter};
 use random::Random;
@@ -26,7 +27,6 @@ fn assert_found(
     signature: &DocumentSignature,
     what: &dyn Display,
 ) {
-    assert!(signature.structure().admits(filter), "the structure refuses {what}");
     let reached = |(name, part): &(_, FilterSignature)| {
         let in_a_shard_asked = match *name {
             Some(name) => {
@@ -38,6 +38,23 @@ fn assert_found(
         in_a_shard_asked && signature.is_divisible_by(part)
     };
     assert!(filter.by_anchor_name().iter().any(reached), "no shard has {what}");
+}
+
+/// Whether a query descends to a document through every level of the index.
+fn is_pulled(filter: &Filter, entry: &IndexEntry) -> bool {
+    let divisor = Divisor::of(filter);
+    let mut summary = Summary::default();
+    summary.add(entry);
+    let is_in_block = |alternative| {
+        let mut documents = vec![0];
+        Structures::of(&[entry]).divide(alternative, &mut documents);
+        Numbers::of(&[entry]).meet(alternative, &mut documents);
+        documents == [0]
+    };
+    divisor.divides(&entry.structure)
+        && summary.may_match(&divisor, &ValueFilter::of(&entry.keys))
+        && divisor.alternatives().iter().any(is_in_block)
+        && divisor.admits(entry)
 }
 
 /// `NETX_SEEDS=1000` searches for longer.
@@ -58,8 +75,7 @@ fn no_match_is_lost() {
         for _ in 0..30 {
             let document = random.document();
             let signature = DocumentSignature::of(&document);
-            let mut documents = DocumentIndex::default();
-            documents.insert((), &signature);
+            let entry = IndexEntry::of(&document);
             let candidates = profiles.candidates(&signature);
             let verdicts = matcher.matches(&document, &CONTEXT);
             for (key, (source, filter)) in filters.iter().enumerate() {
@@ -70,7 +86,7 @@ fn no_match_is_lost() {
                     due += 1;
                     assert_found(&signatures[key], &document, &signature, what);
                     assert!(candidates.contains(&key), "push lost {what}");
-                    assert!(!documents.candidates(&signatures[key]).is_empty(), "pull lost {what}");
+                    assert!(is_pulled(filter, &entry), "pull lost {what}");
                     // Alone, a filter cannot lean on what others have the document read for.
                     let mut alone = Matcher::default();
                     alone.insert((), filter.clone());

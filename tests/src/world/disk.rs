@@ -1,10 +1,15 @@
 //! A disk in memory: syncing takes time, a crash takes back what was not synced, and it can be full.
 
-use std::{collections::{BTreeMap, VecDeque}, ops::Bound, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Bound,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_store::{Batch, KeyRange, Store, StoreError, Table, FileId, StoredFile, keys::leading_number};
+use netx_store::{Batch, FileId, KeyRange, Store, StoreError, StoredFile, Table, keys::leading_number};
 use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, rngs::StdRng};
 use tokio::time::sleep;
@@ -212,7 +217,10 @@ impl Store for Mount {
 
     fn open_file(&self, id: FileId) -> Result<Arc<dyn StoredFile>, StoreError> {
         let contents = self.state()?.folder.files.get(&id).cloned();
-        Ok(Arc::new(File { id, contents: contents.ok_or_else(|| StoreError::Failed(format!("{id:?} is gone")))? }))
+        Ok(Arc::new(File {
+            id,
+            contents: contents.ok_or_else(|| StoreError::Failed(format!("{id:?} is gone")))?,
+        }))
     }
 
     fn check_room(&self, bytes: u64) -> Result<(), StoreError> {

@@ -1,0 +1,119 @@
+//! This node's publications as they are delivered.
+//!
+//! No signature is stored. A publication is signed whenever it is sent, together with those that go with it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use netx_rendezvous::{Keyring, Overlay};
+use netx_schemas::{
+    DocumentId, Signed,
+    delivery::{Payload, Publication},
+};
+use netx_store::{
+    Store, StoreError, Table,
+    documents::DocumentStore,
+    keys::key,
+    segment::{Entry, Metadata},
+};
+
+/// A payload before it is signed. A withdrawal has no body.
+#[derive(Clone)]
+pub(super) struct Unsigned {
+    pub(super) publication: Publication,
+    pub(super) body: Option<Bytes>,
+}
+
+impl Unsigned {
+    pub(super) fn of(id: DocumentId, entry: Entry) -> Self {
+        let expires_us = entry.metadata.lifetime_us.map(|_| entry.ends_us());
+        let Metadata { meta, source, replaces, tree, to, .. } = entry.metadata;
+        let publication = Publication {
+            number: entry.serial,
+            id,
+            withdraws: false,
+            meta,
+            source,
+            expires_us,
+            replaces,
+            tree,
+            to,
+        };
+        Self { publication, body: Some(entry.body) }
+    }
+
+    fn of_stored(entry: Entry) -> Self {
+        Self::of(DocumentId::of(&entry.body), entry)
+    }
+
+    pub(super) fn withdrawal(number: u64, id: DocumentId) -> Self {
+        let notice =
+            Self::of(id, Entry { serial: number, metadata: Metadata::default(), body: Bytes::new() });
+        Self { publication: Publication { withdraws: true, ..notice.publication }, body: None }
+    }
+
+    /// Roughly how many bytes it takes, once signed.
+    pub(super) fn bytes(&self) -> usize {
+        self.publication.bytes() + self.body.as_ref().map_or(0, Bytes::len)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Publications {
+    pub(super) documents: Arc<DocumentStore>,
+    store: Arc<dyn Store>,
+    keys: Arc<Keyring>,
+}
+
+impl Publications {
+    pub(super) fn new(overlay: &Overlay, documents: &Arc<DocumentStore>) -> Self {
+        Self { documents: documents.clone(), store: overlay.store.clone(), keys: overlay.keys.clone() }
+    }
+
+    /// None if it has expired or been withdrawn.
+    pub(super) fn get(&self, number: u64) -> Result<Option<Unsigned>, StoreError> {
+        match self.documents.publication(number)? {
+            Some(entry) => Ok(Some(Unsigned::of_stored(entry))),
+            None => Ok(self
+                .store
+                .load(Table::Withdrawals, &key(number))?
+                .map(|id| Unsigned::withdrawal(number, id))),
+        }
+    }
+
+    /// Those from a number on, in order.
+    pub(super) fn from(&self, number: u64) -> impl Iterator<Item = Result<Unsigned, StoreError>> {
+        let mut documents = self.documents.log(number).map(|entry| entry.map(Unsigned::of_stored)).peekable();
+        let withdrawals = self.store.rows(Table::Withdrawals, &[], &key(number));
+        let withdrawal =
+            |(key, id): (Bytes, _)| Unsigned::withdrawal(netx_store::keys::leading_number(&key), id);
+        let mut withdrawals = withdrawals.map(move |row| row.map(withdrawal)).peekable();
+        // An error comes first.
+        let turn = |next: Option<&Result<Unsigned, _>>| {
+            next.map_or(u64::MAX, |it| it.as_ref().map_or(0, |it| it.publication.number))
+        };
+        std::iter::from_fn(move || match turn(documents.peek()) <= turn(withdrawals.peek()) {
+            true => documents.next(),
+            false => withdrawals.next(),
+        })
+    }
+
+    /// A payload for each, in order. One that is gone only fills its position.
+    pub(super) fn sign(&self, all: Vec<Option<Unsigned>>) -> Vec<Payload> {
+        let mut publications = Vec::with_capacity(all.len());
+        let mut bodies = Vec::with_capacity(all.len());
+        for unsigned in all {
+            bodies.push(unsigned.map(|Unsigned { publication, body }| {
+                publications.push(publication);
+                body
+            }));
+        }
+        let mut signed = Signed::batch(&self.keys.identity, publications).into_iter();
+        bodies
+            .into_iter()
+            .map(|body| {
+                body.map_or_else(Payload::default, |body| Payload { publication: signed.next(), body })
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! One stored document, and what is worked out from it.
+
+use std::{collections::BTreeMap, sync::OnceLock};
+
+use bytes::Bytes;
+use netx_schemas::{
+    DocumentId, NodeId,
+    delivery::{Readers, TreeKind},
+    words::Word,
+};
+use netx_signature::IndexEntry;
+use netx_xpath::{Document, DocumentError, Limits};
+use serde::{Deserialize, Serialize};
+
+use crate::{Item, StoreError};
+
+/// Another node's publication.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The node.
+    pub publisher: NodeId,
+    /// Its number for the publication.
+    pub number: u64,
+}
+
+/// What is stored with a document.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Metadata {
+    /// None for this node's own, whose serial is its publication's number.
+    pub origin: Option<Origin>,
+    /// How long after its serial it ends, if it does.
+    pub lifetime_us: Option<u64>,
+    /// The publisher's labels.
+    pub meta: BTreeMap<String, String>,
+    /// The name of the file that it came from.
+    pub source: Option<String>,
+    /// The documents that it corrects.
+    pub replaces: Vec<DocumentId>,
+    /// The kind of tree that its publisher asked for.
+    pub tree: Option<TreeKind>,
+    /// Who may read it.
+    pub to: Readers,
+}
+
+/// One reason for a document to be here. The same bytes have an entry for each time that they were published.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// This node's clock when it was stored, or one more than the last serial if that is higher.
+    pub serial: u64,
+    /// What is stored with it.
+    pub metadata: Metadata,
+    /// Its exact bytes.
+    pub body: Bytes,
+}
+
+impl Entry {
+    /// Appends it as an item of a block, less its serial.
+    pub fn write(&self, item: &mut Vec<u8>) {
+        postcard::to_io(&self.metadata, &mut *item).expect("a vector has room");
+        item.extend_from_slice(&self.body);
+    }
+
+    /// What [`Entry::write`] wrote.
+    pub fn read(Item { serial, bytes, .. }: Item) -> Result<Self, StoreError> {
+        let (metadata, body) = postcard::take_from_bytes(&bytes).map_err(|cause| {
+            StoreError::Failed(format!("a stored document's labels are damaged: {cause}"))
+        })?;
+        Ok(Self { serial, metadata, body: bytes.slice_ref(body) })
+    }
+
+    /// When it ends, on this node's clock. [`u64::MAX`] is never.
+    pub fn ends_us(&self) -> u64 {
+        self.metadata.lifetime_us.map_or(u64::MAX, |lifetime_us| self.serial.saturating_add(lifetime_us))
+    }
+
+    /// Who published it and under which number, given this node's id.
+    pub fn origin(&self, own: NodeId) -> Origin {
+        self.metadata.origin.unwrap_or(Origin { publisher: own, number: self.serial })
+    }
+}
+
+/// What was stored was within the limits of its day.
+pub fn parse_stored(bytes: &[u8]) -> Result<Document, DocumentError> {
+    Document::parse(
+        bytes,
+        &Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..Limits::default() },
+    )
+}
+
+/// How often a document has each of its words. Counts stop at 65,535.
+#[derive(Clone, Debug, Default)]
+pub struct WordCounts {
+    /// In order.
+    pub words: Box<[(Word, u16)]>,
+    /// How many it has in all.
+    pub length: u16,
+}
+
+impl WordCounts {
+    /// Takes one pass over the document.
+    pub fn of(document: &Document) -> Self {
+        let mut words = Vec::with_capacity(document.text().len() / 8);
+        document.each_word(|word| words.push(word));
+        words.sort_unstable();
+        let capped = |count: usize| count.try_into().unwrap_or(u16::MAX);
+        let counts = words.chunk_by(PartialEq::eq).map(|run| (run[0], capped(run.len())));
+        Self { words: counts.collect(), length: capped(words.len()) }
+    }
+
+    /// Those of a stored document. One that no longer parses has none.
+    pub fn of_stored(body: &[u8]) -> Self {
+        parse_stored(body).map(|document| Self::of(&document)).unwrap_or_default()
+    }
+
+    /// How often it has a word, if it does.
+    pub fn count(&self, word: Word) -> Option<u16> {
+        self.words.binary_search_by_key(&word, |&(word, _)| word).ok().map(|at| self.words[at].1)
+    }
+}
+
+/// An entry in memory, with what the indexes need of it.
+#[derive(Debug)]
+pub struct IndexedDocument {
+    /// The hash of its body.
+    pub id: DocumentId,
+    /// The entry.
+    pub entry: Entry,
+    /// For queries.
+    pub index: IndexEntry,
+    /// For searches, once one needs it.
+    pub words: OnceLock<WordCounts>,
+}
+
+impl IndexedDocument {
+    /// For an entry whose body has been parsed.
+    pub fn new(id: DocumentId, entry: Entry, document: &Document, with_words: bool) -> Self {
+        let words = if with_words { WordCounts::of(document).into() } else { OnceLock::new() };
+        Self { id, entry, index: IndexEntry::of(document), words }
+    }
+
+    /// Parses a stored entry again.
+    pub fn of_stored(id: DocumentId, entry: Entry, with_words: bool) -> Result<Self, StoreError> {
+        let document = parse_stored(&entry.body).map_err(|cause| {
+            StoreError::Failed(format!("the stored document {id} is unreadable: {cause}"))
+        })?;
+        Ok(Self::new(id, entry, &document, with_words))
+    }
+
+    /// Its words, which are read now if they were not before.
+    pub fn words(&self) -> &WordCounts {
+        self.words.get_or_init(|| WordCounts::of_stored(&self.entry.body))
+    }
+}
