@@ -1,41 +1,62 @@
-//! Work that may take seconds, which is done off the tasks' threads and in the order of asking.
+//! Work that blocks, which is done off the tasks' threads and in the order of asking.
 
 use std::sync::Arc;
 
+use netx_store::StoreError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-/// With two, one caller that always has a job keeps no other waiting.
-const JOBS_AT_ONCE: usize = 2;
+/// How long a pool's jobs take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobLength {
+    /// Mostly milliseconds, and somebody waits for each.
+    Short,
+    /// Up to seconds.
+    Long,
+}
 
-pub(crate) type Run = Arc<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
+/// Starts a job on a thread where it may block.
+pub type RunBlocking = Arc<dyn Fn(JobLength, Box<dyn FnOnce() + Send>) + Send + Sync>;
 
-/// Where long jobs queue.
+/// Where jobs queue.
 #[derive(Clone)]
 pub struct BlockingPool {
-    run: Run,
+    run: RunBlocking,
+    length: JobLength,
     permits: Arc<Semaphore>,
 }
 
 /// The right to run one job. What the job needs in memory is best fetched only now.
 pub struct Permit {
-    run: Run,
+    run: RunBlocking,
+    length: JobLength,
     _held: OwnedSemaphorePermit,
 }
 
 impl BlockingPool {
-    pub(crate) fn new(run: Run) -> Self {
-        Self { run, permits: Arc::new(Semaphore::new(JOBS_AT_ONCE)) }
+    /// One that runs so many jobs at once.
+    pub fn new(run: RunBlocking, length: JobLength, jobs_at_once: usize) -> Self {
+        Self { run, length, permits: Arc::new(Semaphore::new(jobs_at_once)) }
     }
 
     /// A pool that runs one job at a time, on the same threads, and waits for none of this one's.
     #[must_use]
     pub fn sibling(&self) -> Self {
-        Self { run: self.run.clone(), permits: Arc::new(Semaphore::new(1)) }
+        Self::new(self.run.clone(), self.length, 1)
+    }
+
+    /// Waits for a permit, and runs a job on the store.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let outcome = self.permit().await.run(job).await;
+        outcome.unwrap_or_else(|| Err(StoreError::Failed("the node is stopping".into())))
     }
 
     /// Waits for those that asked earlier.
     pub async fn permit(&self) -> Permit {
         Permit {
+            length: self.length,
             run: self.run.clone(),
             _held: self.permits.clone().acquire_owned().await.expect("it is never closed"),
         }
@@ -46,7 +67,7 @@ impl Permit {
     /// What a job returns, unless the node stopped first.
     pub async fn run<T: Send + 'static>(self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let (done, outcome) = oneshot::channel();
-        self.run.clone()(Box::new(move || {
+        self.run.clone()(self.length, Box::new(move || {
             done.send(job()).ok();
             drop(self);
         }));

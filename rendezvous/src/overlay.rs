@@ -7,7 +7,10 @@ use netx_store::{Clock, PageCache, Store};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use crate::{Accounts, BlockingPool, Keyring, Network, Rpc, Settings, Tasks, blocking_pool::Run};
+use crate::{Accounts, BlockingPool, Keyring, Network, Rpc, JobLength, RunBlocking, Settings, Tasks};
+
+/// With two, one caller that always has a job keeps no other waiting.
+const LONG_JOBS_AT_ONCE: usize = 2;
 
 /// All that the protocol takes from the world.
 pub struct Host {
@@ -22,7 +25,9 @@ pub struct Host {
     /// Random bytes, new for each run.
     pub seed: [u8; 32],
     /// Runs a job where it may take seconds without holding up any task.
-    pub run_blocking: Run,
+    pub run_blocking: RunBlocking,
+    /// How many jobs can run at the same time.
+    pub cores: usize,
 }
 
 /// The parts that the layers share. A type takes those that it needs when it is made, and none keeps the whole.
@@ -46,6 +51,8 @@ pub struct Overlay {
     pub tasks: Tasks,
     /// For work that takes long.
     pub blocking: BlockingPool,
+    /// For reading segments.
+    pub readers: BlockingPool,
     /// What each member has used of its quotas.
     pub accounts: Arc<Accounts>,
     /// Its peers.
@@ -57,7 +64,7 @@ pub struct Overlay {
 impl Overlay {
     /// Nothing runs until a layer is started.
     pub fn new(host: Host, settings: Settings) -> Self {
-        let Host { identity, network, store, clock, seed, run_blocking } = host;
+        let Host { identity, network, store, clock, seed, run_blocking, cores } = host;
         let id = identity.id();
         let tasks = Tasks::default();
         let accounts = Arc::new(Accounts::new(settings.quotas));
@@ -67,7 +74,8 @@ impl Overlay {
             incarnation: clock.now_us() << 12 | random.random_range(0..1 << 12),
             keys: Arc::new(Keyring::new(identity)),
             rpc: Arc::new(Rpc::new(id, network, accounts.clone(), settings, tasks.clone())),
-            blocking: BlockingPool::new(run_blocking),
+            blocking: BlockingPool::new(run_blocking.clone(), JobLength::Long, LONG_JOBS_AT_ONCE),
+            readers: BlockingPool::new(run_blocking, JobLength::Short, 2 * cores),
             random: Random(Arc::new(Mutex::new(random))),
             cache: PageCache::default(),
             clock,

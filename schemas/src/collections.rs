@@ -2,15 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
-use netx_xpath::FilterSource;
+use netx_signature::Summary;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    DocumentId, NodeId, encode,
-    shard::Slot,
-    words::{Scored, TermWeight, Totals},
-};
+use crate::{NodeId, encode, shard::Slot, words::Totals};
 
 /// Attribute-value pairs.
 pub type Labels = BTreeMap<String, String>;
@@ -19,43 +14,44 @@ pub type Labels = BTreeMap<String, String>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SegmentId(#[serde(with = "serde_bytes")] pub [u8; 32]);
 
-/// The two halves of a segment.
+/// The files of a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Section {
     /// Its documents.
     Records,
-    /// What a worker makes of them.
-    Index,
+    /// Its index for queries.
+    Signatures,
+    /// Its index for searches.
+    Words,
 }
 
-/// Describes the numbered blocks of a section, which are moved whole and read one by one.
+/// The size and the hash of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bundle {
-    /// How many there are.
-    pub blocks: u32,
-    /// Their size.
+pub struct FileDigest {
+    /// Its size.
     pub bytes: u64,
     #[serde(with = "serde_bytes")]
     hash: [u8; 32],
 }
 
-impl Bundle {
-    /// Describes some blocks.
-    pub fn of(blocks: &[Bytes]) -> Self {
-        let mut hasher = blake3::Hasher::new();
-        blocks.iter().for_each(|block| _ = hasher.update(blake3::hash(block).as_bytes()));
-        let bytes = blocks.iter().map(|block| block.len() as u64).sum();
-        Self { blocks: blocks.len() as u32, bytes, hash: hasher.finalize().into() }
+impl FileDigest {
+    /// That of some contents.
+    pub fn of(contents: &[u8]) -> Self {
+        Self { bytes: contents.len() as u64, hash: blake3::hash(contents).into() }
     }
 }
 
-/// One document of a collection.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Item {
-    /// The name of the file that it came from.
-    pub source: Option<String>,
-    /// Its bytes.
-    pub bytes: Bytes,
+/// What a worker has made of a segment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Indexes {
+    /// Its index for queries.
+    pub signatures: FileDigest,
+    /// Its index for searches.
+    pub words: FileDigest,
+    /// How many documents and words that has.
+    pub totals: Totals,
+    /// The LCM of its documents' structures, and the spans of their numbers.
+    pub summary: Summary,
 }
 
 /// What its owner says of a segment.
@@ -69,20 +65,20 @@ pub struct Manifest {
     pub added_us: u64,
     /// How many documents it has.
     pub documents: u32,
-    /// Their blocks.
-    pub records: Bundle,
+    /// Their size, before compression.
+    pub document_bytes: u64,
+    /// Their file.
+    pub records: FileDigest,
     /// Once it is finished.
-    pub index: Option<(Bundle, Totals)>,
+    pub indexes: Option<Indexes>,
 }
 
 impl Manifest {
     /// The segment that it is, from this owner.
     pub fn segment(&self, owner: NodeId) -> SegmentId {
-        let Self { collection, meta, added_us, documents, records, .. } = self;
-        SegmentId(blake3::derive_key(
-            "netx part",
-            &encode(&(owner, collection, meta, added_us, documents, records)),
-        ))
+        let Self { collection, meta, added_us, documents, document_bytes, records, .. } = self;
+        let lasting = encode(&(owner, collection, meta, added_us, documents, document_bytes, records));
+        SegmentId(blake3::derive_key("netx segment", &lasting))
     }
 
     /// Whether it has all these labels.
@@ -90,9 +86,10 @@ impl Manifest {
         has_labels(&self.meta, labels)
     }
 
-    /// The size of both its sections.
+    /// The size of its files.
     pub fn bytes(&self) -> u64 {
-        self.records.bytes.saturating_add(self.index.map_or(0, |(index, _)| index.bytes))
+        let indexes = self.indexes.iter().flat_map(|indexes| [indexes.signatures, indexes.words]);
+        indexes.map(|file| file.bytes).fold(self.records.bytes, u64::saturating_add)
     }
 }
 
@@ -105,7 +102,7 @@ pub fn has_labels(meta: &Labels, wanted: &Labels) -> bool {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Notice {
     /// Its author owns a segment, and holds it. The slot is the segment's id.
-    Manifest(Manifest),
+    Manifest(Box<Manifest>),
     /// Its author holds another's segment, with its index. The slot is the segment's id.
     Held,
     /// Its author indexes the segments that have these labels. The slot is [`Notice::WORKER`].
@@ -117,15 +114,15 @@ impl Notice {
     pub const WORKER: Slot = Slot([0; 32]);
 }
 
-/// Asks a holder for a section's blocks from one on. The reply has at least one.
+/// Asks a holder for the next piece of a segment's file.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct ReadBlocks {
+pub struct ReadSection {
     /// Of which segment.
     pub segment: SegmentId,
-    /// Of which half.
+    /// Which file.
     pub section: Section,
-    /// The first.
-    pub from: u32,
+    /// Where the piece begins.
+    pub offset: u64,
 }
 
 /// Asks an owner for the lease on one of these segments, or to renew it.
@@ -134,65 +131,15 @@ pub struct Claim(pub Vec<SegmentId>);
 
 /// Asks an owner to fetch a segment's index from the holder of its lease, and to announce it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Finish(pub SegmentId, pub Bundle);
+pub struct Finish {
+    /// The segment.
+    pub segment: SegmentId,
+    /// Its index for queries.
+    pub signatures: FileDigest,
+    /// Its index for searches.
+    pub words: FileDigest,
+}
 
 /// Asks a node to fetch a finished segment from the sender, and to hold it too.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Replicate(pub SegmentId);
-
-/// Asks a holder how many documents of some segments have each word of a query.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Count {
-    /// The segments.
-    pub segments: Vec<SegmentId>,
-    /// The query.
-    pub query: String,
-}
-
-/// Asks a holder for the next hits in some segments: best first, and without keywords by id.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SearchSegments {
-    /// The segments.
-    pub segments: Vec<SegmentId>,
-    /// What hits must match.
-    pub filter: Option<FilterSource>,
-    /// A keyword query, with the term weight of each word.
-    pub keywords: Option<(String, Vec<TermWeight>)>,
-    /// Only hits after this.
-    pub after: Option<Scored>,
-    /// How many are wanted.
-    pub limit: usize,
-}
-
-/// A document that a holder has checked.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SegmentHit {
-    /// Its id and score.
-    pub scored: Scored,
-    /// Its segment.
-    pub segment: SegmentId,
-    /// The name of the file that it came from.
-    pub source: Option<String>,
-    /// Some of its text, for a keyword query.
-    pub snippet: String,
-}
-
-/// The reply to a [`SearchSegments`].
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct SegmentHits {
-    /// In order.
-    pub hits: Vec<SegmentHit>,
-    /// If there may be more, the last candidate that this answer speaks for.
-    pub through: Option<Scored>,
-    /// Whether some candidate could not be decided within the holder's limits.
-    pub undecided: bool,
-}
-
-/// Asks a holder for a document that may be in some segments.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FetchFromSegments {
-    /// The segments.
-    pub segments: Vec<SegmentId>,
-    /// The document.
-    pub id: DocumentId,
-}

@@ -3,50 +3,144 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use netx_signature::FilterSignature;
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, NodeId, chunks::Outline};
+use crate::{
+    DocumentId, NodeId,
+    chunks::Outline,
+    collections::{Labels, SegmentId},
+    words::{Scored, TermWeight, Totals},
+};
 
-/// A stored document that matches.
+/// Which of a node's documents a request is about. It covers only those that the asker may read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hit {
-    /// The document.
-    pub id: DocumentId,
-    /// Who published these bytes.
-    pub publishers: Vec<NodeId>,
+pub enum Among {
+    /// Those that were published.
+    Published,
+    /// Those that were published to everyone.
+    Public,
+    /// Those that were published to some.
+    Private,
+    /// Those in some segments of collections, all of which the node must hold.
+    Segments(Vec<SegmentId>),
+}
+
+/// What a document must meet to be a hit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Criteria {
+    /// An XPath.
+    pub filter: Option<FilterSource>,
+    /// A keyword query.
+    pub keywords: Option<String>,
+    /// Labels, if it was published. The asker chooses a collection's segments by theirs.
+    pub labels: Labels,
+}
+
+/// Asks a node for its next hits: best first, and without keywords by id.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Select {
+    /// Where to look.
+    pub among: Among,
+    /// What for.
+    pub criteria: Criteria,
+    /// One for each word of the keywords.
+    pub term_weights: Vec<TermWeight>,
+    /// Only hits after this.
+    pub after: Option<Scored>,
+    /// How many are wanted.
+    pub limit: usize,
+}
+
+/// Asks a node which of some candidates are hits among its public documents.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Check {
+    /// What they must meet.
+    pub criteria: Criteria,
+    /// Best first.
+    pub candidates: Vec<Scored>,
+}
+
+/// How a document came to be stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Provenance {
+    /// It was published.
+    Published {
+        /// By whom.
+        publishers: Vec<NodeId>,
+        /// The labels of its latest publication.
+        meta: BTreeMap<String, String>,
+    },
+    /// It is in this segment of a collection.
+    Collected(SegmentId),
+}
+
+/// A document that meets the criteria.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Verified {
+    /// Its id and score.
+    pub scored: Scored,
+    /// Why the node has it.
+    pub provenance: Provenance,
     /// The name of the file that it came from.
     pub source: Option<String>,
-    /// Its labels.
-    pub meta: BTreeMap<String, String>,
-    /// The collection that it is in, if it is in one.
-    pub collection: Option<String>,
+    /// Some of its text, if there are keywords.
+    pub snippet: String,
 }
 
-/// Asks a node to evaluate a filter on some of its documents.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Evaluate {
-    /// The filter.
-    pub filter: FilterSource,
-    /// The candidates.
-    pub ids: Vec<DocumentId>,
-}
-
-/// The outcome for the first candidates. A node stops early rather than work or reply without bound.
+/// The first hits. A node stops early rather than work or reply without bound.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Evaluated {
-    /// How many candidates were looked at.
-    pub count: usize,
-    /// Those that match.
-    pub hits: Vec<Hit>,
-    /// Whether the filter could not be decided on some of them within the node's limits.
+pub struct Selected {
+    /// In order.
+    pub hits: Vec<Verified>,
+    /// If there may be more, the last candidate that this answer speaks for.
+    pub through: Option<Scored>,
+    /// Whether some document could not be decided within the node's limits.
     pub undecided: bool,
 }
 
-/// Asks for a document's bytes.
+/// Asks a node how many documents have each word of a query.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CountWords {
+    /// Where to look.
+    pub among: Among,
+    /// The query.
+    pub keywords: String,
+}
+
+/// What BM25 needs to know of some documents.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WordStatistics {
+    /// How many have each word.
+    pub documents: Vec<u64>,
+    /// Their size.
+    pub totals: Totals,
+}
+
+impl WordStatistics {
+    /// Adds those of other documents.
+    pub fn absorb(&mut self, other: &Self) {
+        for (sum, &more) in self.documents.iter_mut().zip(&other.documents) {
+            *sum = sum.saturating_add(more);
+        }
+        self.totals.absorb(other.totals);
+    }
+}
+
+/// Asks a node how many of its documents' words are still to be indexed. It waits a little for that to reach zero.
+///
+/// There is no number if no search has lately missed any.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Fetch(pub DocumentId);
+pub struct AwaitIndex;
+
+/// Asks for a document's bytes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fetch {
+    /// Where to look.
+    pub among: Among,
+    /// The document.
+    pub id: DocumentId,
+}
 
 /// A stored document.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,24 +149,4 @@ pub enum Fetched {
     Whole(Bytes),
     /// A large one, whose chunks any node that stores it will serve.
     Chunked(Outline),
-}
-
-/// Asks a node for the candidates among the private documents that it stores for the asker.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Browse {
-    /// What must divide their signatures.
-    pub filter: FilterSignature,
-    /// Only ids after this.
-    pub after: Option<DocumentId>,
-    /// At most this many.
-    pub limit: usize,
-}
-
-/// Candidates, by id.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Browsed {
-    /// The candidates.
-    pub ids: Vec<DocumentId>,
-    /// If there may be more, the last id that this answer speaks for.
-    pub through: Option<DocumentId>,
 }

@@ -1,10 +1,9 @@
 //! Keyword search: what publishers tell the holders of posting lists, and how lists are combined.
 
-use netx_xpath::FilterSource;
 pub use netx_xpath::words::Word;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, NodeId, pull::Hit};
+use crate::{DocumentId, NodeId};
 
 /// That a document has a word. An id names its bytes, so this never becomes false.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -17,13 +16,21 @@ pub struct Posting {
     pub length: u32,
 }
 
-/// The size of a collection.
+/// The size of some documents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     /// Its documents.
     pub documents: u64,
     /// The sum of their lengths.
     pub words: u64,
+}
+
+impl Totals {
+    /// Adds another's.
+    pub fn absorb(&mut self, other: Self) {
+        self.documents = self.documents.saturating_add(other.documents);
+        self.words = self.words.saturating_add(other.words);
+    }
 }
 
 /// What BM25 needs to know of the overlay to score one word.
@@ -238,21 +245,6 @@ pub struct Lead {
     pub explain: bool,
 }
 
-/// Asks a publisher to rank its own documents. Every word has a term weight.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rank(pub PageRequest);
-
-/// A publisher's best candidates.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Best {
-    /// Best first.
-    pub candidates: Vec<Scored>,
-    /// Whether more follow.
-    pub more: bool,
-    /// Whether it has documents that it has not indexed.
-    pub is_behind: bool,
-}
-
 /// The documents that have the words which a query needs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ranking {
@@ -262,6 +254,8 @@ pub struct Ranking {
     pub owners: Owners,
     /// Whether more follow.
     pub more: bool,
+    /// How many there are on all pages.
+    pub total: u64,
     /// False if some may be missing.
     pub complete: bool,
     /// The term weights of the words, as far as they are settled.
@@ -306,28 +300,6 @@ pub struct Step {
     pub bytes: u64,
 }
 
-/// Asks a node which of its documents meet a query exactly.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Check {
-    /// The query.
-    pub query: String,
-    /// What they must match as well.
-    pub filter: Option<FilterSource>,
-    /// The candidates.
-    pub ids: Vec<DocumentId>,
-}
-
-/// The outcome for the first candidates, as [`crate::pull::Evaluated`] has it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Checked {
-    /// How many candidates were looked at.
-    pub count: usize,
-    /// Those that match, each with a snippet.
-    pub hits: Vec<(Hit, String)>,
-    /// Whether some could not be decided within the node's limits.
-    pub undecided: bool,
-}
-
 /// Asks for a node's synopsis, unless it is older or the same.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Gossip {
@@ -351,7 +323,3 @@ pub struct Synopsis {
     /// Four bytes of each word with its registers, in order.
     pub words: Vec<([u8; 4], [u8; 16])>,
 }
-
-/// Asks a node to rank the private documents that it stores for the asker. Every word has a term weight.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RankPrivate(pub PageRequest);

@@ -2,54 +2,128 @@
 
 use std::collections::BTreeMap;
 
-use netx_schemas::{pull::Hit, words::Scored};
+use netx_schemas::{
+    DocumentId, NodeId,
+    pull::{Among, Criteria, Provenance, Select, Selected, Verified},
+    words::{Scored, TermWeight},
+};
+
+use crate::sources::{Source, Sources};
+
+/// A stored document that matches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hit {
+    /// The document.
+    pub id: DocumentId,
+    /// Who published these bytes.
+    pub publishers: Vec<NodeId>,
+    /// The name of the file that it came from.
+    pub source: Option<String>,
+    /// Its labels.
+    pub meta: BTreeMap<String, String>,
+    /// The collection that it is in, if it is in one.
+    pub collection: Option<String>,
+}
 
 /// A hit with its snippet.
 type Snipped = (Hit, String);
 
-/// Best first, and by id among equals. Those of an XPath query all have the score zero.
+/// The first hits of a page: best first, and by id among equals. Those of an XPath query all have the score zero.
 pub(crate) struct Hits {
     found: BTreeMap<Scored, Snipped>,
+    /// One more than the page takes, which shows that there is a next one.
+    wanted: usize,
     /// False if a source did not answer, or could not decide.
     pub(crate) complete: bool,
 }
 
-impl Default for Hits {
-    fn default() -> Self {
-        Self { found: BTreeMap::new(), complete: true }
-    }
-}
-
 impl Hits {
-    pub(crate) fn len(&self) -> usize {
-        self.found.len()
+    pub(crate) fn for_page(limit: usize) -> Self {
+        Self { found: BTreeMap::new(), wanted: limit.max(1).saturating_add(1), complete: true }
     }
 
-    pub(crate) fn contains(&self, scored: Scored) -> bool {
-        self.found.contains_key(&scored)
+    /// How many more it takes.
+    pub(crate) fn lacking(&self) -> usize {
+        self.wanted - self.found.len()
     }
 
-    pub(crate) fn add(&mut self, scored: Scored, hit: Hit, snippet: String) {
-        let publishers = hit.publishers.clone();
-        let collection = hit.collection.clone();
-        let (merged, _) = self.found.entry(scored).or_insert((hit, snippet));
-        merged.publishers.extend(publishers);
-        merged.publishers.sort_unstable();
-        merged.publishers.dedup();
-        merged.collection = merged.collection.take().or(collection);
+    /// Whether a candidate is known to be a hit, or could not be on the page anyway.
+    pub(crate) fn is_settled(&self, scored: Scored) -> bool {
+        self.found.contains_key(&scored) || !self.has_room_after(Some(scored))
     }
 
-    /// Both must have their first hits, up to at least as many as a page will take.
+    /// Whether a hit after this one could still be on the page.
+    fn has_room_after(&self, after: Option<Scored>) -> bool {
+        self.lacking() > 0 || after < self.found.keys().next_back().copied()
+    }
+
+    fn insert(&mut self, scored: Scored, (hit, snippet): Snipped) {
+        if let Some((merged, _)) = self.found.get_mut(&scored) {
+            merged.publishers.extend(hit.publishers);
+            merged.publishers.sort_unstable();
+            merged.publishers.dedup();
+            merged.collection = merged.collection.take().or(hit.collection);
+        } else if self.found.insert(scored, (hit, snippet)).is_none() && self.found.len() > self.wanted {
+            self.found.pop_last();
+        }
+    }
+
+    /// Adds a source's hit, without its blocked and revoked publishers.
+    pub(crate) fn add(&mut self, sources: &Sources<'_>, among: &Among, verified: Verified) {
+        let Verified { scored, provenance, source, snippet } = verified;
+        let (mut publishers, meta, collection) = match (provenance, among) {
+            (Provenance::Collected(id), Among::Segments(_)) => {
+                let Some(segment) = sources.segment(id) else { return };
+                (vec![segment.owner], segment.manifest.meta.clone(), Some(segment.manifest.collection.clone()))
+            }
+            (Provenance::Collected(_), _) | (_, Among::Segments(_)) => return,
+            (Provenance::Published { publishers, meta }, _) => (publishers, meta, None),
+        };
+        publishers.retain(|&publisher| !sources.asker.shuns(publisher));
+        if !publishers.is_empty() {
+            self.insert(scored, (Hit { id: scored.id, publishers, source, meta, collection }, snippet));
+        }
+    }
+
+    /// Asks sources until none of them has a hit that belongs on the page.
+    pub(crate) async fn gather(&mut self, mut sources: Sources<'_>, criteria: &Criteria, term_weights: &[TermWeight]) {
+        // Hits are mostly spread, so a source is at first asked for only twice its share.
+        let mut limit = self.wanted.min(16 + self.wanted / sources.pending.len().max(1) * 2);
+        loop {
+            let mut due = std::mem::take(&mut sources.pending);
+            due.retain(|source| self.has_room_after(source.after));
+            if due.is_empty() {
+                break;
+            }
+            let select = |Source { among, after, .. }: &Source| Select {
+                among: among.clone(),
+                criteria: criteria.clone(),
+                term_weights: term_weights.to_vec(),
+                after: *after,
+                limit,
+            };
+            for (source, Selected { hits, through, undecided }) in sources.ask(due, select).await {
+                let is_stuck = through.is_some() && through <= source.after;
+                self.complete &= !undecided && !is_stuck;
+                for hit in hits.into_iter().filter(|hit| Some(hit.scored) > source.after) {
+                    self.add(&sources, &source.among, hit);
+                }
+                sources.pending.extend((through > source.after).then_some(Source { after: through, ..source }));
+            }
+            limit = self.wanted.min(limit.saturating_mul(4));
+        }
+        self.complete &= sources.complete;
+    }
+
     pub(crate) fn merge(&mut self, other: Self) {
         self.complete &= other.complete;
-        other.found.into_iter().for_each(|(scored, (hit, snippet))| self.add(scored, hit, snippet));
+        other.found.into_iter().for_each(|(scored, snipped)| self.insert(scored, snipped));
     }
 
-    /// The first `limit`, and the last of those if there are more.
-    pub(crate) fn page(self, limit: usize) -> (Vec<(Scored, Snipped)>, Option<Scored>) {
-        let has_more = self.len() > limit;
-        let page: Vec<_> = self.found.into_iter().take(limit).collect();
-        let last = page.last().map(|&(scored, _)| scored).filter(|_| has_more);
-        (page, last)
+    /// The page, and its last hit if there are more.
+    pub(crate) fn page(mut self) -> (BTreeMap<Scored, Snipped>, Option<Scored>) {
+        let has_more = self.lacking() == 0 && self.found.pop_last().is_some();
+        let last = self.found.keys().next_back().copied().filter(|_| has_more);
+        (self.found, last)
     }
 }

@@ -9,7 +9,6 @@ mod corpus;
 mod history;
 mod log;
 mod scenario;
-mod text;
 mod workload;
 mod world;
 
@@ -18,7 +17,6 @@ pub use corpus::noise;
 pub use history::{Doc, Node, Time};
 pub use log::print_log;
 pub use scenario::{Fault, Scenario};
-pub use text::MemoryIndex;
 pub use world::{
     Backup, Failure, FaultId, NetworkFault, Publish, Running, Setup, Subscribe, Traffic, World, simulate,
 };

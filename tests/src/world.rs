@@ -14,10 +14,10 @@ use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures::FutureExt;
 use netx_dissemination::Dissemination;
-use netx_rendezvous::{Host, Lane, Overlay, Rendezvous, Signal};
+use netx_rendezvous::{Host, JobLength, Lane, Overlay, Rendezvous, Signal};
 use netx_schemas::{Identity, NodeId, collections::Labels};
 use netx_search::Search;
-use netx_store::{Clock, micros};
+use netx_store::{Clock, documents::Sealing, micros};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::Instant;
@@ -31,7 +31,6 @@ pub use self::{
     user::{Failure, Publish, Subscribe},
 };
 use crate::{
-    MemoryIndex,
     history::{Doc, History, Life, NEVER, Node, Subscription, Time},
 };
 
@@ -43,6 +42,7 @@ const TICKET_PEERS: usize = 3;
 
 /// What work takes on the blocking pool, unless a node is given another pace.
 const LONG_JOB: Duration = Duration::from_secs(2);
+const SHORT_JOB: Duration = Duration::from_millis(1);
 
 /// What all nodes of a world have in common.
 #[derive(Clone, Debug)]
@@ -51,6 +51,8 @@ pub struct Setup {
     pub settings: netx_rendezvous::Settings,
     /// How many others a node forwards a document to.
     pub fanout: u16,
+    /// When documents are sealed and merged.
+    pub sealing: Sealing,
     /// The one-way delay between the farthest nodes, their access links aside.
     pub delay_max: Duration,
     /// The most that a node's access link adds to a path.
@@ -68,6 +70,8 @@ impl Default for Setup {
         Self {
             settings: netx_rendezvous::Settings::default(),
             fanout: 3,
+            // Far sooner than on a real node, so that short runs have segments.
+            sealing: Sealing { idle: Duration::from_secs(1), merged_at_once: 2, ..Sealing::default() },
             delay_max: Duration::from_millis(80),
             access_delay_max: Duration::ZERO,
             uplink: None,
@@ -220,19 +224,20 @@ impl World {
                 store: machine.disk.mount(),
                 clock: machine.clock.clone(),
                 seed: self.random().random(),
-                run_blocking: Arc::new(move |job| {
-                    drop(tokio::spawn(tokio::time::sleep(job_time).map(|()| job())))
+                run_blocking: Arc::new(move |length, job| {
+                    let time = if length == JobLength::Long { job_time } else { SHORT_JOB };
+                    drop(tokio::spawn(tokio::time::sleep(time).map(|()| job())))
                 }),
+                cores: 2,
             }
         };
-        let settings = netx_dissemination::Settings { fanout: self.setup.fanout, ..Default::default() };
+        let settings = netx_dissemination::Settings { fanout: self.setup.fanout, sealing: self.setup.sealing, ..Default::default() };
         let overlay = Overlay::new(host, self.setup.settings);
         let rendezvous = Rendezvous::start(&overlay).expect("the shards load");
         let dissemination = Dissemination::start(&overlay, &rendezvous, settings).expect("the logs load");
-        let text = [(); 2].map(|()| Arc::new(MemoryIndex::default()) as _);
         let worker = self.machines.lock()[node].worker.clone();
         let search =
-            Search::start(&overlay, &rendezvous, &dissemination, text, worker).expect("the segments load");
+            Search::start(&overlay, &rendezvous, &dissemination, worker).expect("the segments load");
         self.wires.lock().stations[node].handler = Some(overlay.rpc.handler());
         self.machines.lock()[node].running = Some(Running { overlay, rendezvous, dissemination, search });
         let now = self.now();

@@ -4,10 +4,10 @@
 //! replaced whole, no reader finds a document missing while it moves from one segment to another, and sealing leaves
 //! no tombstones. Of private documents the index learns only whom they are for.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::{Arc, atomic::{AtomicU64, Ordering}}, time::Duration};
 
 use bytes::Bytes;
-use netx_rendezvous::{Overlay, Rendezvous, ReplicationStatus, Transaction};
+use netx_rendezvous::{Overlay, Rendezvous, ReplicationStatus, Signal, Transaction};
 use netx_schemas::{
     NodeId, encode,
     shard::{Prefix, SegmentSummary, Slot, Topic},
@@ -16,6 +16,7 @@ use netx_signature::{Lcm, Name, Summary, ValueFilter};
 use netx_store::{
     Clock, StoreError,
     documents::{Covered, DocumentStore},
+    micros,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -25,6 +26,9 @@ use tokio::{
 
 /// Changes are gathered for this long after each announcement.
 const PAUSE: Duration = Duration::from_millis(200);
+
+/// A record reaches its holders within this, if they are in touch.
+const SPREADING: Duration = Duration::from_secs(2);
 
 /// The list of segments stays under this. Past it, the largest summaries are folded into one that has no values.
 pub(crate) const LIST_BYTES_MAX: usize = 48 << 10;
@@ -51,6 +55,9 @@ pub struct Announcer {
     /// With the time when its directory was last worked out afresh. None if every record is to be written again.
     last: Mutex<Option<(Announced, Instant)>>,
     is_due: Arc<Notify>,
+    /// How often the list has named segments when holders may have taken all the earlier ones to have ended.
+    appearances: AtomicU64,
+    appeared: Signal,
 }
 
 impl Announcer {
@@ -66,6 +73,8 @@ impl Announcer {
             documents: documents.clone(),
             last: Mutex::default(),
             is_due: Arc::default(),
+            appearances: AtomicU64::default(),
+            appeared: Signal::default(),
         });
         let is_due = announcer.is_due.clone();
         documents.on_change(move |change| {
@@ -105,6 +114,13 @@ impl Announcer {
         Ok(self.rendezvous.settle(&self.rendezvous.announced(slots)).await? == ReplicationStatus::Confirmed)
     }
 
+    /// Waits until this node has begun to list public documents more than so many times, and returns how often.
+    pub async fn appeared(&self, seen: u64) -> u64 {
+        let appearances = || self.appearances.load(Ordering::Relaxed);
+        self.appeared.until(|| appearances() > seen).await;
+        appearances()
+    }
+
     fn slot(&self) -> Slot {
         Slot(self.id.0)
     }
@@ -128,6 +144,12 @@ impl Announcer {
             }
             Ok::<_, StoreError>(())
         })?;
+        let soon_us = self.clock.now_us().saturating_add(micros(SPREADING));
+        let was_listed = earlier.is_some_and(|it| it.segments.iter().any(|&(ends_us, ..)| ends_us > soon_us));
+        if !was_listed && !present.segments.is_empty() {
+            self.appearances.fetch_add(1, Ordering::Relaxed);
+            self.appeared.raise();
+        }
         *last = Some((present, since));
         Ok(())
     }

@@ -31,12 +31,12 @@ pub(super) struct Catalog(BTreeMap<(Slot, NodeId), Entry>);
 
 /// A segment that has not been withdrawn.
 #[derive(Clone)]
-pub(crate) struct Segment {
-    pub(super) id: SegmentId,
-    pub(super) owner: NodeId,
+pub(crate) struct CatalogEntry {
+    pub(crate) id: SegmentId,
+    pub(crate) owner: NodeId,
     pub(crate) manifest: Arc<Manifest>,
     /// The nodes that have it with its index.
-    pub(super) holders: Vec<NodeId>,
+    pub(crate) holders: Vec<NodeId>,
 }
 
 impl Catalog {
@@ -115,13 +115,13 @@ impl Collections {
     }
 
     /// The segments that are wanted, by id, once the catalog has been read.
-    pub(crate) async fn segments(self: &Arc<Self>, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<Segment> {
+    pub(crate) async fn segments(self: &Arc<Self>, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<CatalogEntry> {
         self.follow_catalog().caught_up().await;
         self.known_segments(is_wanted)
     }
 
     /// What is stored here counts before the catalog has it, and while the catalog is out of reach.
-    pub(super) fn known_segments(&self, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<Segment> {
+    pub(super) fn known_segments(&self, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<CatalogEntry> {
         let own = self.id;
         let mut segments = BTreeMap::new();
         let local = self.local.lock();
@@ -145,8 +145,8 @@ impl Collections {
             let others = others.map(|(holder, _)| holder).chain([owner]).filter(|&holder| holder != own);
             let holders = others.chain(local.contains_key(&id).then_some(own));
             let holders =
-                holders.filter(|&holder| manifest.index.is_some() && !self.rpc.role(holder).is_gone());
-            Segment { id, owner, holders: holders.collect(), manifest }
+                holders.filter(|&holder| manifest.indexes.is_some() && !self.rpc.role(holder).is_gone());
+            CatalogEntry { id, owner, holders: holders.collect(), manifest }
         };
         segments.into_iter().map(describe).filter(|segment| !self.rpc.role(segment.owner).is_gone()).collect()
     }

@@ -16,7 +16,7 @@ use netx_schemas::{
 use netx_store::StoreError;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{CollectionError, Collections, Segment};
+use super::{CollectionError, Collections, CatalogEntry};
 
 const ROUND: Duration = Duration::from_secs(2);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// A holder is replaced after this long away, so that a restart does not move a whole archive.
 const ABSENCE_MAX: Duration = Duration::from_secs(60);
 
-/// A segment of which the catalog has no word is dropped after this long in touch with the overlay.
+/// A segment of which the catalog has no word is dropped after this long, if its owner is there to announce it.
 const UNHEARD_OF_MAX: Duration = Duration::from_secs(600);
 
 /// A node that would not keep a segment is asked for none for this long.
@@ -58,6 +58,7 @@ impl Collections {
     fn drop_withdrawn(&self, watch: &mut Watch) -> Result<(), StoreError> {
         let own = self.id;
         let is_cut_off = self.rpc.is_cut_off();
+        let present = self.rpc.members_where(|is_absent| !is_absent);
         let mut doomed = Vec::new();
         let earlier = std::mem::take(&mut watch.unheard_of);
         {
@@ -73,8 +74,9 @@ impl Collections {
                     Some(is_announced) => !is_announced,
                     None if is_cut_off => false,
                     None => {
+                        let patience = if present.contains(&held.owner) { UNHEARD_OF_MAX } else { UNHEARD_OF_MAX.max(self.settings.retention) };
                         let since = earlier.get(&id).copied().unwrap_or_else(Instant::now);
-                        watch.unheard_of.entry(id).or_insert(since).elapsed() > UNHEARD_OF_MAX
+                        watch.unheard_of.entry(id).or_insert(since).elapsed() > patience
                     }
                 };
                 doomed.extend((is_withdrawn || self.rpc.role(held.owner).is_gone()).then_some(id));
@@ -116,7 +118,7 @@ impl Collections {
     }
 
     /// A worker if there is one, and otherwise any node that holds shards. Nearness to the segment spreads the load.
-    fn keeper_for(&self, segment: &Segment, refusing: &BTreeMap<NodeId, Instant>) -> Option<NodeId> {
+    fn keeper_for(&self, segment: &CatalogEntry, refusing: &BTreeMap<NodeId, Instant>) -> Option<NodeId> {
         let workers = self.catalog.lock().workers(&segment.manifest);
         let point = Point::of(&segment.id.0);
         let members = self.rpc.members_where(|is_absent| !is_absent).into_iter();
@@ -141,7 +143,7 @@ impl Collections {
     ) -> Result<(), Refusal> {
         self.follow_catalog();
         let find = || {
-            self.known_segments(|manifest| manifest.index.is_some())
+            self.known_segments(|manifest| manifest.indexes.is_some())
                 .into_iter()
                 .find(|segment| segment.id == id)
         };
@@ -150,7 +152,7 @@ impl Collections {
         let segment = segment.ok_or_else(|| Refusal::Unable("it knows no such finished segment".into()))?;
         let _copying = self.copying.lock().await;
         let quota = self.settings.quotas.index_bytes_max;
-        let theirs = |held: &super::Held| if held.owner == segment.owner { held.manifest.bytes() } else { 0 };
+        let theirs = |held: &Arc<super::Held>| if held.owner == segment.owner { held.manifest.bytes() } else { 0 };
         let bytes =
             self.local.lock().values().map(theirs).fold(segment.manifest.bytes(), u64::saturating_add);
         if self.worker.is_none() && bytes > quota {
@@ -163,22 +165,24 @@ impl Collections {
 
     async fn copy(
         &self,
-        &Segment { id, owner, ref manifest, .. }: &Segment,
+        &CatalogEntry { id, owner, ref manifest, .. }: &CatalogEntry,
         source: NodeId,
     ) -> Result<(), CallError> {
-        let Some((index, _)) = manifest.index.filter(|_| self.held(id).is_none()) else { return Ok(()) };
+        let Some(indexes) = manifest.indexes.as_ref().filter(|_| self.held(id).is_none()) else { return Ok(()) };
         self.store.check_room(manifest.bytes()).map_err(Refusal::from)?;
-        let records = self.pull(source, (id, Section::Records), manifest.records).await?;
-        let index = self.pull(source, (id, Section::Index), index).await?;
-        self.store_segment((owner, (**manifest).clone()), (&records, &index), |_| ())
+        let records = self.pull(source, id, Section::Records, manifest.records).await?;
+        let index = self.pull_index(source, id, [indexes.signatures, indexes.words]).await?;
+        self.store_segment(owner, (**manifest).clone(), Some(records), Some(index)).await
             .map_err(Refusal::from)?;
         Ok(self.store.sync().await.map_err(Refusal::from)?)
     }
 
     /// Copies the finished segments of the collections with a name, so that this node searches them itself.
     pub async fn fetch(self: &Arc<Self>, name: &str) -> Result<(), CollectionError> {
-        self.named(name).await?;
-        let segments = self.known_segments(|manifest| manifest.collection == name);
+        let segments = self.segments(|manifest| manifest.collection == name).await;
+        if segments.is_empty() {
+            return Err(CollectionError::Unknown(name.into()));
+        }
         let mut missed = 0;
         for segment in segments.iter().filter(|segment| !segment.holders.contains(&self.id)) {
             self.store.check_room(segment.manifest.bytes())?;

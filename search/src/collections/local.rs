@@ -1,4 +1,4 @@
-//! The segments on this node's disk, and moving their sections between nodes.
+//! The segments on this node's disk, and moving their files between nodes.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,91 +7,120 @@ use netx_rendezvous::{Announced, CallError, Transaction};
 use netx_schemas::{
     NodeId,
     call::Refusal,
-    collections::{Bundle, Manifest, Notice, ReadBlocks, Section, SegmentId},
-    decode, encode,
+    collections::{FileDigest, Manifest, Notice, ReadSection, Section, SegmentId},
+    encode,
     shard::{Prefix, Slot, Topic},
 };
-use netx_store::{Store, StoreError, Table};
+use netx_store::{Batch, FileId, PagedFile, StoreError, StoredFile, Table, keys::all_rows, segment::Segment};
 
-use super::{
-    Collections,
-    segment::{self, Header, Reader, SEGMENT_BYTES},
-};
+use super::{Collections, SEGMENT_BYTES, files::IndexFiles};
 
-const PAGE_BYTES: usize = 2 << 20;
+const PIECE_BYTES: u64 = 2 << 20;
 
 /// Text of nothing but distinct short words has an index of several times its size.
-const INDEX_GROWTH_MAX: u64 = 8;
+const INDEX_GROWTH_MAX: u64 = 4;
 
-#[derive(Clone)]
-pub(super) struct Held {
+/// A segment that is stored here. Only its owner holds one that has no index.
+pub(crate) struct Held {
     pub(super) owner: NodeId,
-    pub(super) manifest: Arc<Manifest>,
-    /// Only an owner holds a segment that has no index.
-    header: Option<Arc<Header>>,
+    pub(crate) manifest: Arc<Manifest>,
+    pub(crate) segment: Segment,
 }
 
-pub(super) fn load(store: &(dyn Store + 'static)) -> Result<BTreeMap<SegmentId, Held>, StoreError> {
-    let held = |row: Result<(_, (NodeId, Manifest)), StoreError>| {
-        let (owner, manifest) = row?.1;
-        let id = manifest.segment(owner);
-        let header = manifest.index.map(|_| segment::block(store, id, Section::Index, 0)).transpose()?;
-        let header = header.map(|block| decode(&block).map(Arc::new)).transpose()?;
-        Ok((id, Held { owner, manifest: manifest.into(), header }))
-    };
-    store.rows(Table::Segments, &[], &[]).map(held).collect()
+/// Adds a row of [`Table::Segments`], and those that keep its files.
+pub(super) fn save(batch: &mut Batch, owner: NodeId, manifest: &Manifest, files: [Option<FileId>; 3]) {
+    batch.put(Table::Segments, manifest.segment(owner).0, &(owner, manifest, files));
+    files.into_iter().flatten().for_each(|file| batch.keep_file(file));
 }
 
-fn bundle(manifest: &Manifest, section: Section) -> Option<Bundle> {
-    match section {
-        Section::Records => Some(manifest.records),
-        Section::Index => manifest.index.map(|(index, _)| index),
-    }
-}
-
-pub(super) fn not_held() -> Refusal {
+fn not_held() -> Refusal {
     Refusal::Unable("it does not hold that segment".into())
 }
 
 impl Collections {
-    pub(super) fn held(&self, segment: SegmentId) -> Option<Held> {
+    /// No page of a segment that keeps to the limits is larger.
+    pub(super) fn page_bytes_max(&self) -> usize {
+        SEGMENT_BYTES + self.settings.message_bytes_max
+    }
+
+    fn open(&self, owner: NodeId, file: Arc<dyn StoredFile>) -> PagedFile {
+        let file = PagedFile::stored(file, &self.cache);
+        if owner == self.id { file } else { file.bounded(self.page_bytes_max()) }
+    }
+
+    /// Opens the stored segments, and announces any that the overlay has not been told of.
+    pub(super) fn load(&self) -> Result<(), StoreError> {
+        let mut local = BTreeMap::new();
+        for row in all_rows::<(NodeId, Manifest, [Option<FileId>; 3])>(&*self.store, Table::Segments) {
+            let (owner, manifest, [records, signatures, words]) = row?;
+            let open = |id: Option<FileId>| id.map(|id| Ok::<_, StoreError>(self.open(owner, self.store.open_file(id)?))).transpose();
+            let records = open(records)?.ok_or_else(|| StoreError::Failed("a segment has no documents".into()))?;
+            let segment = Segment::new(records, open(signatures)?, open(words)?);
+            local.insert(manifest.segment(owner), Arc::new(Held { owner, manifest: manifest.into(), segment }));
+        }
+        let (announced, _) = self.rendezvous.own_slots(Topic::Collections);
+        self.rendezvous.transact(|rows| {
+            let unannounced = local.iter().filter(|(id, _)| !announced.contains(&Slot(id.0)));
+            unannounced.for_each(|(&id, held)| self.announce(rows, id, held));
+            Ok::<_, StoreError>(())
+        })?;
+        *self.local.lock() = local;
+        Ok(())
+    }
+
+    fn announce(&self, rows: &mut Transaction<'_>, id: SegmentId, Held { owner, manifest, .. }: &Held) {
+        let notice = if *owner == self.id { Notice::Manifest(Box::new((**manifest).clone())) } else { Notice::Held };
+        rows.announce(Topic::Collections, Prefix::default(), Slot(id.0), encode(&notice));
+    }
+
+    pub(super) fn held(&self, segment: SegmentId) -> Option<Arc<Held>> {
         self.local.lock().get(&segment).cloned()
     }
 
-    pub(super) fn reader(&self, segment: SegmentId) -> Option<Reader> {
-        let Held { manifest, header, .. } = self.held(segment)?;
-        Some(Reader { store: self.store.clone(), segment, header: header?, added_us: manifest.added_us })
+    /// Some segments, each once, which must all be here with their indexes.
+    pub(crate) fn finished(&self, ids: &[SegmentId]) -> Result<Vec<(SegmentId, Arc<Held>)>, Refusal> {
+        let local = self.local.lock();
+        let finished = |id| Some((id, local.get(&id).filter(|held| held.manifest.indexes.is_some())?.clone()));
+        let all: Option<BTreeMap<_, _>> = ids.iter().copied().map(finished).collect();
+        all.map(Vec::from_iter).ok_or_else(not_held)
     }
 
-    /// Stores and announces a segment, with the sections that are new here and whatever `also` writes. An index for
-    /// a segment of this node's own is dropped if that was withdrawn or finished meanwhile.
-    pub(super) fn store_segment(
+    /// Stores and announces a segment, with the files that are new here. An index for a segment of this node's own is
+    /// dropped if that was withdrawn or finished meanwhile.
+    pub(super) async fn store_segment(
         &self,
-        (owner, mut manifest): (NodeId, Manifest),
-        (records, index): (&[Bytes], &[Bytes]),
-        also: impl FnOnce(&mut Transaction<'_>),
+        owner: NodeId,
+        mut manifest: Manifest,
+        records: Option<Bytes>,
+        index: Option<IndexFiles>,
     ) -> Result<Announced, StoreError> {
-        let header = (!index.is_empty()).then(|| Header::of(index, manifest.documents)).transpose()?;
-        manifest.index = header.as_ref().map(|header| (Bundle::of(index), header.totals));
-        self.store.check_room(records.iter().chain(index).map(|block| block.len() as u64).sum())?;
+        manifest.indexes = index.as_ref().map(|it| it.describe(manifest.documents, self.page_bytes_max())).transpose()?;
+        let (signatures, words) = index.map(|index| (index.signatures, index.words)).unzip();
+        let contents = [records, signatures, words];
+        self.store.check_room(contents.iter().flatten().map(|file| file.len() as u64).sum())?;
+        let store = self.store.clone();
+        let create = move || {
+            let [records, signatures, words] = contents.map(|it| it.map(|it| store.create_file(it)).transpose());
+            Ok([records?, signatures?, words?])
+        };
+        let [records, signatures, words] = self.writer.run(create).await?.map(|it| it.map(|file| self.open(owner, file)));
+
         let id = manifest.segment(owner);
         let mut local = self.local.lock();
-        if local.get(&id).map_or(records.is_empty(), |held| held.header.is_some()) {
-            return Ok(Announced::default());
-        }
-        let notice = if owner == self.id { Notice::Manifest(manifest.clone()) } else { Notice::Held };
+        let records = match local.get(&id) {
+            Some(held) => held.manifest.indexes.is_none().then(|| held.segment.records.file().clone()),
+            None => records,
+        };
+        let Some(records) = records else { return Ok(Announced::default()) };
+        let held = Held { owner, manifest: manifest.into(), segment: Segment::new(records, signatures, words) };
         let ((), announced) = self.rendezvous.transact(|rows| {
-            for (section, blocks) in [(Section::Records, records), (Section::Index, index)] {
-                for (block, number) in blocks.iter().zip(0..) {
-                    rows.put(Table::Blocks, segment::block_key(id, section, number), block);
-                }
-            }
-            rows.put(Table::Segments, id.0, &(owner, &manifest));
-            rows.announce(Topic::Collections, Prefix::default(), Slot(id.0), encode(&notice));
-            also(rows);
+            let mut batch = Batch::default();
+            save(&mut batch, owner, &held.manifest, held.segment.file_ids());
+            rows.extend(batch);
+            self.announce(rows, id, &held);
             Ok::<_, StoreError>(())
         })?;
-        local.insert(id, Held { owner, manifest: manifest.into(), header: header.map(Arc::new) });
+        local.insert(id, held.into());
         self.changed.raise();
         Ok(announced)
     }
@@ -100,13 +129,11 @@ impl Collections {
     pub(super) fn discard(&self, id: SegmentId) -> Result<Announced, StoreError> {
         let mut local = self.local.lock();
         let ((), announced) = self.rendezvous.transact(|rows| {
-            for section in [Section::Records, Section::Index] {
-                let blocks =
-                    local.get(&id).and_then(|held| bundle(&held.manifest, section)).map_or(0, |it| it.blocks);
-                (0..blocks)
-                    .for_each(|number| rows.delete(Table::Blocks, segment::block_key(id, section, number)));
-            }
-            rows.delete(Table::Segments, id.0);
+            let mut batch = Batch::default();
+            let files = local.get(&id).into_iter().flat_map(|held| held.segment.file_ids());
+            files.flatten().for_each(|file| batch.drop_file(file));
+            batch.delete(Table::Segments, id.0);
+            rows.extend(batch);
             rows.announce_expiring(Topic::Collections, Prefix::default(), Slot(id.0), None);
             Ok::<_, StoreError>(())
         })?;
@@ -115,52 +142,41 @@ impl Collections {
         Ok(announced)
     }
 
-    pub(super) async fn answer_read_blocks(
+    pub(super) async fn answer_read_section(
         self: Arc<Self>,
         _: NodeId,
-        ReadBlocks { segment, section, from }: ReadBlocks,
-    ) -> Result<Vec<Bytes>, Refusal> {
-        let bundle =
-            self.held(segment).and_then(|held| bundle(&held.manifest, section)).ok_or_else(not_held)?;
-        let mut page = Vec::new();
-        let mut bytes = 0;
-        for number in from..bundle.blocks {
-            let block = segment::block(&*self.store, segment, section, number)?;
-            bytes += block.len();
-            if bytes > PAGE_BYTES && !page.is_empty() {
-                break;
-            }
-            page.push(block);
-        }
-        Ok(page)
+        ReadSection { segment, section, offset }: ReadSection,
+    ) -> Result<Bytes, Refusal> {
+        let held = self.held(segment).ok_or_else(not_held)?;
+        let file = held.segment.files()[section as usize].ok_or_else(not_held)?;
+        Ok(file.raw(offset, file.bytes().saturating_sub(offset).min(PIECE_BYTES) as usize)?)
     }
 
-    /// Fetches a whole section from a node, which may be this one, and checks it.
-    pub(super) async fn pull(
-        &self,
-        source: NodeId,
-        (segment, section): (SegmentId, Section),
-        bundle: Bundle,
-    ) -> Result<Vec<Bytes>, CallError> {
-        let growth = if section == Section::Index { INDEX_GROWTH_MAX } else { 1 };
-        let bytes_max = growth * (2 * SEGMENT_BYTES + self.settings.message_bytes_max) as u64;
-        if bundle.bytes > bytes_max || u64::from(bundle.blocks) > bytes_max / 256 {
+    /// Fetches a whole file from a node, and checks it.
+    pub(super) async fn pull(&self, source: NodeId, segment: SegmentId, section: Section, digest: FileDigest) -> Result<Bytes, CallError> {
+        let bytes_max = 2 * if section == Section::Records { 1 } else { INDEX_GROWTH_MAX } * self.page_bytes_max() as u64;
+        if digest.bytes > bytes_max {
             return Err(Refusal::Invalid(format!("a segment is past the limit of {bytes_max} bytes")).into());
         }
-        let mut blocks = Vec::new();
-        let mut bytes = 0;
-        while blocks.len() < bundle.blocks as usize && bytes <= bundle.bytes {
-            let page =
-                self.rpc.call(source, &ReadBlocks { segment, section, from: blocks.len() as u32 }).await?;
-            if page.is_empty() {
+        let mut file = Vec::new();
+        while (file.len() as u64) < digest.bytes {
+            let piece = self.rpc.call(source, &ReadSection { segment, section, offset: file.len() as u64 }).await?;
+            if piece.is_empty() {
                 break;
             }
-            bytes += page.iter().map(|block| block.len() as u64).sum::<u64>();
-            blocks.extend(page);
+            file.extend_from_slice(&piece);
         }
-        match Bundle::of(&blocks) == bundle {
-            true => Ok(blocks),
-            false => Err(Refusal::Unable("its blocks are not those of the segment".into()).into()),
+        match FileDigest::of(&file) == digest {
+            true => Ok(file.into()),
+            false => Err(Refusal::Unable("its file is not that of the segment".into()).into()),
         }
+    }
+
+    /// Both of a segment's indexes.
+    pub(super) async fn pull_index(&self, source: NodeId, segment: SegmentId, [signatures, words]: [FileDigest; 2]) -> Result<IndexFiles, CallError> {
+        Ok(IndexFiles {
+            signatures: self.pull(source, segment, Section::Signatures, signatures).await?,
+            words: self.pull(source, segment, Section::Words, words).await?,
+        })
     }
 }

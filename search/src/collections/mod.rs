@@ -1,17 +1,15 @@
 //! Collections: large sets of documents, cut into labelled segments that workers index. After GridLucene.
 //!
-//! The `owner` stores each `segment` and offers it on the `catalog`. A `worker` takes the lease on one, fetches it
-//! whole and builds its `lists`. The owner fetches those and announces them, so both now have it on their
-//! `local`, and `copies` keeps it at two. A searcher is `asking` one holder of each segment, and merges the `answers`.
+//! The `owner` stores each segment and offers it in the `catalog`. A `worker` takes the lease on one, fetches it whole
+//! and builds the `files` of its index. The owner fetches those and announces them, so both now have a `local` copy,
+//! and `copies` keeps it at two.
 
-mod answers;
-mod asking;
 mod catalog;
 mod copies;
-mod lists;
+mod files;
+mod format_1;
 mod local;
 mod owner;
-mod segment;
 mod size;
 mod worker;
 
@@ -28,13 +26,15 @@ use netx_schemas::{
     NodeId,
     collections::{Labels, SegmentId},
 };
-use netx_store::{Clock, Store, StoreError};
+use netx_signature::{Divisor, ValueFilter};
+use netx_store::{Clock, PageCache, Store, StoreError};
 use netx_xpath::Limits;
 use parking_lot::Mutex;
 
-pub(crate) use self::catalog::Segment;
-use self::{catalog::Catalog, local::Held, owner::Leases};
-pub use self::{owner::Added, segment::SEGMENT_BYTES, size::SegmentSize};
+use crate::sources::{Scope, SearchError};
+pub(crate) use self::{catalog::CatalogEntry, local::Held};
+use self::{catalog::Catalog, owner::Leases};
+pub use self::{files::Item, format_1::migrate, owner::Added, size::{SEGMENT_BYTES, SegmentSize}};
 
 /// Why something could not be done with a collection.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -93,7 +93,10 @@ pub struct Collections {
     store: Arc<dyn Store>,
     settings: netx_rendezvous::Settings,
     tasks: Tasks,
+    cache: PageCache,
     blocking: BlockingPool,
+    /// Writes files, and waits for no indexing.
+    writer: BlockingPool,
     accounts: Arc<Accounts>,
     rpc: Arc<Rpc>,
     rendezvous: Arc<Rendezvous>,
@@ -104,7 +107,7 @@ pub struct Collections {
     /// From the first use on, so that a node with no use for collections polls nobody.
     following: OnceLock<Following>,
     /// Locked before the catalog, and held through each transaction.
-    local: Mutex<BTreeMap<SegmentId, Held>>,
+    local: Mutex<BTreeMap<SegmentId, Arc<Held>>>,
     leases: Mutex<Leases>,
     /// Raised when the catalog or the local segments change.
     changed: Signal,
@@ -121,7 +124,6 @@ impl Collections {
         node: &Arc<Dissemination>,
         worker: Option<Labels>,
     ) -> Result<Arc<Self>, StoreError> {
-        let local = Mutex::new(local::load(&*overlay.store)?);
         let limits = node.settings.limits;
         let node = node.clone();
         let collections = Arc::new(Self {
@@ -131,7 +133,9 @@ impl Collections {
             store: overlay.store.clone(),
             settings: overlay.settings,
             tasks: overlay.tasks.clone(),
+            cache: overlay.cache.clone(),
             blocking: overlay.blocking.clone(),
+            writer: overlay.readers.sibling(),
             accounts: overlay.accounts.clone(),
             rpc: overlay.rpc.clone(),
             rendezvous: rendezvous.clone(),
@@ -139,19 +143,17 @@ impl Collections {
             worker,
             catalog: Default::default(),
             following: Default::default(),
-            local,
+            local: Default::default(),
             leases: Default::default(),
             changed: Default::default(),
             adding: Default::default(),
             copying: Default::default(),
         });
-        overlay.rpc.serve(&collections, Self::answer_read_blocks);
+        collections.load()?;
+        overlay.rpc.serve(&collections, Self::answer_read_section);
         overlay.rpc.serve(&collections, Self::answer_claim);
         overlay.rpc.serve(&collections, Self::answer_finish);
         overlay.rpc.serve(&collections, Self::answer_replicate);
-        overlay.rpc.serve(&collections, Self::answer_count);
-        overlay.rpc.serve(&collections, Self::answer_search);
-        overlay.rpc.serve(&collections, Self::answer_fetch);
         collections.announce_worker()?;
         if collections.worker.is_some() || !collections.local.lock().is_empty() {
             collections.follow_catalog();
@@ -159,38 +161,43 @@ impl Collections {
         Ok(collections)
     }
 
-    /// Fails unless some collection has this name.
-    pub async fn named(self: &Arc<Self>, name: &str) -> Result<(), CollectionError> {
-        let is_known = !self.segments(|manifest| manifest.collection == name).await.is_empty();
-        if is_known { Ok(()) } else { Err(CollectionError::Unknown(name.into())) }
+    /// The segments that a query is about, and whose LCM its filter divides.
+    pub(crate) async fn within(self: &Arc<Self>, scope: &Scope, divisor: &Divisor) -> Result<Vec<CatalogEntry>, SearchError> {
+        let mut segments = self.segments(|it| scope.collection.as_ref().is_none_or(|name| *name == it.collection)).await;
+        if let Some(name) = scope.collection.as_ref().filter(|_| segments.is_empty()) {
+            return Err(SearchError::UnknownCollection(name.clone()));
+        }
+        segments.retain(|CatalogEntry { owner, manifest, .. }| {
+            let may_match = manifest.indexes.as_ref().is_none_or(|it| it.summary.may_match(divisor, &ValueFilter::Unknown));
+            may_match && manifest.has(&scope.labels) && !self.node.shuns(*owner)
+        });
+        Ok(segments)
     }
 
     /// The collections that have segments with some labels, as far as those segments go, by name and owner.
     pub async fn list(self: &Arc<Self>, labels: &Labels) -> Vec<Summary> {
         let mut summaries = BTreeMap::new();
-        for Segment { owner, manifest, holders, .. } in self.segments(|manifest| manifest.has(labels)).await {
-            let (meta, holders_none, [bytes, documents, documents_indexed, documents_here, segments]) =
-                Default::default();
+        for CatalogEntry { owner, manifest, holders, .. } in self.segments(|manifest| manifest.has(labels)).await {
             let name = manifest.collection.clone();
-            let summary = summaries.entry((name.clone(), owner)).or_insert(Summary {
+            let summary = summaries.entry((name.clone(), owner)).or_insert_with(|| Summary {
                 name,
                 owner,
-                meta,
-                bytes,
-                documents,
-                documents_indexed,
-                documents_here,
-                segments,
-                holders: holders_none,
+                meta: BTreeMap::new(),
+                bytes: 0,
+                documents: 0,
+                documents_indexed: 0,
+                documents_here: 0,
+                segments: 0,
+                holders: BTreeMap::new(),
             });
             for (key, value) in &manifest.meta {
                 summary.meta.entry(key.clone()).or_default().insert(value.clone());
             }
             let documents = u64::from(manifest.documents);
-            summary.bytes = summary.bytes.saturating_add(manifest.records.bytes);
+            summary.bytes = summary.bytes.saturating_add(manifest.document_bytes);
             summary.segments += 1;
             summary.documents += documents;
-            summary.documents_indexed += if manifest.index.is_some() { documents } else { 0 };
+            summary.documents_indexed += if manifest.indexes.is_some() { documents } else { 0 };
             summary.documents_here += if holders.contains(&self.id) { documents } else { 0 };
             holders.into_iter().for_each(|holder| *summary.holders.entry(holder).or_default() += 1);
         }

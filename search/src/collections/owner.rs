@@ -9,17 +9,18 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use netx_rendezvous::Usage;
 use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
-    collections::{Bundle, Claim, Finish, Item, Labels, Manifest, Section, SegmentId},
+    collections::{Claim, FileDigest, Finish, Labels, Manifest, SegmentId},
 };
-use netx_store::{Batch, StoreError, Table, micros};
+use netx_store::{StoreError, micros};
 use netx_xpath::{Document, DocumentError, Limits};
-use tokio::{task::yield_now, time::Instant};
+use tokio::time::Instant;
 
-use super::{CollectionError, Collections, SegmentSize, segment};
+use super::{CollectionError, Collections, Held, Item, SegmentSize, files};
 
 pub(super) const NAME_BYTES_MAX: usize = 255;
 pub(super) const LABELS_BYTES_MAX: usize = 4096;
@@ -28,7 +29,8 @@ pub(super) const LABELS_BYTES_MAX: usize = 4096;
 pub(super) const LEASE: Duration = Duration::from_secs(6);
 const TENURE_MAX: Duration = Duration::from_secs(600);
 
-const ROWS_DELETED_AT_ONCE: usize = 4096;
+/// With its labels and its summary.
+const MANIFEST_BYTES_MAX: u64 = 24 << 10;
 
 /// What became of some documents.
 #[derive(Debug, Default)]
@@ -71,29 +73,31 @@ impl Leases {
     }
 }
 
-/// A row of [`Table::Collected`] begins with this.
-fn prefix(collection: &str) -> [u8; 16] {
-    let hash = blake3::hash(collection.as_bytes());
-    std::array::from_fn(|i| hash.as_bytes()[i])
-}
-
-/// Documents that are new to a collection, and sound, with their ids.
-struct Sifted {
-    items: Vec<Item>,
-    ids: BTreeSet<DocumentId>,
+/// The file of the documents that are sound and new to a collection.
+struct Packed {
+    records: Bytes,
+    documents: u32,
+    document_bytes: u64,
     refused: Vec<(usize, DocumentError)>,
 }
 
-fn sift(fresh: Vec<(usize, DocumentId, Item)>, limits: &Limits) -> Sifted {
-    let mut sifted =
-        Sifted { items: Default::default(), ids: Default::default(), refused: Default::default() };
-    for (place, id, item) in fresh {
-        match Document::parse(&item.bytes, limits) {
-            Ok(_) => sifted.items.extend(sifted.ids.insert(id).then_some(item)),
-            Err(error) => sifted.refused.push((place, error)),
+/// `known` are the collection's segments. Each item comes with its place among those given.
+fn pack(items: Vec<(usize, Item)>, known: &[Arc<Held>], limits: &Limits) -> Result<Packed, StoreError> {
+    let ids = Vec::from_iter(items.iter().map(|(_, item)| DocumentId::of(&item.bytes)));
+    let mut new = BTreeSet::from_iter(ids.iter().copied());
+    known.iter().try_for_each(|held| held.segment.records.remove_known(&mut new))?;
+    let mut sound = Vec::new();
+    let mut refused = Vec::new();
+    for (id, (place, item)) in ids.into_iter().zip(items) {
+        match new.contains(&id).then(|| Document::parse(&item.bytes, limits)) {
+            Some(Ok(_)) => sound.extend(new.take(&id).map(|id| (id, item))),
+            Some(Err(error)) => refused.push((place, error)),
+            None => {}
         }
     }
-    sifted
+    let documents = sound.len() as u32;
+    let document_bytes = sound.iter().map(|(_, item)| item.bytes.len() as u64).sum();
+    Ok(Packed { records: files::pack(sound)?, documents, document_bytes, refused })
 }
 
 impl Collections {
@@ -117,59 +121,40 @@ impl Collections {
         let mut added = Added::default();
         let mut items = items.into_iter().enumerate();
         while items.len() > 0 {
-            let mut fresh = Vec::new();
+            let mut next = Vec::new();
             let mut size = SegmentSize::default();
             while !size.is_full()
                 && let Some((place, item)) = items.next()
             {
-                let id = DocumentId::of(&item.bytes);
-                if !self.is_collected(name, id)? {
-                    size.add(&item.bytes, item.source.as_deref());
-                    fresh.push((place, id, item));
-                }
-                tokio::task::coop::consume_budget().await;
+                size.add(&item.bytes, item.source.as_deref());
+                next.push((place, item));
             }
+            let is_known = |held: &&Arc<Held>| held.owner == self.id && held.manifest.collection == name;
+            let known = Vec::from_iter(self.local.lock().values().filter(is_known).cloned());
             let limits = self.limits;
-            let sifted = self.blocking.permit().await.run(move || sift(fresh, &limits)).await;
-            let mut sifted = sifted.ok_or_else(|| StoreError::Failed("the node is stopping".into()))?;
-            added.new += sifted.items.len() as u64;
-            added.refused.append(&mut sifted.refused);
-            self.manifest(name, meta, sifted).await?;
+            let mut packed = self.blocking.run(move || pack(next, &known, &limits)).await?;
+            added.new += u64::from(packed.documents);
+            added.refused.append(&mut packed.refused);
+            if packed.documents > 0 {
+                self.offer(name, meta, packed).await?;
+            }
         }
         added.known = (count - added.refused.len()) as u64 - added.new;
         Ok(added)
     }
 
-    /// A row counts only while its segment is here, so a removal that is cut short hides nothing from a later add.
-    fn is_collected(&self, name: &str, id: DocumentId) -> Result<bool, StoreError> {
-        let segment = self.store.load(Table::Collected, &[&prefix(name)[..], &id.0].concat())?;
-        Ok(segment.is_some_and(|segment| self.local.lock().contains_key(&segment)))
-    }
-
-    async fn manifest(
-        &self,
-        name: &str,
-        meta: &Labels,
-        Sifted { items, ids, .. }: Sifted,
-    ) -> Result<(), CollectionError> {
-        if items.is_empty() {
-            return Ok(());
-        }
-        let own = self.id;
-        let records = segment::pack(&items);
-        let documents = items.len() as u32;
-        drop(items);
-        self.accounts.check(own, Usage { profiles: 0, bytes: 2 * LABELS_BYTES_MAX as u64 })?;
-        let collection = name.into();
-        let meta = meta.clone();
-        let added_us = self.clock.now_us();
-        let manifest =
-            Manifest { collection, meta, added_us, documents, records: Bundle::of(&records), index: None };
-        let segment = manifest.segment(own);
-        let prefix = prefix(name);
-        let announced = self.store_segment((own, manifest), (&records, &[]), |rows| {
-            ids.iter().for_each(|id| rows.put(Table::Collected, [&prefix[..], &id.0].concat(), &segment));
-        })?;
+    async fn offer(&self, name: &str, meta: &Labels, packed: Packed) -> Result<(), CollectionError> {
+        self.accounts.check(self.id, Usage { profiles: 0, bytes: MANIFEST_BYTES_MAX })?;
+        let manifest = Manifest {
+            collection: name.into(),
+            meta: meta.clone(),
+            added_us: self.clock.now_us(),
+            documents: packed.documents,
+            document_bytes: packed.document_bytes,
+            records: FileDigest::of(&packed.records),
+            indexes: None,
+        };
+        let announced = self.store_segment(self.id, manifest, Some(packed.records), None).await?;
         self.rendezvous.settle(&announced).await?;
         Ok(())
     }
@@ -179,7 +164,7 @@ impl Collections {
         let segments = self.segments(|manifest| manifest.collection == name).await;
         let _adding = self.adding.lock().await;
         let own = self.known_segments(|manifest| manifest.collection == name).into_iter();
-        let discard = |segment: super::Segment| (segment.owner == self.id).then(|| self.discard(segment.id));
+        let discard = |segment: super::CatalogEntry| (segment.owner == self.id).then(|| self.discard(segment.id));
         let withdrawn = own.filter_map(discard).collect::<Result<Vec<_>, _>>()?;
         if withdrawn.is_empty() {
             return Err(if segments.is_empty() {
@@ -191,24 +176,13 @@ impl Collections {
         for announced in withdrawn {
             self.rendezvous.settle(&announced).await?;
         }
-        let store = &self.store;
-        let mut from = Vec::new();
-        loop {
-            let mut batch = Batch::default();
-            for row in store.raw_rows(Table::Collected, &prefix(name), &from).take(ROWS_DELETED_AT_ONCE) {
-                batch.delete(Table::Collected, row?.0);
-            }
-            let Some((_, last, _)) = batch.changes.last() else { return Ok(()) };
-            from = last[16..].to_vec();
-            store.commit(batch)?;
-            yield_now().await;
-        }
+        Ok(())
     }
 
     fn unfinished(&self, segment: SegmentId) -> Option<Arc<Manifest>> {
         self.held(segment)
-            .filter(|held| held.owner == self.id && held.manifest.index.is_none())
-            .map(|it| it.manifest)
+            .filter(|held| held.owner == self.id && held.manifest.indexes.is_none())
+            .map(|it| it.manifest.clone())
     }
 
     /// Whether no worker is about to take a segment of this node's, as far as can be told.
@@ -241,16 +215,16 @@ impl Collections {
     pub(super) async fn answer_finish(
         self: Arc<Self>,
         from: NodeId,
-        Finish(segment, bundle): Finish,
+        Finish { segment, signatures, words }: Finish,
     ) -> Result<(), Refusal> {
         let is_theirs = self.leases.lock().by_segment.get(&segment).is_some_and(|lease| lease.worker == from);
         let manifest = self.unfinished(segment).filter(|_| is_theirs);
         let manifest =
             manifest.ok_or_else(|| Refusal::Invalid("the lease on that segment is another's".into()))?;
-        let index = self.pull(from, (segment, Section::Index), bundle).await;
+        let index = self.pull_index(from, segment, [signatures, words]).await;
         let index = index.map_err(|error| Refusal::Unable(format!("cannot fetch the index: {error}")))?;
         self.note_holder(segment, from);
-        self.store_segment((self.id, (*manifest).clone()), (&[], &index), |_| ())?;
+        self.store_segment(self.id, (*manifest).clone(), None, Some(index)).await?;
         Ok(())
     }
 }

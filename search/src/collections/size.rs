@@ -1,6 +1,9 @@
-//! When a segment of a collection is full, for those that cut a stream of documents into parts.
+//! When a segment of a collection is full, for those that cut a stream of documents into segments.
 
-use super::segment::{SEGMENT_BYTES, SEGMENT_DOCUMENTS_MAX};
+use netx_store::segment::DOCUMENTS_MAX;
+
+/// A segment ends with the document that takes it past this size.
+pub const SEGMENT_BYTES: usize = 32 << 20;
 
 /// The size of the segment that is being filled. It counts as the collection does, so that a full one is not cut again.
 #[derive(Debug, Default)]
@@ -18,6 +21,6 @@ impl SegmentSize {
 
     /// Whether the next document belongs in another segment.
     pub fn is_full(&self) -> bool {
-        self.bytes >= SEGMENT_BYTES || self.documents >= SEGMENT_DOCUMENTS_MAX
+        self.bytes >= SEGMENT_BYTES || self.documents >= DOCUMENTS_MAX
     }
 }

@@ -10,15 +10,14 @@ use netx_rendezvous::CallError;
 use netx_schemas::{
     NodeId,
     call::Refusal,
-    collections::{Bundle, Claim, Finish, Notice, Section, SegmentId},
+    collections::{Claim, Finish, Indexes, Notice, Section, SegmentId},
     encode,
     shard::{Prefix, Topic},
 };
-use netx_store::StoreError;
-use netx_xpath::Limits;
+use netx_store::{PagedFile, StoreError, segment::{Records, stored_limits}};
 use tokio::time::sleep;
 
-use super::{Collections, Segment, owner::LEASE, segment};
+use super::{Collections, CatalogEntry, files, owner::LEASE};
 
 /// While all that is unfinished is leased to others, it asks this often whether one of them has died.
 const ASKING_INTERVAL: Duration = Duration::from_secs(1);
@@ -71,9 +70,9 @@ impl Collections {
     }
 
     /// The segments that this node might index, by owner.
-    fn unindexed(&self, declined: &BTreeSet<SegmentId>) -> BTreeMap<NodeId, Vec<Segment>> {
+    fn unindexed(&self, declined: &BTreeSet<SegmentId>) -> BTreeMap<NodeId, Vec<CatalogEntry>> {
         let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for segment in self.known_segments(|manifest| manifest.index.is_none()) {
+        for segment in self.known_segments(|manifest| manifest.indexes.is_none()) {
             let is_wanted = self.worker.as_ref().is_some_and(|labels| segment.manifest.has(labels))
                 && !declined.contains(&segment.id)
                 && !self.node.shuns(segment.owner);
@@ -84,7 +83,7 @@ impl Collections {
         by_owner
     }
 
-    async fn claim(&self, owner: NodeId, segments: Vec<Segment>) -> Option<Segment> {
+    async fn claim(&self, owner: NodeId, segments: Vec<CatalogEntry>) -> Option<CatalogEntry> {
         if segments.is_empty() || self.rpc.is_absent(owner) {
             return None;
         }
@@ -93,7 +92,7 @@ impl Collections {
         segments.into_iter().find(|segment| segment.id == granted)
     }
 
-    async fn work_under_lease(&self, segment: &Segment) -> Result<(), CallError> {
+    async fn work_under_lease(&self, segment: &CatalogEntry) -> Result<(), CallError> {
         // A lease that is lost only wastes work: the owner takes one index for each segment.
         let renew = async {
             loop {
@@ -108,27 +107,30 @@ impl Collections {
         }
     }
 
-    async fn work(&self, &Segment { id, owner, ref manifest, .. }: &Segment) -> Result<(), CallError> {
+    async fn work(&self, &CatalogEntry { id, owner, ref manifest, .. }: &CatalogEntry) -> Result<(), CallError> {
         let is_own = owner == self.id;
-        let built = match self.held(id).and_then(|held| held.manifest.index) {
-            Some((bundle, _)) => bundle,
-            None => {
-                self.store.check_room(manifest.records.bytes).map_err(Refusal::from)?;
-                let records = self.pull(owner, (id, Section::Records), manifest.records).await?;
-                tracing::debug!(?owner, documents = manifest.documents, "indexing a segment");
-                // This node's own were within the limits of their day.
-                let unbounded =
-                    Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..self.limits };
-                let limits = if is_own { unbounded } else { self.limits };
-                let read = records.clone();
-                let index = self.blocking.permit().await.run(move || segment::index(&read, &limits)).await;
-                let index =
-                    index.ok_or(CallError::Unanswered)?.map_err(|it| Refusal::Invalid(it.to_string()))?;
-                let sections = (if is_own { &[][..] } else { &records }, &index[..]);
-                self.store_segment((owner, (**manifest).clone()), sections, |_| ()).map_err(Refusal::from)?;
-                Bundle::of(&index)
-            }
-        };
-        if is_own { Ok(()) } else { self.rpc.call(owner, &Finish(id, built)).await }
+        if self.held(id).is_none_or(|held| held.manifest.indexes.is_none()) {
+            self.store.check_room(manifest.records.bytes).map_err(Refusal::from)?;
+            let (fetched, records) = match self.held(id) {
+                Some(held) => (None, held.segment.records.clone()),
+                None if manifest.document_bytes > self.page_bytes_max() as u64 => {
+                    return Err(Refusal::Invalid("the segment is past the limit on its size".into()).into());
+                }
+                None => {
+                    let file = self.pull(owner, id, Section::Records, manifest.records).await?;
+                    (Some(file.clone()), Records::new(PagedFile::in_memory(file).bounded(self.page_bytes_max())))
+                }
+            };
+            tracing::debug!(?owner, documents = manifest.documents, "indexing a segment");
+            let limits = if is_own { stored_limits() } else { self.limits };
+            let described = manifest.clone();
+            let index = self.blocking.permit().await.run(move || files::index(&records, &described, &limits)).await;
+            let index = index.ok_or(CallError::Unanswered)?.map_err(|it| Refusal::Invalid(it.to_string()))?;
+            self.store_segment(owner, (**manifest).clone(), fetched, Some(index)).await.map_err(Refusal::from)?;
+        }
+        match self.held(id).and_then(|held| held.manifest.indexes.clone()).filter(|_| !is_own) {
+            Some(Indexes { signatures, words, .. }) => self.rpc.call(owner, &Finish { segment: id, signatures, words }).await,
+            None => Ok(()),
+        }
     }
 }

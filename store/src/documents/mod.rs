@@ -15,7 +15,7 @@ mod tail;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use netx_schemas::{DocumentId, NodeId, delivery::Readers};
+use netx_schemas::{DocumentId, NodeId, decode, delivery::Readers, encode};
 use parking_lot::{Mutex, RwLock};
 
 pub use self::{
@@ -189,6 +189,19 @@ impl DocumentStore {
             Some(Mark::Replaced) => Some(Visibility::ById),
             Some(Mark::Withdrawn) => None,
         })
+    }
+
+    /// The places in a segment of the documents that were replaced or withdrawn, in order.
+    pub fn marked_places(&self, Sealed { info, segment }: &Sealed) -> Result<Vec<u32>, StoreError> {
+        let marks = self.marks.between(info.first_serial, info.last_serial)?;
+        if marks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let places = segment.records.file().derived(&blake3::hash(&encode(&marks)), || {
+            let places = marks.iter().filter_map(|&(serial, _)| segment.records.place_of(serial).transpose());
+            Ok(encode(&places.collect::<Result<Vec<_>, _>>()?))
+        })?;
+        Ok(decode(&places)?)
     }
 
     /// Whether a node may know of an entry.

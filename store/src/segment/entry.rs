@@ -80,11 +80,13 @@ impl Entry {
 }
 
 /// What was stored was within the limits of its day.
+pub fn stored_limits() -> Limits {
+    Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..Limits::default() }
+}
+
+/// Parses within those.
 pub fn parse_stored(bytes: &[u8]) -> Result<Document, DocumentError> {
-    Document::parse(
-        bytes,
-        &Limits { document_bytes_max: usize::MAX, depth_max: usize::MAX, ..Limits::default() },
-    )
+    Document::parse(bytes, &stored_limits())
 }
 
 /// How often a document has each of its words. Counts stop at 65,535.

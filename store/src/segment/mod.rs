@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 use serde::de::DeserializeOwned;
 
 pub use self::{
-    entry::{Entry, IndexedDocument, Metadata, Origin, WordCounts, parse_stored},
+    entry::{Entry, IndexedDocument, Metadata, Origin, WordCounts, parse_stored, stored_limits},
     postings::List,
     records::Records,
     signatures::{Coverage, Ranks, Signatures},

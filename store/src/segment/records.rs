@@ -1,5 +1,7 @@
 //! A segment's documents: blocks of entries, a table of their ids in order, and each one's rank in that.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use netx_schemas::DocumentId;
 use serde::{Deserialize, Serialize};
@@ -167,6 +169,29 @@ impl Records {
     /// The entry with a serial, if there is one.
     pub fn find(&self, serial: u64) -> Result<Option<Entry>, StoreError> {
         self.0.footer()?.blocks.find(self.file(), serial)?.map(Entry::read).transpose()
+    }
+
+    /// Its place.
+    pub fn place_of(&self, serial: u64) -> Result<Option<u32>, StoreError> {
+        Ok(self.0.footer()?.blocks.find(self.file(), serial)?.map(|item| item.place))
+    }
+
+    /// Removes the ids that it has from some.
+    pub fn remove_known(&self, documents: &mut BTreeSet<DocumentId>) -> Result<(), StoreError> {
+        if documents.len() >= self.0.footer()?.table.len() {
+            let mut rows = self.rows()?.into_iter().map(|(id, _)| id).peekable();
+            documents.retain(|id| {
+                while rows.next_if(|known| known < id).is_some() {}
+                rows.peek() != Some(id)
+            });
+            return Ok(());
+        }
+        for id in Vec::from_iter(documents.iter().copied()) {
+            if !self.ranks_of(id)?.is_empty() {
+                documents.remove(&id);
+            }
+        }
+        Ok(())
     }
 
     /// The entries in their order, from a serial on if those ascend.

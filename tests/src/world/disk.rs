@@ -243,7 +243,7 @@ mod tests {
             let disk = Disk::new(Duration::from_millis(5));
             let store = disk.mount();
             let write =
-                |key| store.write(Batch { changes: vec![(Table::Log, vec![key], Some(Bytes::new()))] });
+                |key| store.write(Batch { changes: vec![(Table::Tail, vec![key], Some(Bytes::new()))] });
             write(1).unwrap();
             let sync = store.sync();
             write(2).unwrap();
@@ -251,7 +251,7 @@ mod tests {
             write(3).unwrap();
             disk.crash(&mut StdRng::seed_from_u64(seed));
             assert!(write(4).is_err());
-            let rows = disk.mount().scan(Table::Log, (Bound::Unbounded, Bound::Unbounded), 9).unwrap();
+            let rows = disk.mount().scan(Table::Tail, (Bound::Unbounded, Bound::Unbounded), 9).unwrap();
             outcomes.insert(rows.iter().map(|(key, _)| key[0]).collect::<Vec<_>>());
         }
         assert_eq!(outcomes, BTreeSet::from([vec![1], vec![1, 2], vec![1, 2, 3]]));

@@ -1,6 +1,6 @@
-//! What wire version 1 sends is still read, and what is sent today is still the same.
+//! What nodes of this wire version send stays the same.
 //!
-//! For a new version, `routed test --workspace wire::record -- --ignored` writes its samples beside these.
+//! For a new version, `cargo test --workspace wire::record -- --ignored` writes samples to replace these.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,8 +15,8 @@ use netx_schemas::{
     shard::{self, ShardKey, Topic},
     unpack, words,
 };
-use netx_search::{Keywords, Scope};
-use netx_signature::{DocumentSignature, FilterSignature};
+use netx_search::{Keywords, Scope, collections::Item};
+use netx_signature::{Divisor, DocumentSignature, FilterSignature};
 use netx_tests::{Setup, World, simulate};
 use netx_xpath::{Document, Filter, Limits, words::Query};
 use parking_lot::Mutex;
@@ -30,16 +30,16 @@ use crate::{
 /// Requests with their replies, by kind and size.
 type Exchanges = BTreeMap<(u8, usize), (Bytes, Bytes)>;
 
-const VERSION_1: &[u8] = include_bytes!("../../fixtures/wire-1.bin");
+const SAMPLES: &[u8] = include_bytes!("../../fixtures/wire-2.bin");
 const SAMPLE_BYTES_MAX: usize = 4096;
 
 macro_rules! for_each_call {
     ($function:ident $arguments:tt) => {
         for_each_call!($function $arguments: Ping, shard::Put, shard::Read, shard::Watch, shard::Find, shard::Compare,
-            shard::Inventory, shard::HandOver, deliver::Deliver, chunks::ReadChunk, pull::Evaluate, pull::Fetch,
-            pull::Browse, words::RankPrivate, words::Watch, words::Audit, words::Post, words::Sift, words::Locate,
-            words::Lead, words::Rank, words::Check, words::Gossip, collections::ReadBlocks, collections::Claim,
-            collections::Finish, collections::Replicate, collections::Count, collections::SearchSegments, collections::FetchFromSegments)
+            shard::Inventory, shard::HandOver, deliver::Deliver, chunks::ReadChunk, pull::Select, pull::Fetch,
+            pull::Check, pull::CountWords, pull::AwaitIndex, words::Watch, words::Audit, words::Post, words::Sift,
+            words::Locate, words::Lead, words::Gossip, collections::ReadSection, collections::Claim,
+            collections::Finish, collections::Replicate)
     };
     ($function:ident $arguments:tt: $($call:ty),*) => { $($function::<$call> $arguments;)* };
 }
@@ -49,7 +49,8 @@ fn derivations() -> Vec<(String, Bytes)> {
     let [founder, member] = [1, 2].map(|n| Identity::from_secret([n; 32]));
     let limits = Limits::default();
     let document = Document::parse("<r k='1'><a>Zoë</a><b>2.5</b></r>".as_bytes(), &limits).unwrap();
-    let filter = FilterSignature::of(&Filter::compile(&"/r[a = 'Zoë'][b > 2]".into(), &limits).unwrap());
+    let compiled = Filter::compile(&"/r[a = 'Zoë'][b > 2]".into(), &limits).unwrap();
+    let filter = FilterSignature::of(&compiled);
     let contact = Contact { id: founder.id(), addresses: vec!["127.0.0.1:4470".into()] };
     let ticket = Ticket::issue(founder.id(), &founder, None, [3; 32], 100, [contact]);
     let chain = vec![Fact::Certificate(ticket.redeem(&member).admit(&founder, 0).unwrap().into())];
@@ -60,11 +61,12 @@ fn derivations() -> Vec<(String, Bytes)> {
     let hello = Hello { overlay: founder.id(), proof, note, addresses, boot: 7, message_bytes_max: 9 };
     let pair = founder.pair_with(member.id()).unwrap();
     let fetch = RollRequest::Fetch { buckets: 5, have: vec![chain[0].id()], from: 1 };
-    let places = [Topic::Locations, Topic::Collections, Topic::Mailbox(member.id())]
+    let places = [Topic::Segments, Topic::Collections, Topic::Mailbox(member.id())]
         .map(|it| ShardKey::from(it).routing_key());
     [
         ("document", encode(&DocumentSignature::of(&document))),
         ("filter", encode(&filter)),
+        ("divisor", encode(&Divisor::of(&compiled))),
         ("words", encode(&Query::parse("Zoë flood", &limits).unwrap().words())),
         ("places", encode(&places)),
         ("ticket", ticket.to_string().into()),
@@ -79,7 +81,7 @@ fn derivations() -> Vec<(String, Bytes)> {
 }
 
 fn samples() -> (Vec<(String, Bytes)>, Bytes, Exchanges) {
-    decode(VERSION_1).unwrap()
+    decode(SAMPLES).unwrap()
 }
 
 fn assert_is_read<C: Call>(exchanges: &Exchanges) {
@@ -92,7 +94,7 @@ fn assert_is_read<C: Call>(exchanges: &Exchanges) {
 }
 
 #[test]
-fn every_message_of_version_1_is_read_and_written_alike() {
+fn every_recorded_message_is_read_and_written_alike() {
     let (derived, compressed, exchanges) = samples();
     assert_eq!(derivations(), derived);
     assert_eq!(unpack::<String>(&compressed, 9999).unwrap(), "ab".repeat(999));
@@ -100,7 +102,7 @@ fn every_message_of_version_1_is_read_and_written_alike() {
 }
 
 #[test]
-fn a_node_takes_the_records_that_version_1_signed() {
+fn a_node_takes_the_recorded_signatures() {
     let puts = samples().2.into_iter().filter(|((kind, _), _)| *kind == shard::Put::KIND);
     let records =
         Vec::from_iter(puts.flat_map(|(_, (request, _))| decode::<shard::Put>(&request).unwrap().records));
@@ -137,7 +139,7 @@ fn record() {
         try_send(world, 0, "<alert>ash</alert>", only_to(world, &[3])).await.unwrap();
         let large = send(world, 0, &bulky(world, (256 << 10) + 1000)).await;
         let item = |name: &str| {
-            vec![collections::Item {
+            vec![Item {
                 source: Some(name.into()),
                 bytes: format!("<alert>ash {name}</alert>").into(),
             }]

@@ -26,9 +26,6 @@ pub use self::{
 };
 pub(crate) use self::{passage::each_passage, text::Text};
 
-/// Goes up whenever a document's words change, so that an index of them is made again.
-pub const READING_VERSION: u32 = 2;
-
 /// A folded word, as 56 bits of its hash. The hash and the folding are wire and disk format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Word(pub u64);
@@ -40,12 +37,7 @@ impl Word {
     }
 
     /// Its bits as eight ASCII characters, which sort as words do.
-    pub fn to_ascii(self) -> [u8; 8] {
+    fn to_ascii(self) -> [u8; 8] {
         std::array::from_fn(|index| (self.0 >> (49 - 7 * index)) as u8 & 0x7f)
-    }
-
-    /// The word that [`Word::to_ascii`] gave these for.
-    pub fn from_ascii(ascii: &[u8]) -> Self {
-        Self(ascii.iter().fold(0, |bits, &byte| bits << 7 | u64::from(byte)))
     }
 }

@@ -150,7 +150,6 @@ proptest! {
     fn any_text_is_a_query_or_an_error(text in r#"( |OR|AND|[-()"“a1.é東ｶﾞ\u{301}]|\PC){0,12}"#) {
         if let Ok(query) = Query::parse(&text, &Limits::default()) {
             prop_assert!(query.root().needs_a_word());
-            prop_assert!(query.words().iter().all(|&(word, _)| Word::from_ascii(&word.to_ascii()) == word));
         }
     }
 }

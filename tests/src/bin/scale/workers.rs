@@ -4,8 +4,8 @@
 
 use std::{num::NonZeroU64, time::Duration};
 
-use netx_schemas::collections::{Item, Labels};
-use netx_search::collections::SEGMENT_BYTES;
+use netx_schemas::collections::Labels;
+use netx_search::collections::{Item, SEGMENT_BYTES};
 use netx_tests::{Setup, noise, simulate};
 use tokio::time::{Instant, sleep};
 

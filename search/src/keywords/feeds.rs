@@ -9,7 +9,6 @@ use std::{
     time::Duration,
 };
 
-use netx_rendezvous::either;
 use netx_schemas::{
     NodeId,
     call::Refusal,
@@ -18,9 +17,7 @@ use netx_schemas::{
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Duty, Peers, Role, Words,
-    backlog::CATCH_UP_WAIT,
-    indexer::Changes,
+    Peers, Role, Roster, Words,
     list::{AGE_MAX, DOCUMENTS_MAX},
 };
 
@@ -32,8 +29,8 @@ const RETRY: Duration = Duration::from_secs(1);
 /// After a partition, the copies of a roster get this long to agree.
 pub(super) const HEALING: Duration = Duration::from_secs(8);
 
-/// A node leaves the roster when it has had no documents for this long.
-const EMPTY_WAIT: Duration = Duration::from_secs(10);
+/// How long an audit waits for what is owed to be posted.
+const CATCH_UP_WAIT: Duration = Duration::from_secs(3);
 
 /// Watches are aged in steps of this.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
@@ -63,8 +60,8 @@ impl Feeds {
         self.watches.is_empty()
     }
 
-    pub(super) fn next_watched(&self, from: Word) -> Option<Word> {
-        self.watches.range((from, 0, 0)..).next().map(|(&(word, ..), _)| word)
+    pub(super) fn is_watched(&self, word: Word) -> bool {
+        self.watches.range((word, 0, 0)..).next().is_some_and(|(&(next, ..), _)| next == word)
     }
 
     fn feed(&mut self, place: u32) -> &mut Feed {
@@ -119,7 +116,6 @@ impl<P: Peers> Words<P> {
         watch: Watch,
     ) -> Result<PartialList, Refusal> {
         self.join_gossip();
-        let is_behind = !self.backlog.catch_up().await;
         // Watching comes before reading, so that each document is in the part, in a post, or in both.
         let (epoch, has_room) = {
             let mut feeds = self.feeds.lock();
@@ -131,9 +127,11 @@ impl<P: Peers> Words<P> {
             }
             (feeds.feed(place).epoch, has_room)
         };
-        let postings = self.offload(Duty::Reading, move |words| words.index.postings(watch.word)).await?;
-        let postings = (has_room && postings.len() <= DOCUMENTS_MAX).then_some(postings);
-        Ok(PartialList { status: self.status(epoch, is_behind), postings })
+        let snapshot = self.index.public();
+        self.index.require(snapshot.segments.iter().map(|sealed| &sealed.segment))?;
+        let index = self.index.clone();
+        let postings = self.readers.run(move || index.postings(&snapshot, watch.word, DOCUMENTS_MAX)).await?;
+        Ok(PartialList { status: self.status(epoch, false), postings: postings.filter(|_| has_room) })
     }
 
     pub(super) async fn answer_audit(
@@ -141,7 +139,7 @@ impl<P: Peers> Words<P> {
         holder: NodeId,
         _: Audit,
     ) -> Result<IndexStatus, Refusal> {
-        let is_indexed = self.backlog.catch_up().await;
+        let is_owed = timeout(CATCH_UP_WAIT, self.updates.catch_up()).await.is_ok();
         let (place, due) = {
             let mut feeds = self.feeds.lock();
             let place = feeds.place(holder, || self.peers.random());
@@ -150,11 +148,11 @@ impl<P: Peers> Words<P> {
         let posted = self.posted.until(|| self.feeds.lock().feed(place).taken >= due);
         let is_posted = timeout(CATCH_UP_WAIT, posted).await.is_ok();
         let epoch = self.feeds.lock().feed(place).epoch;
-        Ok(self.status(epoch, !is_indexed || !is_posted))
+        Ok(self.status(epoch, !is_owed || !is_posted))
     }
 
     /// Owes changes to those who watch their words.
-    pub(super) fn post(self: &Arc<Self>, changes: &Changes) {
+    pub(super) fn post(self: &Arc<Self>, changes: &[(Word, Change)]) {
         let all = &mut *self.feeds.lock();
         let mut touched = Vec::new();
         for &(word, change) in changes {
@@ -226,45 +224,40 @@ impl<P: Peers> Words<P> {
         }
         feed.sequence += 1;
         let changes = feed.owed.iter().take(POST_CHANGES_MAX).map(|&(_, list, change)| (list, change));
-        let status = self.status(feed.epoch, self.backlog.is_behind());
+        let status = self.status(feed.epoch, false);
         Some((feed.holder, Post { status, sequence: feed.sequence, changes: changes.collect() }))
     }
 
-    /// Keeps this node on the roster of publishers, and known to every holder, while it has documents.
-    pub(super) async fn keep_enrolled(self: Arc<Self>) {
-        let has_documents = || self.index.totals().documents > 0;
+    /// Keeps this node known to every holder while it has documents.
+    pub(super) async fn keep_greeting(self: Arc<Self>) {
+        let mut appearances = self.peers.appeared(0).await;
+        // Holders may have dropped this node while it was off the roster.
+        let mut greets_all = true;
         loop {
-            if timeout(EMPTY_WAIT, self.backlog.until_indexed(has_documents)).await.is_err() {
-                if !self.backlog.is_behind() {
-                    self.peers.enrol(Role::Publisher, false).await;
-                }
-                self.backlog.until_indexed(has_documents).await;
+            let returns = self.peers.returns();
+            if !self.greet(greets_all).await {
+                sleep(RETRY).await;
+                continue;
             }
-            // Holders may have dropped this node while it was off the roster, so at first all are greeted.
-            let mut greets_all = true;
-            loop {
-                let returns = self.peers.returns();
-                if !self.greet(greets_all).await {
-                    sleep(RETRY).await;
-                    continue;
+            let healed = async {
+                self.peers.returned(returns).await;
+                sleep(HEALING).await;
+            };
+            greets_all = tokio::select! {
+                biased;
+                more = self.peers.appeared(appearances) => {
+                    appearances = more;
+                    true
                 }
-                greets_all = false;
-                let healed = async {
-                    self.peers.returned(returns).await;
-                    sleep(HEALING).await;
-                };
-                either(self.backlog.until_indexed(|| !has_documents()), healed).await;
-                if !has_documents() {
-                    break;
-                }
-            }
+                () = healed => false,
+            };
         }
     }
 
     /// False if some holder may have been left out.
     async fn greet(self: &Arc<Self>, greets_all: bool) -> bool {
-        let is_enrolled = self.peers.enrol(Role::Publisher, true).await;
-        let (holders, complete) = self.peers.roster(Role::Holder).await;
+        let is_enrolled = self.peers.enrol(Role::Publisher).await;
+        let Roster { nodes: holders, complete, .. } = self.peers.roster(Role::Holder).await;
         let feeds = &mut *self.feeds.lock();
         for holder in holders {
             if greets_all || !feeds.places.contains_key(&holder) {

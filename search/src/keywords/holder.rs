@@ -14,9 +14,7 @@ use netx_schemas::{
 use tokio::time::Instant;
 
 use super::{Peers, Role, Words, feeds::HEALING, fingerprints, lists::Lists, prefilter, score};
-
-/// How many publishers are asked at once.
-pub(super) const CALLS_AT_ONCE: usize = 128;
+use crate::sources::CALLS_AT_ONCE;
 
 /// Among this many publishers an audit lasts for [`AUDIT_LIFETIME_MIN`].
 const PUBLISHERS_FEW: f64 = 16.0;
@@ -84,7 +82,7 @@ impl<P: Peers> Words<P> {
             }
             owners.for_each(|source| places.entry(source).or_default().push(place));
         }
-        Ok(Some(places.into_iter().map(|(source, places)| (lists.source(source).0, places)).collect()))
+        Ok(Some(places.into_iter().filter_map(|(source, places)| Some((lists.source(source)?.0, places))).collect()))
     }
 
     /// Enters a word if it is not in, and asks for the parts that its list lacks.
@@ -102,7 +100,7 @@ impl<P: Peers> Words<P> {
             let lacking: Vec<_> = {
                 let lists = &mut *self.lists.lock();
                 let lacking = lists.get(word).filter(|list| list.number == number)?.lacking.clone();
-                lacking.into_iter().map(|source| (source, lists.source(source))).collect()
+                lacking.into_iter().filter_map(|source| Some((source, lists.source(source)?))).collect()
             };
             let watch = &Watch { word, list: number };
             let asking = stream::iter(lacking).map(|(source, (publisher, epoch))| async move {
@@ -126,7 +124,7 @@ impl<P: Peers> Words<P> {
     }
 
     /// Brings the roster up to date for a request that arrived at some moment. False if it may be partial.
-    pub(super) async fn read_roster(&self, arrived: Instant) -> bool {
+    async fn read_roster(&self, arrived: Instant) -> bool {
         let began = Instant::now();
         let returns = self.peers.returns();
         let is_healed = {
@@ -142,18 +140,18 @@ impl<P: Peers> Words<P> {
             }
             is_healed
         };
-        let (roster, complete) = self.peers.roster(Role::Publisher).await;
+        let roster = self.peers.roster(Role::Publisher).await;
         let mut lists = self.lists.lock();
-        lists.set_roster(&roster, complete, |node| self.peers.is_gone(node));
-        lists.audits.roster = complete.then_some((began, if is_healed { returns } else { 0 }));
-        complete
+        lists.set_roster(&roster, began, |node| self.peers.is_gone(node));
+        lists.audits.roster = roster.complete.then_some((began, if is_healed { returns } else { 0 }));
+        roster.complete
     }
 
     /// Reads the roster and audits the publishers, as far as either is due. False if some may be unknown.
     async fn audit(&self, arrived: Instant) -> bool {
         let mut is_enrolled = self.auditing.lock().await;
         if !*is_enrolled {
-            *is_enrolled = self.peers.enrol(Role::Holder, true).await;
+            *is_enrolled = self.peers.enrol(Role::Holder).await;
             // A publisher that came since the last reading did not know to greet this node.
             self.lists.lock().audits.roster = None;
         }
@@ -171,7 +169,7 @@ impl<P: Peers> Words<P> {
                 false => return has_roster,
             };
             // One that has not been heard from has no part in any list yet.
-            let due = due.into_iter().map(|source| (source, lists.source(source)));
+            let due = due.into_iter().filter_map(|source| Some((source, lists.source(source)?)));
             let is_in_question = |&(source, (_, epoch)): &(_, (_, Option<u32>))| {
                 epoch.is_some() || lists.doubtful.contains(&source)
             };

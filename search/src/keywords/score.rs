@@ -1,6 +1,6 @@
 //! Okapi BM25 (Robertson et al.), and sets of scored documents in the order of their ids.
 
-use netx_schemas::words::{Posting, Scored, TermWeight, Totals};
+use netx_schemas::{pull::WordStatistics, words::{Posting, Scored, TermWeight, Totals}};
 
 /// The usual constants.
 const K1: f64 = 1.2;
@@ -19,15 +19,10 @@ pub(super) fn term_weight(documents: u64, totals: Totals) -> TermWeight {
 }
 
 /// Gives a term weight to each word that has none, from its number of documents.
-pub(crate) fn fill_term_weights(
-    term_weights: &mut Vec<Option<TermWeight>>,
-    (sizes, totals): (Vec<u64>, Totals),
-) {
-    term_weights.resize(sizes.len(), None);
-    term_weights
-        .iter_mut()
-        .zip(sizes)
-        .for_each(|(known, size)| _ = known.get_or_insert(term_weight(size, totals)));
+pub(super) fn fill_term_weights(term_weights: &mut [Option<TermWeight>], statistics: &WordStatistics) {
+    for (known, &documents) in term_weights.iter_mut().zip(&statistics.documents) {
+        known.get_or_insert(term_weight(documents, statistics.totals));
+    }
 }
 
 pub(super) fn score(Posting { id, count, length }: Posting, term_weight: TermWeight) -> Scored {
@@ -35,7 +30,8 @@ pub(super) fn score(Posting { id, count, length }: Posting, term_weight: TermWei
 }
 
 /// Of a word that is so often among a document's `length` words.
-pub(super) fn bm25(count: u32, length: u32, term_weight: TermWeight) -> u64 {
+#[inline]
+pub(crate) fn bm25(count: u32, length: u32, term_weight: TermWeight) -> u64 {
     let count = f64::from(count);
     let relative_length = f64::from(length) / f64::from(term_weight.mean_length.max(1));
     let saturated = count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * relative_length));

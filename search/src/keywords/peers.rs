@@ -1,8 +1,9 @@
 //! What keyword search needs of the overlay.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use netx_dissemination::Announcer;
 use netx_rendezvous::{CallError, Overlay, Random, Rendezvous, ReplicationStatus, Rpc, Tasks};
 use netx_schemas::{
     NodeId,
@@ -10,6 +11,7 @@ use netx_schemas::{
     shard::{Prefix, Slot, Topic, Wanted},
     words::Word,
 };
+use netx_signature::Divisor;
 use netx_store::StoreError;
 use tokio::time::sleep;
 
@@ -18,18 +20,25 @@ const LONELY_PAUSE: Duration = Duration::from_secs(2);
 /// A roster. Each side enrols before it reads the other's, so of two that race, one sees the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// The nodes that have documents.
+    /// The nodes that list public segments.
     Publisher,
     /// The nodes that have held a list.
     Holder,
 }
 
-impl Role {
-    /// Where its records are in [`Topic::Rosters`].
-    pub fn slot(self) -> Slot {
-        Slot::from_pair(self as u64, 0)
-    }
+/// A reading of a roster.
+#[derive(Clone, Debug, Default)]
+pub struct Roster {
+    /// The nodes on it.
+    pub nodes: BTreeSet<NodeId>,
+    /// Publishers whose documents have all ended.
+    pub expired: BTreeSet<NodeId>,
+    /// False if some may be missing.
+    pub complete: bool,
 }
+
+/// Where the holders' records are in [`Topic::Rosters`].
+const HOLDERS: Slot = Slot([0; 32]);
 
 /// The other nodes. Benchmarks that run for simulated weeks provide this without the shards' upkeep.
 pub trait Peers: Send + Sync + 'static {
@@ -76,11 +85,14 @@ pub trait Peers: Send + Sync + 'static {
     /// Waits until that count is another.
     fn returned(&self, returns: u64) -> impl Future<Output = ()> + Send;
 
-    /// Joins or leaves a roster. True once readers will see that.
-    fn enrol(&self, role: Role, is_on: bool) -> impl Future<Output = bool> + Send;
+    /// Waits until this node has come onto the roster of publishers more than so many times, and returns how often.
+    fn appeared(&self, seen: u64) -> impl Future<Output = u64> + Send;
 
-    /// The nodes on a roster, and whether those are surely all.
-    fn roster(&self, role: Role) -> impl Future<Output = (Vec<NodeId>, bool)> + Send;
+    /// Joins a roster. True once readers will see that.
+    fn enrol(&self, role: Role) -> impl Future<Output = bool> + Send;
+
+    /// Reads a roster.
+    fn roster(&self, role: Role) -> impl Future<Output = Roster> + Send;
 }
 
 /// The peers of a real overlay.
@@ -91,16 +103,18 @@ pub struct OverlayPeers {
     rpc: Arc<Rpc>,
     tasks: Tasks,
     rendezvous: Arc<Rendezvous>,
+    announcer: Arc<Announcer>,
 }
 
 impl OverlayPeers {
-    pub(crate) fn new(overlay: &Overlay, rendezvous: &Arc<Rendezvous>) -> Self {
+    pub(crate) fn new(overlay: &Overlay, rendezvous: &Arc<Rendezvous>, announcer: &Arc<Announcer>) -> Self {
         Self {
             id: overlay.id,
             random: overlay.random.clone(),
             rpc: overlay.rpc.clone(),
             tasks: overlay.tasks.clone(),
             rendezvous: rendezvous.clone(),
+            announcer: announcer.clone(),
         }
     }
 }
@@ -165,26 +179,32 @@ impl Peers for OverlayPeers {
         self.rpc.membership.until(|| self.returns() != returns).await;
     }
 
-    async fn enrol(&self, role: Role, is_on: bool) -> bool {
+    async fn appeared(&self, seen: u64) -> u64 {
+        self.announcer.appeared(seen).await
+    }
+
+    async fn enrol(&self, role: Role) -> bool {
+        if role == Role::Publisher {
+            return self.announcer.confirm().await == Ok(true);
+        }
         let topic = Topic::Rosters;
-        let slot = role.slot();
         let enrol = async {
-            if self.rendezvous.own_body(topic, slot)?.is_some() != is_on {
+            if self.rendezvous.own_body(topic, HOLDERS)?.is_none() {
                 self.rendezvous.transact(|records| {
-                    match is_on {
-                        true => records.announce(topic, Prefix::default(), slot, Bytes::new()),
-                        false => records.announce_expiring(topic, Prefix::default(), slot, None),
-                    }
+                    records.announce(topic, Prefix::default(), HOLDERS, Bytes::new());
                     Ok::<_, StoreError>(())
                 })?;
             }
-            self.rendezvous.settle(&self.rendezvous.announced([(topic, Prefix::default(), slot)])).await
+            self.rendezvous.settle(&self.rendezvous.announced([(topic, Prefix::default(), HOLDERS)])).await
         };
         enrol.await == Ok(ReplicationStatus::Confirmed)
     }
 
-    async fn roster(&self, role: Role) -> (Vec<NodeId>, bool) {
-        let found = self.rendezvous.find(Topic::Rosters, Wanted::Slot(role.slot()), None, 1).await;
-        (found.slots.into_values().flatten().collect(), found.complete)
+    async fn roster(&self, role: Role) -> Roster {
+        let found = match role {
+            Role::Publisher => self.rendezvous.find_all(Topic::Segments, Wanted::DividedBy(Divisor::one())).await,
+            Role::Holder => self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(HOLDERS)).await,
+        };
+        Roster { nodes: found.authors(), expired: found.ruled_out, complete: found.complete }
     }
 }

@@ -9,12 +9,13 @@ use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
     encode,
+    pull::WordStatistics,
     words::{Gossip, Synopsis, Totals, Word},
 };
 use netx_xpath::words::Query;
 use tokio::time::{Instant, sleep};
 
-use super::{Duty, Peers, Words, fingerprints, sketch};
+use super::{Peers, Words, fingerprints, sketch};
 
 /// With 20 bytes for each, a synopsis is at most 42 KB.
 const WORDS_MAX: usize = 2048;
@@ -167,6 +168,12 @@ impl<P: Peers> Words<P> {
         (estimates, sizes)
     }
 
+    /// By gossip, how many public documents have each word of a query, and how many there are.
+    pub(super) fn gossiped(&self, query: &Query) -> WordStatistics {
+        let (_, documents) = self.estimates(query);
+        WordStatistics { documents, totals: self.popularity.lock().totals() }
+    }
+
     /// Gossip spreads from the first search, so an overlay in which nobody searches has none.
     pub fn join_gossip(self: &Arc<Self>) {
         if !std::mem::replace(&mut self.popularity.lock().has_joined, true) {
@@ -205,8 +212,9 @@ impl<P: Peers> Words<P> {
                 return;
             }
         }
-        match self.offload(Duty::Reading, |words| words.index.commonest(OWN_WORDS_MAX)).await {
-            Ok(commonest) => self.popularity.lock().count(totals, commonest),
+        let index = self.index.clone();
+        match self.readers.run(move || Ok((index.commonest(OWN_WORDS_MAX)?, index.totals()))).await {
+            Ok((commonest, totals)) => self.popularity.lock().count(totals, commonest),
             Err(error) => tracing::error!(%error, "cannot count words"),
         }
     }

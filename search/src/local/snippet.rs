@@ -12,7 +12,7 @@ const WINDOW_BYTES: usize = 120;
 const SNIPPET_BYTES: usize = 200;
 
 /// Plain text on one line, from the first place where the most of a query's words come together.
-pub(crate) fn snippet(document: &Document, query: &Query) -> String {
+pub(super) fn snippet(document: &Document, query: &Query) -> String {
     let wanted: BTreeSet<_> = query.words().iter().map(|&(word, _)| word).collect();
     let mut best = (0, String::new());
     document.each_passage(|passage| {

@@ -91,10 +91,11 @@ impl<'a, P: Peers> Combining<'a, P> {
             steps,
         };
         let set = this.evaluate(&plan, None).await?;
+        let total = set.len() as u64;
         let (candidates, more) = score::best(set, page_request.after, page_request.count as usize);
         let owners = this.owners(&candidates).await?;
         let Self { complete, term_weights, steps, .. } = this;
-        Some(Ranking { candidates, owners, more, complete, term_weights, steps })
+        Some(Ranking { candidates, owners, more, total, complete, term_weights, steps })
     }
 
     /// The documents that meet a plan, with the scores that it gives them.

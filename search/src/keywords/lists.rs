@@ -12,14 +12,14 @@ use netx_schemas::{
 use tokio::time::Instant;
 
 use super::{
-    POSTING_BYTES, Policy,
+    POSTING_BYTES, Policy, Roster,
     list::{AGE_MAX, DOCUMENTS_MAX, List, SourceId},
 };
 
 const LISTS_MAX: usize = 50_000;
 
-/// About 250 MB.
-const POSTINGS_MAX: usize = 2_000_000;
+/// About 60 MB.
+const POSTINGS_MAX: usize = 600_000;
 
 /// However cheap or dear its upkeep, a list that nobody asks for lasts between these.
 const IDLE_MIN: Duration = Duration::from_secs(10);
@@ -45,6 +45,8 @@ struct Source {
     sequence: u64,
     totals: Totals,
     unlisted_since: Option<Instant>,
+    /// When it last posted.
+    posted: Option<Instant>,
 }
 
 /// When the publishers were last looked into.
@@ -66,7 +68,8 @@ pub(super) struct Lists {
     last_number: u64,
     postings: usize,
     swept: Option<Instant>,
-    sources: Vec<Source>,
+    sources: BTreeMap<SourceId, Source>,
+    last_source: SourceId,
     /// The sources that count.
     pub(super) publishers: BTreeMap<NodeId, SourceId>,
     /// Those of them that may have changes which they have not posted.
@@ -90,9 +93,13 @@ impl Lists {
         self.lists.get_mut(&word)
     }
 
-    /// A source, and its epoch if it has been heard from.
-    pub(super) fn source(&self, source: SourceId) -> (NodeId, Option<u32>) {
-        (self.sources[source as usize].id, self.sources[source as usize].epoch)
+    /// A source that counts, and its epoch if it has been heard from.
+    pub(super) fn source(&self, source: SourceId) -> Option<(NodeId, Option<u32>)> {
+        self.sources.get(&source).map(|source| (source.id, source.epoch))
+    }
+
+    fn known(&mut self, source: SourceId) -> &mut Source {
+        self.sources.get_mut(&source).expect("each publisher has a source")
     }
 
     /// Notes that a word is asked for. Returns its list and whether that is new, unless it cannot have one.
@@ -143,9 +150,10 @@ impl Lists {
     /// The source for a node. A new one is lacking from every list.
     fn admit(&mut self, id: NodeId) -> SourceId {
         *self.publishers.entry(id).or_insert_with(|| {
-            let source = self.sources.len() as SourceId;
+            self.last_source = self.last_source.wrapping_add(1);
+            let source = self.last_source;
             let totals = Totals::default();
-            self.sources.push(Source { id, epoch: None, sequence: 0, totals, unlisted_since: None });
+            self.sources.insert(source, Source { id, epoch: None, sequence: 0, totals, unlisted_since: None, posted: None });
             for list in self.lists.values_mut() {
                 list.lacking.insert(source);
             }
@@ -167,25 +175,26 @@ impl Lists {
     }
 
     fn set_totals(&mut self, source: SourceId, totals: Totals) {
-        let old = std::mem::replace(&mut self.sources[source as usize].totals, totals);
+        let old = std::mem::replace(&mut self.known(source).totals, totals);
         self.totals.documents =
             self.totals.documents.wrapping_sub(old.documents).wrapping_add(totals.documents);
         self.totals.words = self.totals.words.wrapping_sub(old.words).wrapping_add(totals.words);
     }
 
-    /// Takes in a reading of the roster, which is in order.
-    pub(super) fn set_roster(&mut self, roster: &[NodeId], complete: bool, is_gone: impl Fn(NodeId) -> bool) {
-        roster.iter().for_each(|&id| _ = self.admit(id));
+    /// Takes in a reading of the roster that `began` at some moment.
+    pub(super) fn set_roster(&mut self, roster: &Roster, began: Instant, is_gone: impl Fn(NodeId) -> bool) {
+        roster.nodes.iter().for_each(|&id| _ = self.admit(id));
         let mut departed = Vec::new();
-        for (id, &place) in self.publishers.iter().filter(|_| complete) {
-            let source = &mut self.sources[place as usize];
-            if roster.binary_search(id).is_ok() {
+        for (&place, source) in self.sources.iter_mut().filter(|_| roster.complete) {
+            // A publisher that has documents again greets the holders once the roster says so.
+            let has_expired = roster.expired.contains(&source.id) && source.posted.is_none_or(|at| at < began);
+            if roster.nodes.contains(&source.id) {
                 source.unlisted_since = None;
             } else if source.unlisted_since.get_or_insert_with(Instant::now).elapsed() > UNLISTED_WAIT
-                || (source.epoch.is_some() && source.totals.documents == 0)
-                || is_gone(*id)
+                || has_expired
+                || is_gone(source.id)
             {
-                departed.push((*id, place));
+                departed.push((source.id, place));
             }
         }
         for (id, source) in departed {
@@ -193,13 +202,14 @@ impl Lists {
             self.doubtful.remove(&source);
             self.strike(source, false);
             self.set_totals(source, Totals::default());
+            self.sources.remove(&source);
         }
     }
 
     fn hear(&mut self, id: NodeId, status: IndexStatus) -> SourceId {
         let place = self.admit(id);
         self.set_totals(place, status.totals);
-        let source = &mut self.sources[place as usize];
+        let source = self.known(place);
         if source.epoch.replace(status.epoch).is_some_and(|known| known != status.epoch) {
             source.sequence = 0;
             self.strike(place, true);
@@ -217,9 +227,9 @@ impl Lists {
         asked_in: Option<u32>,
         status: IndexStatus,
     ) -> bool {
-        let (id, epoch) = self.source(source);
+        let Some((id, epoch)) = self.source(source) else { return false };
         let is_news = epoch == asked_in || epoch == Some(status.epoch);
-        self.publishers.get(&id) == Some(&source) && is_news && self.hear(id, status) == source
+        is_news && self.hear(id, status) == source
     }
 
     /// Adds a part to the list that asked for it. False if that list is no more.
@@ -273,7 +283,8 @@ impl Lists {
     /// would. That is the time to live of Klemm et al., with the rate of upkeep measured as it goes.
     pub(super) fn take_post(&mut self, from: NodeId, post: Post, policy: Policy) -> Vec<u64> {
         let source = self.hear(from, post.status);
-        let last = &mut self.sources[source as usize].sequence;
+        self.known(source).posted = Some(Instant::now());
+        let last = &mut self.known(source).sequence;
         let is_new = post.sequence > *last;
         *last = post.sequence.max(*last);
         let change_bytes = CHANGE_BYTES + POST_BYTES / post.changes.len().max(1) as u64;

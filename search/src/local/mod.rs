@@ -1,0 +1,148 @@
+//! What a node answers about the documents that it stores, published and collected alike.
+//!
+//! A request is about a `view` of them. Its segments' indexes give the `candidates` in the order of the answer, with
+//! `scoring` for keywords, and the `verifier` decides each on its bytes.
+
+mod candidates;
+mod scoring;
+mod snippet;
+mod verifier;
+mod view;
+
+use std::sync::Arc;
+
+use netx_dissemination::{Dissemination, Transfers};
+use netx_rendezvous::{BlockingPool, Overlay};
+use netx_schemas::{
+    NodeId,
+    call::Refusal,
+    delivery::Readers,
+    pull::{Among, AwaitIndex, Check, CountWords, Fetch, Fetched, Select, Selected, WordStatistics},
+};
+use netx_store::{DocumentStore, StoreError};
+use netx_xpath::{Limits, words::Query};
+
+use self::{
+    candidates::Candidates,
+    scoring::Scoring,
+    verifier::{Budget, Verifier, invalid},
+    view::View,
+};
+use crate::{collections::Collections, keywords::TextIndex};
+
+pub(crate) struct Responder {
+    id: NodeId,
+    documents: Arc<DocumentStore>,
+    transfers: Arc<Transfers>,
+    collections: Arc<Collections>,
+    index: Arc<TextIndex>,
+    limits: Limits,
+    readers: BlockingPool,
+    slow_jobs: BlockingPool,
+}
+
+impl Responder {
+    pub(crate) fn start(
+        overlay: &Overlay,
+        node: &Dissemination,
+        collections: &Arc<Collections>,
+        index: &Arc<TextIndex>,
+    ) -> Arc<Self> {
+        let responder = Arc::new(Self {
+            id: overlay.id,
+            documents: node.documents.clone(),
+            transfers: node.transfers.clone(),
+            collections: collections.clone(),
+            index: index.clone(),
+            limits: node.settings.limits,
+            readers: overlay.readers.clone(),
+            slow_jobs: overlay.blocking.clone(),
+        });
+        overlay.rpc.serve(&responder, Self::answer_select);
+        overlay.rpc.serve(&responder, Self::answer_check);
+        overlay.rpc.serve(&responder, Self::answer_count_words);
+        overlay.rpc.serve(&responder, Self::answer_await_index);
+        overlay.rpc.serve(&responder, Self::answer_fetch);
+        responder
+    }
+
+    fn view(&self, among: &Among, reader: NodeId) -> Result<View, Refusal> {
+        let mut view = View::new(self.documents.clone(), self.id, reader);
+        match among {
+            Among::Segments(ids) => view.add_collected(self.collections.finished(ids)?),
+            _ => view.add_published(among),
+        }
+        Ok(view)
+    }
+
+    /// The same for a request that needs the words of all its documents.
+    fn indexed_view(&self, among: &Among, reader: NodeId) -> Result<View, Refusal> {
+        let view = self.view(among, reader)?;
+        if view.has_published() {
+            self.index.require(view.segments())?;
+        }
+        Ok(view)
+    }
+
+    /// A request that meets a costly document starts again among the slow jobs, so that it holds up no quick one.
+    async fn verify(
+        &self,
+        job: impl Fn(Budget) -> Result<Option<Selected>, StoreError> + Send + Sync + 'static,
+    ) -> Result<Selected, Refusal> {
+        let job = Arc::new(job);
+        let quick = job.clone();
+        if let Some(selected) = self.readers.run(move || quick(Budget::Quick)).await? {
+            return Ok(selected);
+        }
+        let selected = self.slow_jobs.run(move || job(Budget::Full)).await?;
+        Ok(selected.unwrap_or(Selected { undecided: true, ..Selected::default() }))
+    }
+
+    async fn answer_select(self: Arc<Self>, from: NodeId, select: Select) -> Result<Selected, Refusal> {
+        let Select { among, criteria, term_weights, after, limit } = select;
+        let verifier = Verifier::new(criteria, self.limits)?;
+        let scoring = verifier.keywords.as_ref().map(|query| Scoring::new(query, term_weights)).transpose()?;
+        let view = if scoring.is_some() { self.indexed_view(&among, from) } else { self.view(&among, from) }?;
+        if view.is_empty() {
+            return Ok(Selected::default());
+        }
+        let divisor = verifier.divisor();
+        self.verify(move |budget| {
+            let candidates = Candidates::new(&view, divisor.as_ref(), scoring.as_ref(), after)?;
+            verifier.select(candidates, limit, budget)
+        })
+        .await
+    }
+
+    async fn answer_check(self: Arc<Self>, from: NodeId, check: Check) -> Result<Selected, Refusal> {
+        let verifier = Verifier::new(check.criteria, self.limits)?;
+        let view = self.view(&Among::Public, from)?;
+        self.verify(move |budget| {
+            let candidates = check.candidates.iter().map(|&scored| view.read(scored, view.locate(scored.id)?));
+            verifier.select(candidates, usize::MAX, budget)
+        })
+        .await
+    }
+
+    async fn answer_count_words(self: Arc<Self>, from: NodeId, count: CountWords) -> Result<WordStatistics, Refusal> {
+        let query = Query::parse(&count.keywords, &self.limits).map_err(invalid)?;
+        let view = self.indexed_view(&count.among, from)?;
+        Ok(self.readers.run(move || scoring::statistics(&view, &query)).await?)
+    }
+
+    async fn answer_await_index(self: Arc<Self>, _: NodeId, _: AwaitIndex) -> Result<Option<u64>, Refusal> {
+        Ok(self.index.progress().await)
+    }
+
+    async fn answer_fetch(self: Arc<Self>, from: NodeId, Fetch { among, id }: Fetch) -> Result<Option<Fetched>, Refusal> {
+        let bytes = match among {
+            Among::Segments(_) => {
+                let view = self.view(&among, from)?;
+                view.locate(id)?.first().map(|&location| view.entry(location)).transpose()?.map(|entry| entry.body)
+            }
+            _ => self.documents.bytes(id, from)?,
+        };
+        let asker = Readers([from].into());
+        Ok(bytes.map(|bytes| self.transfers.offer(id, &bytes, &asker).map_or(Fetched::Whole(bytes), Fetched::Chunked)))
+    }
+}

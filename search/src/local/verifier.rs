@@ -1,0 +1,116 @@
+//! Checking candidates exactly, within the work that one request may cost.
+
+use netx_dissemination::inline_budget;
+use netx_schemas::{
+    call::Refusal,
+    collections::{Labels, has_labels},
+    encode,
+    pull::{Criteria, Provenance, Selected, Verified},
+};
+use netx_signature::Divisor;
+use netx_store::{StoreError, segment::parse_stored};
+use netx_xpath::{Context, Document, Filter, FilterError, Limits, Overrun, words::Query};
+
+use super::{snippet::snippet, view::Candidate};
+
+/// One request stops after this many bytes of documents, or of hits, and the asker goes on from there.
+const READ_BYTES: usize = 32 << 20;
+const REPLY_BYTES: usize = 1 << 20;
+
+/// Finding a document and expanding its block cost about as much as reading this much of it.
+const CANDIDATE_BYTES: usize = 2 << 10;
+
+/// Each costs the whole work limit.
+const OVERRUNS_MAX: usize = 8;
+
+pub(super) fn invalid(error: FilterError) -> Refusal {
+    Refusal::Invalid(error.to_string())
+}
+
+/// The work that a document may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Budget {
+    Quick,
+    Full,
+}
+
+pub(super) struct Verifier {
+    limits: Limits,
+    filter: Option<Filter>,
+    pub(super) keywords: Option<Query>,
+    labels: Labels,
+}
+
+impl Verifier {
+    pub(super) fn new(Criteria { filter, keywords, labels }: Criteria, limits: Limits) -> Result<Self, Refusal> {
+        let filter = filter.map(|it| Filter::compile(&it, &limits)).transpose().map_err(invalid)?;
+        let keywords = keywords.map(|it| Query::parse(&it, &limits)).transpose().map_err(invalid)?;
+        Ok(Self { limits, filter, keywords, labels })
+    }
+
+    pub(super) fn divisor(&self) -> Option<Divisor> {
+        self.filter.as_ref().map(Divisor::of)
+    }
+
+    /// If a document is a hit, its snippet, which is empty unless there are keywords.
+    fn decide(&self, document: &Document, context: &Context) -> Result<Option<String>, Overrun> {
+        if !self.filter.as_ref().map_or(Ok(true), |filter| filter.matches(document, context))? {
+            return Ok(None);
+        }
+        let Some(query) = &self.keywords else { return Ok(Some(String::new())) };
+        Ok(query.matches(document, context.work_max)?.then(|| snippet(document, query)))
+    }
+
+    /// A copy of another node's segment has not been checked against this node's limits.
+    fn parse(&self, candidate: &Candidate) -> Option<Document> {
+        match candidate.provenances.first()? {
+            (Provenance::Published { .. }, _) => parse_stored(&candidate.body).ok(),
+            (Provenance::Collected(_), _) => Document::parse(&candidate.body, &self.limits).ok(),
+        }
+    }
+
+    /// The first `limit` hits among some candidates. None if one of them needs more than a quick budget.
+    pub(super) fn select(
+        &self,
+        candidates: impl Iterator<Item = Result<Candidate, StoreError>>,
+        limit: usize,
+        budget: Budget,
+    ) -> Result<Option<Selected>, StoreError> {
+        let mut selected = Selected::default();
+        let mut documents = 0;
+        let mut read_bytes = 0;
+        let mut reply_bytes = 0;
+        let mut overruns = 0;
+        for candidate in candidates {
+            let mut candidate = candidate?;
+            candidate.provenances.retain(|(provenance, _)| match provenance {
+                Provenance::Published { meta, .. } => has_labels(meta, &self.labels),
+                Provenance::Collected(_) => true,
+            });
+            let Candidate { scored, published_us, .. } = candidate;
+            read_bytes += CANDIDATE_BYTES + candidate.body.len();
+            if !candidate.provenances.is_empty() {
+                let full = Context { published_ms: (published_us / 1000).cast_signed(), work_max: self.limits.work_max };
+                let context = if budget == Budget::Quick { inline_budget(full, &candidate.body) } else { full };
+                match self.parse(&candidate).map(|document| self.decide(&document, &context)) {
+                    Some(Ok(None)) => {}
+                    Some(Ok(Some(snippet))) => {
+                        documents += 1;
+                        for (provenance, source) in candidate.provenances {
+                            let hit = Verified { scored, provenance, source, snippet: snippet.clone() };
+                            reply_bytes += encode(&hit).len();
+                            selected.hits.push(hit);
+                        }
+                    }
+                    Some(Err(_)) if context != full => return Ok(None),
+                    Some(Err(_)) | None => overruns += 1,
+                }
+            }
+            if documents >= limit || read_bytes >= READ_BYTES || reply_bytes >= REPLY_BYTES || overruns >= OVERRUNS_MAX {
+                selected.through = Some(scored);
+                break;
+            }
+        }
+        Ok(Some(Selected { undecided: overruns > 0, ..selected }))
+    }
+}

@@ -1,0 +1,147 @@
+//! The documents that one request is about, as they were when it came.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use bytes::Bytes;
+use netx_schemas::{
+    DocumentId, NodeId,
+    collections::SegmentId,
+    delivery::Readers,
+    pull::{Among, Provenance},
+    words::Scored,
+};
+use netx_signature::Divisor;
+use netx_store::{
+    DocumentStore, StoreError,
+    documents::{Sealed, Visibility},
+    segment::{Entry, IndexedDocument, Segment},
+};
+
+use crate::collections::Held;
+
+/// A segment of either kind.
+pub(super) enum Part {
+    Published(Arc<Sealed>),
+    Collected(SegmentId, Arc<Held>),
+}
+
+impl Part {
+    pub(super) fn segment(&self) -> &Segment {
+        match self {
+            Self::Published(sealed) => &sealed.segment,
+            Self::Collected(_, held) => &held.segment,
+        }
+    }
+
+    /// Divides its LCMs. The asker has divided those of a collection's segment.
+    pub(super) fn may_match(&self, divisor: &Divisor) -> bool {
+        let Self::Published(sealed) = self else { return true };
+        sealed.info.coverage.summary.may_match(divisor, &sealed.info.coverage.values)
+    }
+}
+
+/// Where an entry is in a view.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Location {
+    Sealed { part: usize, place: u16 },
+    Tail(usize),
+}
+
+/// A document that may be a hit.
+pub(super) struct Candidate {
+    pub(super) scored: Scored,
+    pub(super) body: Bytes,
+    /// When it was last published or added.
+    pub(super) published_us: u64,
+    /// With the name of its file, once for its publications and once for each segment of a collection. There is none if
+    /// it is hidden.
+    pub(super) provenances: Vec<(Provenance, Option<String>)>,
+}
+
+pub(super) struct View {
+    documents: Arc<DocumentStore>,
+    own: NodeId,
+    reader: NodeId,
+    pub(super) parts: Vec<Part>,
+    pub(super) tail: Vec<Arc<IndexedDocument>>,
+}
+
+impl View {
+    /// One with no documents yet.
+    pub(super) fn new(documents: Arc<DocumentStore>, own: NodeId, reader: NodeId) -> Self {
+        Self { documents, own, reader, parts: Vec::new(), tail: Vec::new() }
+    }
+
+    pub(super) fn add_collected(&mut self, segments: Vec<(SegmentId, Arc<Held>)>) {
+        self.parts.extend(segments.into_iter().map(|(id, held)| Part::Collected(id, held)));
+    }
+
+    pub(super) fn add_published(&mut self, among: &Among) {
+        let is_wanted = |readers: &Readers| *among != if readers.is_public() { Among::Private } else { Among::Public };
+        let snapshot = self.documents.snapshot();
+        let is_readable = |readers: &Readers| is_wanted(readers) && (readers.admits(self.reader) || self.reader == self.own);
+        let segments = snapshot.segments.into_iter().filter(|sealed| is_readable(&sealed.info.group.readers));
+        self.parts.extend(segments.map(Part::Published));
+        self.tail = snapshot.tail;
+        self.tail.retain(|it| is_wanted(&it.entry.metadata.to) && self.documents.is_for(&it.entry, self.reader));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.parts.is_empty() && self.tail.is_empty()
+    }
+
+    pub(super) fn has_published(&self) -> bool {
+        !self.tail.is_empty() || matches!(self.parts.first(), Some(Part::Published(_)))
+    }
+
+    pub(super) fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.parts.iter().map(Part::segment)
+    }
+
+    /// Every entry with an id.
+    pub(super) fn locate(&self, id: DocumentId) -> Result<Vec<Location>, StoreError> {
+        let mut locations = Vec::new();
+        for (part, Segment { records, .. }) in self.segments().enumerate() {
+            for rank in records.ranks_of(id)? {
+                locations.push(Location::Sealed { part, place: records.row(rank)?.1 });
+            }
+        }
+        let open = self.tail.iter().enumerate().filter(|(_, document)| document.id == id);
+        locations.extend(open.map(|(at, _)| Location::Tail(at)));
+        Ok(locations)
+    }
+
+    pub(super) fn entry(&self, location: Location) -> Result<Entry, StoreError> {
+        match location {
+            Location::Sealed { part, place } => self.parts[part].segment().records.entry(place),
+            Location::Tail(at) => Ok(self.tail[at].entry.clone()),
+        }
+    }
+
+    /// Makes one candidate of a document's entries, less those that have ended or are marked.
+    pub(super) fn read(&self, scored: Scored, locations: Vec<Location>) -> Result<Candidate, StoreError> {
+        let mut candidate = Candidate { scored, body: Bytes::new(), published_us: 0, provenances: Vec::new() };
+        let mut publishers = BTreeSet::new();
+        let mut latest = None;
+        for location in locations {
+            let entry = self.entry(location)?;
+            candidate.body = entry.body.clone();
+            if let Location::Sealed { part, .. } = location
+                && let Part::Collected(id, held) = &self.parts[part]
+            {
+                candidate.published_us = candidate.published_us.max(held.manifest.added_us);
+                candidate.provenances.push((Provenance::Collected(*id), entry.metadata.source));
+            } else if self.documents.visibility(&entry)? == Some(Visibility::Listed) {
+                let origin = entry.origin(self.own);
+                publishers.insert(origin.publisher);
+                if origin.number >= candidate.published_us {
+                    candidate.published_us = origin.number;
+                    latest = Some(entry.metadata);
+                }
+            }
+        }
+        let publishers = Vec::from_iter(publishers);
+        candidate.provenances.extend(latest.map(|it| (Provenance::Published { publishers, meta: it.meta }, it.source)));
+        Ok(candidate)
+    }
+}

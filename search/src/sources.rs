@@ -1,0 +1,219 @@
+//! Who may have the answer to a question, and putting it to them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use futures::{
+    StreamExt,
+    future::join,
+    stream,
+};
+use netx_dissemination::Dissemination;
+use netx_rendezvous::{CallError, Overlay, Rendezvous, Rpc};
+use netx_schemas::{
+    DocumentId, NodeId,
+    call::Call,
+    collections::{Labels, SegmentId},
+    pull::Among,
+    shard::{Slot, Topic, Wanted},
+    words::Scored,
+};
+use netx_signature::Divisor;
+use netx_xpath::FilterError;
+
+use crate::collections::CatalogEntry;
+
+/// How many nodes are asked at once.
+pub(crate) const CALLS_AT_ONCE: usize = 128;
+
+/// Which documents a query or a search is about. The default is all.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scope {
+    /// Only those in collections of this name.
+    pub collection: Option<String>,
+    /// Only those with all these labels.
+    pub labels: Labels,
+}
+
+/// Why a query or a search was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SearchError {
+    /// The keywords are malformed or past a limit.
+    #[error(transparent)]
+    Query(FilterError),
+    /// The filter is.
+    #[error(transparent)]
+    Filter(FilterError),
+    /// The cursor came from another query.
+    #[error("`after` is not the `next` of an earlier page of this search")]
+    Cursor,
+    /// A mistyped name would otherwise give an empty answer.
+    #[error("there is no collection named {0:?}")]
+    UnknownCollection(String),
+}
+
+/// Some documents of one node.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub(crate) node: NodeId,
+    pub(crate) among: Among,
+    /// Its hits up to this one are known.
+    pub(crate) after: Option<Scored>,
+}
+
+/// The sources of one answer.
+pub(crate) struct Sources<'a> {
+    pub(crate) asker: &'a Asker,
+    /// Those that are still to be asked.
+    pub(crate) pending: Vec<Source>,
+    /// By id.
+    segments: &'a [CatalogEntry],
+    failed: BTreeSet<NodeId>,
+    /// False if some are unknown, or have failed with nobody to stand in.
+    pub(crate) complete: bool,
+}
+
+/// Finds sources and calls them.
+pub(crate) struct Asker {
+    pub(crate) id: NodeId,
+    rpc: Arc<Rpc>,
+    rendezvous: Arc<Rendezvous>,
+    node: Arc<Dissemination>,
+}
+
+impl Asker {
+    pub(crate) fn new(overlay: &Overlay, rendezvous: &Arc<Rendezvous>, node: &Arc<Dissemination>) -> Self {
+        Self { id: overlay.id, rpc: overlay.rpc.clone(), rendezvous: rendezvous.clone(), node: node.clone() }
+    }
+
+    /// Fails at once for a node that is known to be away.
+    pub(crate) async fn call<C: Call>(&self, node: NodeId, call: &C) -> Result<C::Reply, CallError> {
+        if self.rpc.is_absent(node) { Err(CallError::Unanswered) } else { self.rpc.call(node, call).await }
+    }
+
+    pub(crate) fn shuns(&self, node: NodeId) -> bool {
+        self.node.shuns(node)
+    }
+
+    /// One holder of each segment. The segments are in the order of their ids.
+    pub(crate) fn holders<'a>(&'a self, segments: &'a [CatalogEntry]) -> Sources<'a> {
+        let mut sources = Sources { asker: self, pending: Vec::new(), segments, failed: BTreeSet::new(), complete: true };
+        sources.pending = sources.assign(segments.iter(), None);
+        sources
+    }
+
+    /// Some nodes and this one, whose own records may not have reached the index.
+    fn nodes(&self, mut nodes: BTreeSet<NodeId>, among: &Among, complete: bool) -> Sources<'_> {
+        nodes.insert(self.id);
+        let pending = nodes.into_iter().map(|node| Source { node, among: among.clone(), after: None }).collect();
+        Sources { pending, complete, ..self.holders(&[]) }
+    }
+
+    /// The nodes with a public segment whose LCMs a filter divides.
+    pub(crate) async fn public(&self, divisor: &Divisor) -> Sources<'_> {
+        let find = |topic| self.rendezvous.find_all(topic, Wanted::DividedBy(divisor.clone()));
+        let (directory, segments) = join(find(Topic::DocumentDirectory), find(Topic::Segments)).await;
+        // Either level alone leaves out nobody who may match.
+        let nodes = match (directory.complete, segments.complete) {
+            (true, true) => &directory.authors() & &segments.authors(),
+            (true, false) => directory.authors(),
+            (false, true) => segments.authors(),
+            (false, false) => &directory.authors() | &segments.authors(),
+        };
+        self.nodes(nodes, &Among::Public, directory.complete || segments.complete)
+    }
+
+    /// The nodes that store private documents for this one. The index knows no more of those.
+    pub(crate) async fn private(&self) -> Sources<'_> {
+        let found = self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(Slot::of_reader(self.id))).await;
+        let nodes = found.authors().into_iter().filter(|&node| !self.shuns(node));
+        self.nodes(nodes.collect(), &Among::Private, found.complete)
+    }
+
+    /// The nodes with published documents that a filter may match.
+    pub(crate) async fn published(&self, divisor: &Divisor) -> Sources<'_> {
+        let (public, private) = join(self.public(divisor), self.private()).await;
+        public.and(private)
+    }
+
+    /// The nodes that may have a published document.
+    pub(crate) async fn storing(&self, id: DocumentId) -> Sources<'_> {
+        let listed = self.rendezvous.find_all(Topic::Segments, Wanted::Document(id));
+        let (listed, private) = join(listed, self.private()).await;
+        self.nodes(listed.authors(), &Among::Public, listed.complete).and(private)
+    }
+}
+
+impl<'a> Sources<'a> {
+    /// Has them all begin after a hit.
+    pub(crate) fn after(mut self, after: Option<Scored>) -> Self {
+        self.pending.iter_mut().for_each(|source| source.after = after);
+        self
+    }
+
+    /// Adds sources of published documents. A node's public and private ones take one request, if they can.
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.complete &= other.complete;
+        for source in other.pending {
+            let is_other_half = |it: &&mut Source| {
+                (it.node, it.after, &it.among, &source.among) == (source.node, source.after, &Among::Public, &Among::Private)
+            };
+            match self.pending.iter_mut().find(is_other_half) {
+                Some(public) => public.among = Among::Published,
+                None => self.pending.push(source),
+            }
+        }
+        self
+    }
+
+    pub(crate) fn segment(&self, id: SegmentId) -> Option<&'a CatalogEntry> {
+        self.segments.binary_search_by_key(&id, |segment| segment.id).ok().map(|at| &self.segments[at])
+    }
+
+    /// To this node if it can, and otherwise to a holder that depends on the segment, so that they share the work.
+    fn assign(&mut self, segments: impl Iterator<Item = &'a CatalogEntry>, after: Option<Scored>) -> Vec<Source> {
+        let Asker { id: own, rpc, .. } = self.asker;
+        let mut by_holder = BTreeMap::<_, Vec<_>>::new();
+        for segment in segments {
+            let able = segment.holders.iter().filter(|&it| !self.failed.contains(it) && !rpc.is_absent(*it));
+            match able.min_by_key(|&it| (it != own, self.asker.shuns(*it), it.0[0] ^ segment.id.0[0])) {
+                Some(&holder) => by_holder.entry(holder).or_default().push(segment.id),
+                None => self.complete = false,
+            }
+        }
+        by_holder.into_iter().map(|(node, ids)| Source { node, among: Among::Segments(ids), after }).collect()
+    }
+
+    /// The replies of some sources. A holder's segments go to others if it fails.
+    pub(crate) async fn ask<C: Call>(&mut self, mut sources: Vec<Source>, call: impl Fn(&Source) -> C) -> Vec<(Source, C::Reply)> {
+        let asker = self.asker;
+        let mut replies = Vec::new();
+        while !sources.is_empty() {
+            let calls = Vec::from_iter(sources.drain(..).map(|source| (call(&source), source)));
+            let asking = stream::iter(calls).map(|(call, source)| async move { (asker.call(source.node, &call).await, source) });
+            let outcomes: Vec<_> = asking.buffered(CALLS_AT_ONCE).collect().await;
+            for (outcome, source) in outcomes {
+                match (outcome, &source.among) {
+                    (Ok(reply), _) => replies.push((source, reply)),
+                    (Err(_), Among::Segments(ids)) => {
+                        self.failed.insert(source.node);
+                        let segments = Vec::from_iter(ids.iter().filter_map(|&id| self.segment(id)));
+                        sources.extend(self.assign(segments.into_iter(), source.after));
+                    }
+                    (Err(_), _) => self.complete = false,
+                }
+            }
+        }
+        replies
+    }
+
+    /// The replies of all that are pending. Those that fail are not asked again.
+    pub(crate) async fn ask_all<C: Call>(&mut self, call: impl Fn(Among) -> C) -> Vec<(NodeId, C::Reply)> {
+        let pending = std::mem::take(&mut self.pending);
+        let (sources, replies): (Vec<_>, Vec<_>) = self.ask(pending, |source| call(source.among.clone())).await.into_iter().unzip();
+        self.pending = sources;
+        self.pending.iter().map(|source| source.node).zip(replies).collect()
+    }
+}
