@@ -2,9 +2,14 @@
 
 mod backup;
 mod disk;
+mod durable;
 mod folder;
+#[cfg(test)]
+mod testing;
+mod v1;
 
 pub use self::{
     backup::{Backup, BackupError, restore},
-    folder::{Folder, FolderError, RESERVE_BYTES_DEFAULT, erase, sync_folder, write},
+    durable::sync_folder,
+    folder::{Folder, FolderError, RESERVE_BYTES_DEFAULT, erase, write},
 };

@@ -5,12 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use netx_schemas::FOLDER_VERSION;
-
 use super::{
-    Folder, FolderError, STORE, STORE_UNFINISHED, VERSION, at, claim, clear, move_into_place, read, write,
+    Folder, FolderError, OLD_STORE, STORE, STORE_UNFINISHED, VERSION, at, claim, clear, exists, read, write,
+    write_version,
 };
-use crate::disk::copy::Filling;
+use crate::{durable, v1};
 
 /// In place of the version, so that no node starts on half a folder.
 const UNFINISHED: &[u8] = b"a restore that did not finish\n";
@@ -36,7 +35,6 @@ impl Folder {
 }
 
 pub(crate) struct Restoration {
-    pub(crate) rows: Filling,
     pub(crate) files: Vec<(String, Vec<u8>)>,
     path: PathBuf,
     _lock: File,
@@ -45,24 +43,28 @@ pub(crate) struct Restoration {
 impl Restoration {
     pub(crate) fn begin(path: &Path) -> Result<Self, FolderError> {
         let lock = claim(path)?;
-        let unfinished = path.join(STORE_UNFINISHED);
-        if read(&path.join(VERSION))?.map_or(path.join(STORE).exists(), |version| version != UNFINISHED) {
+        let is_occupied = match read(&path.join(VERSION))? {
+            Some(version) => version != UNFINISHED,
+            None => exists(&path.join(STORE))? || exists(&path.join(OLD_STORE))?,
+        };
+        if is_occupied {
             return Err(FolderError::Occupied(path.into()));
         }
         write(path, VERSION, UNFINISHED)?;
-        clear(&unfinished)?;
-        let rows =
-            Filling::create(&unfinished).map_err(|cause| FolderError::Store { path: unfinished, cause })?;
-        Ok(Self { rows, files: Vec::new(), path: path.into(), _lock: lock })
+        [STORE_UNFINISHED, STORE, OLD_STORE].into_iter().try_for_each(|name| clear(&path.join(name)))?;
+        Ok(Self { files: Vec::new(), path: path.into(), _lock: lock })
     }
 
-    pub(crate) fn finish(self) -> Result<(), FolderError> {
-        let finished = self.path.join(STORE);
-        let unfinished = self.path.join(STORE_UNFINISHED);
-        self.rows.finish().map_err(|cause| FolderError::Store { path: unfinished.clone(), cause })?;
-        clear(&finished)?;
-        move_into_place(&self.path, &unfinished, &finished).map_err(at(&finished))?;
+    /// Where to build the store.
+    pub(crate) fn store_path(&self) -> PathBuf {
+        self.path.join(STORE_UNFINISHED)
+    }
+
+    /// The store must be whole, closed, and of the format `version`.
+    pub(crate) fn finish(self, version: u32) -> Result<(), FolderError> {
+        let store = if version == v1::VERSION { OLD_STORE } else { STORE };
+        durable::rename(&self.path, STORE_UNFINISHED, store).map_err(at(&self.path.join(store)))?;
         self.files.iter().try_for_each(|(name, contents)| write(&self.path, name, contents))?;
-        write(&self.path, VERSION, format!("{FOLDER_VERSION}\n").as_bytes())
+        write_version(&self.path, version)
     }
 }

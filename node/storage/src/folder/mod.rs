@@ -1,10 +1,11 @@
 //! The data folder: private to its owner, used by one node at a time, and of a known format.
 
+mod migration;
 pub(crate) mod restoration;
 
 use std::{
     fs::{self, File, TryLockError},
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,16 +13,22 @@ use std::{
 use netx_schemas::FOLDER_VERSION;
 use netx_store::{Store, StoreError};
 
-use crate::disk::{Disk, copy::RawRow};
+use crate::{
+    disk::{Disk, Snapshot},
+    durable::{self, sync_folder},
+    v1,
+};
 
 /// The disk space that a store leaves free, unless it is told otherwise.
 pub const RESERVE_BYTES_DEFAULT: u64 = 64 << 20;
 
 const LOCK: &str = "lock";
 const VERSION: &str = "version";
-const STORE: &str = "store";
+const STORE: &str = "db";
 /// Where a store is built. Only a whole one is moved to its place.
-const STORE_UNFINISHED: &str = "store.unfinished";
+const STORE_UNFINISHED: &str = "db.unfinished";
+/// The store of format 1. With a name of its own, the `version` file alone says which of the two counts.
+const OLD_STORE: &str = "store";
 
 /// A data folder cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -62,6 +69,14 @@ pub enum FolderError {
         /// What the store said.
         cause: StoreError,
     },
+    /// It is of format 1, and could not be converted.
+    #[error("cannot upgrade the data folder {}, which is left as it was: {cause}", .path.display())]
+    Migration {
+        /// The folder.
+        path: PathBuf,
+        /// What either store said, or the conversion.
+        cause: StoreError,
+    },
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> FolderError {
@@ -77,19 +92,34 @@ pub struct Folder {
 impl Folder {
     /// Opens a folder, making it if need be, and blocks while its store recovers. That takes on no new data
     /// once less than `reserve_bytes` would stay free.
-    pub fn open(path: &Path, reserve_bytes: u64) -> Result<Self, FolderError> {
+    ///
+    /// A folder of format 1 is converted first. `migrate` is given the folder, its old store to read, and an empty
+    /// new one, whose writes block while the disk is behind. It must keep neither. If it fails or is interrupted,
+    /// the folder stays of format 1, and the next start calls it again.
+    pub fn open(
+        path: &Path,
+        reserve_bytes: u64,
+        migrate: impl FnOnce(&Path, Arc<dyn Store>, Arc<dyn Store>) -> Result<(), StoreError>,
+    ) -> Result<Self, FolderError> {
         let lock = claim(path)?;
-        check_version(path)?;
+        if read_version(path)? != Some(FOLDER_VERSION) {
+            if exists(&path.join(OLD_STORE))? {
+                migration::run(path, reserve_bytes, migrate)?;
+            } else {
+                write_version(path, FOLDER_VERSION)?;
+            }
+        }
+        migration::remove_old(path);
 
         let finished = path.join(STORE);
         let unfinished = path.join(STORE_UNFINISHED);
         let failed = |cause| FolderError::Store { path: finished.clone(), cause };
-        if !finished.try_exists().map_err(at(&finished))? {
+        if !exists(&finished)? {
             clear(&unfinished)?;
             Disk::create(&unfinished).map_err(failed)?;
-            move_into_place(path, &unfinished, &finished).map_err(at(&finished))?;
+            durable::rename(path, STORE_UNFINISHED, STORE).map_err(at(&finished))?;
         }
-        let store = Disk::open(&finished, reserve_bytes, lock).map_err(failed)?;
+        let store = Disk::open(&finished, reserve_bytes, Some(lock)).map_err(failed)?;
         Ok(Self { path: path.into(), store: Arc::new(store) })
     }
 
@@ -103,8 +133,8 @@ impl Folder {
         self.store.clone()
     }
 
-    pub(crate) fn every_row(&self) -> impl Iterator<Item = Result<RawRow, StoreError>> + Send + use<> {
-        self.store.every_row()
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        self.store.snapshot()
     }
 
     /// The contents of a file in the folder, if it is there.
@@ -125,9 +155,13 @@ fn claim(folder: &Path) -> Result<File, FolderError> {
     lock(folder)
 }
 
-/// fjall cannot open a database whose creation was interrupted.
-fn clear(unfinished: &Path) -> Result<(), FolderError> {
-    if unfinished.exists() { fs::remove_dir_all(unfinished).map_err(at(unfinished)) } else { Ok(()) }
+fn exists(path: &Path) -> Result<bool, FolderError> {
+    path.try_exists().map_err(at(path))
+}
+
+/// Deletes a folder, if it is there.
+fn clear(folder: &Path) -> Result<(), FolderError> {
+    if exists(folder)? { fs::remove_dir_all(folder).map_err(at(folder)) } else { Ok(()) }
 }
 
 /// A folder such as `/tmp`, named by mistake, must not be closed to everyone else who uses it.
@@ -157,16 +191,18 @@ fn lock(folder: &Path) -> Result<File, FolderError> {
     }
 }
 
-fn check_version(folder: &Path) -> Result<(), FolderError> {
-    let Some(found) = read(&folder.join(VERSION))? else {
-        return write(folder, VERSION, format!("{FOLDER_VERSION}\n").as_bytes());
-    };
+/// Refuses a version that is neither read nor migrated.
+fn read_version(folder: &Path) -> Result<Option<u32>, FolderError> {
+    let Some(found) = read(&folder.join(VERSION))? else { return Ok(None) };
     let found: String = String::from_utf8_lossy(&found).trim().chars().take(40).collect();
-    if found.parse() == Ok(FOLDER_VERSION) {
-        Ok(())
-    } else {
-        Err(FolderError::Version { path: folder.into(), found })
+    match found.parse() {
+        Ok(version @ (v1::VERSION | FOLDER_VERSION)) => Ok(Some(version)),
+        _ => Err(FolderError::Version { path: folder.into(), found }),
     }
+}
+
+fn write_version(folder: &Path, version: u32) -> Result<(), FolderError> {
+    write(folder, VERSION, format!("{version}\n").as_bytes())
 }
 
 fn read(path: &Path) -> Result<Option<Vec<u8>>, FolderError> {
@@ -191,48 +227,29 @@ pub fn erase(folder: &Path, name: &str) -> Result<(), FolderError> {
 
 /// As [`Folder::write`], for those that must not keep the store open.
 pub fn write(folder: &Path, name: &str, contents: &[u8]) -> Result<(), FolderError> {
-    let path = folder.join(name);
-    let unfinished = folder.join(format!("{name}.unfinished"));
-    let mut options = File::options();
-    options.create(true).write(true).truncate(true);
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let written = options.open(&unfinished).and_then(|mut file| {
-        file.write_all(contents)?;
-        file.sync_all()
-    });
-    written.and_then(|()| move_into_place(folder, &unfinished, &path)).map_err(at(&path))
-}
-
-fn move_into_place(folder: &Path, from: &Path, to: &Path) -> io::Result<()> {
-    fs::rename(from, to)?;
-    sync_folder(folder)
-}
-
-/// Makes the creation, renaming or removal of a folder's files durable.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    durable::replace(folder, name, contents).map_err(at(&folder.join(name)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::open;
 
     #[test]
     fn a_folder_is_locked_while_its_store_is_in_use() {
         let dir = tempfile::tempdir().unwrap();
-        let store = Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap().store();
-        let refusal = Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).err().unwrap().to_string();
+        let store = open(dir.path()).unwrap().store();
+        let refusal = open(dir.path()).err().unwrap().to_string();
         assert_eq!(refusal, format!("another node is running on the data folder {}", dir.path().display()));
         drop(store);
-        Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();
+        open(dir.path()).unwrap();
     }
 
     #[test]
     fn an_unknown_version_is_refused_before_the_store_is_touched() {
         let dir = tempfile::tempdir().unwrap();
         fs::write(dir.path().join(VERSION), "99\r\n").unwrap();
-        let refusal = Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).err().unwrap().to_string();
+        let refusal = open(dir.path()).err().unwrap().to_string();
         assert!(refusal.ends_with(&format!("\"99\", and this netx reads version {FOLDER_VERSION}")));
         assert!(!dir.path().join(STORE).exists());
     }
@@ -241,10 +258,10 @@ mod tests {
     fn an_interrupted_first_start_is_begun_again() {
         let dir = tempfile::tempdir().unwrap();
         fs::create_dir(dir.path().join(STORE_UNFINISHED)).unwrap();
-        for leftover in [LOCK, "version.unfinished", "store.unfinished/0.jnl", "store.unfinished/version"] {
+        for leftover in [LOCK, "version.unfinished", "db.unfinished/manifest.unfinished"] {
             fs::write(dir.path().join(leftover), "").unwrap();
         }
-        let folder = Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();
+        let folder = open(dir.path()).unwrap();
         assert_eq!(folder.read(VERSION).unwrap().unwrap(), format!("{FOLDER_VERSION}\n").as_bytes());
         assert!(!dir.path().join(STORE_UNFINISHED).exists());
     }
@@ -254,7 +271,7 @@ mod tests {
     fn only_the_owner_can_read_it() {
         use std::os::unix::fs::PermissionsExt;
         let dir = tempfile::tempdir().unwrap();
-        let folder = Folder::open(&dir.path().join("a/b"), RESERVE_BYTES_DEFAULT).unwrap();
+        let folder = open(&dir.path().join("a/b")).unwrap();
         folder.write("secret", b"key").unwrap();
         let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
         assert_eq!((mode(folder.path()), mode(&folder.path().join("secret"))), (0o700, 0o600));
@@ -269,13 +286,13 @@ mod tests {
         let mode = || dir.path().metadata().unwrap().permissions().mode() & 0o777;
         fs::write(dir.path().join("notes.txt"), "").unwrap();
         set_mode(0o755);
-        assert!(matches!(Folder::open(dir.path(), RESERVE_BYTES_DEFAULT), Err(FolderError::OpenToOthers(_))));
+        assert!(matches!(open(dir.path()), Err(FolderError::OpenToOthers(_))));
         assert_eq!((mode(), fs::read_dir(dir.path()).unwrap().count()), (0o755, 1));
         set_mode(0o700);
-        Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();
+        open(dir.path()).unwrap();
         // As after a restore from a backup that kept no modes.
         set_mode(0o755);
-        Folder::open(dir.path(), RESERVE_BYTES_DEFAULT).unwrap();
+        open(dir.path()).unwrap();
         assert_eq!(mode(), 0o700);
     }
 }
