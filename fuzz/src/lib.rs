@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use netx_schemas::{decode, encode};
 use netx_signature::{
-    DocumentIndex, DocumentSignature, FilterSignature, Matcher, ProfileIndex, Structure, Verdict, names,
+    Divisor, DocumentSignature, FilterSignature, IndexEntry, Matcher, ProfileIndex, Summary, ValueFilter,
+    Verdict, names,
 };
 use netx_xpath::{Context, Document, Filter, Limits};
 
@@ -51,7 +52,12 @@ pub fn assert_never_missed(filter: &Filter, document: &Document) {
         Ok(false) => return assert_eq!(verdicts, []),
         Err(_) => return,
     }
-    assert!(offered.is_divisible_by(&wanted) && offered.structure().admits(&wanted));
+    assert!(offered.is_divisible_by(&wanted));
+    let divisor: Divisor = decode(&encode(&Divisor::of(filter))).unwrap();
+    let stored = IndexEntry::of(document);
+    let mut summary = Summary::default();
+    summary.add(&stored);
+    assert!(divisor.admits(&stored) && summary.may_match(&divisor, &ValueFilter::of(&stored.keys)));
     assert!(wanted.by_anchor_name().iter().any(|(name, part)| {
         let is_asked = |name| {
             names(document).contains(&name)
@@ -59,27 +65,18 @@ pub fn assert_never_missed(filter: &Filter, document: &Document) {
         };
         name.is_none_or(is_asked) && offered.is_divisible_by(part)
     }));
-    assert_eq!(index(&[wanted], &[offered]), [vec![vec![0]], vec![vec![0]]]);
+    assert_eq!(index(&[wanted], &[offered]), [[0]]);
 }
 
-/// Does what a holder does. Returns the candidate filters of each document, and the reverse.
-pub fn index(filters: &[FilterSignature], documents: &[DocumentSignature]) -> [Vec<Vec<usize>>; 2] {
-let mut profiles = ProfileIndex::default();
-let mut stored = DocumentIndex::default();
-let mut structure = Structure::default();
-    for (key, document) in documents.iter().enumerate() {
-        stored.insert(key, document);
-        structure.absorb(&document.structure());
-        document.places(document.root());
-    }
+/// Does what a holder does. Returns the candidate filters of each document.
+pub fn index(filters: &[FilterSignature], documents: &[DocumentSignature]) -> Vec<Vec<usize>> {
+    let mut profiles = ProfileIndex::default();
+    documents.iter().for_each(|document| drop(document.places(document.root())));
     for (key, filter) in filters.iter().enumerate() {
         profiles.insert(key, filter);
-        structure.admits(filter);
         filter.by_anchor_name().iter().for_each(|(_, part)| drop(part.places()));
     }
-    let pushed = documents.iter().map(|document| profiles.candidates(document)).collect();
-    let pulled = filters.iter().map(|filter| stored.candidates(filter)).collect();
+    let candidates = documents.iter().map(|document| profiles.candidates(document)).collect();
     assert!((0..filters.len()).all(|key| profiles.remove(&key)) && profiles.is_empty());
-    assert!((0..documents.len()).all(|key| stored.remove(&key)) && stored.is_empty());
-    [pushed, pulled]
+    candidates
 }

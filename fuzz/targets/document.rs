@@ -18,12 +18,13 @@ fuzz_target!(|input: &[u8]| {
     }
     // Decoding alone may make three bytes of one.
     assert!(expanded <= LIMITS.document_bytes_max.max(3 * input.len()), "it expands to {expanded} bytes");
-    document.each_passage(|passage| passage.each_word(|_, place| assert!(passage.text().get(place).is_some())));
+    document
+        .each_passage(|passage| passage.each_word(|_, place| assert!(passage.text().get(place).is_some())));
 
     // Filters made of its own contents, which are likely to match.
     let last = document.tree().descendants().rfind(|node| node.is_element()).unwrap();
-let name = last.tag_name().name();
-let value = last.text().unwrap_or_default();
+    let name = last.tag_name().name();
+    let value = last.text().unwrap_or_default();
     for xpath in [format!("//{name}[. = '{value}']"), format!("//{name}[. >= {value}]")] {
         if let Ok(filter) = Filter::compile(&xpath.as_str().into(), &Limits::default()) {
             assert_never_missed(&filter, &document);

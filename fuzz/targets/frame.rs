@@ -9,20 +9,19 @@ use netx_fuzz::{LIMITS, SAMPLE, assert_never_missed, index};
 use netx_schemas::{
     DocumentId, Hello, Verifier,
     call::{Answer, Call, Ping},
-    deliver,
     chunks::{self, Outline},
-    collections, decode, delivery, encode,
+    collections, decode, deliver, delivery, encode,
     membership::{Fact, Proof, RollPage, RollRequest, Welcome},
     pack, pull, shard, unpack,
     words::{self, Scored},
 };
-use netx_signature::{DocumentSignature, FilterSignature, Structure};
+use netx_signature::{Divisor, DocumentSignature, FilterSignature, IndexEntry, Lcm, Summary};
 use netx_xpath::{Filter, FilterSource};
 use serde::{Serialize, de::DeserializeOwned};
 
 // By path, since they are private, and their crate would bring the whole protocol with it.
 #[allow(dead_code)]
-#[path = "../../search/src/words"]
+#[path = "../../search/src/keywords"]
 mod search {
     pub mod bloom;
     pub mod fingerprints;
@@ -34,7 +33,8 @@ mod search {
 
     pub fn sift(list: score::Set, sift: netx_schemas::words::Sift) {
         let size = list.len();
-        if let Ok(netx_schemas::words::Kept::Ids(kept)) = prefilter::sift(list, sift.prefilter, sift.size_max) {
+        if let Ok(netx_schemas::words::Kept::Ids(kept)) = prefilter::sift(list, sift.prefilter, sift.size_max)
+        {
             assert!(kept.len() <= size);
         }
     }
@@ -66,6 +66,9 @@ static LIST: LazyLock<Vec<Scored>> = LazyLock::new(|| {
     list
 });
 static OFFERED: LazyLock<DocumentSignature> = LazyLock::new(|| DocumentSignature::of(&SAMPLE));
+static STORED: LazyLock<IndexEntry> = LazyLock::new(|| IndexEntry::of(&SAMPLE));
+static WANTED: LazyLock<Divisor> =
+    LazyLock::new(|| Divisor::of(&Filter::compile(&"/a[b = 'c'][d > 1]".into(), &LIMITS).unwrap()));
 
 /// The value in a message. Failing that, the one that it begins if zeros follow, as few inputs end exactly.
 fn read<T: Serialize + DeserializeOwned>(message: &[u8]) -> Option<T> {
@@ -138,7 +141,10 @@ fuzz_target!(|message: &[u8]| {
         Some(100) => drop(read(message).map(|it: shard::Profile| wanted(it.signature))),
         Some(101) => drop(read(message).map(|it: delivery::WireFilter| filter(it.filter))),
         Some(102) => drop(read(message).map(|it: DocumentSignature| index(&[], &[it]))),
-        Some(103) => drop(read(message).map(|mut it: Structure| it.absorb(&OFFERED.structure()))),
+        Some(103) => drop(read(message).map(|mut it: Lcm| it.absorb(&STORED.structure))),
+        Some(110) => drop(read(message).map(|it: Vec<shard::SegmentSummary>| {
+            it.iter().filter(|it| it.summary.may_match(&WANTED, &it.values)).count()
+        })),
         Some(104) => drop(read::<delivery::MailboxBatch>(message)),
         Some(105) => drop(read(message).map(|it: Hello| {
             if let Proof::Member(chain) = it.proof {
@@ -163,7 +169,10 @@ fuzz_target!(|message: &[u8]| {
         message,
         |it| {
             if let shard::Wanted::DividedBy(it) = it.wanted {
-                wanted(it)
+                let mut summary = Summary::default();
+                summary.add(&STORED);
+                assert!(!it.admits(&STORED) || it.divides(&STORED.structure));
+                summary.may_match(&it, &Default::default());
             }
         },
         drop,
@@ -173,21 +182,19 @@ fuzz_target!(|message: &[u8]| {
     call::<shard::HandOver>(message, drop, drop);
     call::<deliver::Deliver>(message, deliver, drop);
     call::<chunks::ReadChunk>(message, drop, drop);
-    call::<pull::Evaluate>(message, |it| filter(it.filter), drop);
+    call::<pull::Select>(message, |it| it.criteria.filter.into_iter().for_each(filter), drop);
     call::<pull::Fetch>(message, drop, |it| {
         if let Some(pull::Fetched::Chunked(it)) = it {
             outline(&it)
         }
     });
-    call::<pull::Browse>(message, |it| wanted(it.filter), drop);
-    call::<words::RankPrivate>(message, drop, drop);
-    call::<collections::ReadBlocks>(message, drop, drop);
+    call::<pull::Check>(message, |it| it.criteria.filter.into_iter().for_each(filter), drop);
+    call::<pull::CountWords>(message, drop, drop);
+    call::<pull::AwaitIndex>(message, drop, drop);
+    call::<collections::ReadSection>(message, drop, drop);
     call::<collections::Claim>(message, drop, drop);
     call::<collections::Finish>(message, drop, drop);
     call::<collections::Replicate>(message, drop, drop);
-    call::<collections::Count>(message, drop, drop);
-    call::<collections::SearchSegments>(message, |it| it.filter.into_iter().for_each(filter), drop);
-    call::<collections::FetchFromSegments>(message, drop, drop);
     call::<words::Watch>(message, drop, drop);
     call::<words::Audit>(message, drop, drop);
     call::<words::Post>(message, drop, drop);
@@ -198,7 +205,5 @@ fuzz_target!(|message: &[u8]| {
     );
     call::<words::Locate>(message, drop, drop);
     call::<words::Lead>(message, drop, drop);
-    call::<words::Rank>(message, drop, drop);
-    call::<words::Check>(message, |it| it.filter.into_iter().for_each(filter), drop);
     call::<words::Gossip>(message, drop, |it| it.into_iter().for_each(search::count));
 });

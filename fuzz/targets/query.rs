@@ -6,7 +6,10 @@ use std::collections::BTreeSet;
 
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::{CONTEXT, LIMITS, SAMPLE, halves};
-use netx_xpath::{Document, Expression, Filter, words::{Query, split}};
+use netx_xpath::{
+    Document, Expression, Filter,
+    words::{Query, split},
+};
 
 fuzz_target!(|input: &[u8]| {
     let Some((text, prose)) = halves(input) else { return };

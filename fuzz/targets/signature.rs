@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::{LIMITS, SAMPLE, index, patch};
 use netx_schemas::{decode, encode};
-use netx_signature::{DocumentSignature, FilterSignature, Polynomial, Structure};
+use netx_signature::{DocumentSignature, FilterSignature, IndexEntry, Lcm, Polynomial};
 use netx_xpath::Filter;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -24,15 +24,16 @@ fn forged<T: Serialize + DeserializeOwned>(sound: &T, edits: &[u8]) -> Option<T>
 }
 
 fuzz_target!(|parts: Vec<(u8, &[u8])>| {
-let mut filters = FILTERS.to_vec();
-let mut documents = vec![DOCUMENT.clone()];
+    let mut filters = FILTERS.to_vec();
+    let mut documents = vec![DOCUMENT.clone()];
     for (kind, edits) in parts {
         match usize::from(kind % 7) {
             4 => documents.extend(forged(&*DOCUMENT, edits)),
             5 => {
-                let mut structure = forged::<Structure>(&DOCUMENT.structure(), edits).unwrap_or_default();
-                structure.absorb(&DOCUMENT.structure());
-                assert!(FILTERS.iter().all(|filter| structure.admits(filter)));
+                let sound = IndexEntry::of(&SAMPLE).structure;
+                let mut lcm = forged::<Lcm>(&sound, edits).unwrap_or_default();
+                lcm.absorb(&sound);
+                assert!(sound.divides(&lcm));
             }
             6 => {
                 let words = Vec::from_iter(edits.as_chunks().0.iter().copied().map(u64::from_le_bytes));
@@ -45,6 +46,6 @@ let mut documents = vec![DOCUMENT.clone()];
         }
     }
     // The forgeries beside them hide none of the honest matches.
-    let [pushed, pulled] = index(&filters, &documents);
-    assert!((0..FILTERS.len()).all(|key| pushed[0].contains(&key) && pulled[key].contains(&0)));
+    let pushed = index(&filters, &documents);
+    assert!((0..FILTERS.len()).all(|key| pushed[0].contains(&key)));
 });

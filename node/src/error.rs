@@ -259,6 +259,7 @@ impl From<SearchError> for Error {
         match error {
             SearchError::Query(cause) if !cause.is_limit() => Self::new(ErrorCode::BadQuery, cause),
             SearchError::Query(cause) | SearchError::Filter(cause) => cause.into(),
+            SearchError::UnknownCollection(_) => Self::new(ErrorCode::UnknownCollection, error),
             SearchError::Cursor => Self::new(ErrorCode::BadRequest, error),
         }
     }

@@ -21,7 +21,6 @@ mod error;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "http")]
-mod text;
 #[cfg(feature = "http")]
 mod webhooks;
 

@@ -67,10 +67,13 @@ impl Permit {
     /// What a job returns, unless the node stopped first.
     pub async fn run<T: Send + 'static>(self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let (done, outcome) = oneshot::channel();
-        self.run.clone()(self.length, Box::new(move || {
-            done.send(job()).ok();
-            drop(self);
-        }));
+        self.run.clone()(
+            self.length,
+            Box::new(move || {
+                done.send(job()).ok();
+                drop(self);
+            }),
+        );
         outcome.await.ok()
     }
 }

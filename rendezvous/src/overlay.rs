@@ -7,7 +7,7 @@ use netx_store::{Clock, PageCache, Store};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use crate::{Accounts, BlockingPool, Keyring, Network, Rpc, JobLength, RunBlocking, Settings, Tasks};
+use crate::{Accounts, BlockingPool, JobLength, Keyring, Network, Rpc, RunBlocking, Settings, Tasks};
 
 /// With two, one caller that always has a job keeps no other waiting.
 const LONG_JOBS_AT_ONCE: usize = 2;

@@ -74,7 +74,11 @@ impl Hits {
         let (mut publishers, meta, collection) = match (provenance, among) {
             (Provenance::Collected(id), Among::Segments(_)) => {
                 let Some(segment) = sources.segment(id) else { return };
-                (vec![segment.owner], segment.manifest.meta.clone(), Some(segment.manifest.collection.clone()))
+                (
+                    vec![segment.owner],
+                    segment.manifest.meta.clone(),
+                    Some(segment.manifest.collection.clone()),
+                )
             }
             (Provenance::Collected(_), _) | (_, Among::Segments(_)) => return,
             (Provenance::Published { publishers, meta }, _) => (publishers, meta, None),
@@ -86,7 +90,12 @@ impl Hits {
     }
 
     /// Asks sources until none of them has a hit that belongs on the page.
-    pub(crate) async fn gather(&mut self, mut sources: Sources<'_>, criteria: &Criteria, term_weights: &[TermWeight]) {
+    pub(crate) async fn gather(
+        &mut self,
+        mut sources: Sources<'_>,
+        criteria: &Criteria,
+        term_weights: &[TermWeight],
+    ) {
         // Hits are mostly spread, so a source is at first asked for only twice its share.
         let mut limit = self.wanted.min(16 + self.wanted / sources.pending.len().max(1) * 2);
         loop {
@@ -108,7 +117,9 @@ impl Hits {
                 for hit in hits.into_iter().filter(|hit| Some(hit.scored) > source.after) {
                     self.add(&sources, &source.among, hit);
                 }
-                sources.pending.extend((through > source.after).then_some(Source { after: through, ..source }));
+                sources
+                    .pending
+                    .extend((through > source.after).then_some(Source { after: through, ..source }));
             }
             limit = self.wanted.min(limit.saturating_mul(4));
         }

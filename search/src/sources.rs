@@ -5,11 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use futures::{
-    StreamExt,
-    future::join,
-    stream,
-};
+use futures::{StreamExt, future::join, stream};
 use netx_dissemination::Dissemination;
 use netx_rendezvous::{CallError, Overlay, Rendezvous, Rpc};
 use netx_schemas::{
@@ -99,7 +95,8 @@ impl Asker {
 
     /// One holder of each segment. The segments are in the order of their ids.
     pub(crate) fn holders<'a>(&'a self, segments: &'a [CatalogEntry]) -> Sources<'a> {
-        let mut sources = Sources { asker: self, pending: Vec::new(), segments, failed: BTreeSet::new(), complete: true };
+        let mut sources =
+            Sources { asker: self, pending: Vec::new(), segments, failed: BTreeSet::new(), complete: true };
         sources.pending = sources.assign(segments.iter(), None);
         sources
     }
@@ -107,7 +104,8 @@ impl Asker {
     /// Some nodes and this one, whose own records may not have reached the index.
     fn nodes(&self, mut nodes: BTreeSet<NodeId>, among: &Among, complete: bool) -> Sources<'_> {
         nodes.insert(self.id);
-        let pending = nodes.into_iter().map(|node| Source { node, among: among.clone(), after: None }).collect();
+        let pending =
+            nodes.into_iter().map(|node| Source { node, among: among.clone(), after: None }).collect();
         Sources { pending, complete, ..self.holders(&[]) }
     }
 
@@ -158,7 +156,8 @@ impl<'a> Sources<'a> {
         self.complete &= other.complete;
         for source in other.pending {
             let is_other_half = |it: &&mut Source| {
-                (it.node, it.after, &it.among, &source.among) == (source.node, source.after, &Among::Public, &Among::Private)
+                (it.node, it.after, &it.among, &source.among)
+                    == (source.node, source.after, &Among::Public, &Among::Private)
             };
             match self.pending.iter_mut().find(is_other_half) {
                 Some(public) => public.among = Among::Published,
@@ -173,7 +172,11 @@ impl<'a> Sources<'a> {
     }
 
     /// To this node if it can, and otherwise to a holder that depends on the segment, so that they share the work.
-    fn assign(&mut self, segments: impl Iterator<Item = &'a CatalogEntry>, after: Option<Scored>) -> Vec<Source> {
+    fn assign(
+        &mut self,
+        segments: impl Iterator<Item = &'a CatalogEntry>,
+        after: Option<Scored>,
+    ) -> Vec<Source> {
         let Asker { id: own, rpc, .. } = self.asker;
         let mut by_holder = BTreeMap::<_, Vec<_>>::new();
         for segment in segments {
@@ -187,12 +190,17 @@ impl<'a> Sources<'a> {
     }
 
     /// The replies of some sources. A holder's segments go to others if it fails.
-    pub(crate) async fn ask<C: Call>(&mut self, mut sources: Vec<Source>, call: impl Fn(&Source) -> C) -> Vec<(Source, C::Reply)> {
+    pub(crate) async fn ask<C: Call>(
+        &mut self,
+        mut sources: Vec<Source>,
+        call: impl Fn(&Source) -> C,
+    ) -> Vec<(Source, C::Reply)> {
         let asker = self.asker;
         let mut replies = Vec::new();
         while !sources.is_empty() {
             let calls = Vec::from_iter(sources.drain(..).map(|source| (call(&source), source)));
-            let asking = stream::iter(calls).map(|(call, source)| async move { (asker.call(source.node, &call).await, source) });
+            let asking = stream::iter(calls)
+                .map(|(call, source)| async move { (asker.call(source.node, &call).await, source) });
             let outcomes: Vec<_> = asking.buffered(CALLS_AT_ONCE).collect().await;
             for (outcome, source) in outcomes {
                 match (outcome, &source.among) {
@@ -212,7 +220,8 @@ impl<'a> Sources<'a> {
     /// The replies of all that are pending. Those that fail are not asked again.
     pub(crate) async fn ask_all<C: Call>(&mut self, call: impl Fn(Among) -> C) -> Vec<(NodeId, C::Reply)> {
         let pending = std::mem::take(&mut self.pending);
-        let (sources, replies): (Vec<_>, Vec<_>) = self.ask(pending, |source| call(source.among.clone())).await.into_iter().unzip();
+        let (sources, replies): (Vec<_>, Vec<_>) =
+            self.ask(pending, |source| call(source.among.clone())).await.into_iter().unzip();
         self.pending = sources;
         self.pending.iter().map(|source| source.node).zip(replies).collect()
     }

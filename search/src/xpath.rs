@@ -24,9 +24,16 @@ impl Search {
     }
 
     /// The first `limit` stored documents that match, among those with ids after `after`.
-    pub async fn query(&self, filter: &FilterSource, scope: &Scope, after: Option<DocumentId>, limit: usize) -> Result<Page, SearchError> {
+    pub async fn query(
+        &self,
+        filter: &FilterSource,
+        scope: &Scope,
+        after: Option<DocumentId>,
+        limit: usize,
+    ) -> Result<Page, SearchError> {
         let divisor = self.divisor(filter)?;
-        let criteria = Criteria { filter: Some(filter.clone()), keywords: None, labels: scope.labels.clone() };
+        let criteria =
+            Criteria { filter: Some(filter.clone()), keywords: None, labels: scope.labels.clone() };
         let after = after.map(|id| Scored { id, score: 0 });
         let published = async {
             let mut hits = Hits::for_page(limit);
@@ -45,6 +52,10 @@ impl Search {
         hits.merge(collected?);
         let complete = hits.complete;
         let (page, last) = hits.page();
-        Ok(Page { hits: page.into_values().map(|(hit, _)| hit).collect(), next: last.map(|it| it.id), complete })
+        Ok(Page {
+            hits: page.into_values().map(|(hit, _)| hit).collect(),
+            next: last.map(|it| it.id),
+            complete,
+        })
     }
 }

@@ -18,5 +18,6 @@ pub use history::{Doc, Node, Time};
 pub use log::print_log;
 pub use scenario::{Fault, Scenario};
 pub use world::{
-    Backup, Failure, FaultId, NetworkFault, Publish, Running, Setup, Subscribe, Traffic, World, simulate,
+    Backup, Failure, FaultId, NetworkFault, Publish, Running, Setup, Subscribe, Traffic, World, memory_store,
+    simulate,
 };

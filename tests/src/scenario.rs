@@ -114,6 +114,10 @@ impl Scenario {
         if seed % 2 == 1 {
             setup.settings.shard_records_max = CROWDED_RECORDS;
         }
+        if seed % 3 != 0 {
+            // Segments of a few documents each, so that faults meet sealing, merging and expiry.
+            setup.sealing.bytes = 4096;
+        }
         simulate(seed, setup, async |world| {
             world.populate(self.nodes).await;
             let mut random = world.random();

@@ -22,17 +22,16 @@ use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::Instant;
 
+pub use self::{
+    disk::memory_store,
+    network::{NetworkFault, Traffic},
+    user::{Failure, Publish, Subscribe},
+};
 use self::{
     disk::{Disk, Folder},
     network::{Socket, Wires},
 };
-pub use self::{
-    network::{NetworkFault, Traffic},
-    user::{Failure, Publish, Subscribe},
-};
-use crate::{
-    history::{Doc, History, Life, NEVER, Node, Subscription, Time},
-};
+use crate::history::{Doc, History, Life, NEVER, Node, Subscription, Time};
 
 /// What the wall clocks read when a run begins, skew aside: the start of 2026.
 const EPOCH: Duration = Duration::from_secs(1_767_225_600);
@@ -231,13 +230,16 @@ impl World {
                 cores: 2,
             }
         };
-        let settings = netx_dissemination::Settings { fanout: self.setup.fanout, sealing: self.setup.sealing, ..Default::default() };
+        let settings = netx_dissemination::Settings {
+            fanout: self.setup.fanout,
+            sealing: self.setup.sealing,
+            ..Default::default()
+        };
         let overlay = Overlay::new(host, self.setup.settings);
         let rendezvous = Rendezvous::start(&overlay).expect("the shards load");
         let dissemination = Dissemination::start(&overlay, &rendezvous, settings).expect("the logs load");
         let worker = self.machines.lock()[node].worker.clone();
-        let search =
-            Search::start(&overlay, &rendezvous, &dissemination, worker).expect("the segments load");
+        let search = Search::start(&overlay, &rendezvous, &dissemination, worker).expect("the segments load");
         self.wires.lock().stations[node].handler = Some(overlay.rpc.handler());
         self.machines.lock()[node].running = Some(Running { overlay, rendezvous, dissemination, search });
         let now = self.now();

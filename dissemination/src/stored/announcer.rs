@@ -4,7 +4,14 @@
 //! replaced whole, no reader finds a document missing while it moves from one segment to another, and sealing leaves
 //! no tombstones. Of private documents the index learns only whom they are for.
 
-use std::{collections::BTreeMap, sync::{Arc, atomic::{AtomicU64, Ordering}}, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use netx_rendezvous::{Overlay, Rendezvous, ReplicationStatus, Signal, Transaction};

@@ -5,8 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use netx_schemas::collections::Item;
-use netx_search::{Search, collections::Summary};
+use netx_search::{
+    Search,
+    collections::{Item, Summary},
+};
 use serde::{Deserialize, Serialize};
 
 #[cfg(doc)]

@@ -21,6 +21,10 @@ use crate::{
     },
 };
 
+fn scope(Within { collection, labels }: Within) -> Result<Scope, Error> {
+    Ok(Scope { collection, labels: collections::labels(&labels)? })
+}
+
 /// Runs queries and searches, and fetches their hits.
 pub(crate) struct Finder {
     own: NodeId,
@@ -40,20 +44,12 @@ impl Finder {
         Self { own, search, dissemination, lifecycle, documents_fetched: AtomicU64::default() }
     }
 
-    /// A mistyped name is an error, and not an empty answer.
-    async fn scope(&self, Within { collection, labels }: Within) -> Result<Scope, Error> {
-        if let Some(name) = &collection {
-            self.lifecycle.while_running(self.search.collections.named(name)).await?;
-        }
-        Ok(Scope { collection, labels: collections::labels(&labels)? })
-    }
-
     pub(crate) async fn query(&self, query: Query, after: Option<&str>, limit: usize) -> Result<Page, Error> {
         check_limit(limit)?;
         let no_cursor = |_| Error::new(ErrorCode::BadRequest, "`after` is not the `next` of an earlier page");
         let after = after.map(str::parse).transpose().map_err(no_cursor)?;
         let Query { filter, within } = query;
-        let scope = self.scope(within).await?;
+        let scope = scope(within)?;
         let page = self.lifecycle.while_running(self.search.query(&filter.0, &scope, after, limit)).await?;
         Ok(Page {
             hits: page.hits.into_iter().map(Hit::new).collect(),
@@ -74,7 +70,7 @@ impl Finder {
         let cursor = |text: &str| decode(&BASE64URL_NOPAD.decode(text.as_bytes()).ok()?).ok();
         let after = after.map(|text| cursor(text).ok_or(SearchError::Cursor)).transpose()?;
         let filter = filter.map(|filter| filter.0);
-        let scope = self.scope(within).await?;
+        let scope = scope(within)?;
         let keywords = Keywords { query, filter, scope, after, limit, explain };
         let found = self.lifecycle.while_running(self.search.search(keywords)).await?;
         let hit = |Match { hit, score, snippet }| Hit {
@@ -91,12 +87,17 @@ impl Finder {
     }
 
     pub(crate) async fn get(&self, id: DocumentId) -> Result<Bytes, Error> {
-        if let Some(bytes) = self.dissemination.document_store.bytes(id, self.own)? {
+        if let Some(bytes) = self.dissemination.documents.bytes(id, self.own)? {
             return Ok(bytes);
         }
         let bytes = self.lifecycle.while_running(self.search.get(id)).await?;
         self.documents_fetched.fetch_add(1, Ordering::Relaxed);
         Ok(bytes)
+    }
+
+    /// How many documents' words the searches that wait are waiting for.
+    pub(crate) fn documents_unindexed(&self) -> u64 {
+        self.search.unindexed()
     }
 
     /// How many documents [`Finder::get`] has fetched from other nodes.

@@ -2,31 +2,34 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::join;
 use netx_dissemination::Dissemination;
 use netx_rendezvous::Rendezvous;
 use netx_search::Search;
 use netx_transport::Transport;
 use tokio::{runtime::Handle, sync::OnceCell, task::JoinHandle, time::timeout};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Error, text::Text};
+use crate::Error;
 
 const HAND_OVER_WAIT: Duration = Duration::from_secs(10);
+const SEALING_WAIT: Duration = Duration::from_secs(2);
 
 /// The layers that have tasks or threads of their own.
 #[derive(Clone)]
 pub(crate) struct Layers {
     pub(crate) transport: Arc<Transport>,
     pub(crate) rendezvous: Arc<Rendezvous>,
-    pub(crate) text: [Arc<Text>; 2],
+    /// Those on blocking threads.
+    pub(crate) jobs: TaskTracker,
 }
 
 impl Layers {
     pub(crate) async fn halt(&self) {
         self.rendezvous.stop().await;
-        // Before the store can close and free the folder for another node.
-        let text = self.text.clone();
-        tokio::task::spawn_blocking(move || text.iter().for_each(|text| text.close())).await.ok();
+        // They keep the store open, and so the folder locked.
+        self.jobs.close();
+        self.jobs.wait().await;
         self.transport.stop().await;
     }
 }
@@ -77,11 +80,18 @@ impl Lifecycle {
         let _ = timeout(HAND_OVER_WAIT, self.dissemination.hand_over()).await;
     }
 
+    /// An open segment may match any query on its structure, and would leave all those incomplete meanwhile.
+    async fn seal(&self) {
+        if let Ok(Err(error)) = timeout(SEALING_WAIT, self.dissemination.seal()).await {
+            tracing::warn!(%error, "cannot seal the latest documents, which stay in the journal");
+        }
+    }
+
     /// Hands over, and then halts.
     pub(crate) async fn stop(&self) {
         self.stopped.cancel();
         let stop = async || {
-            self.hand_over().await;
+            join(self.hand_over(), self.seal()).await;
             if let held_only_here @ 1.. = self.dissemination.status().held_only_here {
                 tracing::warn!(
                     held_only_here,

@@ -1,7 +1,7 @@
 //! How a search found its page.
 
 use netx_schemas::words;
-use netx_search::words::POSTING_BYTES;
+use netx_search::keywords::POSTING_BYTES;
 use serde::{Deserialize, Serialize};
 
 use crate::NodeId;

@@ -10,9 +10,8 @@ use std::{
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
-use netx_dissemination::{Dissemination, Draft, PublishOptions};
+use netx_dissemination::{Dissemination, Draft, Drafter, PublishOptions};
 use netx_schemas::delivery::Readers;
-use netx_xpath::Limits;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -102,7 +101,7 @@ impl Publication {
         Self { idempotency_key: Some(key.into()), ..self }
     }
 
-    fn draft(self, limits: &Limits) -> Result<Draft, Error> {
+    fn draft(self, drafter: &Drafter) -> Result<Draft, Error> {
         let Self { bytes, meta, source, line, ttl, replaces, to, tree, idempotency_key } = self;
         let complaint = if ttl.is_some_and(|ttl| ttl.is_zero()) {
             "the ttl must be longer than zero"
@@ -114,7 +113,7 @@ impl Publication {
             let to = Readers(to);
             let tree = tree.map(Tree::kind);
             let options = PublishOptions { meta, source, ttl, replaces, to, tree, idempotency_key };
-            return Draft::new(bytes, options, limits).map_err(|cause| Error::from(cause).in_record(line));
+            return drafter.draft(bytes, options).map_err(|cause| Error::from(cause).in_record(line));
         };
         Err(Error::new(ErrorCode::BadRequest, complaint))
     }
@@ -145,10 +144,10 @@ pub(crate) fn weight(publication: &Result<Publication, Error>) -> usize {
     OVERHEAD_BYTES + publication.as_ref().map_or(0, |it| it.bytes.len() + labels(it) + 32 * it.to.len())
 }
 
-async fn draft_all(chunk: Chunk, limits: Limits) -> Vec<Result<Draft, Error>> {
+async fn draft_all(chunk: Chunk, drafter: Drafter) -> Vec<Result<Draft, Error>> {
     let count = chunk.len();
     let bytes = chunk.iter().map(weight).sum::<usize>();
-    let draft = move || chunk.into_iter().map(|publication| publication?.draft(&limits)).collect();
+    let draft = move || chunk.into_iter().map(|publication| publication?.draft(&drafter)).collect();
     if bytes <= INLINE_BYTES_MAX {
         return draft();
     }
@@ -159,19 +158,18 @@ async fn draft_all(chunk: Chunk, limits: Limits) -> Vec<Result<Draft, Error>> {
 /// Parses documents on all cores, and hands them to dissemination in order.
 pub(crate) struct Publisher {
     dissemination: Arc<Dissemination>,
-    limits: Limits,
     lifecycle: Arc<Lifecycle>,
 }
 
 impl Publisher {
-    pub(crate) fn new(dissemination: Arc<Dissemination>, limits: Limits, lifecycle: Arc<Lifecycle>) -> Self {
-        Self { dissemination, limits, lifecycle }
+    pub(crate) fn new(dissemination: Arc<Dissemination>, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { dissemination, lifecycle }
     }
 
     pub(crate) async fn publish(&self, publication: Publication) -> Result<Receipt, Error> {
         self.lifecycle
             .while_running(async {
-                let drafts = draft_all(vec![Ok(publication)], self.limits).await;
+                let drafts = draft_all(vec![Ok(publication)], self.dissemination.drafter()).await;
                 self.queue(drafts).await.pop().expect("one outcome for each publication")
             })
             .await
@@ -203,7 +201,6 @@ impl Publisher {
         chunks: impl Stream<Item = Chunk> + Send,
     ) -> impl Stream<Item = Vec<Result<Receipt, Error>>> + Send {
         let window = Arc::new(Semaphore::new(WINDOW_BYTES));
-        let limits = self.limits;
         let admit = move |chunk: Chunk| {
             // A chunk of any size leaves room for another, so that large documents overlap too.
             let bytes = chunk.iter().map(weight).sum::<usize>().min(WINDOW_BYTES / 2);
@@ -212,7 +209,7 @@ impl Publisher {
         };
         chunks
             .then(admit)
-            .map(move |(room, chunk)| async move { (room, draft_all(chunk, limits).await) })
+            .map(move |(room, chunk)| async move { (room, draft_all(chunk, self.dissemination.drafter()).await) })
             .buffered(thread::available_parallelism().map_or(1, NonZero::get))
             .map(|(room, drafts)| {
                 let outcomes = self.queue(drafts);

@@ -39,8 +39,10 @@ pub struct Status {
     pub backlog: u64,
     /// The part of the backlog that no other node has a copy of.
     pub held_only_here: u64,
-    /// The documents that it serves to `get` and `query`.
+    /// About how many documents it serves to `get` and `query`. Bytes that were published twice count twice.
     pub documents_stored: u64,
+    /// While a search of its waits for nodes to index their documents' words, how many documents are left.
+    pub documents_unindexed: u64,
     /// Readable documents that came from other nodes, pushed or fetched.
     pub documents_received: u64,
     /// Documents that it passed on down others' trees.

@@ -115,7 +115,10 @@ impl Collections {
     }
 
     /// The segments that are wanted, by id, once the catalog has been read.
-    pub(crate) async fn segments(self: &Arc<Self>, is_wanted: impl Fn(&Manifest) -> bool) -> Vec<CatalogEntry> {
+    pub(crate) async fn segments(
+        self: &Arc<Self>,
+        is_wanted: impl Fn(&Manifest) -> bool,
+    ) -> Vec<CatalogEntry> {
         self.follow_catalog().caught_up().await;
         self.known_segments(is_wanted)
     }

@@ -16,7 +16,7 @@ use netx_schemas::{
 use netx_store::StoreError;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{CollectionError, Collections, CatalogEntry};
+use super::{CatalogEntry, CollectionError, Collections};
 
 const ROUND: Duration = Duration::from_secs(2);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -74,7 +74,11 @@ impl Collections {
                     Some(is_announced) => !is_announced,
                     None if is_cut_off => false,
                     None => {
-                        let patience = if present.contains(&held.owner) { UNHEARD_OF_MAX } else { UNHEARD_OF_MAX.max(self.settings.retention) };
+                        let patience = if present.contains(&held.owner) {
+                            UNHEARD_OF_MAX
+                        } else {
+                            UNHEARD_OF_MAX.max(self.settings.retention)
+                        };
                         let since = earlier.get(&id).copied().unwrap_or_else(Instant::now);
                         watch.unheard_of.entry(id).or_insert(since).elapsed() > patience
                     }
@@ -152,7 +156,8 @@ impl Collections {
         let segment = segment.ok_or_else(|| Refusal::Unable("it knows no such finished segment".into()))?;
         let _copying = self.copying.lock().await;
         let quota = self.settings.quotas.index_bytes_max;
-        let theirs = |held: &Arc<super::Held>| if held.owner == segment.owner { held.manifest.bytes() } else { 0 };
+        let theirs =
+            |held: &Arc<super::Held>| if held.owner == segment.owner { held.manifest.bytes() } else { 0 };
         let bytes =
             self.local.lock().values().map(theirs).fold(segment.manifest.bytes(), u64::saturating_add);
         if self.worker.is_none() && bytes > quota {
@@ -168,11 +173,14 @@ impl Collections {
         &CatalogEntry { id, owner, ref manifest, .. }: &CatalogEntry,
         source: NodeId,
     ) -> Result<(), CallError> {
-        let Some(indexes) = manifest.indexes.as_ref().filter(|_| self.held(id).is_none()) else { return Ok(()) };
+        let Some(indexes) = manifest.indexes.as_ref().filter(|_| self.held(id).is_none()) else {
+            return Ok(());
+        };
         self.store.check_room(manifest.bytes()).map_err(Refusal::from)?;
         let records = self.pull(source, id, Section::Records, manifest.records).await?;
         let index = self.pull_index(source, id, [indexes.signatures, indexes.words]).await?;
-        self.store_segment(owner, (**manifest).clone(), Some(records), Some(index)).await
+        self.store_segment(owner, (**manifest).clone(), Some(records), Some(index))
+            .await
             .map_err(Refusal::from)?;
         Ok(self.store.sync().await.map_err(Refusal::from)?)
     }

@@ -32,13 +32,19 @@ pub(super) struct IndexFiles {
 
 /// The file of some documents, in their order.
 pub(super) fn pack(items: Vec<(DocumentId, Item)>) -> Result<Bytes, StoreError> {
-    let entry = |(id, Item { source, bytes })| (id, Entry { serial: 0, metadata: Metadata { source, ..Metadata::default() }, body: bytes });
+    let entry = |(id, Item { source, bytes })| {
+        (id, Entry { serial: 0, metadata: Metadata { source, ..Metadata::default() }, body: bytes })
+    };
     let entries = Vec::from_iter(items.into_iter().map(entry));
     Records::write(entries.iter().map(|(id, entry)| (*id, entry)))
 }
 
 /// It fails on a document that is past the limits, and on records that are not as their manifest says.
-pub(super) fn index(records: &Records, manifest: &Manifest, limits: &Limits) -> Result<IndexFiles, StoreError> {
+pub(super) fn index(
+    records: &Records,
+    manifest: &Manifest,
+    limits: &Limits,
+) -> Result<IndexFiles, StoreError> {
     let mut documents = records.documents()?.peekable();
     let mut room = manifest.document_bytes;
     let mut signatures = Vec::new();
@@ -48,8 +54,10 @@ pub(super) fn index(records: &Records, manifest: &Manifest, limits: &Limits) -> 
         let mut bytes = 0;
         while let Some(document) = documents.next_if(|_| bytes < PIECE_BYTES) {
             let (id, entry) = document?;
-            let left = room.checked_sub(entry.body.len() as u64).filter(|_| DocumentId::of(&entry.body) == id);
-            room = left.ok_or_else(|| records.file().damaged("its documents are not those of its manifest"))?;
+            let left =
+                room.checked_sub(entry.body.len() as u64).filter(|_| DocumentId::of(&entry.body) == id);
+            room =
+                left.ok_or_else(|| records.file().damaged("its documents are not those of its manifest"))?;
             let document = Document::parse(&entry.body, limits)
                 .map_err(|cause| StoreError::Failed(format!("cannot read the document {id}: {cause}")))?;
             bytes += entry.body.len();

@@ -53,10 +53,16 @@ impl Collections {
         let mut local = BTreeMap::new();
         for row in all_rows::<(NodeId, Manifest, [Option<FileId>; 3])>(&*self.store, Table::Segments) {
             let (owner, manifest, [records, signatures, words]) = row?;
-            let open = |id: Option<FileId>| id.map(|id| Ok::<_, StoreError>(self.open(owner, self.store.open_file(id)?))).transpose();
-            let records = open(records)?.ok_or_else(|| StoreError::Failed("a segment has no documents".into()))?;
+            let open = |id: Option<FileId>| {
+                id.map(|id| Ok::<_, StoreError>(self.open(owner, self.store.open_file(id)?))).transpose()
+            };
+            let records =
+                open(records)?.ok_or_else(|| StoreError::Failed("a segment has no documents".into()))?;
             let segment = Segment::new(records, open(signatures)?, open(words)?);
-            local.insert(manifest.segment(owner), Arc::new(Held { owner, manifest: manifest.into(), segment }));
+            local.insert(
+                manifest.segment(owner),
+                Arc::new(Held { owner, manifest: manifest.into(), segment }),
+            );
         }
         let (announced, _) = self.rendezvous.own_slots(Topic::Collections);
         self.rendezvous.transact(|rows| {
@@ -69,7 +75,8 @@ impl Collections {
     }
 
     fn announce(&self, rows: &mut Transaction<'_>, id: SegmentId, Held { owner, manifest, .. }: &Held) {
-        let notice = if *owner == self.id { Notice::Manifest(Box::new((**manifest).clone())) } else { Notice::Held };
+        let notice =
+            if *owner == self.id { Notice::Manifest(Box::new((**manifest).clone())) } else { Notice::Held };
         rows.announce(Topic::Collections, Prefix::default(), Slot(id.0), encode(&notice));
     }
 
@@ -80,7 +87,8 @@ impl Collections {
     /// Some segments, each once, which must all be here with their indexes.
     pub(crate) fn finished(&self, ids: &[SegmentId]) -> Result<Vec<(SegmentId, Arc<Held>)>, Refusal> {
         let local = self.local.lock();
-        let finished = |id| Some((id, local.get(&id).filter(|held| held.manifest.indexes.is_some())?.clone()));
+        let finished =
+            |id| Some((id, local.get(&id).filter(|held| held.manifest.indexes.is_some())?.clone()));
         let all: Option<BTreeMap<_, _>> = ids.iter().copied().map(finished).collect();
         all.map(Vec::from_iter).ok_or_else(not_held)
     }
@@ -94,16 +102,19 @@ impl Collections {
         records: Option<Bytes>,
         index: Option<IndexFiles>,
     ) -> Result<Announced, StoreError> {
-        manifest.indexes = index.as_ref().map(|it| it.describe(manifest.documents, self.page_bytes_max())).transpose()?;
+        manifest.indexes =
+            index.as_ref().map(|it| it.describe(manifest.documents, self.page_bytes_max())).transpose()?;
         let (signatures, words) = index.map(|index| (index.signatures, index.words)).unzip();
         let contents = [records, signatures, words];
         self.store.check_room(contents.iter().flatten().map(|file| file.len() as u64).sum())?;
         let store = self.store.clone();
         let create = move || {
-            let [records, signatures, words] = contents.map(|it| it.map(|it| store.create_file(it)).transpose());
+            let [records, signatures, words] =
+                contents.map(|it| it.map(|it| store.create_file(it)).transpose());
             Ok([records?, signatures?, words?])
         };
-        let [records, signatures, words] = self.writer.run(create).await?.map(|it| it.map(|file| self.open(owner, file)));
+        let [records, signatures, words] =
+            self.writer.run(create).await?.map(|it| it.map(|file| self.open(owner, file)));
 
         let id = manifest.segment(owner);
         let mut local = self.local.lock();
@@ -112,7 +123,8 @@ impl Collections {
             None => records,
         };
         let Some(records) = records else { return Ok(Announced::default()) };
-        let held = Held { owner, manifest: manifest.into(), segment: Segment::new(records, signatures, words) };
+        let held =
+            Held { owner, manifest: manifest.into(), segment: Segment::new(records, signatures, words) };
         let ((), announced) = self.rendezvous.transact(|rows| {
             let mut batch = Batch::default();
             save(&mut batch, owner, &held.manifest, held.segment.file_ids());
@@ -153,14 +165,22 @@ impl Collections {
     }
 
     /// Fetches a whole file from a node, and checks it.
-    pub(super) async fn pull(&self, source: NodeId, segment: SegmentId, section: Section, digest: FileDigest) -> Result<Bytes, CallError> {
-        let bytes_max = 2 * if section == Section::Records { 1 } else { INDEX_GROWTH_MAX } * self.page_bytes_max() as u64;
+    pub(super) async fn pull(
+        &self,
+        source: NodeId,
+        segment: SegmentId,
+        section: Section,
+        digest: FileDigest,
+    ) -> Result<Bytes, CallError> {
+        let bytes_max =
+            2 * if section == Section::Records { 1 } else { INDEX_GROWTH_MAX } * self.page_bytes_max() as u64;
         if digest.bytes > bytes_max {
             return Err(Refusal::Invalid(format!("a segment is past the limit of {bytes_max} bytes")).into());
         }
         let mut file = Vec::new();
         while (file.len() as u64) < digest.bytes {
-            let piece = self.rpc.call(source, &ReadSection { segment, section, offset: file.len() as u64 }).await?;
+            let piece =
+                self.rpc.call(source, &ReadSection { segment, section, offset: file.len() as u64 }).await?;
             if piece.is_empty() {
                 break;
             }
@@ -173,7 +193,12 @@ impl Collections {
     }
 
     /// Both of a segment's indexes.
-    pub(super) async fn pull_index(&self, source: NodeId, segment: SegmentId, [signatures, words]: [FileDigest; 2]) -> Result<IndexFiles, CallError> {
+    pub(super) async fn pull_index(
+        &self,
+        source: NodeId,
+        segment: SegmentId,
+        [signatures, words]: [FileDigest; 2],
+    ) -> Result<IndexFiles, CallError> {
         Ok(IndexFiles {
             signatures: self.pull(source, segment, Section::Signatures, signatures).await?,
             words: self.pull(source, segment, Section::Words, words).await?,

@@ -31,10 +31,15 @@ use netx_store::{Clock, PageCache, Store, StoreError};
 use netx_xpath::Limits;
 use parking_lot::Mutex;
 
-use crate::sources::{Scope, SearchError};
-pub(crate) use self::{catalog::CatalogEntry, local::Held};
 use self::{catalog::Catalog, owner::Leases};
-pub use self::{files::Item, format_1::migrate, owner::Added, size::{SEGMENT_BYTES, SegmentSize}};
+pub(crate) use self::{catalog::CatalogEntry, local::Held};
+pub use self::{
+    files::Item,
+    format_1::migrate,
+    owner::Added,
+    size::{SEGMENT_BYTES, SegmentSize},
+};
+use crate::sources::{Scope, SearchError};
 
 /// Why something could not be done with a collection.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -162,13 +167,21 @@ impl Collections {
     }
 
     /// The segments that a query is about, and whose LCM its filter divides.
-    pub(crate) async fn within(self: &Arc<Self>, scope: &Scope, divisor: &Divisor) -> Result<Vec<CatalogEntry>, SearchError> {
-        let mut segments = self.segments(|it| scope.collection.as_ref().is_none_or(|name| *name == it.collection)).await;
+    pub(crate) async fn within(
+        self: &Arc<Self>,
+        scope: &Scope,
+        divisor: &Divisor,
+    ) -> Result<Vec<CatalogEntry>, SearchError> {
+        let mut segments =
+            self.segments(|it| scope.collection.as_ref().is_none_or(|name| *name == it.collection)).await;
         if let Some(name) = scope.collection.as_ref().filter(|_| segments.is_empty()) {
             return Err(SearchError::UnknownCollection(name.clone()));
         }
         segments.retain(|CatalogEntry { owner, manifest, .. }| {
-            let may_match = manifest.indexes.as_ref().is_none_or(|it| it.summary.may_match(divisor, &ValueFilter::Unknown));
+            let may_match = manifest
+                .indexes
+                .as_ref()
+                .is_none_or(|it| it.summary.may_match(divisor, &ValueFilter::Unknown));
             may_match && manifest.has(&scope.labels) && !self.node.shuns(*owner)
         });
         Ok(segments)
@@ -177,7 +190,9 @@ impl Collections {
     /// The collections that have segments with some labels, as far as those segments go, by name and owner.
     pub async fn list(self: &Arc<Self>, labels: &Labels) -> Vec<Summary> {
         let mut summaries = BTreeMap::new();
-        for CatalogEntry { owner, manifest, holders, .. } in self.segments(|manifest| manifest.has(labels)).await {
+        for CatalogEntry { owner, manifest, holders, .. } in
+            self.segments(|manifest| manifest.has(labels)).await
+        {
             let name = manifest.collection.clone();
             let summary = summaries.entry((name.clone(), owner)).or_insert_with(|| Summary {
                 name,

@@ -164,7 +164,8 @@ impl Collections {
         let segments = self.segments(|manifest| manifest.collection == name).await;
         let _adding = self.adding.lock().await;
         let own = self.known_segments(|manifest| manifest.collection == name).into_iter();
-        let discard = |segment: super::CatalogEntry| (segment.owner == self.id).then(|| self.discard(segment.id));
+        let discard =
+            |segment: super::CatalogEntry| (segment.owner == self.id).then(|| self.discard(segment.id));
         let withdrawn = own.filter_map(discard).collect::<Result<Vec<_>, _>>()?;
         if withdrawn.is_empty() {
             return Err(if segments.is_empty() {

@@ -14,10 +14,13 @@ use netx_schemas::{
     encode,
     shard::{Prefix, Topic},
 };
-use netx_store::{PagedFile, StoreError, segment::{Records, stored_limits}};
+use netx_store::{
+    PagedFile, StoreError,
+    segment::{Records, stored_limits},
+};
 use tokio::time::sleep;
 
-use super::{Collections, CatalogEntry, files, owner::LEASE};
+use super::{CatalogEntry, Collections, files, owner::LEASE};
 
 /// While all that is unfinished is leased to others, it asks this often whether one of them has died.
 const ASKING_INTERVAL: Duration = Duration::from_secs(1);
@@ -107,7 +110,10 @@ impl Collections {
         }
     }
 
-    async fn work(&self, &CatalogEntry { id, owner, ref manifest, .. }: &CatalogEntry) -> Result<(), CallError> {
+    async fn work(
+        &self,
+        &CatalogEntry { id, owner, ref manifest, .. }: &CatalogEntry,
+    ) -> Result<(), CallError> {
         let is_own = owner == self.id;
         if self.held(id).is_none_or(|held| held.manifest.indexes.is_none()) {
             self.store.check_room(manifest.records.bytes).map_err(Refusal::from)?;
@@ -118,18 +124,26 @@ impl Collections {
                 }
                 None => {
                     let file = self.pull(owner, id, Section::Records, manifest.records).await?;
-                    (Some(file.clone()), Records::new(PagedFile::in_memory(file).bounded(self.page_bytes_max())))
+                    (
+                        Some(file.clone()),
+                        Records::new(PagedFile::in_memory(file).bounded(self.page_bytes_max())),
+                    )
                 }
             };
             tracing::debug!(?owner, documents = manifest.documents, "indexing a segment");
             let limits = if is_own { stored_limits() } else { self.limits };
             let described = manifest.clone();
-            let index = self.blocking.permit().await.run(move || files::index(&records, &described, &limits)).await;
+            let index =
+                self.blocking.permit().await.run(move || files::index(&records, &described, &limits)).await;
             let index = index.ok_or(CallError::Unanswered)?.map_err(|it| Refusal::Invalid(it.to_string()))?;
-            self.store_segment(owner, (**manifest).clone(), fetched, Some(index)).await.map_err(Refusal::from)?;
+            self.store_segment(owner, (**manifest).clone(), fetched, Some(index))
+                .await
+                .map_err(Refusal::from)?;
         }
         match self.held(id).and_then(|held| held.manifest.indexes.clone()).filter(|_| !is_own) {
-            Some(Indexes { signatures, words, .. }) => self.rpc.call(owner, &Finish { segment: id, signatures, words }).await,
+            Some(Indexes { signatures, words, .. }) => {
+                self.rpc.call(owner, &Finish { segment: id, signatures, words }).await
+            }
             None => Ok(()),
         }
     }

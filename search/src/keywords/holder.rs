@@ -82,7 +82,12 @@ impl<P: Peers> Words<P> {
             }
             owners.for_each(|source| places.entry(source).or_default().push(place));
         }
-        Ok(Some(places.into_iter().filter_map(|(source, places)| Some((lists.source(source)?.0, places))).collect()))
+        Ok(Some(
+            places
+                .into_iter()
+                .filter_map(|(source, places)| Some((lists.source(source)?.0, places)))
+                .collect(),
+        ))
     }
 
     /// Enters a word if it is not in, and asks for the parts that its list lacks.

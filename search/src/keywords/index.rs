@@ -90,12 +90,20 @@ impl TextIndex {
     /// Whether a search may find a document.
     pub(super) fn is_listed(&self, id: DocumentId) -> Result<bool, StoreError> {
         let entries = self.documents.entries(id, self.id)?;
-        Ok(entries.iter().any(|(entry, visibility)| *visibility == Visibility::Listed && entry.metadata.to.is_public()))
+        Ok(entries
+            .iter()
+            .any(|(entry, visibility)| *visibility == Visibility::Listed && entry.metadata.to.is_public()))
     }
 
     /// A word's postings in a snapshot, in any order, unless they are more than `count_max`. It blocks.
-    pub(super) fn postings(&self, snapshot: &Snapshot, word: Word, count_max: usize) -> Result<Option<Vec<Posting>>, StoreError> {
-        let indexed = || snapshot.segments.iter().filter_map(|sealed| Some((sealed, sealed.segment.words.as_ref()?)));
+    pub(super) fn postings(
+        &self,
+        snapshot: &Snapshot,
+        word: Word,
+        count_max: usize,
+    ) -> Result<Option<Vec<Posting>>, StoreError> {
+        let indexed =
+            || snapshot.segments.iter().filter_map(|sealed| Some((sealed, sealed.segment.words.as_ref()?)));
         let count = indexed().map(|(_, words)| words.count(word)).sum::<Result<u64, _>>()?;
         if count > count_max as u64 {
             return Ok(None);
@@ -112,7 +120,11 @@ impl TextIndex {
             let lengths = words.lengths()?;
             for (place, count) in list.places.into_iter().zip(list.counts) {
                 if marked.binary_search(&place).is_err() {
-                    postings.push(Posting { id: records.row(rank(place))?.0, count, length: lengths.get(place) });
+                    postings.push(Posting {
+                        id: records.row(rank(place))?.0,
+                        count,
+                        length: lengths.get(place),
+                    });
                 }
             }
         }

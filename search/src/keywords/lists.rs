@@ -153,7 +153,10 @@ impl Lists {
             self.last_source = self.last_source.wrapping_add(1);
             let source = self.last_source;
             let totals = Totals::default();
-            self.sources.insert(source, Source { id, epoch: None, sequence: 0, totals, unlisted_since: None, posted: None });
+            self.sources.insert(
+                source,
+                Source { id, epoch: None, sequence: 0, totals, unlisted_since: None, posted: None },
+            );
             for list in self.lists.values_mut() {
                 list.lacking.insert(source);
             }
@@ -187,7 +190,8 @@ impl Lists {
         let mut departed = Vec::new();
         for (&place, source) in self.sources.iter_mut().filter(|_| roster.complete) {
             // A publisher that has documents again greets the holders once the roster says so.
-            let has_expired = roster.expired.contains(&source.id) && source.posted.is_none_or(|at| at < began);
+            let has_expired =
+                roster.expired.contains(&source.id) && source.posted.is_none_or(|at| at < began);
             if roster.nodes.contains(&source.id) {
                 source.unlisted_since = None;
             } else if source.unlisted_since.get_or_insert_with(Instant::now).elapsed() > UNLISTED_WAIT

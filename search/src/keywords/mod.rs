@@ -73,7 +73,13 @@ pub struct Words<P> {
 
 impl<P: Peers> Words<P> {
     /// Starts answering other nodes.
-    pub fn start(peers: P, index: Arc<TextIndex>, readers: BlockingPool, limits: Limits, policy: Policy) -> Arc<Self> {
+    pub fn start(
+        peers: P,
+        index: Arc<TextIndex>,
+        readers: BlockingPool,
+        limits: Limits,
+        policy: Policy,
+    ) -> Arc<Self> {
         let words = Arc::new(Self {
             updates: Updates::default(),
             feeds: Mutex::default(),

@@ -202,7 +202,9 @@ impl Peers for OverlayPeers {
 
     async fn roster(&self, role: Role) -> Roster {
         let found = match role {
-            Role::Publisher => self.rendezvous.find_all(Topic::Segments, Wanted::DividedBy(Divisor::one())).await,
+            Role::Publisher => {
+                self.rendezvous.find_all(Topic::Segments, Wanted::DividedBy(Divisor::one())).await
+            }
             Role::Holder => self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(HOLDERS)).await,
         };
         Roster { nodes: found.authors(), expired: found.ruled_out, complete: found.complete }

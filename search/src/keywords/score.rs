@@ -1,6 +1,9 @@
 //! Okapi BM25 (Robertson et al.), and sets of scored documents in the order of their ids.
 
-use netx_schemas::{pull::WordStatistics, words::{Posting, Scored, TermWeight, Totals}};
+use netx_schemas::{
+    pull::WordStatistics,
+    words::{Posting, Scored, TermWeight, Totals},
+};
 
 /// The usual constants.
 const K1: f64 = 1.2;

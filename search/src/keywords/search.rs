@@ -116,7 +116,9 @@ impl Search {
                 divisor: &divisor,
                 criteria: &criteria,
                 after: after.as_ref().map(|cursor| cursor.last),
-                term_weights: after.as_ref().map_or_else(|| vec![None; query.words().len()], |it| it.term_weights.clone()),
+                term_weights: after
+                    .as_ref()
+                    .map_or_else(|| vec![None; query.words().len()], |it| it.term_weights.clone()),
                 skips_lists: after.as_ref().is_some_and(|cursor| cursor.skips_lists),
                 hits: Hits::for_page(limit),
                 steps: explain.then(Vec::new),
@@ -130,7 +132,11 @@ impl Search {
 
         let complete = hits.complete;
         let (page, last) = hits.page();
-        let scored = |(Scored { score, .. }, (hit, snippet))| Match { hit, score: score as f64 / Scored::UNIT, snippet };
+        let scored = |(Scored { score, .. }, (hit, snippet))| Match {
+            hit,
+            score: score as f64 / Scored::UNIT,
+            snippet,
+        };
         let word = |step: Step| Some((query.words().get(step.word as usize)?.1.clone(), step));
         Ok(Matches {
             hits: page.into_iter().map(scored).collect(),
@@ -160,7 +166,8 @@ impl Search {
         let mut was_indexing = false;
         while !sources.pending.is_empty() && progressed.elapsed() < STALL_MAX {
             let replies = sources.ask_all(|_| AwaitIndex).await;
-            let indexing = BTreeMap::from_iter(replies.into_iter().filter_map(|(node, left)| Some((node, left?))));
+            let indexing =
+                BTreeMap::from_iter(replies.into_iter().filter_map(|(node, left)| Some((node, left?))));
             was_indexing |= !indexing.is_empty();
             sources.pending.retain(|source| indexing.get(&source.node) > Some(&0));
             let unindexed = indexing.into_values().fold(0, u64::saturating_add);
@@ -204,8 +211,13 @@ impl Attempt<'_> {
     }
 
     /// Gives each word that has no term weight one from the sources' exact counts, and those of `others`.
-    async fn weigh_terms(&mut self, sources: &mut Sources<'_>, others: Option<WordStatistics>) -> WordStatistics {
-        let none = || WordStatistics { documents: vec![0; self.term_weights.len()], totals: Totals::default() };
+    async fn weigh_terms(
+        &mut self,
+        sources: &mut Sources<'_>,
+        others: Option<WordStatistics>,
+    ) -> WordStatistics {
+        let none =
+            || WordStatistics { documents: vec![0; self.term_weights.len()], totals: Totals::default() };
         let mut statistics = others.unwrap_or_else(none);
         if self.term_weights.contains(&None) {
             let replies = sources.ask_all(|among| CountWords { among, keywords: self.text.into() }).await;
@@ -249,11 +261,21 @@ impl Attempt<'_> {
         let mut after = self.after;
         let mut count = self.hits.lacking().try_into().unwrap_or(u32::MAX);
         while !self.skips_lists {
-            let request = PageRequest { query: self.text.into(), term_weights: self.term_weights.clone(), after, count };
-            let Some(mut ranking) = self.search.words.rank(request, self.steps.is_some()).await else { break };
+            let request = PageRequest {
+                query: self.text.into(),
+                term_weights: self.term_weights.clone(),
+                after,
+                count,
+            };
+            let Some(mut ranking) = self.search.words.rank(request, self.steps.is_some()).await else {
+                break;
+            };
             self.steps.iter_mut().for_each(|steps| steps.append(&mut ranking.steps));
             self.hits.complete &= ranking.complete;
-            self.term_weights.iter_mut().zip(&ranking.term_weights).for_each(|(own, theirs)| *own = own.or(*theirs));
+            self.term_weights
+                .iter_mut()
+                .zip(&ranking.term_weights)
+                .for_each(|(own, theirs)| *own = own.or(*theirs));
             self.skips_lists = ranking.total > RANKED_AGAIN_MAX;
             self.check_ranking(&ranking).await;
             let last = ranking.candidates.last().copied();
@@ -289,8 +311,12 @@ impl Attempt<'_> {
         let mut open = Vec::new();
         while !left.is_empty() {
             let check = Check { criteria: self.criteria.clone(), candidates: left.iter().copied().collect() };
-            let Ok(Selected { hits, through, undecided }) = self.search.asker.call(owner, &check).await else { break };
-            let checked = BTreeSet::from_iter(left.extract_if(.., |&it| through.is_none_or(|last| it <= last)));
+            let Ok(Selected { hits, through, undecided }) = self.search.asker.call(owner, &check).await
+            else {
+                break;
+            };
+            let checked =
+                BTreeSet::from_iter(left.extract_if(.., |&it| through.is_none_or(|last| it <= last)));
             if checked.is_empty() {
                 break;
             }

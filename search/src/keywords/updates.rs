@@ -105,13 +105,20 @@ impl<P: Peers> Words<P> {
             let (updates, has_overflowed, noted) = {
                 let queue = &mut *queue.lock();
                 stale += std::mem::take(&mut queue.unnamed);
-                (std::mem::take(&mut queue.updates), std::mem::take(&mut queue.bytes) > QUEUED_BYTES_MAX, queue.noted)
+                (
+                    std::mem::take(&mut queue.updates),
+                    std::mem::take(&mut queue.bytes) > QUEUED_BYTES_MAX,
+                    queue.noted,
+                )
             };
             let words = self.clone();
             let changes = self.readers.run(move || words.changes(updates)).await;
-            let changes = changes.inspect_err(|error| tracing::error!(%error, "cannot post changes to lists"));
+            let changes =
+                changes.inspect_err(|error| tracing::error!(%error, "cannot post changes to lists"));
             match changes {
-                Ok(changes) if !has_overflowed && stale * STALE_SHARE_MAX <= self.index.documents.count() => self.post(&changes),
+                Ok(changes) if !has_overflowed && stale * STALE_SHARE_MAX <= self.index.documents.count() => {
+                    self.post(&changes)
+                }
                 _ => {
                     stale = 0;
                     self.forget_watches();
@@ -119,7 +126,11 @@ impl<P: Peers> Words<P> {
             }
             queue.lock().posted = noted;
             changed.raise();
-            either(self.updates.until(|queue| queue.awaited > queue.posted || queue.bytes >= BATCH_BYTES), sleep(PAUSE)).await;
+            either(
+                self.updates.until(|queue| queue.awaited > queue.posted || queue.bytes >= BATCH_BYTES),
+                sleep(PAUSE),
+            )
+            .await;
         }
     }
 
@@ -136,7 +147,9 @@ impl<P: Peers> Words<P> {
                 Update::Added(document) => {
                     let words = document.words();
                     let length = words.length.into();
-                    add(words, &|count| Change::Added(Posting { id: document.id, count: count.into(), length }));
+                    add(words, &|count| {
+                        Change::Added(Posting { id: document.id, count: count.into(), length })
+                    });
                 }
                 // The same bytes may be stored for another reason.
                 Update::Removed(id, _) if self.index.is_listed(id)? => {}

@@ -46,11 +46,17 @@ enum Run {
 }
 
 impl Run {
-    fn new(segment: &Segment, divisor: Option<&Divisor>, scoring: Option<&Scoring>, after: Option<Scored>) -> Result<Self, StoreError> {
+    fn new(
+        segment: &Segment,
+        divisor: Option<&Divisor>,
+        scoring: Option<&Scoring>,
+        after: Option<Scored>,
+    ) -> Result<Self, StoreError> {
         let Segment { records, signatures, words } = segment;
         let unindexed = || records.file().damaged("it has no index");
         let divided = |divisor| signatures.as_ref().ok_or_else(unindexed)?.candidates(divisor, records);
-        let first_rank = after.map(|after| records.ranks_of(after.id)).transpose()?.map_or(0, |ranks| ranks.end);
+        let first_rank =
+            after.map(|after| records.ranks_of(after.id)).transpose()?.map_or(0, |ranks| ranks.end);
         let Some(scoring) = scoring else {
             let ranks = divided(divisor.unwrap_or(&Divisor::one()))?;
             let next = ranks.first_from(first_rank);
@@ -64,7 +70,8 @@ impl Run {
                 return Ok(Vec::new());
             }
             let rank = records.ranks()?;
-            let mut merits = Vec::from_iter(scored.into_iter().map(|(place, score)| Merit::new(score, rank(place))));
+            let mut merits =
+                Vec::from_iter(scored.into_iter().map(|(place, score)| Merit::new(score, rank(place))));
             if let Some(ranks) = divisor.map(divided).transpose()? {
                 merits.retain(|merit| ranks.contains(merit.rank()));
             }
@@ -113,7 +120,12 @@ pub(super) struct Candidates<'v> {
 }
 
 impl<'v> Candidates<'v> {
-    pub(super) fn new(view: &'v View, divisor: Option<&Divisor>, scoring: Option<&Scoring>, after: Option<Scored>) -> Result<Self, StoreError> {
+    pub(super) fn new(
+        view: &'v View,
+        divisor: Option<&Divisor>,
+        scoring: Option<&Scoring>,
+        after: Option<Scored>,
+    ) -> Result<Self, StoreError> {
         let runs = view.parts.iter().map(|part| {
             let may_match = divisor.is_none_or(|divisor| part.may_match(divisor));
             may_match.then(|| Run::new(part.segment(), divisor, scoring, after)).transpose()
@@ -121,10 +133,16 @@ impl<'v> Candidates<'v> {
         let open = view.tail.iter().enumerate().filter_map(|(at, document)| {
             let score = scoring.map_or(Some(0), |scoring| scoring.of_document(document.words()))?;
             let scored = Scored { id: document.id, score };
-            let is_candidate = Some(scored) > after && divisor.is_none_or(|divisor| divisor.admits(&document.index));
+            let is_candidate =
+                Some(scored) > after && divisor.is_none_or(|divisor| divisor.admits(&document.index));
             is_candidate.then_some(Reverse((scored, Location::Tail(at))))
         });
-        let mut candidates = Self { view, runs: runs.collect::<Result<_, _>>()?, waiting: BinaryHeap::new(), firsts: open.collect() };
+        let mut candidates = Self {
+            view,
+            runs: runs.collect::<Result<_, _>>()?,
+            waiting: BinaryHeap::new(),
+            firsts: open.collect(),
+        };
         (0..view.parts.len()).for_each(|part| candidates.queue(part));
         Ok(candidates)
     }

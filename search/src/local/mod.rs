@@ -101,7 +101,8 @@ impl Responder {
     async fn answer_select(self: Arc<Self>, from: NodeId, select: Select) -> Result<Selected, Refusal> {
         let Select { among, criteria, term_weights, after, limit } = select;
         let verifier = Verifier::new(criteria, self.limits)?;
-        let scoring = verifier.keywords.as_ref().map(|query| Scoring::new(query, term_weights)).transpose()?;
+        let scoring =
+            verifier.keywords.as_ref().map(|query| Scoring::new(query, term_weights)).transpose()?;
         let view = if scoring.is_some() { self.indexed_view(&among, from) } else { self.view(&among, from) }?;
         if view.is_empty() {
             return Ok(Selected::default());
@@ -118,13 +119,18 @@ impl Responder {
         let verifier = Verifier::new(check.criteria, self.limits)?;
         let view = self.view(&Among::Public, from)?;
         self.verify(move |budget| {
-            let candidates = check.candidates.iter().map(|&scored| view.read(scored, view.locate(scored.id)?));
+            let candidates =
+                check.candidates.iter().map(|&scored| view.read(scored, view.locate(scored.id)?));
             verifier.select(candidates, usize::MAX, budget)
         })
         .await
     }
 
-    async fn answer_count_words(self: Arc<Self>, from: NodeId, count: CountWords) -> Result<WordStatistics, Refusal> {
+    async fn answer_count_words(
+        self: Arc<Self>,
+        from: NodeId,
+        count: CountWords,
+    ) -> Result<WordStatistics, Refusal> {
         let query = Query::parse(&count.keywords, &self.limits).map_err(invalid)?;
         let view = self.indexed_view(&count.among, from)?;
         Ok(self.readers.run(move || scoring::statistics(&view, &query)).await?)
@@ -134,15 +140,25 @@ impl Responder {
         Ok(self.index.progress().await)
     }
 
-    async fn answer_fetch(self: Arc<Self>, from: NodeId, Fetch { among, id }: Fetch) -> Result<Option<Fetched>, Refusal> {
+    async fn answer_fetch(
+        self: Arc<Self>,
+        from: NodeId,
+        Fetch { among, id }: Fetch,
+    ) -> Result<Option<Fetched>, Refusal> {
         let bytes = match among {
             Among::Segments(_) => {
                 let view = self.view(&among, from)?;
-                view.locate(id)?.first().map(|&location| view.entry(location)).transpose()?.map(|entry| entry.body)
+                view.locate(id)?
+                    .first()
+                    .map(|&location| view.entry(location))
+                    .transpose()?
+                    .map(|entry| entry.body)
             }
             _ => self.documents.bytes(id, from)?,
         };
         let asker = Readers([from].into());
-        Ok(bytes.map(|bytes| self.transfers.offer(id, &bytes, &asker).map_or(Fetched::Whole(bytes), Fetched::Chunked)))
+        Ok(bytes.map(|bytes| {
+            self.transfers.offer(id, &bytes, &asker).map_or(Fetched::Whole(bytes), Fetched::Chunked)
+        }))
     }
 }

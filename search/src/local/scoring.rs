@@ -35,7 +35,10 @@ impl Scoring {
         if query.words().len() != term_weights.len() {
             return Err(Refusal::Invalid("a word has no term weight".into()));
         }
-        Ok(Self { plan: Plan::of(query), terms: query.words().iter().map(|&(word, _)| word).zip(term_weights).collect() })
+        Ok(Self {
+            plan: Plan::of(query),
+            terms: query.words().iter().map(|&(word, _)| word).zip(term_weights).collect(),
+        })
     }
 
     /// None if the document is no candidate.
@@ -49,9 +52,13 @@ impl Scoring {
                 let (word, term_weight) = self.terms[term];
                 document.count(word).map(|count| bm25(count.into(), document.length.into(), term_weight))
             }
-            Plan::Any(parts) => parts.iter().filter_map(|part| self.score(part, document)).reduce(u64::saturating_add),
+            Plan::Any(parts) => {
+                parts.iter().filter_map(|part| self.score(part, document)).reduce(u64::saturating_add)
+            }
             Plan::All { parts, without } => {
-                let sum = parts.iter().try_fold(0, |sum, part| Some(self.score(part, document)?.saturating_add(sum)));
+                let sum = parts
+                    .iter()
+                    .try_fold(0, |sum, part| Some(self.score(part, document)?.saturating_add(sum)));
                 sum.filter(|_| without.iter().all(|&term| document.count(self.terms[term].0).is_none()))
             }
         }
@@ -60,7 +67,8 @@ impl Scoring {
     /// The places of a segment's candidates, with their scores.
     pub(super) fn in_segment(&self, words: &Words) -> Result<Scores, StoreError> {
         let lists = self.terms.iter().map(|_| OnceCell::new()).collect();
-        let mut scores = Lists { scoring: self, words, lists, lengths: OnceCell::new() }.evaluate(&self.plan, None)?;
+        let mut scores =
+            Lists { scoring: self, words, lists, lengths: OnceCell::new() }.evaluate(&self.plan, None)?;
         scores.iter_mut().for_each(|(_, score)| *score = SCORE_MAX.min(*score));
         Ok(scores)
     }
@@ -150,9 +158,12 @@ impl Lists<'_> {
             Plan::Any(parts) => {
                 // One sort for them all, or a thousand alternatives would take a thousand merges.
                 let mut all = Scores::new();
-                parts.iter().try_for_each(|part| self.evaluate(part, within).map(|scores| all.extend(scores)))?;
+                parts
+                    .iter()
+                    .try_for_each(|part| self.evaluate(part, within).map(|scores| all.extend(scores)))?;
                 all.sort_by_key(|&(place, _)| place);
-                let sum = |run: &[(u32, u64)]| (run[0].0, run.iter().map(|it| it.1).fold(0, u64::saturating_add));
+                let sum =
+                    |run: &[(u32, u64)]| (run[0].0, run.iter().map(|it| it.1).fold(0, u64::saturating_add));
                 Ok(all.chunk_by(|a, b| a.0 == b.0).map(sum).collect())
             }
             Plan::All { parts, without } => {

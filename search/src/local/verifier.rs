@@ -42,7 +42,10 @@ pub(super) struct Verifier {
 }
 
 impl Verifier {
-    pub(super) fn new(Criteria { filter, keywords, labels }: Criteria, limits: Limits) -> Result<Self, Refusal> {
+    pub(super) fn new(
+        Criteria { filter, keywords, labels }: Criteria,
+        limits: Limits,
+    ) -> Result<Self, Refusal> {
         let filter = filter.map(|it| Filter::compile(&it, &limits)).transpose().map_err(invalid)?;
         let keywords = keywords.map(|it| Query::parse(&it, &limits)).transpose().map_err(invalid)?;
         Ok(Self { limits, filter, keywords, labels })
@@ -90,8 +93,12 @@ impl Verifier {
             let Candidate { scored, published_us, .. } = candidate;
             read_bytes += CANDIDATE_BYTES + candidate.body.len();
             if !candidate.provenances.is_empty() {
-                let full = Context { published_ms: (published_us / 1000).cast_signed(), work_max: self.limits.work_max };
-                let context = if budget == Budget::Quick { inline_budget(full, &candidate.body) } else { full };
+                let full = Context {
+                    published_ms: (published_us / 1000).cast_signed(),
+                    work_max: self.limits.work_max,
+                };
+                let context =
+                    if budget == Budget::Quick { inline_budget(full, &candidate.body) } else { full };
                 match self.parse(&candidate).map(|document| self.decide(&document, &context)) {
                     Some(Ok(None)) => {}
                     Some(Ok(Some(snippet))) => {
@@ -106,7 +113,11 @@ impl Verifier {
                     Some(Err(_)) | None => overruns += 1,
                 }
             }
-            if documents >= limit || read_bytes >= READ_BYTES || reply_bytes >= REPLY_BYTES || overruns >= OVERRUNS_MAX {
+            if documents >= limit
+                || read_bytes >= READ_BYTES
+                || reply_bytes >= REPLY_BYTES
+                || overruns >= OVERRUNS_MAX
+            {
                 selected.through = Some(scored);
                 break;
             }

@@ -77,13 +77,17 @@ impl View {
     }
 
     pub(super) fn add_published(&mut self, among: &Among) {
-        let is_wanted = |readers: &Readers| *among != if readers.is_public() { Among::Private } else { Among::Public };
+        let is_wanted =
+            |readers: &Readers| *among != if readers.is_public() { Among::Private } else { Among::Public };
         let snapshot = self.documents.snapshot();
-        let is_readable = |readers: &Readers| is_wanted(readers) && (readers.admits(self.reader) || self.reader == self.own);
+        let is_readable = |readers: &Readers| {
+            is_wanted(readers) && (readers.admits(self.reader) || self.reader == self.own)
+        };
         let segments = snapshot.segments.into_iter().filter(|sealed| is_readable(&sealed.info.group.readers));
         self.parts.extend(segments.map(Part::Published));
         self.tail = snapshot.tail;
-        self.tail.retain(|it| is_wanted(&it.entry.metadata.to) && self.documents.is_for(&it.entry, self.reader));
+        self.tail
+            .retain(|it| is_wanted(&it.entry.metadata.to) && self.documents.is_for(&it.entry, self.reader));
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -120,7 +124,8 @@ impl View {
 
     /// Makes one candidate of a document's entries, less those that have ended or are marked.
     pub(super) fn read(&self, scored: Scored, locations: Vec<Location>) -> Result<Candidate, StoreError> {
-        let mut candidate = Candidate { scored, body: Bytes::new(), published_us: 0, provenances: Vec::new() };
+        let mut candidate =
+            Candidate { scored, body: Bytes::new(), published_us: 0, provenances: Vec::new() };
         let mut publishers = BTreeSet::new();
         let mut latest = None;
         for location in locations {
@@ -141,7 +146,9 @@ impl View {
             }
         }
         let publishers = Vec::from_iter(publishers);
-        candidate.provenances.extend(latest.map(|it| (Provenance::Published { publishers, meta: it.meta }, it.source)));
+        candidate
+            .provenances
+            .extend(latest.map(|it| (Provenance::Published { publishers, meta: it.meta }, it.source)));
         Ok(candidate)
     }
 }

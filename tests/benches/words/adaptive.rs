@@ -10,7 +10,7 @@ use netx_schemas::{
     shard::Find,
     words::{Audit, Post, Prefilter},
 };
-use netx_search::words::Policy;
+use netx_search::keywords::Policy;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::{Instant, sleep_until};
 
@@ -111,6 +111,24 @@ fn daily(bytes: u64, span: Duration) -> f64 {
     bytes as f64 / 1e6 / span.div_duration_f64(DAY)
 }
 
+/// The cost with no index, if each node asks every second.
+fn unindexed() -> f64 {
+    let overlay = Overlay::new(Policy::Adaptive);
+    let vocabulary = Vocabulary::new(WORDS);
+    let mut random = StdRng::seed_from_u64(3);
+    let documents = Vec::from_iter((0..DOCUMENTS).map(|_| vocabulary.document(&mut random)));
+    let ask = |_| {
+        let words = vocabulary.query(2, &mut random);
+        let has_all = |document: &&Vec<usize>| words.iter().all(|word| document.contains(word));
+        overlay.ask_everyone(
+            &words,
+            |node| documents[node..].iter().step_by(NODES).filter(has_all).count(),
+            HITS as usize,
+        )
+    };
+    daily((0..UNINDEXED_QUERIES).map(ask).sum(), Duration::from_secs(UNINDEXED_QUERIES.into()) / NODES as u32)
+}
+
 /// The cost at each stage, and the part of it that is audits.
 fn measure(policy: Policy) -> (Vec<Cost>, f64) {
     simulate(async {
@@ -127,8 +145,7 @@ fn measure(policy: Policy) -> (Vec<Cost>, f64) {
 }
 
 pub(crate) fn run() {
-    let unindexed_each_second =
-        simulate(async { Run::new(Policy::Never).await.stage((1, UNINDEXED_QUERIES)).await.all });
+    let unindexed_each_second = simulate(async { unindexed() });
     let [(every, every_audits), (adaptive, adaptive_audits)] =
         [Policy::Forever, Policy::Adaptive].map(measure);
     println!("\n{NODES} nodes, {DOCUMENTS} documents replaced daily, {WORDS} words: megabytes a day\n");

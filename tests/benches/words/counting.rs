@@ -8,7 +8,7 @@ use std::{
 };
 
 use netx_schemas::DocumentId;
-use netx_search::words::bloom::{Bloom, Counting};
+use netx_search::keywords::bloom::{Bloom, Counting};
 
 const LIST: usize = 20_000;
 const BITS: usize = 1 << 18;

@@ -8,7 +8,7 @@ use netx_schemas::{
     pack,
     words::{Kept, Lead, Prefilter, Ranking, Sift, Sifted},
 };
-use netx_search::words::{
+use netx_search::keywords::{
     Policy,
     bloom::{self, Bloom},
     fingerprints,

@@ -14,18 +14,24 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{CallError, HOLDERS};
+use netx_rendezvous::{BlockingPool, CallError, HOLDERS, JobLength, Signal};
 use netx_schemas::{
     DocumentId, NodeId,
     call::{Call, Refusal},
     pack,
-    shard::{Find, Found, Topic, Wanted},
+    pull::{Among, Criteria, Provenance, Select, Selected, Verified},
+    shard::{Find, Found, Slot, Topic, Wanted},
     unpack,
-    words::{PageRequest, Prefilter, Ranking, Sift, Sifted, Word},
+    words::{PageRequest, Prefilter, Ranking, Scored, Sift, Sifted, TermWeight, Word},
 };
-use netx_search::words::{Documents, Peers, Policy, Role, Words};
-use netx_store::StoreError;
-use netx_tests::MemoryIndex;
+use netx_search::keywords::{Peers, Policy, Role, Roster, TextIndex, Words};
+use netx_signature::Divisor;
+use netx_store::{
+    Clock, DocumentStore, PageCache,
+    documents::{Mark, Retraction, Sealing},
+    segment::{Entry, IndexedDocument, Metadata},
+};
+use netx_tests::memory_store;
 use netx_xpath::Limits;
 use parking_lot::{Mutex, RwLock};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -41,6 +47,8 @@ pub(crate) struct Network {
     ids: Vec<NodeId>,
     services: Vec<RwLock<BTreeMap<u8, Service>>>,
     rosters: Mutex<BTreeMap<Role, BTreeSet<NodeId>>>,
+    /// Raised when a node publishes.
+    published: Vec<Signal>,
     random: Mutex<StdRng>,
     /// By kind of request, with the replies.
     bytes: [AtomicU64; 256],
@@ -143,48 +151,49 @@ impl Peers for Port {
         std::future::pending().await
     }
 
-    async fn enrol(&self, role: Role, is_on: bool) -> bool {
-        let mut rosters = self.0.rosters.lock();
-        let roster = rosters.entry(role).or_default();
-        _ = if is_on { roster.insert(self.1) } else { roster.remove(&self.1) };
+    async fn appeared(&self, seen: u64) -> u64 {
+        let is_publisher = || self.0.rosters.lock().entry(Role::Publisher).or_default().contains(&self.1);
+        self.0.published[place(self.1)].until(|| seen == 0 && is_publisher()).await;
+        1
+    }
+
+    async fn enrol(&self, role: Role) -> bool {
+        self.0.rosters.lock().entry(role).or_default().insert(self.1);
         true
     }
 
-    async fn roster(&self, role: Role) -> (Vec<NodeId>, bool) {
-        let nodes: Vec<_> = self.0.rosters.lock().entry(role).or_default().iter().copied().collect();
-        let find =
-            Find { shard: Topic::Rosters.into(), wanted: Wanted::Slot(role.slot()), after: None, limit: 1 };
-        let slots = vec![(role.slot(), nodes.clone())];
+    async fn roster(&self, role: Role) -> Roster {
+        let nodes = self.0.rosters.lock().entry(role).or_default().clone();
+        let find = Find {
+            shard: Topic::Segments.into(),
+            wanted: Wanted::DividedBy(Divisor::one()),
+            after: None,
+            limit: usize::MAX,
+        };
+        let slots = match role {
+            Role::Publisher => nodes.iter().map(|&node| (Slot(node.0), vec![node])).collect(),
+            Role::Holder => vec![(Slot([0; 32]), nodes.iter().copied().collect())],
+        };
         let holders = self.0.ids[..HOLDERS].to_vec();
-        let found = Ok::<_, Refusal>(Found { slots, more: false, ready: true, is_split: false, holders });
+        let found = Ok::<_, Refusal>(Found {
+            slots,
+            ruled_out: Vec::new(),
+            more: false,
+            ready: true,
+            is_split: false,
+            holders,
+        });
         for message in [pack(Find::KIND, &find), pack(Find::KIND, &found)] {
             (0..HOLDERS).for_each(|_| self.0.count(&message));
         }
-        (nodes, true)
-    }
-}
-
-#[derive(Default)]
-struct Shelf(RwLock<BTreeMap<DocumentId, Bytes>>);
-
-impl Documents for Shelf {
-    fn ids(&self) -> Result<Vec<DocumentId>, StoreError> {
-        Ok(self.0.read().keys().copied().collect())
-    }
-
-    fn is_listed(&self, id: DocumentId) -> Result<bool, StoreError> {
-        Ok(self.0.read().contains_key(&id))
-    }
-
-    fn listed_bytes(&self, id: DocumentId) -> Result<Option<Bytes>, StoreError> {
-        Ok(self.0.read().get(&id).cloned())
+        Roster { nodes, expired: BTreeSet::new(), complete: true }
     }
 }
 
 pub(crate) struct Overlay {
     pub(crate) network: Arc<Network>,
     pub(crate) nodes: Vec<Arc<Words<Port>>>,
-    shelves: Vec<Arc<Shelf>>,
+    stores: Vec<Arc<DocumentStore>>,
 }
 
 pub(crate) fn word(rank: usize) -> Word {
@@ -203,34 +212,61 @@ impl Overlay {
             ids: (0..NODES).map(id).collect(),
             services: (0..NODES).map(|_| RwLock::default()).collect(),
             rosters: Mutex::default(),
+            published: (0..NODES).map(|_| Signal::default()).collect(),
             random: Mutex::new(random),
             bytes: std::array::from_fn(|_| AtomicU64::new(0)),
             largest_message: AtomicU64::new(0),
             gossips: AtomicBool::new(true),
         });
-        let shelves: Vec<Arc<Shelf>> = (0..NODES).map(|_| Arc::default()).collect();
-        let node = |(&id, shelf): (_, &Arc<Shelf>)| {
-            let index = Arc::new(MemoryIndex::default());
-            Words::new(Port(network.clone(), id), index, shelf.clone(), Limits::default(), policy)
+        let cache = PageCache::default();
+        let open = |&id| {
+            let documents = DocumentStore::open(
+                id,
+                memory_store(),
+                Clock::new(|| 1),
+                cache.clone(),
+                Sealing::default(),
+                0,
+            );
+            let documents = documents.expect("the store is empty");
+            documents.index_words().expect("memory has room");
+            Arc::new(documents)
         };
-        let nodes: Vec<_> = network.ids.iter().zip(&shelves).map(node).collect();
-        nodes.iter().for_each(Words::start);
-        Self { network, nodes, shelves }
+        let stores = Vec::from_iter(network.ids.iter().map(open));
+        let start = |(&id, documents): (_, &Arc<DocumentStore>)| {
+            let readers = BlockingPool::new(Arc::new(|_, job| job()), JobLength::Short, 1);
+            Words::start(
+                Port(network.clone(), id),
+                TextIndex::new(documents.clone(), id),
+                readers,
+                Limits::default(),
+                policy,
+            )
+        };
+        let nodes = network.ids.iter().zip(&stores).map(start).collect();
+        Self { network, nodes, stores }
     }
 
-    pub(crate) fn publish(&self, node: usize, xml: Bytes) -> DocumentId {
-        let id = DocumentId::of(&xml);
-        self.shelves[node].0.write().insert(id, xml);
-        self.nodes[node].listener()(&[id]);
+    /// The document stays in its node's tail, since nothing here seals segments.
+    pub(crate) fn publish(&self, node: usize, body: Bytes) -> DocumentId {
+        let id = DocumentId::of(&body);
+        let added = self.stores[node].change(|change| {
+            let entry = Entry { serial: change.next_serial(), metadata: Metadata::default(), body };
+            IndexedDocument::of_stored(id, entry, true).map(|document| change.add(document))
+        });
+        added.expect("the document is well-formed");
+        self.network.rosters.lock().entry(Role::Publisher).or_default().insert(self.network.ids[node]);
+        self.network.published[node].raise();
         id
     }
 
     pub(crate) fn withdraw(&self, node: usize, id: DocumentId) {
-        self.shelves[node].0.write().remove(&id);
-        self.nodes[node].listener()(&[id]);
+        let retraction =
+            Retraction { id, publisher: self.network.ids[node], before: u64::MAX, mark: Mark::Withdrawn };
+        self.stores[node].change(|change| change.retract(retraction)).expect("memory has room");
     }
 
-    /// Lets the nodes index, and has them join the gossip at moments spread over one round.
+    /// Lets the nodes greet each other, and has them join the gossip at moments spread over one round.
     pub(crate) async fn begin_gossip(&self) {
         sleep(Duration::from_secs(10)).await;
         for node in &self.nodes {
@@ -243,9 +279,30 @@ impl Overlay {
     pub(crate) async fn rank(&self, node: usize, words: &[usize], joiner: &str, count: u32) -> Ranking {
         let query = words.iter().map(|&rank| spell(rank)).collect::<Vec<_>>().join(joiner);
         let page_request = PageRequest { query, term_weights: Vec::new(), after: None, count };
-        let ranking = self.nodes[node].rank(page_request, false).await.expect("the query is well-formed");
+        let ranking = self.nodes[node].rank(page_request, false).await.expect("each word has a list");
         assert!(ranking.complete);
         ranking
+    }
+
+    /// The bytes of asking every node, given how many hits each has. Snippets are left out, as they are from lists.
+    pub(crate) fn ask_everyone(&self, words: &[usize], hits: impl Fn(usize) -> usize, limit: usize) -> u64 {
+        let keywords = words.iter().map(|&rank| spell(rank)).collect::<Vec<_>>().join(" ");
+        let criteria = Criteria { keywords: Some(keywords), ..Criteria::default() };
+        let term_weights = vec![TermWeight { weight: 1 << 18, mean_length: 150 }; words.len()];
+        let request =
+            pack(Select::KIND, &Select { among: Among::Public, criteria, term_weights, after: None, limit });
+        let exchange = |(node, &id): (usize, &NodeId)| {
+            let hit = |number| Verified {
+                scored: Scored { id: DocumentId::of(&[number as u8]), score: 1 << 18 },
+                provenance: Provenance::Published { publishers: vec![id], meta: BTreeMap::new() },
+                source: None,
+                snippet: String::new(),
+            };
+            let selected =
+                Selected { hits: (0..hits(node).min(limit)).map(hit).collect(), ..Selected::default() };
+            (request.len() + pack(Select::KIND, &Ok::<_, Refusal>(selected)).len()) as u64
+        };
+        self.network.ids.iter().enumerate().skip(1).map(exchange).sum()
     }
 
     /// Asks a word's holder directly, as a baseline does. Returns its answer, and the bytes both ways.

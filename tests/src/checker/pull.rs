@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use futures::future::join_all;
 use netx_dissemination::EventKind;
-use netx_schemas::pull::Hit;
+use netx_search::Hit;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::{

@@ -117,6 +117,11 @@ impl Disk {
     }
 }
 
+/// An empty store in memory.
+pub fn memory_store() -> Arc<dyn Store> {
+    Disk::new(Duration::ZERO).mount()
+}
+
 #[derive(Clone)]
 struct Mount {
     disk: Disk,

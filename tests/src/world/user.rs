@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, fmt::Display, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use netx_dissemination::{Draft, PublishOptions, Receipt, SubscribeOptions, Subscribed};
-use netx_schemas::{DocumentId, pull::Hit};
-use netx_xpath::Limits;
+use netx_dissemination::{PublishOptions, Receipt, SubscribeOptions, Subscribed};
+use netx_schemas::DocumentId;
+use netx_search::Hit;
 use tokio::time::timeout;
 
 use super::{Running, World, tap};
@@ -106,8 +106,11 @@ impl World {
             ..PublishOptions::default()
         };
         let bytes = self.history.lock().documents[document].bytes.clone();
-        let draft = Draft::new(bytes, options, &Limits::default()).expect("the document is well-formed");
-        self.conclude(serial, self.ask(publisher, |node| node.dissemination.publish(draft)).await)
+        let publish = |node: Running| {
+            let draft = node.dissemination.drafter().draft(bytes, options);
+            node.dissemination.publish(draft.expect("the document is well-formed"))
+        };
+        self.conclude(serial, self.ask(publisher, publish).await)
     }
 
     /// Publishes a document.

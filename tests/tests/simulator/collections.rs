@@ -4,9 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use netx_schemas::{
     DocumentId,
-    collections::{Claim, Item, Labels, ReadBlocks},
+    collections::{Claim, Labels, ReadSection},
 };
-use netx_search::{Keywords, Scope, collections::Summary};
+use netx_search::{
+    Keywords, Scope,
+    collections::{Item, Summary},
+};
 use netx_tests::{Node, Setup, World};
 
 use crate::{
@@ -65,12 +68,12 @@ async fn hire(world: &Arc<World>, node: Node, labels: Labels, job: Duration) {
 }
 
 #[test]
-fn a_part_is_taken_over_from_a_worker_that_dies_with_it() {
+fn a_segment_is_taken_over_from_a_worker_that_dies_with_it() {
     unchecked_story(5, Setup::default(), async |world| {
         add(world, 4, ("single", Labels::new()), 0..90).await;
         wait(10).await;
         hire(world, 1, Labels::new(), 100 * JOB).await;
-        let reads = overhear::<ReadBlocks>(world, [0]);
+        let reads = overhear::<ReadSection>(world, [0]);
         for part in 0..3 {
             add(world, 0, ("cut", Labels::new()), 30 * part..30 * (part + 1)).await;
         }
@@ -95,7 +98,7 @@ fn a_part_is_taken_over_from_a_worker_that_dies_with_it() {
 }
 
 #[test]
-fn workers_take_parts_by_label_and_the_owner_the_rest() {
+fn workers_take_segments_by_label_and_the_owner_the_rest() {
     unchecked_story(4, Setup::default(), async |world| {
         hire(world, 1, year("2005"), JOB).await;
         let claims = overhear::<Claim>(world, [0]);
@@ -115,7 +118,7 @@ fn workers_take_parts_by_label_and_the_owner_the_rest() {
 }
 
 #[test]
-fn a_finished_part_outlives_one_holder_after_another() {
+fn a_finished_segment_outlives_one_holder_after_another() {
     unchecked_story(6, Setup::default(), async |world| {
         add(world, 0, ("c", Labels::new()), 0..9).await;
         wait(15).await;

@@ -71,7 +71,7 @@ fn nobody_can_alter_remove_or_replay_the_record_of_another() {
         garbled.record = Signed::new(&at(world, forger).overlay.keys.identity, garbled.record.content);
         for &holder in &holders {
             assert!(is_invalid(call(world, forger, holder, &put(shard, &buried)).await));
-            assert!(is_invalid(call(world, forger, holder, &put(Topic::Locations.into(), &genuine)).await));
+            assert!(is_invalid(call(world, forger, holder, &put(Topic::Segments.into(), &genuine)).await));
             for harmless in [&resigned, &garbled, &WireRecord { lease_us: 1, ..genuine.clone() }] {
                 call(world, forger, holder, &put(shard, harmless)).await.unwrap();
             }

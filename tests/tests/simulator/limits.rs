@@ -8,7 +8,7 @@ use netx_rendezvous::{QuotaError, Quotas, ReplicationStatus};
 use netx_schemas::{
     DocumentId,
     call::Ping,
-    pull::Fetch,
+    pull::{Among, Fetch},
     shard::{Prefix, Slot, Topic},
 };
 use netx_tests::Setup;
@@ -24,7 +24,7 @@ fn with(quotas: Quotas) -> Setup {
 
 #[test]
 fn a_node_refuses_its_user_at_a_quota_and_has_room_again_after_a_removal() {
-    let quotas = Quotas { subscriptions_max: 2, index_bytes_max: 40_000, ..Quotas::default() };
+    let quotas = Quotas { subscriptions_max: 2, index_bytes_max: 70_000, ..Quotas::default() };
     unchecked_story(5, with(quotas), async |world| {
         let node = at(world, 1).dissemination;
         let outcomes =
@@ -33,21 +33,28 @@ fn a_node_refuses_its_user_at_a_quota_and_has_room_again_after_a_removal() {
         assert_eq!(Vec::from_iter(outcomes.unwrap().into_iter().map(past)), [false, false, true]);
         node.subscribe("a", "/alert".into()).await.unwrap();
         node.unsubscribe("b").await.unwrap();
-        listen(world, 1, "/alert").await;
+        listen(world, 1, "//alert").await;
 
+        // Documents take no room in the index, but each new root name does.
         let mut taken = Vec::new();
         let refusal = loop {
-            match try_send(world, 0, &format!("<alert n='{}'/>", taken.len()), PublishOptions::default())
-                .await
+            match try_send(
+                world,
+                0,
+                &format!("<r{0}><alert/></r{0}>", taken.len()),
+                PublishOptions::default(),
+            )
+            .await
             {
                 Ok(id) => taken.push(id),
                 Err(refusal) => break refusal,
             }
+            assert!(taken.len() < 1000);
         };
-        assert!(matches!(refusal, PublishError::Quota(QuotaError::IndexBytes(40_000))));
+        assert!(matches!(refusal, PublishError::Quota(QuotaError::IndexBytes(70_000))));
         wait(2).await;
         assert!(!taken.is_empty() && got(world, 1) == taken);
-        assert_eq!(world.query(2, "/alert").await.unwrap().0.len(), taken.len());
+        assert_eq!(world.query(2, "//alert").await.unwrap().0.len(), taken.len());
     });
 }
 
@@ -55,7 +62,7 @@ fn a_node_refuses_its_user_at_a_quota_and_has_room_again_after_a_removal() {
 fn holders_refuse_a_member_that_goes_past_a_quota_and_no_other() {
     let quotas = Quotas { subscriptions_max: 5, index_bytes_max: 100_000, ..Quotas::default() };
     unchecked_story(8, with(quotas), async |world| {
-        for (topic, body_bytes) in [(Topic::Profiles(None), 1), (Topic::Locations, 10_000)] {
+        for (topic, body_bytes) in [(Topic::Profiles(None), 1), (Topic::Retractions, 10_000)] {
             let holders = world.holders(topic);
             let mut others = (0..8).filter(|node| !holders.contains(node));
             let write = async |node, records| {
@@ -88,7 +95,7 @@ fn a_flood_of_requests_is_slowed_then_refused_and_others_are_answered_at_once() 
     unchecked_story(3, with(quotas), async |world| {
         let [flooder, other] = [1, 2].map(|node| at(world, node).overlay.rpc);
         let target = world.id(0);
-        let fetch = Fetch(DocumentId([0; 32]));
+        let fetch = Fetch { among: Among::Published, id: DocumentId([0; 32]) };
         let began = Instant::now();
         let flood = join_all((0..1000).map(|_| flooder.call(target, &fetch)));
         let meanwhile = async {

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use netx_dissemination::{Draft, EventKind, PublishError, PublishOptions, SubscribeOptions};
+use netx_dissemination::{EventKind, PublishError, PublishOptions, SubscribeOptions};
 use netx_schemas::{DocumentId, call::Call, delivery::Readers};
 use netx_search::{Keywords, Scope};
 use netx_tests::{Node, Running, Setup, World, simulate};
-use netx_xpath::Limits;
 use parking_lot::Mutex;
 
 pub(crate) fn unchecked_story(nodes: usize, setup: Setup, script: impl AsyncFn(&Arc<World>)) {
@@ -33,7 +32,7 @@ pub(crate) async fn try_send(
     xml: &str,
     options: PublishOptions,
 ) -> Result<DocumentId, PublishError> {
-    let draft = Draft::new(xml.to_owned().into(), options, &Limits::default())?;
+    let draft = at(world, node).dissemination.drafter().draft(xml.to_owned().into(), options)?;
     Ok(at(world, node).dissemination.publish(draft).await?.id)
 }
 

@@ -4,14 +4,12 @@ use netx_dissemination::{PublishOptions, SubscribeOptions};
 use netx_schemas::{
     DocumentId,
     chunks::{CHUNK_BYTES, ReadChunk},
-    pull::{Browse, Evaluate, Fetch},
+    pull::{Among, Check, CountWords, Criteria, Fetch, Select},
     shard::{Put, Read, Topic},
-    words::{Check, Post, Word},
+    words::{Post, Scored, Word},
 };
 use netx_search::GetError;
-use netx_signature::FilterSignature;
 use netx_tests::{Setup, World, noise};
-use netx_xpath::{Filter, Limits};
 
 use crate::{member::*, wait};
 
@@ -78,18 +76,24 @@ fn a_private_document_is_pushed_found_and_fetched_by_its_readers_alone() {
         // Nor does it help to know an id, and to ask its publisher or a reader directly.
         let chunks = at(world, 1).search.get(large).await.unwrap().len().div_ceil(CHUNK_BYTES);
         let prier = at(world, 3).overlay.rpc;
-        let ids = vec![small, large];
-        let filter = FilterSignature::of(&Filter::compile(&"/memo".into(), &Limits::default()).unwrap());
+        let criteria = Criteria { filter: Some("/memo".into()), ..Criteria::default() };
         for source in [0, 1].map(|node| world.id(node)) {
-            assert!(prier.call(source, &Fetch(small)).await.unwrap().is_none());
+            assert!(prier.call(source, &Fetch { among: Among::Private, id: small }).await.unwrap().is_none());
             assert_eq!(prier.call(source, &ReadChunk { id: large, chunks, index: 0 }).await, Ok(None));
-            let evaluate = Evaluate { filter: "/memo".into(), ids: ids.clone() };
-            assert_eq!(prier.call(source, &evaluate).await.unwrap().hits, []);
-            let check = Check { query: "merger".into(), filter: None, ids: ids.clone() };
-            assert_eq!(prier.call(source, &check).await.unwrap().hits, []);
-            let browsed =
-                prier.call(source, &Browse { filter: filter.clone(), after: None, limit: 1 }).await.unwrap();
-            assert_eq!((browsed.ids, browsed.through), (vec![], None));
+            let candidates = [small, large].map(|id| Scored { id, score: 0 }).into();
+            let check = Check { criteria: criteria.clone(), candidates };
+            assert!(prier.call(source, &check).await.unwrap().hits.is_empty());
+            let select = Select {
+                among: Among::Private,
+                criteria: criteria.clone(),
+                term_weights: Vec::new(),
+                after: None,
+                limit: 1,
+            };
+            let selected = prier.call(source, &select).await.unwrap();
+            assert!(selected.hits.is_empty() && selected.through.is_none());
+            let count = CountWords { among: Among::Private, keywords: "merger".into() };
+            assert_eq!(prier.call(source, &count).await.unwrap().documents, [0]);
         }
 
         at(world, 0).dissemination.withdraw(small).await.unwrap();
@@ -109,9 +113,8 @@ fn a_private_document_leaves_no_value_or_word_in_the_index() {
         let reads = overhear::<Read>(world, 0..6);
         let posts = overhear::<Post>(world, 0..6);
         let leaks = || {
-            let is_listing = |put: &Put| {
-                matches!(put.shard.topic, Topic::Documents(_) | Topic::Locations | Topic::DocumentDirectory)
-            };
+            let is_listing =
+                |put: &Put| matches!(put.shard.topic, Topic::Segments | Topic::DocumentDirectory);
             [
                 puts.lock().iter().any(is_listing),
                 reads.lock().iter().any(|read| read.prefilter.is_some()),

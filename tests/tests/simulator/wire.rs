@@ -139,10 +139,7 @@ fn record() {
         try_send(world, 0, "<alert>ash</alert>", only_to(world, &[3])).await.unwrap();
         let large = send(world, 0, &bulky(world, (256 << 10) + 1000)).await;
         let item = |name: &str| {
-            vec![Item {
-                source: Some(name.into()),
-                bytes: format!("<alert>ash {name}</alert>").into(),
-            }]
+            vec![Item { source: Some(name.into()), bytes: format!("<alert>ash {name}</alert>").into() }]
         };
         at(world, 0)
             .search

@@ -2,7 +2,7 @@
 
 use netx_xpath::{
     Context, Document, Filter, FilterSource, Limits, Overrun, explain,
-    words::{Query, Word, split},
+    words::{Query, split},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;

@@ -17,6 +17,9 @@ impl Node {
     }
 
     /// Finds the best `limit` stored documents by keyword, at most 10,000. `after` is the last [`Page::next`].
+    ///
+    /// Nodes index words only once they are searched, so the first search waits for that.
+    /// [`Status::documents_unindexed`](crate::Status::documents_unindexed) shows its progress.
     pub async fn search(
         &self,
         search: impl Into<Search>,
@@ -34,7 +37,7 @@ impl Node {
     /// Adds documents with some labels to this node's collection of that name, and returns once they are on disk.
     /// They can be found as soon as they are indexed, and no subscriber is told.
     ///
-    /// Each call makes segments of its own, so give it about 8 MiB at a time. Bytes that the collection has already
+    /// Each call makes segments of its own, so give it about 32 MiB at a time. Bytes that the collection has already
     /// are skipped, and keep their labels.
     pub async fn collection_add(
         &self,

@@ -7,7 +7,14 @@ mod publishing;
 mod services;
 mod subscribing;
 
-use std::{fmt, num::NonZeroU64, path::Path, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    num::{NonZero, NonZeroU64},
+    path::Path,
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use netx_rendezvous::{Host, Overlay, Rendezvous};
 use netx_schemas::MESSAGE_OVERHEAD_BYTES_MAX;
@@ -15,19 +22,16 @@ use netx_storage::Folder;
 use netx_store::Clock;
 use netx_transport::{NetConfig, Transport};
 use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
 
 use self::services::Services;
 use crate::{
     Config, Error, NodeId,
     api::{blocking::blocking, collections::labels, lifecycle::Layers, lifetimes::Lifetimes},
-    text::Text,
 };
 
 /// How long a start with a ticket waits to be admitted. After that the node keeps trying as it runs.
 const JOIN_WAIT: Duration = Duration::from_secs(10);
-
-/// The text indexes of public and of private documents, within the data folder.
-const TEXT_FOLDERS: [&str; 2] = ["text", "private-text"];
 
 /// A running member of an overlay. Clones share it.
 ///
@@ -46,12 +50,8 @@ impl Node {
         let path = folder.as_ref().to_owned();
         let limits = config.limits();
         let quotas = config.quotas();
-        let open = move || {
-            let folder = Folder::open(&path, config.disk_reserve_bytes)?;
-            let [public, private] = TEXT_FOLDERS.map(|name| Text::open(&path.join(name)).map(Arc::new));
-            Ok((folder, [public?, private?]))
-        };
-        let (folder, text) = blocking(open).await?;
+        let folder =
+            blocking(move || Ok(Folder::open(&path, config.disk_reserve_bytes, |_, _, _| todo!())?)).await?;
 
         // Index records and pages of hits are messages too, so a low limit on documents does not lower this.
         let defaults = netx_rendezvous::Settings::default();
@@ -78,13 +78,16 @@ impl Node {
         )
         .await?;
 
+        let jobs = TaskTracker::new();
+        let tracker = jobs.clone();
         let host = Host {
             identity: transport.identity(),
             network: transport.clone(),
             store,
             clock: Clock::system(),
             seed: rand::random(),
-            run_blocking: Arc::new(|job| drop(tokio::task::spawn_blocking(job))),
+            run_blocking: Arc::new(move |_, job| drop(tracker.spawn_blocking(job))),
+            cores: thread::available_parallelism().map_or(1, NonZero::get),
         };
         let upload_limit = config.upload_limit.and_then(NonZeroU64::new);
         let settings = netx_rendezvous::Settings {
@@ -98,8 +101,8 @@ impl Node {
         };
         let overlay = Overlay::new(host, settings);
         let rendezvous = Rendezvous::start(&overlay)?;
-        let layers = Layers { transport, rendezvous, text };
-        let settings = netx_dissemination::Settings { limits, fanout, default_ttl };
+        let layers = Layers { transport, rendezvous, jobs };
+        let settings = netx_dissemination::Settings { limits, fanout, default_ttl, ..Default::default() };
         let services = match Services::start(folder, &overlay, &layers, settings, lifetimes, worker) {
             Ok(services) => services,
             Err(error) => {

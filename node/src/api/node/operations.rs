@@ -37,6 +37,7 @@ impl Node {
             backlog: delivery.backlog,
             held_only_here: delivery.held_only_here,
             documents_stored: delivery.documents_stored,
+            documents_unindexed: self.0.finder.documents_unindexed(),
             documents_received: delivery.documents_received + self.0.finder.documents_fetched(),
             documents_forwarded: delivery.documents_forwarded,
             senders: self.0.senders.list(),

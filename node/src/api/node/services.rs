@@ -61,11 +61,11 @@ impl Services {
         lifetimes: Lifetimes,
         worker: Option<BTreeMap<String, String>>,
     ) -> Result<Self, StoreError> {
-        let Layers { transport, rendezvous, text } = layers.clone();
+        let Layers { transport, rendezvous, .. } = layers.clone();
         let id = transport.identity().id();
         let limits = settings.limits;
         let dissemination = Dissemination::start(overlay, &rendezvous, settings)?;
-        let search = Search::start(overlay, &rendezvous, &dissemination, text.map(|text| text as _), worker)?;
+        let search = Search::start(overlay, &rendezvous, &dissemination, worker)?;
         let dead_letters = DeadLetters::load(folder.store(), dissemination.clone())?;
         let lifecycle = Arc::new(Lifecycle::new(layers.clone(), dissemination.clone(), search.clone()));
 
@@ -91,7 +91,7 @@ impl Services {
             lifecycle.clone(),
         );
         Ok(Self {
-            publisher: Publisher::new(dissemination.clone(), limits, lifecycle.clone()),
+            publisher: Publisher::new(dissemination.clone(), lifecycle.clone()),
             subscriptions: Arc::new(subscriptions),
             finder: Finder::new(id, search.clone(), dissemination.clone(), lifecycle.clone()),
             collections: Collections::new(search, lifecycle.clone()),

@@ -120,7 +120,10 @@ impl Client {
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let reply = self.send(request.timeout(REPLY_WAIT)).await?;
+        self.read(self.send(request.timeout(REPLY_WAIT)).await?).await
+    }
+
+    pub(crate) async fn read<T: DeserializeOwned>(&self, reply: Response) -> Result<T> {
         reply.json().await.with_context(|| format!("cannot read the answer from {}", self.base))
     }
 

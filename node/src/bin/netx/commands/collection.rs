@@ -2,9 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use crate::output::progress::{DOCUMENT_COUNTS, bar};
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar};
 use netx::{Added, Collection, NodeId, internal::SegmentSize};
 use reqwest::Method;
 use serde::Deserialize;
@@ -20,7 +21,6 @@ use crate::{
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-const DOCUMENT_COUNTS: &str = "{human_pos}/{human_len}";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -90,12 +90,6 @@ pub(crate) async fn run(command: Command, client: &Client, out: &mut Output) -> 
         }
     }
     Ok(Outcome::Done)
-}
-
-/// It is drawn only on a terminal.
-fn bar(doing: &'static str, counts: &str) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {counts}, {{eta}} left"))?;
-    Ok(ProgressBar::no_length().with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear))
 }
 
 async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<Outcome> {

@@ -1,9 +1,11 @@
 //! Printing the hits of `netx query` and `netx search`, a page at a time.
 
 use std::{
+    convert::Infallible,
     fs,
     num::NonZeroUsize,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -12,16 +14,22 @@ use futures::{StreamExt, stream};
 use netx::{Hit, Page, Step};
 use reqwest::RequestBuilder;
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::{
     client::{Client, prefixed},
     files::save,
     filters::pair,
-    output::{Outcome, Output, printable, say},
+    output::{
+        Outcome, Output, printable,
+        progress::{DOCUMENT_COUNTS, bar},
+        say,
+    },
 };
 
 const PAGE_HITS: usize = 1_000;
 const FETCHES_AT_ONCE: usize = 8;
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Where to look, how many hits to take, and what to do with them.
 #[derive(Args)]
@@ -57,9 +65,11 @@ pub(crate) async fn page_through(
     loop {
         let request = request(after.is_none()).query(&[("collection", &options.collection)]);
         let request = request.query(&prefixed("where", &options.labels));
-        let page: Page = client
-            .call(request.query(&[("limit", wanted.min(PAGE_HITS))]).query(&[("after", after)]))
-            .await?;
+        let request = request.query(&[("limit", wanted.min(PAGE_HITS))]).query(&[("after", after)]);
+        let page: Page = tokio::select! {
+            reply = client.send_patiently(request) => client.read(reply?).await?,
+            failure = show_indexing(client) => match failure? {},
+        };
         page.plan.iter().for_each(|plan| show_plan(plan, out.json));
         if let Some(folder) = &options.save {
             outcome = outcome.max(save_all(&page.hits, folder, client).await);
@@ -81,6 +91,24 @@ pub(crate) async fn page_through(
         outcome = outcome.max(Outcome::Incomplete);
     }
     Ok(outcome)
+}
+
+/// Shows how far the nodes are with indexing words, if the node is waiting for that. It fails if the node stalls.
+async fn show_indexing(client: &Client) -> Result<Infallible> {
+    let mut progress = None;
+    loop {
+        sleep(POLL_INTERVAL).await;
+        let left = client.status().await?.documents_unindexed;
+        if left > 0 && progress.is_none() {
+            say!("netx: waiting for the words of {left} documents to be indexed, which is done once");
+            progress = Some(bar("indexing", DOCUMENT_COUNTS)?);
+        }
+        if let Some(progress) = &progress {
+            let all = progress.length().unwrap_or(0).max(left);
+            progress.set_length(all);
+            progress.set_position(all - left);
+        }
+    }
 }
 
 async fn save_all(hits: &[Hit], folder: &Path, client: &Client) -> Outcome {

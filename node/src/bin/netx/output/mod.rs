@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod pipe;
+pub(crate) mod progress;
 
 use std::{
     borrow::Cow,
