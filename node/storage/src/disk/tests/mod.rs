@@ -1,3 +1,4 @@
+mod damage;
 mod files;
 mod journal;
 mod model;
@@ -65,9 +66,8 @@ fn room_is_refused_within_the_reserve() {
     let dir = created();
     let room = |reserve, bytes| Disk::open(dir.path(), reserve, None).unwrap().check_room(bytes);
     assert_eq!(room(0, 1000), Ok(()));
-    assert!(
-        matches!(room(1 << 60, 5), Err(StoreError::Full { needed_bytes, .. }) if needed_bytes == (1 << 60) + 5)
-    );
+    let needed = (1 << 60) + 5;
+    assert!(matches!(room(1 << 60, 5), Err(StoreError::Full { needed_bytes: n, .. }) if n == needed));
     assert!(matches!(room(1, u64::MAX), Err(StoreError::Full { .. })));
 }
 

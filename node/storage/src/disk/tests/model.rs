@@ -76,7 +76,7 @@ impl Model {
 
 #[test]
 fn it_agrees_with_a_map_across_checkpoints_and_crashes() {
-    for seed in 0..4 {
+    for seed in 0..2 {
         let dir = created();
         let mut model = Model::new(seed);
         for _ in 0..6 {

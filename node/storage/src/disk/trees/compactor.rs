@@ -63,7 +63,7 @@ fn step(tree: &Tree, rewrite_at: &mut Option<Instant>, delay: Duration) -> Resul
     if !is_urgent && now < *rewrite_at.get_or_insert(now + delay) {
         return Ok(has_changed);
     }
-    tree.rewrite()?;
-    *rewrite_at = None;
-    Ok(true)
+    let is_rewritten = tree.rewrite()?;
+    *rewrite_at = (!is_rewritten).then_some(now + delay);
+    Ok(has_changed || is_rewritten)
 }

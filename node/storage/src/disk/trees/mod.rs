@@ -47,7 +47,7 @@ impl Trees {
         for table in 0..=u8::MAX {
             let path = folder.entry(table.into());
             trees.push(match (tables.contains(&table), path.try_exists().at(&path)?) {
-                (true, true) => Tree::open(&path, &shared)?.into(),
+                (true, true) => Tree::open(&path, table, &shared)?.into(),
                 (true, false) => return Err(DiskError::damaged(&path, "it is missing")),
                 (false, true) => fs::remove_dir_all(&path).map(|()| OnceLock::new()).at(&path)?,
                 (false, false) => OnceLock::new(),
@@ -78,7 +78,7 @@ impl Trees {
         if rows.peek().is_none() {
             return Ok(());
         }
-        let tree = Tree::open(&self.folder.entry(table.into()), &self.shared)?;
+        let tree = Tree::create(&self.folder.entry(table.into()), table, &self.shared)?;
         self.folder.sync()?;
         self.trees[usize::from(table)].get_or_init(|| tree).ingest(rows)
     }

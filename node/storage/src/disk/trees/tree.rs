@@ -4,7 +4,7 @@
 //! keeps the files that it began with.
 
 use std::{
-    io,
+    iter,
     ops::Range,
     path::Path,
     sync::{
@@ -60,7 +60,18 @@ pub(in crate::disk) struct Tree {
 }
 
 impl Tree {
-    pub(super) fn open(path: &Path, shared: &Shared) -> Result<Self, DiskError> {
+    pub(super) fn create(path: &Path, table: u8, shared: &Shared) -> Result<Self, DiskError> {
+        let tree = Self::open_or_create(path, shared)?;
+        tree.ingest(iter::once(Change { key: sentinel(table), value: Some(Bytes::new()) }))?;
+        Ok(tree)
+    }
+
+    pub(super) fn open(path: &Path, table: u8, shared: &Shared) -> Result<Self, DiskError> {
+        let tree = Self::open_or_create(path, shared)?;
+        tree.get(&sentinel(table))?.map(|_| tree).ok_or_else(|| DiskError::damaged(path, "its rows are lost"))
+    }
+
+    fn open_or_create(path: &Path, shared: &Shared) -> Result<Self, DiskError> {
         let version = SequenceNumberCounter::default();
         // Filters and indexes are paged through the cache, so that memory does not grow with the rows.
         let config = Config::new(path, version.clone(), SequenceNumberCounter::default())
@@ -162,25 +173,30 @@ impl Tree {
         Ok(self.version.get() != version)
     }
 
-    /// Rewrites the live rows and drops the rest, unless the disk lacks the room: it writes before it frees.
-    pub(super) fn rewrite(&self) -> Result<(), DiskError> {
+    /// Rewrites the live rows and drops the rest. False if the disk lacks the room: it writes before it frees.
+    pub(super) fn rewrite(&self) -> Result<bool, DiskError> {
         let _alone = self.compacting.lock();
         let garbage_bytes = self.garbage_bytes();
         let entries = self.tree.approximate_len().max(1) as f64;
         let live_share = (1.0 - 2.0 * self.tree.tombstone_count() as f64 / entries).max(0.0);
         let live_bytes = (self.bytes() as f64 * live_share) as u64;
         if fs4::available_space(&self.path).at(&self.path)? / 2 < live_bytes {
-            return Err(io::Error::from(io::ErrorKind::StorageFull)).at(&self.path);
+            return Ok(false);
         }
         self.tree.major_compact(FILE_BYTES, LATEST).at(&self.path)?;
         self.forget_garbage(garbage_bytes);
-        Ok(())
+        Ok(true)
     }
 
     /// Only under `compacting`, so nobody else subtracts meanwhile.
     fn forget_garbage(&self, bytes: u64) {
         self.garbage_bytes.fetch_sub(bytes.min(self.garbage_bytes()), Relaxed);
     }
+}
+
+/// A row just outside the table, which every tree has. lsm-tree takes a folder without its list of files for a new tree.
+fn sentinel(table: u8) -> Key {
+    [table.wrapping_sub(1)].into()
 }
 
 fn to_bytes(value: Slice) -> Bytes {
