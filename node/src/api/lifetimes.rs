@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use netx_store::{Batch, Store, StoreError, Table};
+use bytes::Bytes;
+use netx_schemas::decode;
+use netx_store::{Batch, Store, StoreError, Table, format_1::OldStore};
 use serde::{Deserialize, Serialize};
 
 use crate::Config;
@@ -18,8 +20,17 @@ pub(crate) struct Lifetimes {
 impl Lifetimes {
     /// Those of the last start, changed by `config`.
     pub(crate) fn recall(store: &(dyn Store + 'static), config: &Config) -> Result<Self, StoreError> {
+        Self::from_row(store.get(Table::Node, ROW.as_bytes())?, config)
+    }
+
+    /// The same from a folder of format 1.
+    pub(crate) fn recall_old(store: &dyn OldStore, config: &Config) -> Result<Self, StoreError> {
+        Self::from_row(store.get(Table::Node.into(), ROW.as_bytes())?, config)
+    }
+
+    fn from_row(row: Option<Bytes>, config: &Config) -> Result<Self, StoreError> {
         let first = Self { retention: Config::RETENTION_AT_FIRST, default_ttl: None };
-        let last = store.load(Table::Node, ROW.as_bytes())?.unwrap_or(first);
+        let last = row.as_deref().map(decode).transpose()?.unwrap_or(first);
         Ok(Self {
             retention: if config.retention.is_zero() { last.retention } else { config.retention },
             default_ttl: config.default_ttl.or(last.default_ttl).filter(|ttl| !ttl.is_zero()),

@@ -20,7 +20,7 @@ pub(crate) const ALL: KeyRange<'_> = (Bound::Unbounded, Bound::Unbounded);
 
 /// Opens a folder that is not of format 1.
 pub(crate) fn open(path: &Path) -> Result<Folder, FolderError> {
-    Folder::open(path, 0, |_, _, _| panic!("there is nothing to migrate"))
+    Folder::open(path, 0, |_, _| panic!("there is nothing to migrate"))
 }
 
 pub(crate) fn noise(seed: u64, bytes: usize) -> Bytes {

@@ -5,18 +5,15 @@
 
 use std::{
     mem,
-    ops::Bound,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use bytes::Bytes;
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, OwnedWriteBatch, PersistMode};
-use futures::{
-    FutureExt,
-    future::{self, BoxFuture},
+use netx_store::{
+    StoreError,
+    format_1::{self, OldRows, OldTable},
 };
-use netx_store::{Batch, FileId, KeyRange, Store, StoreError, StoredFile, Table};
 
 pub(crate) const VERSION: u32 = 1;
 
@@ -59,13 +56,6 @@ impl OldStore {
     fn keyspace(&self, table: u8) -> &Keyspace {
         if BULKY_TABLES.contains(&table) { &self.bulky } else { &self.small }
     }
-
-    fn refusal(&self) -> StoreError {
-        StoreError::Failed(format!(
-            "{} is of format 1: it is read-only, and has no files",
-            self.path.display()
-        ))
-    }
 }
 
 fn failed(path: &Path) -> impl Fn(fjall::Error) -> StoreError {
@@ -78,57 +68,21 @@ fn failed(path: &Path) -> impl Fn(fjall::Error) -> StoreError {
     }
 }
 
-fn row_key(table: Table, key: &[u8]) -> Result<Vec<u8>, StoreError> {
-    if key.len() >= usize::from(u16::MAX) {
-        return Err(StoreError::Failed(format!("a key of {} bytes is too long", key.len())));
-    }
-    Ok([&[table as u8], key].concat())
+fn row_key(table: OldTable, key: &[u8]) -> Vec<u8> {
+    [&[table.0], key].concat()
 }
 
-impl Store for OldStore {
-    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
-        let value = self.keyspace(table as u8).get(row_key(table, key)?);
+impl format_1::OldStore for OldStore {
+    fn get(&self, table: OldTable, key: &[u8]) -> Result<Option<Bytes>, StoreError> {
+        let value = self.keyspace(table.0).get(row_key(table, key));
         Ok(value.map_err(failed(&self.path))?.map(Bytes::from_owner))
     }
 
-    fn scan(
-        &self,
-        table: Table,
-        range: KeyRange<'_>,
-        limit: usize,
-    ) -> Result<Vec<(Bytes, Bytes)>, StoreError> {
-        let bound = |bound, otherwise| match bound {
-            Bound::Included(key) => row_key(table, key).map(Bound::Included),
-            Bound::Excluded(key) => row_key(table, key).map(Bound::Excluded),
-            Bound::Unbounded => Ok(otherwise),
-        };
-        let start = bound(range.0, Bound::Included(vec![table as u8]))?;
-        let end = bound(range.1, Bound::Excluded(vec![table as u8 + 1]))?;
-        let rows = self.keyspace(table as u8).range((start, end)).take(limit).map(|row| {
+    fn rows(&self, table: OldTable, prefix: &[u8]) -> OldRows<'_> {
+        Box::new(self.keyspace(table.0).prefix(row_key(table, prefix)).map(|row| {
             let (key, value) = row.into_inner().map_err(failed(&self.path))?;
             Ok((Bytes::copy_from_slice(&key[1..]), Bytes::from_owner(value)))
-        });
-        rows.collect()
-    }
-
-    fn write(&self, _: Batch) -> Result<(), StoreError> {
-        Err(self.refusal())
-    }
-
-    fn sync(&self) -> BoxFuture<'static, Result<(), StoreError>> {
-        future::ok(()).boxed()
-    }
-
-    fn create_file(&self, _: Bytes) -> Result<Arc<dyn StoredFile>, StoreError> {
-        Err(self.refusal())
-    }
-
-    fn open_file(&self, _: FileId) -> Result<Arc<dyn StoredFile>, StoreError> {
-        Err(self.refusal())
-    }
-
-    fn check_room(&self, _: u64) -> Result<(), StoreError> {
-        Err(self.refusal())
+        }))
     }
 }
 

@@ -65,6 +65,12 @@ impl Stored {
     }
 }
 
+/// The id of the node in a data folder, unless that has no identity, or a damaged one.
+pub fn stored_id(folder: &Path) -> Option<NodeId> {
+    let stored: Stored = decode(&std::fs::read(folder.join(FILE)).ok()?).ok()?;
+    Some(Identity::from_secret(stored.secret).id())
+}
+
 pub(crate) struct Credentials {
     pub(crate) identity: Identity,
     pub(crate) overlay: NodeId,

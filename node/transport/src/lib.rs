@@ -54,7 +54,7 @@ use self::{
 };
 pub use self::{
     admin::RevocationOutcome,
-    credentials::OVERLAY_KEY_FILE,
+    credentials::{OVERLAY_KEY_FILE, stored_id},
     error::{NetError, Refusal},
     membership_log::Entry,
     settings::NetConfig,

@@ -104,7 +104,7 @@ struct Home {
 impl Home {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        Self { folder: Folder::open(dir.path(), RESERVE_BYTES_DEFAULT, |_, _, _| Ok(())).unwrap(), _dir: dir }
+        Self { folder: Folder::open(dir.path(), RESERVE_BYTES_DEFAULT, |_, _| Ok(())).unwrap(), _dir: dir }
     }
 
     async fn start(self, config: NetConfig) -> Member {
@@ -146,7 +146,7 @@ impl Member {
         soon(self.net.stop()).await;
         let Home { folder, _dir: dir } = self.home;
         drop(folder);
-        Home { folder: Folder::open(dir.path(), RESERVE_BYTES_DEFAULT, |_, _, _| Ok(())).unwrap(), _dir: dir }
+        Home { folder: Folder::open(dir.path(), RESERVE_BYTES_DEFAULT, |_, _| Ok(())).unwrap(), _dir: dir }
     }
 
     /// Falls silent, as under SIGSTOP, until the result is dropped.

@@ -107,7 +107,7 @@ fn a_private_document_leaves_no_value_or_word_in_the_index() {
     unchecked_story(6, Setup::default(), async |world| {
         listen(world, 1, "/memo[subject = 'merger']").await;
         send(world, 0, "<note>weather</note>").await;
-        wait(2).await;
+        wait(15).await;
         assert_eq!(pulled(world, 3, "/memo", "merger").await, []);
         let puts = overhear::<Put>(world, 0..6);
         let reads = overhear::<Read>(world, 0..6);

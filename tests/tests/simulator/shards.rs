@@ -87,7 +87,8 @@ fn holders_that_missed_a_removal_do_not_bring_it_back() {
         }
         world.withdraw(1, document).await.unwrap();
         world.unsubscribe(0, "s").await.unwrap();
-        wait(15).await;
+        // By then its segment is deleted.
+        wait(30).await;
         // The authors are not there to put the stale holders right.
         world.crash(0).await;
         world.crash(1).await;

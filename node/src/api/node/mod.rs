@@ -2,6 +2,7 @@
 
 mod finding;
 mod membership;
+mod migration;
 mod operations;
 mod publishing;
 mod services;
@@ -24,7 +25,7 @@ use netx_transport::{NetConfig, Transport};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use self::services::Services;
+use self::{migration::migrate, services::Services};
 use crate::{
     Config, Error, NodeId,
     api::{blocking::blocking, collections::labels, lifecycle::Layers, lifetimes::Lifetimes},
@@ -50,8 +51,12 @@ impl Node {
         let path = folder.as_ref().to_owned();
         let limits = config.limits();
         let quotas = config.quotas();
-        let folder =
-            blocking(move || Ok(Folder::open(&path, config.disk_reserve_bytes, |_, _, _| todo!())?)).await?;
+        let open = move || {
+            let folder =
+                Folder::open(&path, config.disk_reserve_bytes, |old, new| migrate(&path, &config, old, new))?;
+            Ok((folder, config))
+        };
+        let (folder, config) = blocking(open).await?;
 
         // Index records and pages of hits are messages too, so a low limit on documents does not lower this.
         let defaults = netx_rendezvous::Settings::default();

@@ -10,14 +10,10 @@ mod tests;
 use std::{path::Path, sync::Arc};
 
 use netx_schemas::FOLDER_VERSION;
-use netx_store::{Store, StoreError};
+use netx_store::{Store, StoreError, format_1::OldStore};
 
 use super::{FolderError, OLD_STORE, STORE, STORE_UNFINISHED, at, clear, read_version, write_version};
-use crate::{
-    disk::Loader,
-    durable,
-    v1::{self, OldStore},
-};
+use crate::{disk::Loader, durable, v1};
 
 /// The store comes last: while it is there, the others are known to be of format 1.
 const OLD_FOLDERS: [&str; 3] = ["text", "private-text", OLD_STORE];
@@ -25,7 +21,7 @@ const OLD_FOLDERS: [&str; 3] = ["text", "private-text", OLD_STORE];
 pub(super) fn run(
     folder: &Path,
     reserve_bytes: u64,
-    migrate: impl FnOnce(&Path, Arc<dyn Store>, Arc<dyn Store>) -> Result<(), StoreError>,
+    migrate: impl FnOnce(&dyn OldStore, &Arc<dyn Store>) -> Result<(), StoreError>,
 ) -> Result<(), FolderError> {
     // A folder that has lost its `version` file may be of either format, and the new store may be the live one.
     if read_version(folder)?.is_none() && folder.join(STORE).exists() {
@@ -46,15 +42,13 @@ pub(super) fn run(
 fn build(
     folder: &Path,
     reserve_bytes: u64,
-    migrate: impl FnOnce(&Path, Arc<dyn Store>, Arc<dyn Store>) -> Result<(), StoreError>,
+    migrate: impl FnOnce(&dyn OldStore, &Arc<dyn Store>) -> Result<(), StoreError>,
 ) -> Result<(), StoreError> {
-    let old = Arc::new(OldStore::open(&folder.join(OLD_STORE))?);
+    let old = v1::OldStore::open(&folder.join(OLD_STORE))?;
     let new = Arc::new(Loader::create(&folder.join(STORE_UNFINISHED), reserve_bytes)?);
-    migrate(folder, old.clone(), new.clone())?;
-    match (Arc::into_inner(old), Arc::into_inner(new)) {
-        (Some(_), Some(new)) => new.finish(),
-        _ => Err(StoreError::Failed("the migration has kept a handle on a store".into())),
-    }
+    migrate(&old, &(new.clone() as _))?;
+    let new = Arc::into_inner(new);
+    new.ok_or_else(|| StoreError::Failed("the migration has kept a handle on the new store".into()))?.finish()
 }
 
 fn switch(folder: &Path) -> Result<(), FolderError> {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use netx_schemas::FOLDER_VERSION;
-use netx_store::{Store, StoreError};
+use netx_store::{Store, StoreError, format_1::OldStore};
 
 use crate::{
     disk::{Disk, Snapshot},
@@ -93,13 +93,13 @@ impl Folder {
     /// Opens a folder, making it if need be, and blocks while its store recovers. That takes on no new data
     /// once less than `reserve_bytes` would stay free.
     ///
-    /// A folder of format 1 is converted first. `migrate` is given the folder, its old store to read, and an empty
-    /// new one, whose writes block while the disk is behind. It must keep neither. If it fails or is interrupted,
+    /// A folder of format 1 is converted first. `migrate` is given its old store to read, and an empty
+    /// new one, whose writes block while the disk is behind. It must not keep that. If it fails or is interrupted,
     /// the folder stays of format 1, and the next start calls it again.
     pub fn open(
         path: &Path,
         reserve_bytes: u64,
-        migrate: impl FnOnce(&Path, Arc<dyn Store>, Arc<dyn Store>) -> Result<(), StoreError>,
+        migrate: impl FnOnce(&dyn OldStore, &Arc<dyn Store>) -> Result<(), StoreError>,
     ) -> Result<Self, FolderError> {
         let lock = claim(path)?;
         if read_version(path)? != Some(FOLDER_VERSION) {

@@ -19,16 +19,16 @@ fn contents(store: &dyn Store) -> [Vec<(Bytes, Bytes)>; 5] {
 
 fn old_contents(folder: &Path) -> [Vec<(Bytes, Bytes)>; 5] {
     assert_eq!(read_version(folder).unwrap(), Some(1));
-    contents(&OldStore::open(&folder.join(OLD_STORE)).unwrap())
+    let old = v1::OldStore::open(&folder.join(OLD_STORE)).unwrap();
+    TABLES.map(|table| old.rows(table.into(), &[]).map(Result::unwrap).collect())
 }
 
-fn copy_rows(_: &Path, old: Arc<dyn Store>, new: Arc<dyn Store>) -> Result<(), StoreError> {
-    assert!(contents(&*new).iter().all(Vec::is_empty));
-    assert!(old.write(Batch::default()).is_err());
+fn copy_rows(old: &dyn OldStore, new: &Arc<dyn Store>) -> Result<(), StoreError> {
+    assert!(contents(&**new).iter().all(Vec::is_empty));
     let mut batch = Batch::default();
     for table in TABLES {
-        for (key, value) in rows(&*old, table) {
-            assert_eq!(old.get(table, &key)?.as_ref(), Some(&value));
+        for (key, value) in old.rows(table.into(), &[]).map(Result::unwrap) {
+            assert_eq!(old.get(table.into(), &key)?.as_ref(), Some(&value));
             batch.changes.push((table, key.into(), Some(value)));
         }
     }
@@ -77,8 +77,9 @@ fn a_failed_attempt_leaves_the_old_folder_and_nothing_else() {
             path.join("text").exists() && !path.join(STORE).exists() && !path.join(STORE_UNFINISHED).exists()
         );
     };
-    let give_up =
-        |folder: &Path, old, new| copy_rows(folder, old, new).and(Err(StoreError::Failed("no".into())));
+    let give_up = |old: &dyn OldStore, new: &Arc<dyn Store>| {
+        copy_rows(old, new).and(Err(StoreError::Failed("no".into())))
+    };
     assert_undone(Folder::open(&path, 0, give_up), "failed: no");
     assert_undone(Folder::open(&path, 1 << 60, copy_rows), "the disk is full");
     assert_migrated(&Folder::open(&path, 0, copy_rows).unwrap(), &due);
@@ -91,11 +92,11 @@ fn a_crash_at_any_step_loses_nothing() {
     let due = old_contents(&path);
 
     let mut before_switch = Vec::new();
-    let crash_midway = |folder: &Path, old, new: Arc<dyn Store>| {
-        before_switch.push(copy_of(folder));
-        copy_rows(folder, old, new.clone())?;
+    let crash_midway = |old: &dyn OldStore, new: &Arc<dyn Store>| {
+        before_switch.push(copy_of(&path));
+        copy_rows(old, new)?;
         futures::executor::block_on(new.sync())?;
-        before_switch.push(copy_of(folder));
+        before_switch.push(copy_of(&path));
         Ok(())
     };
     build(&path, 0, crash_midway).unwrap();
@@ -118,8 +119,8 @@ fn a_crash_at_any_step_loses_nothing() {
 fn a_migration_may_write_far_more_than_fits_in_memory() {
     let samples = samples_of_format_1();
     let value = noise(1, 4 << 20);
-    let flood = |_: &Path, _, new: Arc<dyn Store>| {
-        (0..40).for_each(|key| set(&*new, Table::Received, key, Some(value.clone())));
+    let flood = |_: &dyn OldStore, new: &Arc<dyn Store>| {
+        (0..40).for_each(|key| set(&**new, Table::Received, key, Some(value.clone())));
         Ok(())
     };
     let store = Folder::open(&samples.path().join("publisher"), 0, flood).unwrap().store();
