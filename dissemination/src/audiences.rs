@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use netx_schemas::{NodeId, delivery::SubscriptionId};
 use netx_store::{
     Batch, Store, StoreError, Table, Transaction,
-    keys::{key, leading_number},
+    keys::{counter, key, leading_number},
 };
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +65,13 @@ pub(crate) fn load(store: &(dyn Store + 'static), number: u64) -> Result<Audienc
         audience.extend(row?.1.audience(number));
     }
     Ok(audience)
+}
+
+/// Whether a correction may still concern a subscription that was last matched at a time.
+pub(crate) fn may_be_corrected(store: &(dyn Store + 'static), matched_us: u64) -> Result<bool, StoreError> {
+    let corrected: u64 = store.load(Table::Counters, counter::CORRECTED)?.unwrap_or(0);
+    let oldest = store.first_row::<Row>(Table::Audiences, &[], &[])?;
+    Ok(oldest.is_some_and(|(key, _)| leading_number(&key) <= matched_us.max(corrected) / SPAN))
 }
 
 /// Deletes the audiences and the trees of some publications, which are in order.

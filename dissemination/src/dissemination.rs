@@ -138,6 +138,7 @@ impl Dissemination {
     /// Once the node's tasks have stopped, waits for the jobs that still have its store open.
     pub async fn finish_jobs(&self) {
         self.upkeep.finish_jobs().await;
+        self.inbox.finish_job().await;
     }
 
     /// The counts.

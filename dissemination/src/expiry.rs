@@ -3,9 +3,11 @@
 use netx_schemas::{delivery::SubscriptionId, encode};
 use netx_store::{
     Batch, Store, StoreError, Table, Transaction,
-    keys::{SWEPT_ROWS_MAX, key, leading_number},
+    keys::{Key, SWEPT_ROWS_MAX, key},
 };
 use serde::{Deserialize, Serialize};
+
+use crate::schedule::due;
 
 /// A row of [`Table::Expiries`], whose key begins with the time.
 #[derive(Serialize, Deserialize)]
@@ -16,19 +18,20 @@ pub(crate) enum Expiry {
 }
 
 impl Expiry {
+    pub(crate) fn key(&self, due_us: u64) -> Key {
+        key(due_us).and(&encode(self)[..])
+    }
+
     pub(crate) fn schedule(&self, rows: &mut Transaction<'_>, due_us: u64) {
-        rows.put(Table::Expiries, key(due_us).and(&encode(self)[..]), self);
+        rows.put(Table::Expiries, self.key(due_us), self);
     }
 }
 
 /// Removes some of what is due. True if that was all.
 pub(crate) fn expire(store: &(dyn Store + 'static), now_us: u64) -> Result<bool, StoreError> {
     let mut batch = Batch::default();
-    for row in store.rows(Table::Expiries, &[], &[]).take(SWEPT_ROWS_MAX) {
+    for row in due(store, Table::Expiries, now_us).take(SWEPT_ROWS_MAX) {
         let (row, expiry) = row?;
-        if leading_number(&row) > now_us {
-            break;
-        }
         match expiry {
             Expiry::Withdrawal(number) => batch.delete(Table::Withdrawals, key(number)),
             Expiry::IdempotencyKey(hash) => batch.delete(Table::IdempotencyKeys, hash),

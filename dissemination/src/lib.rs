@@ -9,9 +9,13 @@ mod audiences;
 mod dissemination;
 mod draft;
 mod expiry;
+mod format_1;
+#[cfg(test)]
+mod memory_store;
 mod publisher;
 mod reception;
 mod relay;
+mod schedule;
 mod settings;
 mod stored;
 mod subscriber;
@@ -20,6 +24,7 @@ mod tree;
 
 pub use dissemination::{Dissemination, Status};
 pub use draft::{Draft, Drafter, PublishError, PublishOptions, Receipt};
+pub use format_1::migrate;
 pub use netx_schemas::delivery::{GapReason, TreeKind};
 pub use publisher::{Hop, Outcome, Trace};
 pub use settings::{Settings, inline_budget};

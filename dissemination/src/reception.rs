@@ -54,8 +54,8 @@ fn invalid(cause: &str) -> Refusal {
     Refusal::Invalid(cause.into())
 }
 
-fn delivery(tree: &Subtree) -> Delivery {
-    Delivery { header: tree.tree_nodes[0].header.clone(), payload: tree.wire_payload.payload.clone() }
+fn delivery(Subtree { wire_payload, mut tree_nodes }: Subtree) -> Delivery {
+    Delivery { header: tree_nodes.swap_remove(0).header, payload: wire_payload.payload }
 }
 
 fn bodies<'c>(trees: impl IntoIterator<Item = &'c Subtree>) -> u64 {
@@ -126,10 +126,10 @@ impl Receiver {
         if from != self.id {
             self.inbox.documents_received.fetch_add(bodies(&trees), Ordering::Relaxed);
         }
-        let is_here = |tree: &&Subtree| {
+        let is_here = |tree: &Subtree| {
             tree.wire_payload.outline.is_none() && tree.tree_nodes[0].header.position != Position::default()
         };
-        let deliveries = trees.iter().filter(is_here).map(delivery).collect();
+        let deliveries = trees.into_iter().filter(is_here).map(delivery).collect();
         let take_in = async {
             if !fetches.is_empty() {
                 let ending = fetches.iter().map(|fetch| fetch.changed.until(|| fetch.ended.get().is_some()));
@@ -208,7 +208,7 @@ impl Receiver {
         let download = download.map_err(|error| Refusal::Unable(error.to_string()))?;
         let node = self.clone();
         let fetch = fetches.entry(key).or_default().clone();
-        let mut delivery = delivery(tree);
+        let mut delivery = delivery(tree.clone());
         let sources: Vec<_> = [publisher].into_iter().chain(origin.forwarders.iter().copied()).collect();
         let children = below_root(std::slice::from_ref(tree)).len() as u64;
         self.tasks.spawn(async move {

@@ -28,6 +28,9 @@ pub(crate) const PATIENCE_PER_LEVEL: Duration = Duration::from_secs(2);
 /// And more for a large message, as if it went down each level at this many bytes a second.
 const SLOW_LINK: f64 = 128_000.0;
 
+/// Longer than any child is waited for.
+const ANSWER_KEPT: Duration = Duration::from_secs(3600);
+
 /// Where a delivery comes from.
 pub(crate) struct Origin {
     pub(crate) publisher: NodeId,
@@ -132,6 +135,7 @@ impl Relay {
 
     pub(crate) fn sweep(&self) {
         self.routes.lock().sweep(Instant::now());
+        self.answered.lock().retain(|_, answered| answered.elapsed() < ANSWER_KEPT);
         self.transfers.sweep();
     }
 }

@@ -8,6 +8,9 @@ use netx_xpath::{Context, Limits};
 /// What has expired is hidden at once, and its space freed this often.
 pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
+/// However short the retention period, a peer is forgotten only after it has missed many heartbeats.
+pub(crate) const SILENCE_MIN: Duration = Duration::from_secs(120);
+
 /// What an operator may choose.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {

@@ -80,6 +80,11 @@ pub fn leading_number(key: &[u8]) -> u64 {
     key.first_chunk().copied().map_or(0, u64::from_be_bytes)
 }
 
+/// The number that a key ends with.
+pub fn trailing_number(key: &[u8]) -> u64 {
+    key.last_chunk().copied().map_or(0, u64::from_be_bytes)
+}
+
 /// The keys of [`Table::Counters`].
 pub mod counter {
     /// The last publication's number.
@@ -92,7 +97,9 @@ pub mod counter {
     pub const RETRACTIONS: &[u8] = b"retractions";
     /// It is there once somebody has searched.
     pub const WORDS: &[u8] = b"words";
-    /// The key of the last row of `Table::Received`.
+    /// The last correction that was routed.
+    pub const CORRECTED: &[u8] = b"corrected";
+    /// The serial of the last document that was received for an event.
     pub const RECEIVED: &[u8] = b"received";
     /// When this node last reached another.
     pub const IN_TOUCH: &[u8] = b"in touch";

@@ -32,6 +32,19 @@ impl dyn Store {
         self.raw_rows(table, prefix, from).map(|row| row.and_then(|(key, value)| Ok((key, decode(&value)?))))
     }
 
+    /// The first of those rows, without reading ahead.
+    pub fn first_row<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        prefix: &[u8],
+        from: &[u8],
+    ) -> Result<Option<(Bytes, T)>, StoreError> {
+        let start = [prefix, from].concat();
+        let end = end_of(prefix);
+        let row = self.scan(table, (Bound::Included(&start), end.as_ref().map(Vec::as_slice)), 1)?.pop();
+        row.map(|(key, value)| Ok((key, decode(&value)?))).transpose()
+    }
+
     /// The same rows, undecoded.
     pub fn raw_rows<'a>(
         &'a self,

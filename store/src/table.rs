@@ -20,7 +20,7 @@ pub enum Table {
     Names = 8,
     /// The profiles that this node has read, by subscriber and term.
     Mirror = 9,
-    /// What each subscriber is owed, by subscriber and position.
+    /// What each subscriber is owed, in chunks, by subscriber and last position.
     Outbox = 10,
     /// How far each subscriber has acknowledged.
     Sessions = 11,
@@ -28,15 +28,15 @@ pub enum Table {
     Audiences = 12,
     /// This node's subscriptions, by id.
     Subscriptions = 13,
-    /// Their events, by subscription and sequence number.
+    /// Their events, in chunks, by subscription and last sequence number.
     Events = 14,
-    /// The publications and bytes that events refer to, by arrival.
+    /// The documents that events refer to and that are not sealed yet, by the last serial in each row.
     Received = 15,
-    /// The publications that a subscription has had, by document id.
+    /// The publications that a subscription has had, in runs, by publisher and last number.
     Seen = 16,
     /// How far each publisher's deliveries have been taken in.
     Positions = 17,
-    /// The latest publication that a subscription has had from each publisher.
+    /// The latest publications that a subscription has had from each publisher.
     Heard = 18,
     /// Single numbers, by name.
     Counters = 19,
@@ -66,6 +66,24 @@ pub enum Table {
     Marks = 35,
     /// The withdrawn documents whose bytes are still stored, by serial.
     Purges = 36,
+    /// How many events refer to each received document, by the last serial of those that came together.
+    References = 40,
+    /// The files of received documents, by their last serial.
+    ReceivedFiles = 41,
+    /// The notices of withdrawal that a subscription has had, by document id.
+    Notices = 42,
+    /// The documents that a distinct subscription has had, by id.
+    Distinct = 43,
+    /// What a subscriber has to clear away, by the time when that is due.
+    ChoresByTime = 44,
+    /// What it has to clear away after the retention period, by the time when that began.
+    ChoresByAge = 45,
+    /// The chunks of outboxes whose documents expire, by time.
+    OutboxExpiries = 46,
+    /// The last position that retention has taken from an outbox, by subscriber and subscription.
+    Lapsed = 47,
+    /// What a migration sorts or counts. It is empty afterwards.
+    Scratch = 48,
 }
 
 impl Table {

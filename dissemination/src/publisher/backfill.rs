@@ -3,10 +3,10 @@
 //! That one step serves `--since`, a subscription made a moment before a publication, and a publisher that
 //! was cut off. If a crash interrupts it, it starts again, and the subscriber drops the repeats.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use netx_schemas::{NodeId, delivery::SubscriptionId};
-use netx_signature::{FilterSignature, Matcher, Verdict};
+use netx_signature::{Matcher, Verdict};
 use netx_store::StoreError;
 
 use super::{
@@ -31,38 +31,6 @@ pub(super) struct BackfillGroup {
     pub(super) subscriptions: BTreeSet<(NodeId, SubscriptionId)>,
 }
 
-/// Sorts new filters into those with nothing to catch up on, and groups. A group's members have about as
-/// far to go, so that a new subscription does not wait for one that asked for a year.
-pub(super) fn form_groups(
-    new_filters: Vec<NewFilter>,
-    log: &Log,
-    routed: u64,
-) -> (Vec<NewFilter>, Vec<BackfillGroup>) {
-    let mut current = Vec::new();
-    let mut groups = BTreeMap::new();
-    for new_filter in new_filters {
-        let start =
-            if new_filter.from_us > routed { new_filter.from_us } else { first_possible(&new_filter, log) };
-        let Some(behind) = routed.checked_sub(start) else {
-            current.push(new_filter);
-            continue;
-        };
-        let group = groups
-            .entry(behind.max(1 << 20).ilog2() / 2)
-            .or_insert_with(|| BackfillGroup::starting_at(start));
-        group.next = group.next.min(start);
-        group.add(new_filter);
-    }
-    (current, groups.into_values().collect())
-}
-
-/// No document can match before the first one that has one of the filter's anchors.
-fn first_possible(new_filter: &NewFilter, log: &Log) -> u64 {
-    let anchors = FilterSignature::of(&new_filter.filter).by_anchor_name().into_iter();
-    let first_uses = anchors.filter_map(|(name, _)| name.map_or(Some(0), |name| log.names.first_use(name)));
-    first_uses.min().unwrap_or(u64::MAX).max(new_filter.from_us)
-}
-
 impl BackfillGroup {
     pub(super) fn starting_at(next: u64) -> Self {
         Self { next, step_entries: STEP_ENTRIES_MAX, ..Self::default() }
@@ -74,6 +42,24 @@ impl BackfillGroup {
             Self { step_entries: 2, verdict: Some((number, verdict)), ..Self::starting_at(number) };
         members.into_iter().for_each(|member| group.add(member));
         group
+    }
+
+    /// Adds a member that must see the log from a number on. The group must not have begun.
+    pub(super) fn join(&mut self, member: NewFilter, start: u64) {
+        self.next = self.next.min(start);
+        self.add(member);
+    }
+
+    /// Takes out some of the members, or all if they are no more than so many.
+    pub(super) fn take(&mut self, count: usize) -> Vec<NewFilter> {
+        let taken = self.members.split_off(self.members.len().saturating_sub(count));
+        if !self.members.is_empty() {
+            for member in &taken {
+                self.matcher.remove(&member.id);
+                self.subscriptions.remove(&member.id.subscriber());
+            }
+        }
+        taken
     }
 
     fn add(&mut self, member: NewFilter) {

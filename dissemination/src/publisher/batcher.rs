@@ -1,6 +1,6 @@
 //! From deliveries to batches: a tree for each, and messages of a bounded size.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use netx_schemas::{
     NodeId,
@@ -16,7 +16,7 @@ use super::{
     outbox::{MESSAGE_BYTES, Outbox, Recipient},
     session::{EntrySize, Session, SessionState},
 };
-use crate::tree::{Order, Subtree, TreeNode, by_root};
+use crate::tree::{Order, Subtree, TreeNode, into_roots};
 
 /// Deliveries that are about to leave together.
 pub(super) struct Batcher<'o> {
@@ -34,28 +34,26 @@ impl<'o> Batcher<'o> {
         Self { outbox, fanout, sessions: BTreeMap::new(), messages: Vec::new(), room_bytes: 0 }
     }
 
-    /// Adds a payload for those of its recipients that `admit`, and returns the edges of its readers' tree.
+    /// Adds a payload for those of its recipients that `admit`, and the edges of its readers' tree to `edges`.
     pub(super) fn add(
         &mut self,
         payload: Payload,
-        to: Vec<Recipient>,
+        mut to: Vec<Recipient>,
         admit: impl Fn(&mut SessionState, EntrySize) -> bool,
-    ) -> Vec<(NodeId, NodeId)> {
+        edges: &mut Vec<(NodeId, NodeId)>,
+    ) {
         let own = self.outbox.id;
-        let (readers, others): (Vec<_>, _) =
-            to.into_iter().partition(|it| !it.header.addressees.matched.is_empty());
-        let (at_home, readers): (Vec<_>, _) = readers.into_iter().partition(|it| it.session.node == own);
+        let others = Vec::from_iter(to.extract_if(.., |it| it.header.addressees.matched.is_empty()));
+        let at_home = Vec::from_iter(to.extract_if(.., |it| it.session.node == own));
         if !others.is_empty() {
             let notice = Payload { publication: payload.publication.clone(), body: None };
-            self.add_forest(self.outbox.whole(notice), others, &admit);
+            self.add_forest(self.outbox.whole(notice), others, &admit, &mut Vec::new());
         }
         if !at_home.is_empty() {
-            self.add_forest(self.outbox.whole(payload.clone()), at_home, &admit);
+            self.add_forest(self.outbox.whole(payload.clone()), at_home, &admit, &mut Vec::new());
         }
-        if readers.is_empty() {
-            Vec::new()
-        } else {
-            self.add_forest(self.outbox.wire_payload(payload), readers, &admit)
+        if !to.is_empty() {
+            self.add_forest(self.outbox.wire_payload(payload), to, &admit, edges);
         }
     }
 
@@ -64,7 +62,8 @@ impl<'o> Batcher<'o> {
         wire_payload: WirePayload,
         to: Vec<Recipient>,
         admit: &impl Fn(&mut SessionState, EntrySize) -> bool,
-    ) -> Vec<(NodeId, NodeId)> {
+        edges: &mut Vec<(NodeId, NodeId)>,
+    ) {
         let mut audience = Vec::with_capacity(to.len());
         for Recipient { session, header } in to {
             let entry_size = EntrySize {
@@ -72,13 +71,18 @@ impl<'o> Batcher<'o> {
                 ..EntrySize::of(&wire_payload, &header)
             };
             let mut state = session.state.lock();
-            if self.outbox.keys.pair_key(session.node).is_some() && admit(&mut state, entry_size) {
-                audience.push((session.node, state.hints.unwrap_or_default(), header));
+            if session.key.is_some() && admit(&mut state, entry_size) {
+                let hints = state.hints.unwrap_or_default();
+                drop(state);
                 self.sessions.entry(session.node).or_insert_with(|| session.clone());
+                audience.push((session, hints, header));
             }
         }
+        if audience.is_empty() {
+            return;
+        }
         let forest = self.outbox.build_tree(wire_payload, audience, self.fanout);
-        let edges = forest.edges(self.outbox.id).collect();
+        edges.extend(forest.edges(self.outbox.id));
         let bytes = if forest.wire_payload.outline.is_some() { usize::MAX } else { forest.bytes() };
         match self.messages.last_mut() {
             Some(message) if bytes <= self.room_bytes => message.push(forest),
@@ -88,12 +92,11 @@ impl<'o> Batcher<'o> {
             }
         }
         self.room_bytes = self.room_bytes.saturating_sub(bytes);
-        edges
     }
 
     /// A batch for each message to each of the publisher's children.
     pub(super) fn by_subtree(self) -> impl Iterator<Item = InFlightBatch> {
-        let by_child = self.messages.into_iter().flat_map(|message| by_root(&message).into_values());
+        let by_child = self.messages.into_iter().flat_map(|message| into_roots(message).into_values());
         by_child.map(move |trees| InFlightBatch::new(vec![trees], &self.sessions))
     }
 
@@ -121,17 +124,25 @@ impl Outbox {
     pub(super) fn build_tree(
         &self,
         wire_payload: WirePayload,
-        to: Vec<(NodeId, Hints, DeliveryHeader)>,
+        to: Vec<(impl Deref<Target = Session>, Hints, DeliveryHeader)>,
         fanout: u16,
     ) -> Subtree {
         let own = self.id;
-        let mut audience = Vec::new();
-        let mut tree_nodes = Vec::new();
+        let tree_node = |session: &Session, header| {
+            let tag = wire_payload.tag(session.key.as_ref()?, own, &header);
+            Some(TreeNode { node: session.node, descendants: 0, tag, header })
+        };
+        if to.len() == 1 {
+            let tree_nodes =
+                to.into_iter().filter_map(|(session, _, header)| tree_node(&session, header)).collect();
+            return Subtree { wire_payload, tree_nodes };
+        }
+        let mut audience = Vec::with_capacity(to.len());
+        let mut tree_nodes = Vec::with_capacity(to.len());
         let mut at_home = None;
-        for (node, hints, header) in to {
-            let Some(key) = self.keys.pair_key(node) else { continue };
-            let tree_node =
-                Some(TreeNode { node, descendants: 0, tag: wire_payload.tag(&key, own, &header), header });
+        for (session, hints, header) in to {
+            let node = session.node;
+            let tree_node @ Some(_) = tree_node(&session, header) else { continue };
             if node == own {
                 at_home = tree_node;
             } else {

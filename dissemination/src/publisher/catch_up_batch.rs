@@ -81,7 +81,7 @@ impl Outbox {
             recipients.push(to);
         }
         for (payload, to) in self.publications.sign(unsigned).into_iter().zip(recipients) {
-            batcher.add(payload, to, admit);
+            batcher.add(payload, to, admit, &mut Vec::new());
         }
         Ok(())
     }

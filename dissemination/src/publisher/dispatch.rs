@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{
     Reply,
     batcher::Batcher,
-    outbox::{Outbox, Owed},
+    outbox::{Outbox, Owed, Recipient},
     session::SessionState,
 };
 use crate::Receipt;
@@ -72,9 +72,11 @@ impl Outbox {
         let mut batcher = Batcher::new(self, self.fanout);
         for Owed { number, payload, to } in owed {
             let (matched, edges) = outcomes.entry(number).or_default();
-            *matched += to.iter().map(|recipient| recipient.header.addressees.matched.len()).sum::<usize>();
-            sessions.extend(to.iter().map(|recipient| (recipient.session.node, recipient.session.clone())));
-            edges.extend(batcher.add(payload, to, SessionState::mark_durable));
+            for Recipient { session, header } in &to {
+                *matched += header.addressees.matched.len();
+                sessions.entry(session.node).or_insert_with(|| session.clone());
+            }
+            batcher.add(payload, to, SessionState::mark_durable, edges);
         }
         // Each subtree flies by itself, so that a slow one keeps no other's acknowledgements waiting.
         batcher.by_subtree().for_each(|in_flight| self.send_batch(in_flight));

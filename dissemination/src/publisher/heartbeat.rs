@@ -28,7 +28,7 @@ impl Outbox {
         for session in self.all_sessions() {
             let state = session.state.lock();
             if state.is_subscribed && !self.rpc.is_absent(session.node) {
-                audience.push((session.node, state.hints.unwrap_or_default(), DeliveryHeader::default()));
+                audience.push((session.clone(), state.hints.unwrap_or_default(), DeliveryHeader::default()));
                 sessions.insert(session.node, (session.clone(), state.offsets.acknowledged));
             }
         }

@@ -1,7 +1,7 @@
 //! Which shards of profiles a publisher follows: those of the directory's names that its documents use.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -12,7 +12,10 @@ use netx_signature::{DocumentSignature, Name, names};
 use netx_store::StoreError;
 use parking_lot::Mutex;
 
-use super::log::{Entry, Log};
+use super::{
+    log::{Entry, Log},
+    mirror::STEP_FILTERS_MAX,
+};
 
 /// With this much waiting for the router, followers pause.
 const NEWS_BYTES_MAX: usize = 256 << 20;
@@ -20,13 +23,28 @@ const NEWS_BYTES_MAX: usize = 256 << 20;
 /// The records that followers have read and the router has not, and their size.
 #[derive(Default)]
 pub(super) struct Arrivals {
-    arrivals: Mutex<(Vec<Arrival>, usize)>,
+    arrivals: Mutex<(VecDeque<Arrival>, usize)>,
     arrived: Signal,
 }
 
 impl Arrivals {
     pub(super) async fn wait(&self) {
-        self.arrived.until(|| !self.arrivals.lock().0.is_empty()).await;
+        self.arrived.until(|| !self.is_empty()).await;
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.arrivals.lock().0.is_empty()
+    }
+
+    /// The oldest, up to a step's worth.
+    fn take(&self) -> Vec<Arrival> {
+        let (arrivals, bytes) = &mut *self.arrivals.lock();
+        let taken = Vec::from_iter(arrivals.drain(..arrivals.len().min(STEP_FILTERS_MAX)));
+        *bytes -= taken.iter().map(Arrival::bytes).sum::<usize>();
+        if arrivals.is_empty() {
+            arrivals.shrink_to_fit();
+        }
+        taken
     }
 
     fn add(&self, page: Vec<Arrival>) -> Result<(), StoreError> {
@@ -44,7 +62,10 @@ impl Arrivals {
 pub(super) struct Interests {
     pub(super) news: Arc<Arrivals>,
     rendezvous: Arc<Rendezvous>,
-    listed: BTreeSet<Option<Name>>,
+    /// The directory's names, and when the last lease on each runs out.
+    listed: BTreeMap<Option<Name>, u64>,
+    /// None does before this.
+    next_lapse_us: u64,
     following: BTreeMap<Topic, Following>,
     /// Followed anew since the last document, which should wait a moment for them.
     unread: BTreeSet<Topic>,
@@ -58,7 +79,8 @@ impl Interests {
         let mut interests = Self {
             news: Arc::default(),
             rendezvous: rendezvous.clone(),
-            listed: BTreeSet::new(),
+            listed: BTreeMap::new(),
+            next_lapse_us: u64::MAX,
             following: BTreeMap::new(),
             unread: BTreeSet::new(),
             prefilter: Some(Vec::new()),
@@ -97,7 +119,7 @@ impl Interests {
         }
         self.follow(Topic::ProfileDirectory);
         for &name in names {
-            if self.listed.contains(&Some(name)) {
+            if self.listed.contains_key(&Some(name)) {
                 self.follow(Topic::Profiles(Some(name)));
             }
         }
@@ -111,13 +133,34 @@ impl Interests {
         }
     }
 
-    /// Acts on the directory's news, and returns the profiles' news.
+    /// Stops following the shards of names that have left the directory.
+    pub(super) fn forget_lapsed(&mut self, now_us: u64) {
+        if now_us <= self.next_lapse_us {
+            return;
+        }
+        let lapsed =
+            Vec::from_iter(self.listed.extract_if(.., |_, &mut kept_until_us| kept_until_us < now_us));
+        self.next_lapse_us = self.listed.values().copied().min().unwrap_or(u64::MAX);
+        for topic in lapsed.iter().map(|&(name, _)| Topic::Profiles(name)) {
+            self.following.remove(&topic);
+            self.unread.remove(&topic);
+        }
+        // If a lease only seemed to run out, as after the machine slept, its name is then listed again at once.
+        if let Some(directory) = self.following.get(&Topic::ProfileDirectory).filter(|_| !lapsed.is_empty()) {
+            directory.refilter(None);
+        }
+    }
+
+    /// Takes a step's worth of news. It acts on the directory's, and returns the profiles'.
     pub(super) fn take_news(&mut self, log: &Log) -> Vec<Arrival> {
-        let (mut arrivals, _) = std::mem::take(&mut *self.news.arrivals.lock());
+        let mut arrivals = self.news.take();
         for entry in arrivals.extract_if(.., |arrival| arrival.record.topic == Topic::ProfileDirectory) {
             // A tombstone counts too: the shard may have tombstones that the mirror lacks.
             let name = entry.record.slot.name();
-            if self.listed.insert(name) && name.is_none_or(|name| log.names.first_use(name).is_some()) {
+            let kept_until_us = self.listed.entry(name).or_default();
+            *kept_until_us = entry.kept_until_us.max(*kept_until_us);
+            self.next_lapse_us = self.next_lapse_us.min(*kept_until_us);
+            if name.is_none_or(|name| log.names.first_use(name).is_some()) {
                 self.follow(Topic::Profiles(name));
             }
         }

@@ -1,7 +1,9 @@
 //! The profiles that a publisher has read, each with the span of its log that it answers for.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, BinaryHeap},
+    ops::RangeInclusive,
     sync::Arc,
 };
 
@@ -20,6 +22,11 @@ use netx_store::{
 use netx_xpath::{Filter, FilterSource, Limits};
 use serde::{Deserialize, Serialize};
 
+use crate::audiences;
+
+/// How many filters one step reads, sorts, puts live or forgets. That takes a few milliseconds.
+pub(super) const STEP_FILTERS_MAX: usize = 512;
+
 /// One filter of one subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct FilterVersionId {
@@ -31,6 +38,15 @@ pub(super) struct FilterVersionId {
 impl FilterVersionId {
     pub(super) fn subscriber(self) -> (NodeId, SubscriptionId) {
         (self.node, SubscriptionId(self.subscription))
+    }
+
+    /// Those of a node's subscriptions between two ids.
+    fn all(node: NodeId, subscriptions: RangeInclusive<u64>) -> RangeInclusive<Self> {
+        Self { node, subscription: *subscriptions.start(), filter_version: 0 }..=Self {
+            node,
+            subscription: *subscriptions.end(),
+            filter_version: u64::MAX,
+        }
     }
 
     fn key(self) -> Key {
@@ -106,6 +122,11 @@ pub(super) struct Mirror {
     disputes: BTreeSet<(FilterVersionId, NodeId)>,
     /// How many open filter versions each node has here.
     counts: BTreeMap<NodeId, u64>,
+    /// When to look at each filter version again. A lease that has been renewed meanwhile only puts that off.
+    reviews: BinaryHeap<Reverse<(u64, FilterVersionId)>>,
+    /// Those among the live ones that have ended.
+    ended: Vec<FilterVersionId>,
+    retention_us: u64,
 }
 
 impl Mirror {
@@ -124,6 +145,9 @@ impl Mirror {
             lagging: Default::default(),
             disputes: Default::default(),
             counts: Default::default(),
+            reviews: Default::default(),
+            ended: Default::default(),
+            retention_us: overlay.settings.retention_us(),
         };
         for row in all_rows(&*overlay.store, Table::Mirror) {
             mirror.admit(&row?);
@@ -138,7 +162,7 @@ impl Mirror {
             state.is_undecidable = compiled.is_err();
             let everything = |_| Filter::compile(&FilterSource::from("/*"), &Limits::default());
             match compiled.or_else(everything) {
-                Ok(filter) if state.is_served => self.live.insert(id, filter),
+                Ok(filter) if state.is_served => self.make_live(id, filter, state.stage),
                 Ok(filter) => {
                     self.new_filters.push(NewFilter {
                         id,
@@ -150,9 +174,18 @@ impl Mirror {
                 Err(error) => tracing::error!(%error, "cannot compile a filter"),
             }
         }
-        let was_counted = self.states.insert(id, state).is_some_and(|old| old.stage == Stage::Open);
+        let old = self.states.insert(id, state);
+        if old.is_none() {
+            self.reviews.push(Reverse((state.kept_until_us, id)));
+        }
+        let was_counted = old.is_some_and(|old| old.stage == Stage::Open);
         let count = self.counts.entry(id.node).or_default();
         *count = (*count + u64::from(state.stage == Stage::Open)).saturating_sub(was_counted.into());
+    }
+
+    fn make_live(&mut self, id: FilterVersionId, filter: Filter, stage: Stage) {
+        self.live.insert(id, filter);
+        self.ended.extend((stage != Stage::Open).then_some(id));
     }
 
     /// Takes in records of profiles. Each comes many times, from each holder and under each anchor.
@@ -209,9 +242,10 @@ impl Mirror {
             return Ok(());
         };
         state.is_served = true;
-        self.live.insert(id, filter);
+        let state = *state;
+        self.make_live(id, filter, state.stage);
         if let Some(row) = self.store.load::<Row>(Table::Mirror, &id.key())? {
-            batch.put(Table::Mirror, id.key(), &Row { state: *state, ..row });
+            batch.put(Table::Mirror, id.key(), &Row { state, ..row });
         }
         Ok(())
     }
@@ -247,34 +281,84 @@ impl Mirror {
 
     /// Whether a subscription is known and has not been removed.
     pub(super) fn has(&self, node: NodeId, SubscriptionId(subscription): SubscriptionId) -> bool {
-        let filter_version = |filter_version| FilterVersionId { node, subscription, filter_version };
-        self.states
-            .range(filter_version(0)..=filter_version(u64::MAX))
-            .any(|(_, state)| state.stage != Stage::Removed)
+        let mut versions = self.states.range(FilterVersionId::all(node, subscription..=subscription));
+        versions.any(|(_, state)| state.stage != Stage::Removed)
     }
 
-    /// Forgets the filter versions of nodes that are gone for good, and old tombstones. A filter version forgotten too soon is
-    /// a new filter again when it is next read. An ended filter version stays, since corrections depend on it.
-    pub(super) fn sweep(&mut self, has_fresh_leases: bool) -> Result<(), StoreError> {
-        let now_us = self.clock.now_us();
-        let mut batch = Batch::default();
-        let gone: BTreeSet<_> =
-            self.counts.keys().filter(|&&node| self.rpc.role(node).is_gone()).copied().collect();
-        let has_lapsed = |id: &FilterVersionId, state: &mut State| {
-            let has_ended = matches!(state.stage, Stage::Ended(_));
-            has_fresh_leases && state.kept_until_us < now_us && !has_ended || gone.contains(&id.node)
-        };
-        for (id, state) in self.states.extract_if(.., has_lapsed) {
-            self.counts.entry(id.node).and_modify(|count| *count -= u64::from(state.stage == Stage::Open));
-            self.live.remove(&id);
-            batch.delete(Table::Mirror, id.key());
+    /// How many filter versions it has.
+    pub(super) fn len(&self) -> usize {
+        self.states.len()
+    }
+
+    /// Forgets some of the filter versions whose leases have run out or whose nodes are gone for good. True if that was
+    /// all. One that is forgotten too soon is a new filter again when it is next read.
+    pub(super) fn sweep(&mut self, has_fresh_leases: bool) -> Result<bool, StoreError> {
+        for id in std::mem::take(&mut self.ended) {
+            if self.states.get(&id).is_some_and(|state| state.stage != Stage::Open) {
+                self.live.remove(&id);
+            }
         }
-        for (id, _) in self.states.iter().filter(|(_, state)| matches!(state.stage, Stage::Ended(_))) {
-            self.live.remove(id);
+        let gone = self.counts.keys().filter(|&&node| self.rpc.role(node).is_gone());
+        let of_gone = gone.flat_map(|&node| self.states.range(FilterVersionId::all(node, 0..=u64::MAX)));
+        let of_gone = Vec::from_iter(of_gone.map(|(&id, _)| id).take(STEP_FILTERS_MAX));
+        let mut batch = Batch::default();
+        let mut work = of_gone.len();
+        of_gone.into_iter().for_each(|id| self.forget(id, &mut batch));
+
+        let now_us = self.clock.now_us();
+        while has_fresh_leases
+            && work < STEP_FILTERS_MAX
+            && let Some(&Reverse((due_us, id))) = self.reviews.peek()
+            && due_us < now_us
+        {
+            work += 1;
+            self.reviews.pop();
+            match self.needed_until_us(id, now_us)? {
+                Some(until_us) => self.reviews.push(Reverse((until_us, id))),
+                None => self.forget(id, &mut batch),
+            }
         }
         self.hints.retain(|node, _| self.counts.get(node) > Some(&0));
-        self.disputes.retain(|(id, _)| self.states.contains_key(id));
-        self.store.commit(batch)
+        self.store.commit(batch).map(|()| work < STEP_FILTERS_MAX)
+    }
+
+    /// None if a filter version can go now.
+    fn needed_until_us(&self, id: FilterVersionId, now_us: u64) -> Result<Option<u64>, StoreError> {
+        let Some(state) = self.states.get(&id) else { return Ok(None) };
+        if state.kept_until_us >= now_us {
+            return Ok(Some(state.kept_until_us));
+        }
+        let Stage::Ended(ended_us) = state.stage else { return Ok(None) };
+        // Its successor may be in a shard that is not followed. Then it alone says that the subscription is there to be
+        // sent corrections, and those of corrections.
+        let succeeds = |(&other, state): (&FilterVersionId, &State)| match state.stage {
+            Stage::Open => true,
+            Stage::Ended(other_us) => (other_us, other) > (ended_us, id),
+            Stage::Removed => false,
+        };
+        let is_last = !self
+            .states
+            .range(FilterVersionId::all(id.node, id.subscription..=id.subscription))
+            .any(succeeds);
+        let is_needed = !state.is_served || is_last && audiences::may_be_corrected(&*self.store, ended_us)?;
+        Ok(is_needed.then(|| now_us.saturating_add(self.retention_us)))
+    }
+
+    fn forget(&mut self, id: FilterVersionId, batch: &mut Batch) {
+        let Some(state) = self.states.remove(&id) else { return };
+        self.live.remove(&id);
+        batch.delete(Table::Mirror, id.key());
+        self.disputes
+            .extract_if((id, NodeId([0; 32]))..=(id, NodeId([u8::MAX; 32])), |_| true)
+            .for_each(drop);
+        let (node, subscription) = id.subscriber();
+        if !self.has(node, subscription) {
+            batch.delete(Table::Lapsed, key(node).and(subscription));
+        }
+        self.counts.entry(node).and_modify(|count| *count -= u64::from(state.stage == Stage::Open));
+        if self.states.range(FilterVersionId::all(node, 0..=u64::MAX)).next().is_none() {
+            self.counts.remove(&node);
+        }
     }
 }
 

@@ -5,9 +5,11 @@
 //! then `in_flight` down their trees. Nodes that fall behind together follow in a `catch_up_batch`. Each subscribing node also has a
 //! `retransmitter`, which makes up for what the trees miss and falls back on its `mailbox`.
 
+mod admission;
 mod backfill;
 mod batcher;
 mod catch_up_batch;
+pub(crate) mod chunk;
 mod dispatch;
 mod heartbeat;
 mod in_flight;
@@ -17,6 +19,7 @@ mod mailbox;
 mod mirror;
 mod names;
 mod outbox;
+mod pruning;
 mod publications;
 mod retransmitter;
 mod router;
@@ -33,6 +36,7 @@ use netx_store::{StoreError, documents::DocumentStore};
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::trace::{Hop, Outcome, Trace};
+pub(crate) use self::{names::Use, session::Offsets};
 use self::{outbox::Outbox, publications::Publications, router::Request};
 use crate::{
     Draft, PublishError, Receipt, Settings,

@@ -1,47 +1,36 @@
 //! What each subscribing node is owed, in numbered entries.
-//!
-//! An entry is kept for the retention period even once acknowledged, so that a node restored from a backup
-//! can be brought up to date.
 
 use std::{
     collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicU64, AtomicUsize, Ordering},
     },
 };
 
-use netx_rendezvous::{Keyring, Overlay, Random, Rendezvous, Rpc, Tasks};
+use netx_rendezvous::{Keyring, Overlay, Random, Rendezvous, Rpc, Tasks, either};
 use netx_schemas::{
     NodeId,
     deliver::{Ack, Report},
-    delivery::{DeliveryHeader, Payload, Position, SubscriptionId},
+    delivery::{Addressees, DeliveryHeader, Payload, Position},
     hints::Hints,
 };
 use netx_store::{
     Batch, Clock, Store, StoreError, Table,
-    keys::{SWEPT_ROWS_MAX, all_rows, key},
+    keys::{all_rows, key},
 };
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::{
+    chunk::{Chunk, Expiring, OutboxEntry},
     publications::{Publications, Unsigned},
     routing::Routed,
     session::{Offsets, Session},
 };
-use crate::{relay::Relay, tree::Planner};
+use crate::{relay::Relay, schedule::after_end, tree::Planner};
 
 /// A message takes no more deliveries once it has this many bytes.
 pub(super) const MESSAGE_BYTES: usize = 1 << 20;
-
-/// A row of [`Table::Outbox`].
-#[derive(Serialize, Deserialize)]
-pub(super) struct OutboxEntry {
-    pub(super) header: DeliveryHeader,
-    pub(super) number: u64,
-    filled_us: u64,
-}
 
 /// A publication with an entry in each of its nodes' sessions.
 pub(super) struct Owed {
@@ -57,7 +46,8 @@ pub(super) struct Recipient {
 
 pub(crate) struct Outbox {
     pub(super) id: NodeId,
-    pub(super) incarnation: u64,
+    /// For the next session. It changes when one is closed, so that no position is filled twice.
+    incarnation: AtomicU64,
     pub(super) keys: Arc<Keyring>,
     pub(super) clock: Clock,
     pub(super) store: Arc<dyn Store>,
@@ -89,7 +79,7 @@ impl Outbox {
         let relay = relay.clone();
         let outbox = Arc::new(Self {
             id: overlay.id,
-            incarnation: overlay.incarnation,
+            incarnation: overlay.incarnation.into(),
             keys: overlay.keys.clone(),
             clock: overlay.clock.clone(),
             store: overlay.store.clone(),
@@ -115,12 +105,34 @@ impl Outbox {
     }
 
     fn open_session(self: &Arc<Self>, node: NodeId, offsets: Offsets) -> Arc<Session> {
-        let session = Arc::new(Session::new(node, offsets));
-        self.tasks.spawn(self.clone().run_retransmitter(session.clone()));
+        let incarnation = self.incarnation.load(Ordering::Relaxed);
+        let session = Arc::new(Session::new(node, self.keys.pair_key(node), incarnation, offsets));
+        self.spawn_for(&session, self.clone().run_retransmitter(session.clone()));
         if node != self.id && self.settings.repair {
-            self.tasks.spawn(self.clone().keep_mailbox(session.clone()));
+            self.spawn_for(&session, self.clone().keep_mailbox(session.clone()));
         }
         session
+    }
+
+    fn open_new_session(self: &Arc<Self>, node: NodeId) -> Arc<Session> {
+        self.open_session(node, Offsets { contact_us: self.clock.now_us(), ..Offsets::default() })
+    }
+
+    fn spawn_for(&self, session: &Arc<Session>, task: impl Future<Output = ()> + Send + 'static) {
+        let session = session.clone();
+        self.tasks.spawn(async move { either(session.until_closed(), task).await });
+    }
+
+    /// Forgets a session that has no entries.
+    pub(super) fn close_session(&self, session: &Session) -> Result<(), StoreError> {
+        let mut sessions = self.sessions.lock();
+        let mut batch = Batch::default();
+        batch.delete(Table::Sessions, session.node.0);
+        self.store.commit(batch)?;
+        sessions.remove(&session.node);
+        session.close();
+        self.incarnation.fetch_add(1, Ordering::Relaxed);
+        Ok(())
     }
 
     /// Gives publications their entries, and writes those together with a batch.
@@ -132,58 +144,95 @@ impl Outbox {
     ) -> Result<Vec<Owed>, StoreError> {
         let mut sessions = self.sessions.lock();
         let filled_us = self.clock.now_us();
-        let mut heads: BTreeMap<NodeId, Position> = BTreeMap::new();
-        let mut owed = Vec::new();
-        for Routed { number, payload, to } in routed.into_iter().filter(|routed| !routed.to.is_empty()) {
-            let fill = |(node, addressees)| {
-                let session = sessions
-                    .entry(node)
-                    .or_insert_with(|| self.open_session(node, Offsets::default()))
-                    .clone();
-                let head = heads.entry(node).or_insert_with(|| {
+        let mut chunks: BTreeMap<NodeId, (Arc<Session>, Chunk)> = BTreeMap::new();
+        let mut owed = Vec::with_capacity(routed.len());
+        for Routed { number, payload, to } in routed {
+            let expires_us = payload.publication.as_ref().and_then(|signed| signed.content.expires_us);
+            let fill = |(node, addressees): (_, Addressees)| {
+                let (session, chunk) = chunks.entry(node).or_insert_with(|| {
+                    let session = sessions.entry(node).or_insert_with(|| self.open_new_session(node));
                     let mut state = session.state.lock();
                     state.hints = state.hints.or_else(|| hints.get(&node).copied());
-                    state.offsets.head
+                    (session.clone(), Chunk::after(state.offsets.head, filled_us))
                 });
-                let position = Position { count: head.count + 1, incarnation: self.incarnation };
-                let follows = std::mem::replace(head, position).incarnation;
-                let entry = OutboxEntry {
-                    header: DeliveryHeader { position, follows, addressees },
-                    number,
-                    filled_us,
-                };
-                batch.put(Table::Outbox, key(node).and(position.count), &entry);
-                Recipient { session, header: entry.header }
+                let follows = chunk.last.incarnation;
+                chunk.push(session.incarnation, number, expires_us, addressees.clone());
+                Recipient {
+                    session: session.clone(),
+                    header: DeliveryHeader { position: chunk.last, follows, addressees },
+                }
             };
             owed.push(Owed { number, payload, to: to.into_iter().map(fill).collect() });
         }
-        for (node, &head) in &heads {
-            let offsets = Offsets { head, ..sessions[node].state.lock().offsets.clone() };
+        let mut expiring = Expiring { filled_us, chunks: Vec::new() };
+        let mut first_end_us = u64::MAX;
+        for (&node, (session, chunk)) in &chunks {
+            batch.put(Table::Outbox, chunk.key(node), chunk);
+            let offsets = Offsets { head: chunk.last, ..session.state.lock().offsets };
             batch.put(Table::Sessions, node.0, &(node, offsets));
+            if let Some(end_us) = chunk.first_end_us() {
+                expiring.chunks.push((node, chunk.last.count));
+                first_end_us = first_end_us.min(end_us);
+            }
         }
+        expiring.schedule(&mut batch, after_end(filled_us, first_end_us), self.settings.retention_us());
         self.store.commit(batch)?;
-        heads.into_iter().for_each(|(node, head)| sessions[&node].state.lock().offsets.head = head);
+        chunks.values().for_each(|(session, chunk)| session.state.lock().offsets.head = chunk.last);
         Ok(owed)
     }
 
     /// Writes a session's offsets. Losing that to a crash only causes repeats.
     pub(super) fn save(&self, session: &Session, mut batch: Batch) -> Result<(), StoreError> {
         let _sessions = self.sessions.lock();
-        batch.put(Table::Sessions, session.node.0, &(session.node, &session.state.lock().offsets));
+        if !session.is_closed() {
+            batch.put(Table::Sessions, session.node.0, &(session.node, session.state.lock().offsets));
+        }
         self.store.commit(batch)
     }
 
-    /// A node's entries after one count and up to another.
+    /// Writes a batch that prunes a session's entries up to a position. Memory follows the store, so that whoever is
+    /// reset to the new floor is told what it lacks.
+    pub(super) fn raise_floor(
+        &self,
+        session: &Session,
+        floor: Position,
+        mut batch: Batch,
+    ) -> Result<(), StoreError> {
+        let _sessions = self.sessions.lock();
+        let offsets = Offsets { floor, ..session.state.lock().offsets };
+        batch.put(Table::Sessions, session.node.0, &(session.node, offsets));
+        self.store.commit(batch)?;
+        session.update(|state| state.offsets.floor = floor);
+        Ok(())
+    }
+
+    /// A node's entries after one count and up to another. They stop short where some have just been pruned.
     pub(super) fn entries(
         &self,
         node: NodeId,
-        after: u64,
+        mut after: u64,
         through: u64,
     ) -> impl Iterator<Item = Result<OutboxEntry, StoreError>> {
-        let rows = self.store.rows::<OutboxEntry>(Table::Outbox, &node.0, &key(after + 1));
-        let entries = rows.map(|row| row.map(|(_, entry)| entry));
-        entries
-            .take_while(move |entry| !entry.as_ref().is_ok_and(|entry| entry.header.position.count > through))
+        let mut entries = Chunk::after(Position::default(), 0).into_entries(0);
+        let mut next = move || {
+            while after < through {
+                if let Some(entry) = entries.next() {
+                    after = entry.header.position.count;
+                    return Ok(Some(entry));
+                }
+                match self.chunk_with(node, after + 1)? {
+                    Some(chunk) => entries = chunk.into_entries(after),
+                    None => break,
+                }
+            }
+            Ok(None)
+        };
+        std::iter::from_fn(move || next().transpose())
+    }
+
+    fn chunk_with(&self, node: NodeId, count: u64) -> Result<Option<Chunk>, StoreError> {
+        let row = self.store.first_row::<Chunk>(Table::Outbox, &node.0, &key(count))?;
+        Ok(row.map(|(_, chunk)| chunk).filter(|chunk| chunk.previous.count < count))
     }
 
     /// One message's worth of a node's deliveries after a count.
@@ -214,8 +263,7 @@ impl Outbox {
 
     /// The report in an acknowledgement, if the session's node really gave it.
     pub(super) fn verified(&self, session: &Session, ack: &Ack) -> Option<Report> {
-        let is_genuine =
-            ack.report.node == session.node && ack.is_genuine(&self.keys.pair_key(session.node)?);
+        let is_genuine = ack.report.node == session.node && ack.is_genuine(session.key.as_ref()?);
         is_genuine.then_some(ack.report)
     }
 
@@ -226,12 +274,11 @@ impl Outbox {
             Ok(true)
         } else if !(floor.count + 1..head.count).contains(&position.count) {
             Ok(false)
-        } else if position.incarnation == self.incarnation {
+        } else if position.incarnation == session.incarnation {
             Ok(true)
         } else {
-            let entry: Option<OutboxEntry> =
-                self.store.load(Table::Outbox, &key(session.node).and(position.count))?;
-            Ok(entry.is_some_and(|entry| entry.header.position == position))
+            let chunk = self.chunk_with(session.node, position.count)?;
+            Ok(chunk.is_some_and(|chunk| chunk.last.incarnation == position.incarnation))
         }
     }
 
@@ -247,7 +294,7 @@ impl Outbox {
     pub(super) fn keep_in_touch_with(self: &Arc<Self>, nodes: &BTreeMap<NodeId, Hints>) {
         let mut sessions = self.sessions.lock();
         for (&node, &hints) in nodes {
-            let session = sessions.entry(node).or_insert_with(|| self.open_session(node, Offsets::default()));
+            let session = sessions.entry(node).or_insert_with(|| self.open_new_session(node));
             session.state.lock().hints.get_or_insert(hints);
         }
         for (node, session) in sessions.iter() {
@@ -255,44 +302,6 @@ impl Outbox {
                 session.update(|state| state.is_subscribed ^= true);
             }
         }
-    }
-
-    /// Drops some of the entries that are older than the retention period, or for a node that is gone.
-    /// True if that was all.
-    pub(super) fn prune(&self, exists: impl Fn(NodeId, SubscriptionId) -> bool) -> Result<bool, StoreError> {
-        let oldest_us = self.clock.now_us().saturating_sub(self.settings.retention_us());
-        let mut is_done = true;
-        for session in self.all_sessions() {
-            let oldest_us = if self.rpc.role(session.node).is_gone() { u64::MAX } else { oldest_us };
-            let (floor, durable) = {
-                let state = session.state.lock();
-                (state.offsets.floor.count, state.durable)
-            };
-            let entries = self
-                .entries(session.node, floor, durable)
-                .take(SWEPT_ROWS_MAX.min((durable - floor) as usize));
-            let old =
-                entries.take_while(|entry| !entry.as_ref().is_ok_and(|entry| entry.filled_us >= oldest_us));
-            let old: Vec<OutboxEntry> = old.collect::<Result<_, _>>()?;
-            if old.is_empty() {
-                continue;
-            }
-            is_done &= old.len() < SWEPT_ROWS_MAX;
-            let mut batch = Batch::default();
-            session.update(|state| {
-                for OutboxEntry { header, .. } in old {
-                    batch.delete(Table::Outbox, key(session.node).and(header.position.count));
-                    state.offsets.floor = header.position;
-                    state
-                        .offsets
-                        .pruned
-                        .extend(header.addressees.all().map(|id| (id, header.position.count)));
-                }
-                state.offsets.pruned.retain(|&subscription, _| exists(session.node, subscription));
-            });
-            self.save(&session, batch)?;
-        }
-        Ok(is_done)
     }
 
     /// How many deliveries are unacknowledged, and how many of those are in no mailbox.

@@ -118,11 +118,7 @@ impl Outbox {
             };
             let is_chunked = wire_payload.outline.is_some();
             if !is_chunked || trees.is_empty() && !is_resetting {
-                trees.push(self.build_tree(
-                    wire_payload,
-                    vec![(session.node, Default::default(), header)],
-                    1,
-                ));
+                trees.push(self.build_tree(wire_payload, vec![(session, Default::default(), header)], 1));
             }
             if is_chunked {
                 break;
@@ -140,20 +136,22 @@ impl Outbox {
     ) -> Result<Option<Reset>, CallError> {
         let position = report.position;
         let is_known = self.can_go_on_from(session, position).map_err(Refusal::from)?;
-        Ok(session.update(|state| {
-            if is_known {
+        if is_known {
+            session.update(|state| {
                 if position.count < earlier {
                     state.rewind(position.count);
                 }
                 state.acknowledge(report);
-                return None;
-            }
-            // Where the two histories part is unknown, so all is sent again, and the node drops repeats.
-            let floor = state.offsets.floor;
-            state.rewind(floor.count);
-            let lacking = state.offsets.pruned.iter().filter(|&(_, &count)| count > position.count);
-            Some(Reset { from: position, to: floor, lapsed: lacking.map(|(&id, _)| id).collect() })
-        }))
+            });
+            return Ok(None);
+        }
+        // Where the two histories part is unknown, so all is sent again, and the node drops repeats.
+        let floor = session.update(|state| {
+            state.rewind(state.offsets.floor.count);
+            state.offsets.floor
+        });
+        let lapsed = self.lapsed_after(session.node, position.count).map_err(Refusal::from)?;
+        Ok(Some(Reset { from: position, to: floor, lapsed }))
     }
 
     async fn save_acknowledgements(&self, session: &Session) {

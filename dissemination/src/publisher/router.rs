@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
-use futures::future::join_all;
-use netx_rendezvous::{Accounts, Overlay, Random, Rpc, Usage};
+use futures::{StreamExt, stream::FuturesUnordered};
+use netx_rendezvous::{Accounts, Overlay, Random, Rpc, Usage, either};
 use netx_schemas::{DocumentId, NodeId};
 use netx_store::{Batch, Store, StoreError, Table, keys::counter};
 use netx_xpath::Limits;
@@ -15,11 +15,12 @@ use tokio::{
 
 use super::{
     Reply,
-    backfill::{BackfillGroup, form_groups},
+    admission::Admission,
+    backfill::BackfillGroup,
     dispatch::{self, Dispatch, Waiting},
     interests::Interests,
     log::{Entry, Log, Logged},
-    mirror::Mirror,
+    mirror::{Mirror, STEP_FILTERS_MAX},
     outbox::Outbox,
     routing::Routing,
     slow_filters::SlowFilters,
@@ -38,6 +39,9 @@ const DIRECTORY_ENTRY_BYTES_MAX: usize = 8 << 10;
 
 /// How long a document waits for shards that it is the first to need. Profiles that come later still get it.
 const READING_WAIT: Duration = Duration::from_millis(500);
+
+/// It waits no longer once it has brought this many new filters. The rest find it in the log.
+const READ_FILTERS_MAX: usize = 4096;
 
 /// A node that is about to stop has no later, so it waits until dead holders have been replaced.
 const LAST_READING_WAIT: Duration = Duration::from_secs(5);
@@ -91,6 +95,7 @@ struct Router<'a> {
     log: Log,
     mirror: Mirror,
     interests: Interests,
+    admission: Admission,
     groups: Vec<BackfillGroup>,
     slow_filters: Arc<SlowFilters>,
     /// The live filter versions have seen every publication up to this number.
@@ -118,6 +123,7 @@ impl<'a> Router<'a> {
             work_max: limits.work_max,
             mirror: Mirror::open(overlay, *limits)?,
             interests: Interests::resume(&outbox.rendezvous, &log)?,
+            admission: Admission::default(),
             groups: Vec::new(),
             slow_filters: SlowFilters::new(overlay, outbox.publications.clone()),
             routed: overlay.store.load(Table::Counters, counter::ROUTED)?.unwrap_or(0),
@@ -144,14 +150,15 @@ impl<'a> Router<'a> {
                 self.sweep(opened.elapsed() >= MIRROR_GRACE).await?;
                 sweep_due = Instant::now() + SWEEP_INTERVAL;
             }
+            let is_behind = self.is_reading() || !self.groups.is_empty();
             let request = match put_back.take() {
                 Some(request) => request,
                 None => tokio::select! {
                     biased;
                     Some(request) = queue.recv() => request,
-                    () = news.wait() => continue,
+                    () = news.wait(), if !is_behind => continue,
                     () = self.slow_filters.wait() => continue,
-                    () = yield_now(), if !self.groups.is_empty() => continue,
+                    () = yield_now(), if is_behind => continue,
                     () = sleep_until(sweep_due) => continue,
                 },
             };
@@ -164,8 +171,8 @@ impl<'a> Router<'a> {
                 Request::Withdraw(id, reply) => self.withdraw(id, reply).await?,
                 Request::Flush(reply) => {
                     self.interests.await_all();
-                    self.read_new_shards(LAST_READING_WAIT).await?;
-                    while !self.groups.is_empty() {
+                    self.read_new_shards(LAST_READING_WAIT, usize::MAX).await?;
+                    while self.is_reading() || !self.groups.is_empty() {
                         self.catch_up().await?;
                     }
                     self.waiting.push(Waiting::Flush(reply));
@@ -233,7 +240,7 @@ impl<'a> Router<'a> {
             };
             waiting.push(Waiting::Receipt { id, number, matched, reply });
         }
-        let read = self.read_new_shards(READING_WAIT).await;
+        let read = self.read_new_shards(READING_WAIT, READ_FILTERS_MAX).await;
         self.waiting.extend(waiting);
         read?;
         self.route(entries, self.log.last).await
@@ -249,39 +256,63 @@ impl<'a> Router<'a> {
         self.route(vec![notice?], self.log.last).await
     }
 
-    async fn read_new_shards(&mut self, wait: Duration) -> Result<(), StoreError> {
+    /// Waits for the shards that are followed anew, up to a time or a number of new filters.
+    async fn read_new_shards(&mut self, wait: Duration, filters_max: usize) -> Result<(), StoreError> {
         let deadline = Instant::now() + wait;
+        let enough = self.mirror.len().saturating_add(filters_max);
+        let news = self.interests.news.clone();
+        let mut unread = FuturesUnordered::new();
+        let mut is_waiting = false;
         loop {
-            self.take_news()?;
-            let unread = self.interests.take_unread();
-            if unread.is_empty() {
-                return self.catch_up().await;
+            self.admit()?;
+            unread.extend(self.interests.take_unread());
+            is_waiting |= !unread.is_empty();
+            let is_read = unread.is_empty() && !self.is_reading();
+            if !is_waiting || is_read || self.mirror.len() >= enough || Instant::now() >= deadline {
+                return self.backfill().await;
             }
-            timeout_at(deadline, join_all(unread)).await.ok();
+            if self.is_reading() {
+                yield_now().await;
+            } else {
+                timeout_at(deadline, either(unread.next(), news.wait())).await.ok();
+            }
         }
     }
 
-    fn take_news(&mut self) -> Result<(), StoreError> {
-        self.mirror.learn(self.interests.take_news(&self.log))
+    /// Whether there are profiles that are neither live nor in a group that has begun.
+    fn is_reading(&self) -> bool {
+        !self.interests.news.is_empty() || !self.mirror.new_filters.is_empty()
     }
 
-    /// Takes in new profiles, and moves each group one step through the log.
     async fn catch_up(&mut self) -> Result<(), StoreError> {
-        self.take_news()?;
-        let (current, groups) =
-            form_groups(std::mem::take(&mut self.mirror.new_filters), &self.log, self.routed);
+        self.admit()?;
+        self.backfill().await
+    }
+
+    /// Takes in a step's worth of new profiles.
+    fn admit(&mut self) -> Result<(), StoreError> {
+        self.mirror.learn(self.interests.take_news(&self.log))?;
+        let waiting = &mut self.mirror.new_filters;
+        let new_filters = waiting.split_off(waiting.len().saturating_sub(STEP_FILTERS_MAX));
+        let current = self.admission.sort(new_filters, &self.log, self.routed);
         let mut batch = Batch::default();
         current.into_iter().try_for_each(|new_filter| self.mirror.serve(new_filter, &mut batch))?;
-        self.store.commit(batch)?;
+        self.store.commit(batch)
+    }
 
-        let groups = groups.into_iter().chain(self.slow_filters.take_decided());
+    /// Moves each group one step through the log.
+    async fn backfill(&mut self) -> Result<(), StoreError> {
+        let gathered = self.admission.release(self.is_reading());
+        let groups = gathered.into_iter().chain(self.slow_filters.take_decided());
         for mut group in std::mem::take(&mut self.groups).into_iter().chain(groups) {
             let (entries, is_last) = group.step(&self.log, self.routed)?;
             let mut batch = Batch::default();
             let routed = self.routing(Some(&mut group)).route(entries, &mut batch)?;
-            if is_last || group.members.is_empty() {
-                group.members.into_iter().try_for_each(|member| self.mirror.serve(member, &mut batch))?;
-            } else {
+            if is_last {
+                let arrived = group.take(STEP_FILTERS_MAX);
+                arrived.into_iter().try_for_each(|member| self.mirror.serve(member, &mut batch))?;
+            }
+            if !group.members.is_empty() {
                 self.groups.push(group);
             }
             let owed = self.outbox.enqueue(routed, &self.mirror.hints, batch)?;
@@ -325,15 +356,23 @@ impl<'a> Router<'a> {
     }
 
     async fn sweep(&mut self, mirror_is_fresh: bool) -> Result<(), StoreError> {
-        self.mirror.sweep(mirror_is_fresh && !self.rpc.is_cut_off())?;
+        let has_fresh_leases = mirror_is_fresh && !self.rpc.is_cut_off();
+        while !self.mirror.sweep(has_fresh_leases)? {
+            yield_now().await;
+        }
+        if has_fresh_leases {
+            self.interests.forget_lapsed(self.outbox.clock.now_us());
+        }
         let mut batch = Batch::default();
         self.interests.narrow(&self.log.sweep(&mut batch));
         self.store.commit(batch)?;
         self.outbox.keep_in_touch_with(&self.mirror.hints);
-        while !self.outbox.prune(|node, subscription| self.mirror.has(node, subscription))? {
+        while !(self.outbox.prune_expired()?
+            && self.outbox.prune_old(|node, subscription| self.mirror.has(node, subscription))?)
+        {
             yield_now().await;
         }
-        Ok(())
+        self.outbox.close_idle_sessions()
     }
 }
 

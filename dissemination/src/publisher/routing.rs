@@ -8,7 +8,7 @@ use netx_schemas::{
     delivery::{Addressees, Payload, SubscriptionId},
 };
 use netx_signature::Verdict;
-use netx_store::{Batch, Store, StoreError};
+use netx_store::{Batch, Store, StoreError, Table, keys::counter};
 use netx_xpath::Context;
 
 use super::{
@@ -62,6 +62,11 @@ impl Routing<'_> {
                     self.add_audience(&audiences::load(&**self.store, original)?, &mut to);
                     self.add_audience(&audiences.get(original), &mut to);
                 }
+            }
+            if !publication.replaces.is_empty() {
+                // A group may come by an earlier correction than the last.
+                let last: Option<u64> = self.store.load(Table::Counters, counter::CORRECTED)?;
+                batch.put(Table::Counters, counter::CORRECTED, &publication.number.max(last.unwrap_or(0)));
             }
             to.retain(|&node, _| self.may_read(node, &entry));
             for (&node, addressees) in &mut to {

@@ -1,12 +1,12 @@
 //! Where a publisher stands with one subscribing node.
 
-use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use netx_rendezvous::Signal;
 use netx_schemas::{
-    NodeId,
+    NodeId, PairKey,
     deliver::{Report, WirePayload},
-    delivery::{DeliveryHeader, Position, SubscriptionId},
+    delivery::{DeliveryHeader, Position},
     hints::Hints,
 };
 use parking_lot::Mutex;
@@ -35,18 +35,18 @@ impl EntrySize {
 }
 
 /// A row of `Table::Sessions`.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Offsets {
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Offsets {
     /// The last entry filled.
-    pub(super) head: Position,
+    pub(crate) head: Position,
     /// The node has acknowledged this count.
-    pub(super) acknowledged: u64,
+    pub(crate) acknowledged: u64,
     /// What follows `acknowledged` has been sealed for its mailbox up to this count.
-    pub(super) deposited: u64,
-    /// The last entry that has been pruned.
-    pub(super) floor: Position,
-    /// The last pruned count for each subscription, to tell it if it lacks any.
-    pub(super) pruned: BTreeMap<SubscriptionId, u64>,
+    pub(crate) deposited: u64,
+    /// The entries up to here have been pruned.
+    pub(crate) floor: Position,
+    /// Roughly when the node last answered, or else when the session was opened.
+    pub(crate) contact_us: u64,
 }
 
 pub(super) struct SessionState {
@@ -70,16 +70,26 @@ pub(super) struct SessionState {
     pub(super) is_subscribed: bool,
     /// From its last report, or else from a profile.
     pub(super) hints: Option<Hints>,
+    /// Since `contact_us` was noted.
+    pub(super) has_answered: bool,
+    /// No entry was filled before this. Zero if the first ones may be blank.
+    pub(super) oldest_us: u64,
 }
 
 pub(super) struct Session {
     pub(super) node: NodeId,
+    /// None if its id is no key.
+    pub(super) key: Option<PairKey>,
+    /// That of the positions which it fills.
+    pub(super) incarnation: u64,
     pub(super) state: Mutex<SessionState>,
     pub(super) changed: Signal,
+    is_closed: AtomicBool,
+    closed: Signal,
 }
 
 impl Session {
-    pub(super) fn new(node: NodeId, offsets: Offsets) -> Self {
+    pub(super) fn new(node: NodeId, key: Option<PairKey>, incarnation: u64, offsets: Offsets) -> Self {
         let state = SessionState {
             durable: offsets.head.count,
             sent: offsets.acknowledged,
@@ -91,9 +101,32 @@ impl Session {
             last_exchange: Some(Instant::now()),
             hints: None,
             is_subscribed: false,
+            has_answered: false,
+            oldest_us: 0,
             offsets,
         };
-        Self { node, state: Mutex::new(state), changed: Signal::default() }
+        Self {
+            node,
+            key,
+            incarnation,
+            state: Mutex::new(state),
+            changed: Signal::default(),
+            is_closed: false.into(),
+            closed: Signal::default(),
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+        self.closed.raise();
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+
+    pub(super) async fn until_closed(&self) {
+        self.closed.until(|| self.is_closed()).await;
     }
 
     pub(super) fn update<T>(&self, update: impl FnOnce(&mut SessionState) -> T) -> T {
@@ -157,6 +190,7 @@ impl SessionState {
         let count = report.position.count;
         self.last_exchange = Some(Instant::now());
         self.hints = Some(report.hints);
+        self.has_answered = true;
         if count > self.offsets.acknowledged || report.is_fetching {
             self.waiting_since = Instant::now();
         }

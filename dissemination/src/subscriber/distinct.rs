@@ -7,14 +7,17 @@ use std::collections::BTreeSet;
 
 use netx_schemas::{DocumentId, NodeId, delivery::SubscriptionId};
 use netx_store::{
-    StoreError, Table,
+    StoreError, Table, Transaction,
     keys::{Key, key},
 };
 use serde::{Deserialize, Serialize};
 
-/// The kinds of row in [`Table::Seen`] that say a document was delivered, and that it was then retracted.
-pub(super) const SEEN_DOCUMENT: &[u8] = b"d";
-const SEEN_RETRACTION: &[u8] = b"r";
+/// A row of [`Table::Distinct`]. It lasts for the retention period, even if its event goes sooner.
+#[derive(Serialize, Deserialize)]
+struct Known {
+    delivered_us: u64,
+    retraction: Option<Retraction>,
+}
 
 /// The subscriber has been told that a document which it got no longer stands.
 #[derive(Default, Serialize, Deserialize)]
@@ -25,55 +28,51 @@ struct Retraction {
 }
 
 /// What one subscription has been told of documents, within the retention period.
-pub(super) struct Deduplicator<'r, 'a> {
-    pub(super) rows: &'r mut netx_store::Transaction<'a>,
-    pub(super) subscription: SubscriptionId,
+pub(crate) struct Deduplicator<'r, 'a> {
+    pub(crate) rows: &'r mut Transaction<'a>,
+    pub(crate) subscription: SubscriptionId,
 }
 
 impl Deduplicator<'_, '_> {
-    fn key(&self, kind: &[u8], id: DocumentId) -> Key {
-        key(self.subscription).and(kind).and(id)
+    fn key(&self, id: DocumentId) -> Key {
+        key(self.subscription).and(id)
     }
 
-    fn has(&self, id: DocumentId) -> Result<bool, StoreError> {
-        self.rows.has_prefix(Table::Seen, &self.key(SEEN_DOCUMENT, id))
+    fn known(&self, id: DocumentId) -> Result<Option<Known>, StoreError> {
+        self.rows.load(Table::Distinct, &self.key(id))
     }
 
-    fn retraction(&self, id: DocumentId) -> Result<Option<Retraction>, StoreError> {
-        self.rows.load(Table::Seen, &self.key(SEEN_RETRACTION, id))
-    }
-
-    pub(super) fn is_repeat(
+    pub(crate) fn is_repeat(
         &self,
         id: DocumentId,
         publisher: NodeId,
         replaces: &[DocumentId],
     ) -> Result<bool, StoreError> {
-        if !self.has(id)? {
-            return Ok(false);
-        }
-        if let Some(retraction) = self.retraction(id)? {
+        let Some(known) = self.known(id)? else { return Ok(false) };
+        if let Some(retraction) = known.retraction {
             return Ok(!retraction.is_withdrawn && !retraction.replaced_by.contains(&publisher));
         }
         for &original in replaces.iter().filter(|&&original| original != id) {
-            if self.has(original)? && self.retraction(original)?.is_none() {
+            if self.known(original)?.is_some_and(|known| known.retraction.is_none()) {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// The document stands, and those that it replaces do not.
-    pub(super) fn note_document(
+    /// The document stands, and those that it replaces do not. The caller schedules its [`Self::forget`].
+    pub(crate) fn note_document(
         &mut self,
         id: DocumentId,
         publisher: NodeId,
         replaces: &[DocumentId],
+        now_us: u64,
     ) -> Result<(), StoreError> {
         for &original in replaces {
             self.retract(original, |retraction| _ = retraction.replaced_by.insert(publisher))?;
         }
-        self.forget_retraction(id)
+        self.rows.put(Table::Distinct, self.key(id), &Known { delivered_us: now_us, retraction: None });
+        Ok(())
     }
 
     /// A publisher whose correction is dropped has caught up, and may be the one that goes back on it.
@@ -83,35 +82,30 @@ impl Deduplicator<'_, '_> {
         replaces: &[DocumentId],
     ) -> Result<(), StoreError> {
         for &original in replaces {
-            if self.retraction(original)?.is_some() {
+            if self.known(original)?.is_some_and(|known| known.retraction.is_some()) {
                 self.retract(original, |retraction| _ = retraction.replaced_by.insert(publisher))?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn note_withdrawal(&mut self, id: DocumentId) -> Result<(), StoreError> {
+    pub(crate) fn note_withdrawal(&mut self, id: DocumentId) -> Result<(), StoreError> {
         self.retract(id, |retraction| retraction.is_withdrawn = true)
     }
 
     fn retract(&mut self, id: DocumentId, change: impl FnOnce(&mut Retraction)) -> Result<(), StoreError> {
-        if self.has(id)? {
-            let mut retraction = self.retraction(id)?.unwrap_or_default();
-            change(&mut retraction);
-            self.rows.put(Table::Seen, self.key(SEEN_RETRACTION, id), &retraction);
+        if let Some(mut known) = self.known(id)? {
+            change(known.retraction.get_or_insert_default());
+            self.rows.put(Table::Distinct, self.key(id), &known);
         }
         Ok(())
     }
 
-    fn forget_retraction(&mut self, id: DocumentId) -> Result<(), StoreError> {
-        if self.retraction(id)?.is_some() {
-            self.rows.delete(Table::Seen, self.key(SEEN_RETRACTION, id));
+    /// Forgets a document, unless it has been delivered after a time.
+    pub(super) fn forget(&mut self, id: DocumentId, through_us: u64) -> Result<(), StoreError> {
+        if self.known(id)?.is_some_and(|known| known.delivered_us <= through_us) {
+            self.rows.delete(Table::Distinct, self.key(id));
         }
         Ok(())
-    }
-
-    /// An event of the document has been pruned. Its retraction goes with the last of them.
-    pub(super) fn note_pruned(&mut self, id: DocumentId) -> Result<(), StoreError> {
-        if self.retraction(id)?.is_some() && !self.has(id)? { self.forget_retraction(id) } else { Ok(()) }
     }
 }

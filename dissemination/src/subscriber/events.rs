@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use netx_schemas::{DocumentId, NodeId, delivery::GapReason};
-use netx_store::{StoreError, Table, keys::key};
+use netx_store::{
+    StoreError, Table,
+    keys::{key, trailing_number},
+};
 
 use super::{
     Inbox, SubscriptionError,
-    writer::{EventBody, PublicationRef, Received, StoredEvent},
+    log::{Chunk, Received, StoredEvent, StoredKind},
 };
 use crate::Dissemination;
 
@@ -81,22 +84,17 @@ impl Inbox {
         if after == 0 { self.seq_before_first(name) } else { Ok(after) }
     }
 
-    fn expand(&self, StoredEvent { seq, event_body, .. }: StoredEvent) -> Result<Event, StoreError> {
-        let kind = match event_body {
-            EventBody::Document {
-                publication_ref: PublicationRef { id, publisher, number },
-                received,
-                late,
-            } => {
-                let Some(Received { publication, body }) =
-                    self.store.load(Table::Received, &key(received))?
-                else {
+    fn expand(&self, publisher: Option<NodeId>, event: StoredEvent) -> Result<Event, StoreError> {
+        let StoredEvent { seq, kind, .. } = event;
+        let kind = match (kind, publisher) {
+            (StoredKind::Document { body, late }, Some(publisher)) => {
+                let Some(Received { publication, body }) = self.bodies.get(body)? else {
                     return Ok(pruned(seq));
                 };
                 EventKind::Document {
-                    id,
+                    id: publication.id,
                     publisher,
-                    published_us: number,
+                    published_us: publication.number,
                     late,
                     meta: publication.meta,
                     source: publication.source,
@@ -105,11 +103,10 @@ impl Inbox {
                     bytes: body,
                 }
             }
-            EventBody::Withdrawn(PublicationRef { id, publisher, .. }) => {
-                EventKind::Withdrawn { id, publisher }
-            }
-            EventBody::Overrun(PublicationRef { id, publisher, .. }) => EventKind::Overrun { id, publisher },
-            EventBody::Gap(publisher, reason) => EventKind::Gap { publisher, reason },
+            (StoredKind::Withdrawn(id), Some(publisher)) => EventKind::Withdrawn { id, publisher },
+            (StoredKind::Overrun(id), Some(publisher)) => EventKind::Overrun { id, publisher },
+            (StoredKind::Gap(reason), publisher) => EventKind::Gap { publisher, reason },
+            (_, None) => return Err(StoreError::Failed("a stored event has no publisher".into())),
         };
         Ok(Event { seq, kind })
     }
@@ -121,24 +118,36 @@ impl Dissemination {
     pub fn events(&self, name: &str, after: u64, limit: usize) -> Result<Vec<Event>, SubscriptionError> {
         let (id, readable) = self.inbox.registry.lock().find(name).map(|(id, it)| (id, it.readable))?;
         let after = self.inbox.reading_position(name, after)?;
-        let mut stored = self.inbox.store.rows(Table::Events, &key(id), &key(after.saturating_add(1)));
         let mut events = Vec::new();
         let mut last = after;
         let mut read_bytes = 0;
-        while last < readable && events.len() < limit && read_bytes < READ_BYTES {
-            let next: Option<StoredEvent> = stored.next().transpose()?.map(|(_, event)| event);
-            let next = next.filter(|event| event.seq <= readable);
-            let missing_through = next.as_ref().map_or(readable, |event| event.seq - 1);
-            if missing_through > last {
-                events.push(pruned(missing_through));
+        let mut chunk_seq = after;
+        while last < readable && events.len() < limit {
+            let Some((row, chunk)) =
+                self.inbox.store.first_row::<Chunk>(Table::Events, &key(id), &key(chunk_seq + 1))?
+            else {
+                events.push(pruned(readable));
+                break;
+            };
+            chunk_seq = trailing_number(&row);
+            for stored in chunk.events.into_iter().filter(|stored| stored.seq > after) {
+                let missing_through = readable.min(stored.seq - 1);
+                if missing_through > last {
+                    events.push(pruned(missing_through));
+                }
+                if stored.seq > readable || events.len() == limit {
+                    return Ok(events);
+                }
+                let event = self.inbox.expand(chunk.publisher, stored)?;
+                if let EventKind::Document { bytes, .. } = &event.kind {
+                    read_bytes += bytes.len();
+                }
+                last = event.seq;
+                events.push(event);
+                if read_bytes >= READ_BYTES || events.len() == limit {
+                    return Ok(events);
+                }
             }
-            let Some(next) = next.filter(|_| events.len() < limit) else { break };
-            let event = self.inbox.expand(next)?;
-            if let EventKind::Document { bytes, .. } = &event.kind {
-                read_bytes += bytes.len();
-            }
-            last = event.seq;
-            events.push(event);
         }
         Ok(events)
     }

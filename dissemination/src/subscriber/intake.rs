@@ -1,6 +1,6 @@
 //! Taking in one publisher's deliveries, in the order of their positions.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use netx_schemas::{
     DocumentId, NodeId, Verifier,
@@ -18,7 +18,8 @@ use tokio::time::timeout;
 
 use super::{
     Inbox,
-    writer::{EventBody, EventWriter, PublicationRef, Received},
+    log::{End, StoredKind},
+    writer::{Arrived, EventWriter},
 };
 use crate::inline_budget;
 
@@ -71,6 +72,7 @@ impl Inbox {
         deliveries: Vec<Delivery>,
     ) -> Result<Position, StoreError> {
         self.upkeep.until_room().await?;
+        self.sealer.until_room().await?;
         self.hear(publisher, reset)?;
         let sender = Sender { node: publisher, clock_us: sent_us };
         let mut outcome = Ok(());
@@ -139,8 +141,10 @@ impl Inbox {
         if verified.is_empty() {
             return Ok(());
         }
-        self.store.check_room(verified.iter().map(|it| it.delivery.payload.bytes() as u64).sum())?;
+        let bytes: usize = verified.iter().map(|it| it.delivery.payload.bytes()).sum();
+        self.store.check_room(bytes as u64)?;
         let unwanted = self.write(|writer| {
+            writer.log.reserve(bytes);
             let mut unwanted = 0;
             for verified in &verified {
                 let header = &verified.delivery.header;
@@ -189,15 +193,16 @@ impl Inbox {
         if publisher == self.id {
             return verified;
         }
+        verified.matched.sort_unstable();
+        verified.matched.dedup();
         let mut addressed: Vec<_> = {
             let registry = self.registry.lock();
-            let named = BTreeSet::from_iter(&verified.matched).into_iter();
-            let known = named.filter_map(|id| registry.subscriptions.get_key_value(id));
-            let willing = known.filter(|(_, subscription)| registry.accepts(subscription, publisher));
-            willing.map(|(&id, subscription)| (id, subscription.filters.clone(), subscription.keep)).collect()
+            let willing =
+                verified.matched.drain(..).filter_map(|id| Some((id, registry.accepting(id, publisher)?)));
+            willing.map(|(id, subscription)| (id, subscription.filters.clone(), subscription.keep)).collect()
         };
         if addressed.is_empty() {
-            return Verified { matched: Vec::new(), ..verified };
+            return verified;
         }
         match Document::parse(body, &self.limits) {
             Ok(document) => {
@@ -218,19 +223,17 @@ impl Inbox {
                 addressed.clear();
             }
         }
-        verified.matched = addressed.into_iter().map(|(id, ..)| id).collect();
+        verified.matched.extend(addressed.into_iter().map(|(id, ..)| id));
         verified
     }
 
     fn record(
         &self,
-        writer: &mut EventWriter<'_, '_>,
+        writer: &mut EventWriter<'_, '_, '_>,
         sender: Sender,
         publication: &Publication,
         Verified { delivery, matched, index_entry }: &Verified<'_>,
     ) -> Result<(), StoreError> {
-        let publication_ref =
-            PublicationRef { id: publication.id, publisher: sender.node, number: publication.number };
         if sender.node != self.id {
             let withdrawn = publication.withdraws.then_some((publication.id, Mark::Withdrawn));
             for (id, mark) in publication.replaces.iter().map(|&id| (id, Mark::Replaced)).chain(withdrawn) {
@@ -246,31 +249,30 @@ impl Inbox {
         if life_us == Some(0) {
             return Ok(());
         }
+        let end = publication
+            .expires_us
+            .zip(life_us)
+            .map(|(there_us, life_us)| End { there_us, here_us: writer.now_us.saturating_add(life_us) });
+        let arrived = Arrived { publisher: sender.node, publication, end };
         for &id in &delivery.header.addressees.overrun {
-            writer.append(id, EventBody::Overrun(publication_ref), &[])?;
+            writer.append(id, arrived, StoredKind::Overrun(publication.id))?;
         }
         if publication.withdraws {
-            return matched
-                .iter()
-                .try_for_each(|&id| writer.append(id, EventBody::Withdrawn(publication_ref), &[]).map(drop));
+            let notice = StoredKind::Withdrawn(publication.id);
+            return matched.iter().try_for_each(|&id| writer.append(id, arrived, notice).map(drop));
         }
         let Some(body) = &delivery.payload.body else { return Ok(()) };
-        let received = writer.next_received()?;
-        let mut is_wanted = false;
+        let serial = writer.log.next_serial();
+        let mut events = 0;
         let mut is_kept = false;
         for &id in matched {
-            if writer.append(
-                id,
-                EventBody::Document { publication_ref, received, late: false },
-                &publication.replaces,
-            )? {
-                is_wanted = true;
-                is_kept |= writer.registry.subscriptions[&id].keep;
+            if writer.append(id, arrived, StoredKind::Document { body: serial, late: false })? {
+                events += 1;
+                is_kept |= index_entry.is_some() && writer.registry.subscriptions[&id].keep;
             }
         }
-        if is_wanted {
-            let row = Received { publication: publication.clone(), body: body.clone() };
-            writer.change.rows.put(Table::Received, key(received), &row);
+        if events > 0 {
+            writer.log.add_document(serial, publication, body, events);
         }
         if let Some(index_entry) = index_entry.as_ref().filter(|_| is_kept) {
             let Publication { id, number, meta, source, replaces, tree, to, .. } = publication.clone();

@@ -1,16 +1,19 @@
 //! From a subscription to its events.
 //!
 //! `subscriptions` are announced as `profiles`. Each publisher's deliveries come to the `intake` in order,
-//! by a tree or from the `mailbox`, and are written to the `writer` of each subscription that they name.
+//! by a tree or from the `mailbox`, and the `writer` adds them to the `log` of each subscription that they name.
 //! Readers get them as `events`, until `retention` ends.
 
-mod distinct;
+pub(crate) mod chores;
+pub(crate) mod distinct;
 mod events;
 mod intake;
+pub(crate) mod log;
 mod mailbox;
 mod options;
 mod profiles;
 mod retention;
+mod sealer;
 mod senders;
 mod subscriptions;
 mod writer;
@@ -35,14 +38,17 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-pub(crate) use self::intake::{Delivery, is_genuine};
 pub use self::{
     events::{Event, EventKind},
     options::SubscribeOptions,
     senders::Conduct,
     subscriptions::{Subscribed, SubscriptionError, SubscriptionInfo},
 };
-use self::{profiles::Definition, writer::Progress};
+pub(crate) use self::{
+    intake::{Delivery, is_genuine},
+    profiles::Definition,
+};
+use self::{log::Bodies, sealer::Sealer};
 use crate::{Settings, stored::Upkeep};
 
 /// What is kept in memory of a subscription.
@@ -59,15 +65,26 @@ struct Subscription {
     changed: Arc<Signal>,
 }
 
+/// A row of [`Table::Progress`].
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) last_seq: u64,
+    pub(crate) acknowledged: u64,
+    pub(crate) matches: u64,
+    pub(crate) last_delivery_us: Option<u64>,
+}
+
 /// A row of [`Table::Positions`]: where this node stands with one publisher.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct PublisherState {
-    position: Position,
+pub(crate) struct PublisherState {
+    pub(crate) position: Position,
     /// A gap has been reported for the deliveries missing up to this count.
-    gap_reported: u64,
-    heard_us: u64,
-    unwanted: u64,
-    is_blocked: bool,
+    pub(crate) gap_reported: u64,
+    pub(crate) heard_us: u64,
+    pub(crate) unwanted: u64,
+    pub(crate) is_blocked: bool,
+    /// When the row last changed. Mail changes it without the publisher being heard.
+    pub(crate) written_us: u64,
 }
 
 #[derive(Default)]
@@ -90,6 +107,11 @@ impl Registry {
             && !self.source(publisher).is_blocked
     }
 
+    /// A subscription, unless it is gone or does not accept a publisher.
+    fn accepting(&self, id: SubscriptionId, publisher: NodeId) -> Option<&Subscription> {
+        self.subscriptions.get(&id).filter(|subscription| self.accepts(subscription, publisher))
+    }
+
     fn source(&self, publisher: NodeId) -> PublisherState {
         self.sources.get(&publisher).copied().unwrap_or_default()
     }
@@ -110,6 +132,8 @@ pub(crate) struct Inbox {
     rendezvous: Arc<Rendezvous>,
     documents: Arc<DocumentStore>,
     upkeep: Arc<Upkeep>,
+    bodies: Arc<Bodies>,
+    sealer: Arc<Sealer>,
     limits: Limits,
     fanout: u16,
     /// Held through each transaction, and changed only when that has succeeded.
@@ -128,6 +152,9 @@ impl Inbox {
         upkeep: &Arc<Upkeep>,
         settings: Settings,
     ) -> Result<Arc<Self>, StoreError> {
+        let bodies =
+            Bodies::open(&overlay.store, &overlay.clock, overlay.cache.clone(), settings.sealing.bytes)?;
+        let bodies = Arc::new(bodies);
         let inbox = Arc::new(Self {
             documents_received: Default::default(),
             id: overlay.id,
@@ -142,6 +169,8 @@ impl Inbox {
             rendezvous: rendezvous.clone(),
             documents: documents.clone(),
             upkeep: upkeep.clone(),
+            sealer: Sealer::start(overlay, &bodies),
+            bodies,
             limits: settings.limits,
             fanout: settings.fanout,
             registry: Default::default(),
@@ -152,6 +181,11 @@ impl Inbox {
         inbox.report_absence(false)?;
         inbox.tasks.spawn(inbox.clone().collect_mail());
         Ok(inbox)
+    }
+
+    /// Waits for the job that is running, which keeps the store open.
+    pub(crate) async fn finish_job(&self) {
+        self.sealer.finish_job().await;
     }
 
     fn load(&self) -> Result<(), StoreError> {

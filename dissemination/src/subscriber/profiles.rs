@@ -15,21 +15,22 @@ use netx_schemas::{
     shard::{Prefix, Profile, Record, Slot, Topic},
 };
 use netx_signature::{FilterSignature, Name};
-use netx_store::{Clock, StoreError, Table, keys::key};
+use netx_store::{Clock, StoreError, Table, keys::key, micros};
 use netx_xpath::{Filter, FilterSource};
 use serde::{Deserialize, Serialize};
 
-use super::{Inbox, SubscribeOptions};
+use super::{Inbox, SubscribeOptions, chores::Chore};
+use crate::settings::SWEEP_INTERVAL;
 
 /// Each anchor's record has the whole filter. With more than this, one record goes where all publishers look.
 const ANCHOR_NAMES_MAX: usize = 16;
 
 /// A row of [`Table::Subscriptions`].
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Definition {
-    pub(super) id: SubscriptionId,
+pub(crate) struct Definition {
+    pub(crate) id: SubscriptionId,
     pub(super) name: String,
-    pub(super) options: SubscribeOptions,
+    pub(crate) options: SubscribeOptions,
     pub(super) current: FilterVersion,
     /// Each with the time that it ended.
     pub(super) ended: Vec<(FilterVersion, u64)>,
@@ -115,13 +116,22 @@ impl Announcer<'_, '_> {
     pub(super) fn end(&mut self, id: SubscriptionId, version: &FilterVersion) {
         for (name, place, slot, body) in self.records(id, version, true) {
             self.rows.announce_expiring(Topic::Profiles(name), place, slot, Some(body));
+            let swept_us = self.after_sweep_us();
+            Chore::Directory(name).schedule_after_retention(self.rows, swept_us);
         }
     }
 
     pub(super) fn tombstone(&mut self, id: SubscriptionId, version: &FilterVersion) {
         for (name, place, slot, _) in self.records(id, version, true) {
             self.rows.announce_expiring(Topic::Profiles(name), place, slot, None);
+            Chore::Directory(name).schedule(self.rows, 0);
         }
+    }
+
+    /// By when the shards have been swept. It is rounded, so that many changes under one name make one chore.
+    fn after_sweep_us(&self) -> u64 {
+        let sweep_us = micros(SWEEP_INTERVAL);
+        (self.clock.now_us() / sweep_us + 3) * sweep_us
     }
 
     fn list(&mut self, name: Option<Name>) {
@@ -180,11 +190,17 @@ impl Inbox {
         self.store.load(Table::Subscriptions, &key(id))
     }
 
-    /// Takes the names that anchor none of this node's profiles out of the directory.
-    pub(super) fn tidy_directory(&self) -> Result<(), StoreError> {
+    /// Takes some names out of the directory, unless they anchor any of this node's profiles.
+    pub(super) fn tidy_directory(&self, names: &[Option<Name>]) -> Result<(), StoreError> {
+        if names.is_empty() {
+            return Ok(());
+        }
         self.announce(|Announcer { rows, rendezvous, .. }| {
-            for slot in rendezvous.own_slots(Topic::ProfileDirectory).0 {
-                if !rendezvous.has_own(Topic::Profiles(slot.name())) {
+            for &name in names {
+                let slot = Slot::of_name(name);
+                if rendezvous.own_body(Topic::ProfileDirectory, slot)?.is_some()
+                    && !rendezvous.has_own(Topic::Profiles(name))
+                {
                     rows.announce_expiring(Topic::ProfileDirectory, Prefix::default(), slot, None);
                 }
             }
@@ -197,6 +213,11 @@ impl Inbox {
     pub(crate) fn meet_orphan(&self, record: &Record) -> Result<(), StoreError> {
         let _registry = self.registry.lock();
         self.announce(|announcer| {
+            // Whatever is adopted or replaced here may leave its name unused, at once or when it runs out.
+            let name = if let Topic::Profiles(name) = record.topic { name } else { record.slot.name() };
+            let swept_us = announcer.after_sweep_us();
+            Chore::Directory(name).schedule(announcer.rows, swept_us);
+            Chore::Directory(name).schedule_after_retention(announcer.rows, swept_us);
             if record.topic == Topic::ProfileDirectory {
                 if announcer.rendezvous.has_own(Topic::Profiles(record.slot.name())) {
                     announcer.list(record.slot.name());

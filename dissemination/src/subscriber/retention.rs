@@ -1,39 +1,49 @@
 //! Dropping events when their time is up, and saying so when this node has been away for longer than that.
+//!
+//! An event goes when the retention period ends, or sooner once it is acknowledged and its document has expired.
 
-use netx_rendezvous::Transaction;
 use netx_schemas::delivery::{GapReason, SubscriptionId};
+use netx_signature::Name;
 use netx_store::{
     Batch, StoreError, Table,
-    keys::{SWEPT_ROWS_MAX, all_rows, counter, delete_prefix, key, leading_number},
+    keys::{SWEPT_ROWS_MAX, all_rows, counter, delete_prefix, key},
     micros,
 };
 use tokio::task::yield_now;
 
 use super::{
     Inbox,
+    chores::Chore,
     distinct::Deduplicator,
-    writer::{EventWriter, Heard, StoredEvent},
+    log::{Cause, Chunk, forget_publisher},
+    writer::EventWriter,
 };
-use crate::settings::SWEEP_INTERVAL;
+use crate::{
+    schedule::{after_backoff, after_end, due},
+    settings::{SILENCE_MIN, SWEEP_INTERVAL},
+};
 
 /// The note of being in touch is renewed after this part of the retention period.
 const IN_TOUCH_NOTES_PER_RETENTION: u64 = 64;
 
+/// Other tasks get their turn after this many removed subscriptions.
+const PURGED_AT_ONCE: usize = 64;
+
 impl Inbox {
     pub(crate) async fn sweep(&self) -> Result<(), StoreError> {
-        self.report_absence(!self.rpc.is_cut_off())?;
-        self.tidy_directory()?;
-        let oldest_us = self.clock.now_us().saturating_sub(self.settings.retention_us());
-        let overdue: Vec<SubscriptionId> = (self.registry.lock().subscriptions.iter())
-            .filter(|(_, it)| it.progress.oldest.is_some_and(|(_, stored_us)| stored_us < oldest_us))
-            .map(|(&id, _)| id)
-            .collect();
-        for id in overdue {
-            while !self.write(|writer| self.prune_events(writer, id, oldest_us))? {
+        let is_in_touch = !self.rpc.is_cut_off();
+        self.report_absence(is_in_touch)?;
+        let now_us = self.clock.now_us();
+        let oldest_us = now_us.saturating_sub(self.settings.retention_us());
+        if is_in_touch {
+            self.forget_silent_publishers(oldest_us)?;
+        }
+        for (queue, through_us) in [(Table::ChoresByTime, now_us), (Table::ChoresByAge, oldest_us)] {
+            while !self.do_chores(queue, through_us, oldest_us)? {
                 yield_now().await;
             }
         }
-        while !(self.prune_bodies(oldest_us)? && self.purge_removed()?) {
+        while !self.purge_removed()? {
             yield_now().await;
         }
         if self.registry.lock().unsynced.is_empty() { Ok(()) } else { self.flush().await }
@@ -58,84 +68,115 @@ impl Inbox {
         })
     }
 
-    /// True if no old event is left.
-    fn prune_events(
-        &self,
-        writer: &mut EventWriter<'_, '_>,
-        id: SubscriptionId,
-        oldest_us: u64,
-    ) -> Result<bool, StoreError> {
-        let Some((first, _)) = writer.progress(id).and_then(|progress| progress.oldest) else {
-            return Ok(true);
-        };
-        let is_distinct = writer.registry.subscriptions[&id].distinct;
-        let rows = &mut writer.change.rows;
-        let mut oldest = None;
-        for (count, row) in self.store.rows::<StoredEvent>(Table::Events, &key(id), &key(first)).enumerate() {
-            let (row, event) = row?;
-            if event.stored_us >= oldest_us || count == SWEPT_ROWS_MAX {
-                oldest = Some((event.seq, event.stored_us));
-                break;
-            }
-            rows.delete(Table::Events, row);
-            if let Some((publication_ref, seen)) = event.event_body.seen(id) {
-                rows.delete(Table::Seen, seen);
-                if is_distinct {
-                    Deduplicator { rows, subscription: id }.note_pruned(publication_ref.id)?;
-                }
-                let marks = key(id).and(publication_ref.publisher);
-                let mut heard: Heard = rows.load(Table::Heard, &marks)?.unwrap_or_default();
-                heard.forgotten = heard.forgotten.max(publication_ref.number);
-                rows.put(Table::Heard, marks, &heard);
-            }
-        }
-        if let Some(progress) = writer.progress(id) {
-            progress.oldest = oldest;
-        }
-        Ok(oldest.is_none_or(|(_, stored_us)| stored_us >= oldest_us))
-    }
-
-    /// Lets a subscription have documents again that are older than events which it has forgotten.
-    pub(super) fn allow_replay(
-        &self,
-        rows: &mut Transaction<'_>,
-        id: SubscriptionId,
-    ) -> Result<(), StoreError> {
-        for row in self.store.rows::<Heard>(Table::Heard, &key(id), &[]) {
-            let (marks, mut heard) = row?;
-            heard.forgotten = 0;
-            rows.put(Table::Heard, marks, &heard);
-        }
+    /// A publisher forgets a session that has been silent for as long, so both ends start again from nothing.
+    fn forget_silent_publishers(&self, oldest_us: u64) -> Result<(), StoreError> {
+        let oldest_us = oldest_us.min(self.clock.now_us().saturating_sub(micros(SILENCE_MIN)));
+        let sources = &mut self.registry.lock().sources;
+        let silent =
+            sources.iter().filter(|(_, it)| !it.is_blocked && it.heard_us.max(it.written_us) < oldest_us);
+        let silent = Vec::from_iter(silent.map(|(&publisher, _)| publisher));
+        let mut batch = Batch::default();
+        silent.iter().for_each(|publisher| batch.delete(Table::Positions, publisher.0));
+        self.store.commit(batch)?;
+        silent.iter().for_each(|publisher| _ = sources.remove(publisher));
         Ok(())
     }
 
-    fn prune_bodies(&self, oldest_us: u64) -> Result<bool, StoreError> {
-        let store = &self.store;
-        let mut batch = Batch::default();
-        for row in store.raw_rows(Table::Received, &[], &[]).take(SWEPT_ROWS_MAX) {
-            let (row, _) = row?;
-            if leading_number(&row) >= oldest_us {
-                break;
-            }
-            batch.delete(Table::Received, row);
+    /// Does some of a queue's chores up to a time. True if that was all.
+    fn do_chores(&self, queue: Table, through_us: u64, oldest_us: u64) -> Result<bool, StoreError> {
+        let mut chores = due::<Chore>(&*self.store, queue, through_us).peekable();
+        if chores.peek().is_none() {
+            return Ok(true);
         }
-        let is_done = batch.changes.len() < SWEPT_ROWS_MAX;
-        store.commit(batch).map(|()| is_done)
-    }
-
-    fn purge_removed(&self) -> Result<bool, StoreError> {
-        let store = &*self.store;
-        let mut batch = Batch::default();
-        let mut removed = all_rows::<SubscriptionId>(store, Table::Removed);
-        for id in removed.by_ref().take(64) {
-            let prefix = key(id?);
-            for table in [Table::Events, Table::Seen, Table::Heard] {
-                if !delete_prefix(store, table, &prefix)? {
-                    return store.commit(batch).map(|()| false);
+        let mut names = Vec::<Option<Name>>::new();
+        self.write(|writer| {
+            let mut work = 0;
+            while work + writer.log.visited() < SWEPT_ROWS_MAX
+                && let Some((row, chore)) = chores.next().transpose()?
+            {
+                writer.change.rows.delete(queue, row);
+                work += 1;
+                match chore {
+                    Chore::Trim { stored_us, chunks } => {
+                        work += chunks.len();
+                        trim(writer, stored_us, chunks, stored_us <= oldest_us)?;
+                    }
+                    Chore::Distinct(subscription, documents) => {
+                        work += documents.len();
+                        let mut deduplicator = Deduplicator { rows: &mut writer.change.rows, subscription };
+                        documents.into_iter().try_for_each(|id| deduplicator.forget(id, oldest_us))?;
+                    }
+                    // While it may return, it may send again whatever it stores.
+                    Chore::Heard(id, publisher) if writer.registry.subscriptions.contains_key(&id) => {
+                        let rows = &mut writer.change.rows;
+                        let is_gone = self.rpc.role(publisher).is_gone()
+                            && !writer.registry.sources.contains_key(&publisher);
+                        if !(is_gone && forget_publisher(rows, id, publisher)?) {
+                            chore.schedule_after_retention(rows, writer.now_us.max(through_us + 1));
+                        }
+                    }
+                    Chore::Heard(..) => {}
+                    Chore::Directory(name) => names.push(name),
                 }
             }
-            batch.delete(Table::Removed, prefix);
-        }
-        store.commit(batch).map(|()| removed.next().is_none())
+            Ok(())
+        })?;
+        self.tidy_directory(&names)?;
+        Ok(chores.peek().is_none())
     }
+
+    /// Deletes some of what removed subscriptions have left. True if that was all.
+    fn purge_removed(&self) -> Result<bool, StoreError> {
+        let mut removed = all_rows::<SubscriptionId>(&*self.store, Table::Removed);
+        for id in removed.by_ref().take(PURGED_AT_ONCE) {
+            let prefix = key(id?);
+            for table in [Table::Seen, Table::Heard, Table::Notices, Table::Distinct] {
+                if !delete_prefix(&*self.store, table, &prefix)? {
+                    return Ok(false);
+                }
+            }
+            let is_purged = self.write(|writer| {
+                for row in self.store.rows::<Chunk>(Table::Events, &prefix, &[]) {
+                    if writer.log.visited() >= SWEPT_ROWS_MAX {
+                        return Ok(false);
+                    }
+                    let (row, chunk) = row?;
+                    writer.log.release(&chunk);
+                    writer.change.rows.delete(Table::Events, row);
+                }
+                writer.change.rows.delete(Table::Removed, prefix);
+                Ok(true)
+            })?;
+            if !is_purged {
+                return Ok(false);
+            }
+        }
+        Ok(removed.next().is_none())
+    }
+}
+
+/// Trims chunks that were stored together, and schedules the next visit to those that stay.
+fn trim(
+    writer: &mut EventWriter<'_, '_, '_>,
+    stored_us: u64,
+    chunks: Vec<(SubscriptionId, u64)>,
+    is_retention_over: bool,
+) -> Result<(), StoreError> {
+    let EventWriter { change, log, registry, now_us, .. } = writer;
+    let cause = if is_retention_over { Cause::Retention } else { Cause::Expiry };
+    let mut unacknowledged = Vec::new();
+    let mut lasting = Vec::new();
+    let mut next_end_us = u64::MAX;
+    for chunk @ (id, last_seq) in chunks {
+        let Some(subscription) = registry.subscriptions.get(&id) else { continue };
+        if !is_retention_over && subscription.progress.acknowledged < last_seq {
+            unacknowledged.push(chunk);
+        } else if let Some(end_us) = log.trim(&mut change.rows, chunk, cause)? {
+            lasting.push(chunk);
+            next_end_us = next_end_us.min(end_us);
+        }
+    }
+    log.schedule_trim(&mut change.rows, stored_us, unacknowledged, after_backoff(*now_us, stored_us));
+    log.schedule_trim(&mut change.rows, stored_us, lasting, after_end(*now_us, next_end_us));
+    Ok(())
 }

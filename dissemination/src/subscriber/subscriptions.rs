@@ -17,9 +17,9 @@ use netx_xpath::{Filter, FilterError};
 use tokio::task::yield_now;
 
 use super::{
-    Inbox, Registry, SubscribeOptions, Subscription,
+    Inbox, Progress, Registry, SubscribeOptions, Subscription,
+    log::allow_replay,
     profiles::{Announcer, Definition, FilterVersion},
-    writer::Progress,
 };
 use crate::{Dissemination, expiry::Expiry};
 
@@ -212,7 +212,7 @@ impl Inbox {
                     definition.ended.retain(|&(_, ended_us)| ended_us >= oldest_us);
                     definition.ended.push((std::mem::replace(&mut definition.current, version), now_us));
                     if options.since.is_some() {
-                        self.allow_replay(announcer.rows, definition.id)?;
+                        allow_replay(&*self.store, announcer.rows, definition.id)?;
                     }
                 }
                 (Subscribed::Replaced, Definition { options, ..definition })

@@ -104,6 +104,24 @@ pub(crate) fn by_root(forests: &[Subtree]) -> SubtreesByChild {
     group_by_root(forests.iter().map(|forest| (&forest.wire_payload, &forest.tree_nodes[..])))
 }
 
+/// The same, without copying a forest that is one tree.
+pub(crate) fn into_roots(forests: Vec<Subtree>) -> SubtreesByChild {
+    let mut by_child = SubtreesByChild::new();
+    for forest in forests {
+        match forest.tree_nodes.split_first() {
+            Some((root, below)) if root.descendants >= below.len() => {
+                by_child.entry(root.node).or_default().push(forest)
+            }
+            _ => {
+                for (child, trees) in by_root(&[forest]) {
+                    by_child.entry(child).or_default().extend(trees);
+                }
+            }
+        }
+    }
+    by_child
+}
+
 /// What the root of some trees passes on.
 pub(crate) fn below_root(trees: &[Subtree]) -> SubtreesByChild {
     group_by_root(trees.iter().map(|tree| (&tree.wire_payload, tree.tree_nodes.get(1..).unwrap_or_default())))

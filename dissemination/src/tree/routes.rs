@@ -67,6 +67,7 @@ impl Routes {
         RoutedMessage { wire_payload, route, headers }: RoutedMessage,
     ) -> Unfolded {
         let below = match route {
+            Route::Spelled(below) if below.is_empty() => Arc::default(),
             Route::Spelled(below) => self.learn(below.into()),
             Route::Known(id) => {
                 let Some((below, used)) = self.known.get_mut(&id) else { return Unfolded::UnknownTree };
@@ -86,13 +87,11 @@ impl Routes {
     }
 
     fn learn(&mut self, below: Arc<[Branch]>) -> Arc<[Branch]> {
-        if !below.is_empty() {
-            if self.branches + below.len() > BRANCHES_MAX {
-                (self.known, self.branches) = Default::default();
-            }
-            if self.known.insert(TreeId::of(&below), (below.clone(), Instant::now())).is_none() {
-                self.branches += below.len();
-            }
+        if self.branches + below.len() > BRANCHES_MAX {
+            (self.known, self.branches) = Default::default();
+        }
+        if self.known.insert(TreeId::of(&below), (below.clone(), Instant::now())).is_none() {
+            self.branches += below.len();
         }
         below
     }

@@ -1,0 +1,25 @@
+//! The log of subscriptions' events.
+//!
+//! A transaction of the `writer` gives each subscription a `chunk` of events, and notes them as `seen`. The documents
+//! are stored once, as `bodies`: first in the `tail`, and then in compressed `files`, which `jobs` write. Events hold
+//! `references` to them. A file is deleted with its last reference and written again once it is half garbage, so a
+//! subscription that nobody reads keeps little more than its own documents.
+
+mod bodies;
+mod chunk;
+mod files;
+mod jobs;
+mod references;
+mod seen;
+mod tail;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub(crate) use self::{
+    bodies::Bodies,
+    chunk::{Chunk, End, StoredEvent, StoredKind},
+    seen::{Cause, Novelty, allow_replay, forget_publisher},
+    tail::Received,
+    writer::LogWriter,
+};
