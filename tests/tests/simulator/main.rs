@@ -8,6 +8,7 @@ mod dishonest;
 mod limits;
 mod member;
 mod privacy;
+mod pruning;
 mod random;
 mod shards;
 mod trees;
