@@ -53,7 +53,7 @@ impl InFlightBatch {
                 let window_slot = window_slots.entry(tree_node.node).or_insert_with(new);
                 let entry_size = EntrySize::of(wire_payload, &tree_node.header);
                 window_slot.through = entry_size.count;
-                window_slot.bytes = window_slot.bytes + entry_size.bytes;
+                window_slot.bytes += entry_size.bytes;
             }
         }
         Self { messages, window_slots }

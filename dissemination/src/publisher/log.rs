@@ -82,10 +82,8 @@ impl Log {
     }
 
     /// Stores drafts as publications, all or none.
-    pub(super) fn publish(&mut self, drafts: Vec<Box<Draft>>) -> Result<Vec<Logged>, StoreError> {
-        self.append(|log, change, public| {
-            drafts.into_iter().map(|draft| log.store(change, *draft, public)).collect()
-        })
+    pub(super) fn publish(&mut self, drafts: impl Iterator<Item = Draft>) -> Result<Vec<Logged>, StoreError> {
+        self.append(|log, change, public| drafts.map(|draft| log.store(change, draft, public)).collect())
     }
 
     fn store(

@@ -116,7 +116,7 @@ impl Outbox {
                 break;
             };
             self.store.check_room(sealed.len() as u64)?;
-            room = room - sealed.len() as u64;
+            room -= sealed.len() as u64;
             deposited = slot.pair().0;
             announce(slot, sealed)?;
             session.state.lock().offsets.deposited = deposited;

@@ -79,7 +79,7 @@ impl Outbox {
                 tree_nodes.iter().map(|tree_node| EntrySize::of(wire_payload, &tree_node.header))
             {
                 in_flight = Some(entry_size.count);
-                bytes = bytes + entry_size.bytes;
+                bytes += entry_size.bytes;
             }
         }
 

@@ -211,7 +211,7 @@ impl<'a> Router<'a> {
             refuse(replies, error);
             return Ok(());
         }
-        let logged = match self.log.publish(drafts) {
+        let logged = match self.log.publish(drafts.into_iter().map(|draft| *draft)) {
             Ok(logged) => logged,
             Err(error) => {
                 refuse(replies, error.clone().into());
