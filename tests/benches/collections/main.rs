@@ -3,7 +3,9 @@
 //! `./bench collections [RECORDS...]`. It reads Linux's `/proc`.
 
 mod dump;
-mod nodes;
+#[path = "../common/member.rs"]
+#[expect(dead_code, reason = "another benchmark uses the rest")]
+mod member;
 mod plain;
 #[path = "../common/proc.rs"]
 mod proc;
@@ -16,7 +18,7 @@ use std::{
 use anyhow::{Result, ensure};
 use netx::{Config, Node, Search};
 
-use crate::nodes::Member;
+use crate::member::Member;
 
 /// As in the `netx` command. tantivy has it too.
 #[global_allocator]
@@ -27,10 +29,10 @@ const HITS: usize = 10;
 fn main() -> Result<()> {
     let mut sizes: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
     if sizes.is_empty() {
-        sizes = vec![37_000, 370_000];
+        sizes = vec![100_000, 1_000_000];
     }
     for records in sizes {
-        let folder = tempfile::tempdir()?;
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
         let dump = folder.path().join("dump.xml");
         println!("\n{records} records, {} MB", dump::write(&dump, records)? / 1_000_000);
         let began = Instant::now();
@@ -52,7 +54,7 @@ fn main() -> Result<()> {
 
 /// This process's time, and that of the commands that it has run.
 fn own_cpu() -> Result<(Duration, Duration)> {
-    proc::name_and_cpu("/proc/self".as_ref()).map(|(_, own, children)| (own, children))
+    proc::cpu("/proc/self".as_ref())
 }
 
 /// The CPU is that of the command and of every node.
@@ -90,8 +92,8 @@ async fn search(owner: &Member, index: &tantivy::Index, folder: &Path) -> Result
         Ok(page.hits.len())
     };
     println!(
-        "{:22}{:>10}{:>10}{:>12}{:>10}{:>10}",
-        "median search", "tantivy", "remote", "2 r. trips", "fetched", "ratio"
+        "{:22}{:>10}{:>10}{:>12}{:>10}{:>10}{:>16}",
+        "median search", "tantivy", "fetched", "x tantivy", "remote", "2 trips", "x tantivy+trips"
     );
     let mut rows = Vec::new();
     for (name, queries) in dump::queries() {
@@ -112,9 +114,10 @@ async fn search(owner: &Member, index: &tantivy::Index, folder: &Path) -> Result
     for (name, tantivy, remote, trips, queries) in rows {
         median(&queries, async |query| ask("c", query).await).await?;
         let fetched = median(&queries, async |query| ask("c", query).await).await?;
-        let [own, plain] = [fetched, tantivy].map(|local| remote.div_duration_f64(local + trips));
+        let near = fetched.div_duration_f64(tantivy);
+        let far = remote.div_duration_f64(tantivy + trips);
         println!(
-            "{name:22}{tantivy:>10.2?}{remote:>10.2?}{trips:>12.2?}{fetched:>10.2?}{own:>10.2} ({plain:.2} by tantivy's)"
+            "{name:22}{tantivy:>10.2?}{fetched:>10.2?}{near:>12.2}{remote:>10.2?}{trips:>10.2?}{far:>16.2}"
         );
     }
     node.stop().await;

@@ -1,4 +1,4 @@
-//! What Linux says that a process has used, for both benchmarks.
+//! What Linux says that a process has used.
 
 use std::{
     env,
@@ -20,14 +20,13 @@ pub(crate) fn netx_binary() -> OsString {
     env::var_os("NETX_BINARY").expect("NETX_BINARY names a release build of netx, as ./bench arranges")
 }
 
-/// A task's name, its user and system time, and that of its children that have ended.
-pub(crate) fn name_and_cpu(task: &Path) -> Result<(String, Duration, Duration)> {
-    let stat = fs::read_to_string(task.join("stat"))?;
-    let (name, fields) =
-        stat.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')')).context("no name")?;
+/// A process's user and system time, and that of its children that have ended.
+pub(crate) fn cpu(process: &Path) -> Result<(Duration, Duration)> {
+    let stat = fs::read_to_string(process.join("stat"))?;
+    let (_, fields) = stat.rsplit_once(')').context("no name")?;
     let time =
         |first| fields.split_whitespace().skip(first).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>();
-    Ok((name.into(), TICK * time(11)?, TICK * time(13)?))
+    Ok((TICK * time(11)?, TICK * time(13)?))
 }
 
 pub(crate) fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> Result<T> {
@@ -37,6 +36,6 @@ pub(crate) fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) ->
             return Ok(found);
         }
         ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(Duration::from_millis(10));
     }
 }

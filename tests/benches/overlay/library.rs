@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use netx::{Config, Event, Node};
 
@@ -21,6 +21,11 @@ impl Publisher for Node {
     async fn publish_all(&mut self, documents: Vec<Bytes>) -> Result<()> {
         let outcomes = Node::publish_all(self, documents.into_iter().map(Into::into).collect()).await?;
         Ok(outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?)
+    }
+
+    async fn search(&self) -> Result<()> {
+        ensure!(Node::search(self, "actual e7", None, 10).await?.complete, "the search was incomplete");
+        Ok(())
     }
 }
 

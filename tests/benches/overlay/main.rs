@@ -1,6 +1,6 @@
 //! Real nodes beside ActiveMQ and NATS JetStream, with every publisher and subscriber in a process of its own.
 //!
-//! `./bench overlay [thousand] [sixteen] [one] [library] [http] [nats] [activemq] [--quick]`
+//! `./bench overlay [thousand] [sixteen] [one] [library] [searched] [http] [nats] [activemq] [--quick]`
 //!
 //! It reads Linux's `/proc`, and counts all bytes on loopback, so `bench` gives it a network namespace.
 
@@ -14,6 +14,7 @@ mod process;
 mod role;
 mod system;
 mod trial;
+#[path = "../common/alerts.rs"]
 mod workload;
 
 use anyhow::{Result, ensure};
@@ -62,8 +63,9 @@ const SCENARIOS: [Scenario; 3] = [
     },
 ];
 
-const SYSTEMS: [(&str, System); 4] = [
+const SYSTEMS: [(&str, System); 5] = [
     ("library", System::Library),
+    ("searched", System::Searched),
     ("http", System::Http),
     ("nats", System::Nats),
     ("activemq", System::ActiveMq),
@@ -88,7 +90,7 @@ fn main() -> Result<()> {
     let is_chosen = |name: &str, kind: &[&str]| is_named(&name) || !kind.iter().any(is_named);
     for scenario in SCENARIOS.iter().filter(|it| is_chosen(it.name, &scenarios)) {
         println!("\n{}\n", scenario.title);
-        let mut entrants = vec![scenario.peer, System::Library, System::Http];
+        let mut entrants = vec![scenario.peer, System::Library, System::Searched, System::Http];
         entrants.retain(|&system| SYSTEMS.iter().any(|it| it.1 == system && is_chosen(it.0, &systems)));
         for absent in entrants.extract_if(.., |system| !system.is_installed()) {
             println!("{} is not installed.\n", absent.name());
@@ -122,13 +124,10 @@ fn percentile(values: &[f64], percent: usize) -> Option<f64> {
 
 type Column = (&'static str, fn(&Totals) -> Option<f64>);
 
-const COLUMNS: [Column; 7] = [
+const COLUMNS: [Column; 6] = [
     ("Documents a second", |it| percentile(&it.rates, 50)),
     ("Cores busy, %", |it| Some(100.0 * percentile(&it.cores, 50)?)),
     ("CPU a document, µs", |it| Some(it.cpu.as_secs_f64() * 1e6 / it.documents as f64)),
-    ("Of which text indexing, µs", |it| {
-        (!it.text_cpu.is_zero()).then(|| it.text_cpu.as_secs_f64() * 1e6 / it.documents as f64)
-    }),
     ("Bytes a document", |it| Some(it.bytes as f64 / it.documents as f64)),
     ("Latency p50, µs", |it| percentile(&it.latencies_us, 50)),
     ("Latency p99, µs", |it| percentile(&it.latencies_us, 99)),

@@ -1,8 +1,6 @@
 //! Child processes, and what Linux says that they have used.
 
 use std::{
-    collections::BTreeMap,
-    ffi::OsString,
     fs,
     io::{self, BufRead, BufReader, Write},
     path::Path,
@@ -16,15 +14,12 @@ use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    proc::{PATIENCE, name_and_cpu},
+    proc::{PATIENCE, cpu},
     role::Job,
 };
 
 /// The argument before a [`Job`], which makes this program one of its own children.
 pub(crate) const ROLE: &str = "--role";
-
-/// How the names of the threads that index text begin: netx's own, and tantivy's.
-const TEXT_THREADS: [&str; 5] = ["netx-text", "thrd-tantivy", "segment_updater", "merge_thread", "docstore"];
 
 /// It is ended when dropped.
 pub(crate) struct Process {
@@ -62,37 +57,9 @@ impl Process {
         Ok(serde_json::from_str(&line)?)
     }
 
-    pub(crate) fn usage(&self) -> Result<Usage> {
-        let folder = Path::new("/proc").join(self.child.id().to_string());
-        // A thread may end while they are listed.
-        let threads = fs::read_dir(folder.join("task"))?.flatten().filter_map(|task| {
-            let (name, cpu, _) = name_and_cpu(&task.path()).ok()?;
-            (!TEXT_THREADS.iter().any(|text| name.starts_with(text))).then(|| (task.file_name(), cpu))
-        });
-        Ok(Usage { other_threads: threads.collect(), cpu: name_and_cpu(&folder)?.1 })
-    }
-}
-
-/// User and system time so far.
-#[derive(Default)]
-pub(crate) struct Usage {
-    pub(crate) cpu: Duration,
-    /// Of each living thread that does not index text.
-    other_threads: BTreeMap<OsString, Duration>,
-}
-
-impl Usage {
-    pub(crate) fn add(mut self, other: Self) -> Self {
-        self.other_threads.extend(other.other_threads);
-        Self { cpu: self.cpu + other.cpu, ..self }
-    }
-
-    /// tantivy's threads end with each commit, so their time is found as what the others did not use.
-    pub(crate) fn text_since(&self, earlier: &Self) -> Duration {
-        let used = |(id, cpu): (_, &Duration)| {
-            cpu.saturating_sub(earlier.other_threads.get(id).copied().unwrap_or_default())
-        };
-        (self.cpu - earlier.cpu).saturating_sub(self.other_threads.iter().map(used).sum())
+    /// User and system time so far.
+    pub(crate) fn cpu(&self) -> Result<Duration> {
+        Ok(cpu(&Path::new("/proc").join(self.child.id().to_string()))?.0)
     }
 }
 

@@ -48,6 +48,8 @@ pub(crate) enum Order {
     Publish,
     /// Answered with the time at which each was published.
     PublishOneByOne,
+    /// Answered when a keyword search has ended.
+    Search,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +62,10 @@ pub(crate) struct Arrival {
 pub(crate) trait Publisher {
     /// Ends when every document is acknowledged.
     async fn publish_all(&mut self, documents: Vec<Bytes>) -> Result<()>;
+
+    async fn search(&self) -> Result<()> {
+        anyhow::bail!("it has no search")
+    }
 }
 
 /// Where a subscriber's tasks put what they get.
@@ -119,6 +125,7 @@ async fn publish(greeting: impl Serialize, mut publisher: impl Publisher, worklo
         match order {
             Order::Prepare(serials) => alerts = serials.map(|serial| workload.alert(serial).into()).collect(),
             Order::Publish => publisher.publish_all(std::mem::take(&mut alerts)).await?,
+            Order::Search => publisher.search().await?,
             Order::PublishOneByOne => {
                 for alert in alerts.drain(..) {
                     times_us.push(now_us());

@@ -20,6 +20,8 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum System {
     Library,
+    /// The library after a search, so that words are indexed.
+    Searched,
     Http,
     Nats,
     ActiveMq,
@@ -37,6 +39,7 @@ impl System {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Library => "netx, library",
+            Self::Searched => "netx, library, searched",
             Self::Http => "netx, HTTP",
             Self::Nats => "NATS JetStream",
             Self::ActiveMq => "ActiveMQ",
@@ -45,7 +48,7 @@ impl System {
 
     pub(crate) fn is_installed(self) -> bool {
         match self {
-            Self::Library | Self::Http => true,
+            Self::Library | Self::Searched | Self::Http => true,
             Self::Nats => find_program("nats-server").is_some(),
             Self::ActiveMq => {
                 find_program("java").is_some() && activemq_home().join("bin/activemq.jar").exists()
@@ -59,7 +62,7 @@ impl System {
         let mut servers = Vec::new();
         let mut join = None;
         let broker = match self {
-            Self::Library | Self::Http => None,
+            Self::Library | Self::Searched | Self::Http => None,
             Self::Nats => Some(Access::Nats { port: start_broker(nats, folder.path(), &mut servers)? }),
             Self::ActiveMq => {
                 Some(Access::ActiveMq { port: start_broker(activemq, folder.path(), &mut servers)? })

@@ -9,13 +9,13 @@ use std::{
 use anyhow::{Result, ensure};
 
 use crate::{
-    process::{Process, Usage, loopback_bytes},
+    process::{Process, loopback_bytes},
     role::{Arrival, Order},
     system::{Running, System},
     workload::Workload,
 };
 
-/// Longer than a node puts off indexing text.
+/// Work that was put off has begun by then.
 const SETTLING: Duration = Duration::from_secs(3);
 /// After that, a round is over when its processes have used less than a fifth of a core for this long.
 const QUIET: Duration = Duration::from_secs(1);
@@ -28,9 +28,8 @@ pub(crate) struct Totals {
     pub(crate) rates: Vec<f64>,
     /// How many cores were busy meanwhile.
     pub(crate) cores: Vec<f64>,
-    /// These include the work that is put off until after delivery, such as indexing.
+    /// These include the work that is put off until after delivery, such as sealing segments.
     pub(crate) cpu: Duration,
-    pub(crate) text_cpu: Duration,
     pub(crate) bytes: u64,
     pub(crate) latencies_us: Vec<f64>,
 }
@@ -49,23 +48,23 @@ impl Trial {
         let running = system.start(workload)?;
         let mut trial = Self { system, totals: Totals::default(), running, workload, published: 0 };
         trial.flood(count)?;
+        if system == System::Searched {
+            trial.running.publisher.tell(&Order::Search)?;
+            trial.running.publisher.answer::<Vec<u64>>()?;
+        }
         Ok(Self { totals: Totals::default(), ..trial })
     }
 
     /// Publishes as fast as the system takes it.
     pub(crate) fn flood(&mut self, count: u64) -> Result<()> {
         let serials = self.prepare(count)?;
-        let before = self.usage()?;
+        let before = self.cpu()?;
         let bytes = loopback_bytes()?;
         let began = Instant::now();
         let (_, arrivals) = self.publish(&Order::Publish)?;
         self.totals.rates.push(count as f64 / began.elapsed().as_secs_f64());
-        self.totals.cores.push((self.usage()?.cpu - before.cpu).div_duration_f64(began.elapsed()));
-        let after = self.usage_once_quiet()?;
-        self.totals.cpu += after.cpu - before.cpu;
-        if matches!(self.system, System::Library | System::Http) {
-            self.totals.text_cpu += after.text_since(&before);
-        }
+        self.totals.cores.push((self.cpu()? - before).div_duration_f64(began.elapsed()));
+        self.totals.cpu += self.cpu_once_quiet()? - before;
         self.totals.bytes += loopback_bytes()? - bytes;
         self.totals.documents += count;
         self.check(serials, arrivals).map(drop)
@@ -108,18 +107,18 @@ impl Trial {
         Ok(arrivals)
     }
 
-    fn usage(&self) -> Result<Usage> {
-        self.running.processes().try_fold(Usage::default(), |sum, process| Ok(sum.add(process.usage()?)))
+    fn cpu(&self) -> Result<Duration> {
+        self.running.processes().map(Process::cpu).sum()
     }
 
-    fn usage_once_quiet(&self) -> Result<Usage> {
+    fn cpu_once_quiet(&self) -> Result<Duration> {
         thread::sleep(SETTLING);
-        let mut usage = self.usage()?;
+        let mut cpu = self.cpu()?;
         for _ in 0..100 {
             thread::sleep(QUIET);
-            let earlier = std::mem::replace(&mut usage, self.usage()?);
-            if usage.cpu - earlier.cpu < QUIET / 5 {
-                return Ok(usage);
+            let earlier = std::mem::replace(&mut cpu, self.cpu()?);
+            if cpu - earlier < QUIET / 5 {
+                return Ok(cpu);
             }
         }
         anyhow::bail!("{} does not come to rest", self.system.name())
