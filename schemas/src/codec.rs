@@ -2,6 +2,8 @@
 
 mod budget;
 
+use std::cell::Cell;
+
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -21,6 +23,9 @@ const COMPRESSED_BYTES_MIN: usize = 512;
 
 /// The lists in a message may take this many times the limit on its size, once decoded.
 const GROWTH_MAX: usize = 4;
+
+/// A thread keeps no larger buffer.
+const SCRATCH_BYTES_MAX: usize = 2 << 20;
 
 const PLAIN: u8 = 0;
 const COMPRESSED: u8 = 1;
@@ -67,14 +72,35 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
 
 /// A value as it travels: a byte for its kind, then postcard, compressed if that saves an eighth.
 pub fn pack<T: Serialize>(kind: u8, value: &T) -> Bytes {
-    let plain = append(value, vec![kind, PLAIN]);
-    if plain.len() >= COMPRESSED_BYTES_MIN {
-        let compressed = lz4_flex::compress_prepend_size(&plain[2..]);
-        if compressed.len() < plain.len() - plain.len() / 8 {
-            return [&[kind, COMPRESSED], &compressed[..]].concat().into();
+    with_scratch(|[plain, compressed]| {
+        plain.clear();
+        *plain = append(value, std::mem::take(plain));
+        if plain.len() >= COMPRESSED_BYTES_MIN {
+            let room = with_length(compressed, lz4_flex::block::get_maximum_output_size(plain.len()));
+            let bytes = lz4_flex::compress_into(plain, room).expect("it has the room that is needed");
+            if bytes < plain.len() - plain.len() / 8 {
+                return [&[kind, COMPRESSED], &(plain.len() as u32).to_le_bytes()[..], &room[..bytes]]
+                    .concat()
+                    .into();
+            }
         }
-    }
-    plain.into()
+        [&[kind, PLAIN], &plain[..]].concat().into()
+    })
+}
+
+/// Lends this thread's buffers. New ones would be grown, cleared and paged in for each message.
+fn with_scratch<T>(work: impl FnOnce(&mut [Vec<u8>; 2]) -> T) -> T {
+    thread_local!(static SCRATCH: Cell<[Vec<u8>; 2]> = Cell::default());
+    let mut buffers = SCRATCH.take();
+    let output = work(&mut buffers);
+    SCRATCH
+        .set(buffers.map(|buffer| if buffer.capacity() <= SCRATCH_BYTES_MAX { buffer } else { Vec::new() }));
+    output
+}
+
+fn with_length(buffer: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
+    buffer.resize(bytes.max(buffer.len()), 0);
+    &mut buffer[..bytes]
 }
 
 /// The value that [`pack`] wrote, unless it would take more than `bytes_max`.
@@ -86,7 +112,11 @@ pub fn unpack<T: DeserializeOwned>(message: &[u8], bytes_max: usize) -> Result<T
             if bytes > bytes_max {
                 return Err(DecodeError::TooLarge { bytes, bytes_max });
             }
-            decode_within(&lz4_flex::decompress(block, bytes).map_err(malformed)?, bytes_max)
+            with_scratch(|[_, plain]| {
+                let plain = with_length(plain, bytes);
+                let written = lz4_flex::decompress_into(block, plain).map_err(malformed)?;
+                decode_within(&plain[..written], bytes_max)
+            })
         }
         _ => Err(malformed("unknown packing")),
     }

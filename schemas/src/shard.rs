@@ -135,10 +135,9 @@ impl Slot {
     }
 
     /// A slot that sorts by two numbers.
-    pub fn from_pair(first: u64, second: u64) -> Self {
+    pub const fn from_pair(first: u64, second: u64) -> Self {
         let mut bytes = [0; 32];
-        bytes[..8].copy_from_slice(&first.to_be_bytes());
-        bytes[8..16].copy_from_slice(&second.to_be_bytes());
+        bytes.split_at_mut(16).0.copy_from_slice(&((first as u128) << 64 | second as u128).to_be_bytes());
         Self(bytes)
     }
 

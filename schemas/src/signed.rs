@@ -70,6 +70,8 @@ impl<T: Signable> Signed<T> {
         for batch in all.chunks_mut(1 << HEIGHT_MAX) {
             let mut level: Vec<Hash> = batch.iter().map(|signed| leaf(&signed.content)).collect();
             let mut height = 0;
+            let path_bytes = size_of::<Hash>() * batch.len().next_power_of_two().ilog2() as usize;
+            batch.iter_mut().for_each(|signed| signed.siblings.reserve_exact(path_bytes));
             while level.len() > 1 {
                 level.resize(level.len().next_multiple_of(2), [0; 32]);
                 for (index, signed) in batch.iter_mut().enumerate() {

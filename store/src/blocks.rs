@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Page, PageWriter, PagedFile, StoreError, varint};
 
-/// Reading one item expands its whole block. Larger blocks compress better, and this size takes about 20 µs.
-const BLOCK_BYTES: usize = 32 << 10;
+/// Larger blocks hardly compress better.
+const BLOCK_BYTES_MAX: usize = 32 << 10;
 const BLOCK_ITEMS_MAX: u32 = 128;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -23,9 +23,21 @@ pub struct Blocks {
     items: u32,
 }
 
+/// About how many bytes a block has once it is compressed. Reading one item expands its whole block, in a time that
+/// follows that size.
+#[derive(Clone, Copy)]
+pub enum BlockSize {
+    /// For items that are written once and searched often.
+    Small = 3 << 10,
+    /// For those that are seldom read, since it is quicker to write.
+    Large = 16 << 10,
+}
+
 /// Cuts items into blocks. In a block, each is its serial's distance from the last, its length and its bytes.
-#[derive(Default)]
 pub struct BlockWriter {
+    size: BlockSize,
+    /// What should compress to that, if it does as the last block did.
+    block_bytes: usize,
     written: Blocks,
     open: Vec<u8>,
     first_place: u32,
@@ -33,7 +45,27 @@ pub struct BlockWriter {
     last_serial: u64,
 }
 
+impl Default for BlockWriter {
+    fn default() -> Self {
+        Self::new(BlockSize::Large)
+    }
+}
+
 impl BlockWriter {
+    /// One with no items yet.
+    pub fn new(size: BlockSize) -> Self {
+        let written = Blocks::default();
+        Self {
+            size,
+            block_bytes: 2 * size as usize,
+            written,
+            open: Vec::new(),
+            first_place: 0,
+            first_serial: 0,
+            last_serial: 0,
+        }
+    }
+
     /// Adds an item. It can be found by its serial if those ascend.
     pub fn add(&mut self, file: &mut PageWriter, serial: u64, item: &[u8]) {
         if self.open.is_empty() {
@@ -46,7 +78,7 @@ impl BlockWriter {
         varint::put(&mut self.open, item.len() as u64);
         self.open.extend_from_slice(item);
         self.written.items += 1;
-        if self.open.len() >= BLOCK_BYTES || self.written.items - self.first_place == BLOCK_ITEMS_MAX {
+        if self.open.len() >= self.block_bytes || self.written.items - self.first_place == BLOCK_ITEMS_MAX {
             self.close_block(file);
         }
     }
@@ -54,6 +86,8 @@ impl BlockWriter {
     fn close_block(&mut self, file: &mut PageWriter) {
         if !self.open.is_empty() {
             let page = file.compressed(&self.open);
+            self.block_bytes =
+                BLOCK_BYTES_MAX.min(self.size as usize * self.open.len() / page.stored_bytes());
             self.written.blocks.push(Block {
                 first_place: self.first_place,
                 first_serial: self.first_serial,

@@ -16,7 +16,7 @@ mod table;
 mod transaction;
 mod varint;
 
-pub use blocks::{BlockWriter, Blocks, Item, Items};
+pub use blocks::{BlockSize, BlockWriter, Blocks, Item, Items};
 pub use clock::{Clock, micros};
 pub use documents::DocumentStore;
 pub use file::{FileId, StoredFile};

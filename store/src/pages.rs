@@ -1,13 +1,16 @@
 //! The layout that all files share: pages, each followed by its checksum, and at the end the place of a footer.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{cell::RefCell, io::Cursor, sync::Arc};
 
 use bytes::Bytes;
 use netx_schemas::{decode, encode};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
-use zstd::bulk::{Compressor, Decompressor};
+use zstd::{
+    bulk::{Compressor, Decompressor},
+    zstd_safe::compress_bound,
+};
 
 use crate::{FileId, StoreError, StoredFile};
 
@@ -36,6 +39,12 @@ pub struct Page {
     expanded_bytes: u32,
 }
 
+impl Page {
+    pub(crate) fn stored_bytes(self) -> usize {
+        self.stored_bytes as usize
+    }
+}
+
 fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
     (xxh3_64(bytes) as u32).to_le_bytes()
 }
@@ -60,11 +69,23 @@ impl PageWriter {
 
     /// Adds a page, compressed if that makes it smaller.
     pub fn compressed(&mut self, bytes: &[u8]) -> Page {
-        match COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(bytes)) {
-            Ok(packed) if packed.len() < bytes.len() => {
-                Page { expanded_bytes: bytes.len() as u32, ..self.plain(&packed) }
+        let offset = self.0.len();
+        self.0.reserve(compress_bound(bytes.len()));
+        let mut end = Cursor::new(&mut self.0);
+        end.set_position(offset as u64);
+        match COMPRESSOR.with_borrow_mut(|compressor| compressor.compress_to_buffer(bytes, &mut end)) {
+            Ok(stored_bytes) if stored_bytes < bytes.len() => {
+                self.0.extend(checksum(&self.0[offset..]));
+                Page {
+                    offset: offset as u32,
+                    stored_bytes: stored_bytes as u32,
+                    expanded_bytes: bytes.len() as u32,
+                }
             }
-            _ => self.plain(bytes),
+            _ => {
+                self.0.truncate(offset);
+                self.plain(bytes)
+            }
         }
     }
 

@@ -5,7 +5,7 @@
 
 use netx_schemas::{
     Signed,
-    shard::{Prefix, Record, Topic},
+    shard::{Prefix, Record, Slot, Topic},
 };
 use netx_store::{StoreError, Table, Transaction};
 use serde::de::DeserializeOwned;
@@ -15,6 +15,9 @@ use crate::subscriber::chores::Chore;
 
 /// The tags of the profile directory, profiles, mailboxes and rosters, which are the same in both formats.
 const KEPT_TOPICS: [u32; 4] = [0, 1, 5, 6];
+
+/// The roster of the nodes that had documents.
+const PUBLISHERS: Slot = Slot::from_pair(0, 0);
 
 /// What a row begins with.
 fn front<T: DeserializeOwned>(row: &[u8]) -> Result<T, StoreError> {
@@ -35,6 +38,9 @@ pub(super) fn convert(migration: &Migration<'_>) -> Result<(), StoreError> {
             return Ok(());
         }
         let (_, Signed { author, content, .. }): (Prefix, Signed<Record>) = front(&value)?;
+        if (content.topic, content.slot) == (Topic::Rosters, PUBLISHERS) {
+            return Ok(());
+        }
         if author == migration.id && content.topic == Topic::ProfileDirectory {
             // Its last profile may be gone already, or be one that has ended and will run out.
             let chore = Chore::Directory(content.slot.name());

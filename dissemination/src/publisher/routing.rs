@@ -49,7 +49,6 @@ impl Routing<'_> {
     ) -> Result<Vec<Routed>, StoreError> {
         let mut audiences = Audiences::default();
         let mut owed = Vec::with_capacity(entries.len());
-        let mut unsigned = Vec::with_capacity(entries.len());
         for entry in entries {
             let publication = &entry.unsigned.publication;
             let mut to = self.matching(&entry, batch)?;
@@ -76,17 +75,19 @@ impl Routing<'_> {
                 }
             }
             if !to.is_empty() {
-                owed.push((entry.number(), to));
-                unsigned.push(Some(entry.unsigned));
+                owed.push((to, entry.unsigned));
             }
         }
         audiences.write(self.random.number(), batch);
-        let payloads = self.publications.sign(unsigned);
-        Ok(owed
-            .into_iter()
-            .zip(payloads)
-            .map(|((number, to), payload)| Routed { number, payload, to })
-            .collect())
+        // A node checks one signature for each batch that its documents were signed in, so those go together.
+        owed.sort_by_key(|(to, _)| to.keys().next().copied());
+        let (owed, unsigned): (Vec<_>, _) =
+            owed.into_iter().map(|(to, it)| ((it.publication.number, to), Some(it))).unzip();
+        let payloads = owed.into_iter().zip(self.publications.sign(unsigned));
+        let mut routed =
+            Vec::from_iter(payloads.map(|((number, to), payload)| Routed { number, payload, to }));
+        routed.sort_by_key(|routed| routed.number);
+        Ok(routed)
     }
 
     fn may_read(&self, node: NodeId, entry: &Entry) -> bool {

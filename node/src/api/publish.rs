@@ -22,10 +22,10 @@ use crate::{
 
 /// Below this, handing documents to another thread costs about as much as reading them.
 const INLINE_BYTES_MAX: usize = 16 << 10;
-/// One thread reads this much at a time.
-pub(crate) const CHUNK_BYTES: usize = 128 << 10;
+/// One thread reads this much at a time. It is then routed together, so each subscriber gets few and large messages.
+pub(crate) const CHUNK_BYTES: usize = 512 << 10;
 /// How much of one caller's documents may be on its way to disk.
-const WINDOW_BYTES: usize = 4 << 20;
+const WINDOW_BYTES: usize = 8 << 20;
 /// What even an empty document takes in memory on that way.
 const OVERHEAD_BYTES: usize = 512;
 

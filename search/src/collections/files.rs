@@ -6,7 +6,7 @@ use netx_schemas::{
     collections::{FileDigest, Indexes, Manifest},
 };
 use netx_store::{
-    PagedFile, StoreError,
+    BlockSize, PagedFile, StoreError,
     segment::{Entry, IndexedDocument, Metadata, Records, Signatures, Words},
 };
 use netx_xpath::{Document, Limits};
@@ -36,7 +36,7 @@ pub(super) fn pack(items: Vec<(DocumentId, Item)>) -> Result<Bytes, StoreError> 
         (id, Entry { serial: 0, metadata: Metadata { source, ..Metadata::default() }, body: bytes })
     };
     let entries = Vec::from_iter(items.into_iter().map(entry));
-    Records::write(entries.iter().map(|(id, entry)| (*id, entry)))
+    Records::write(entries.iter().map(|(id, entry)| (*id, entry)), BlockSize::Small)
 }
 
 /// It fails on a document that is past the limits, and on records that are not as their manifest says.

@@ -38,7 +38,7 @@ pub struct Roster {
 }
 
 /// Where the holders' records are in [`Topic::Rosters`].
-const HOLDERS: Slot = Slot([0; 32]);
+const HOLDERS: Slot = Slot::from_pair(1, 0);
 
 /// The other nodes. Benchmarks that run for simulated weeks provide this without the shards' upkeep.
 pub trait Peers: Send + Sync + 'static {

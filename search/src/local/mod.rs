@@ -30,6 +30,8 @@ use self::{
 };
 use crate::{collections::Collections, keywords::TextIndex};
 
+const INLINE_LOOKUPS_MAX: usize = 256;
+
 pub(crate) struct Responder {
     id: NodeId,
     documents: Arc<DocumentStore>,
@@ -133,6 +135,10 @@ impl Responder {
     ) -> Result<WordStatistics, Refusal> {
         let query = Query::parse(&count.keywords, &self.limits).map_err(invalid)?;
         let view = self.indexed_view(&count.among, from)?;
+        // A few lookups take less than changing threads would.
+        if view.tail.is_empty() && view.parts.len() * query.words().len() <= INLINE_LOOKUPS_MAX {
+            return Ok(scoring::statistics(&view, &query)?);
+        }
         Ok(self.readers.run(move || scoring::statistics(&view, &query)).await?)
     }
 

@@ -5,22 +5,29 @@ use std::{
     ops::Range,
 };
 
-use netx_xpath::{Document, words::Query};
+use netx_xpath::{
+    Document,
+    words::{Query, Word},
+};
 
 /// The query's words must come within this many bytes to be shown together.
 const WINDOW_BYTES: usize = 120;
 const SNIPPET_BYTES: usize = 200;
 
-/// Plain text on one line, from the first place where the most of a query's words come together.
-pub(super) fn snippet(document: &Document, query: &Query) -> String {
-    let wanted: BTreeSet<_> = query.words().iter().map(|&(word, _)| word).collect();
+/// Plain text on one line, from the first place where the most of a query's words come together. It also gives those of
+/// the words that the document has.
+pub(super) fn snippet(document: &Document, query: &Query) -> (String, BTreeSet<Word>) {
+    let mut wanted = Vec::from_iter(query.words().iter().map(|&(word, _)| word));
+    wanted.sort_unstable();
+    let mut seen = BTreeSet::new();
     let mut best = (0, String::new());
     document.each_passage(|passage| {
         let mut window = VecDeque::new();
         passage.each_word(|word, place| {
-            if !wanted.contains(&word) {
+            if wanted.binary_search(&word).is_err() {
                 return;
             }
+            seen.insert(word);
             window.retain(|&(other, start)| other != word && start + WINDOW_BYTES >= place.end);
             window.push_back((word, place.start));
             let found = window[0].1..place.end;
@@ -31,7 +38,7 @@ pub(super) fn snippet(document: &Document, query: &Query) -> String {
             }
         });
     });
-    best.1
+    (best.1, seen)
 }
 
 fn around(text: &str, found: Range<usize>) -> String {
@@ -56,7 +63,7 @@ mod tests {
 
     fn shown(xml: &str, query: &str) -> String {
         let limits = Limits::default();
-        snippet(&Document::parse(xml.as_bytes(), &limits).unwrap(), &Query::parse(query, &limits).unwrap())
+        snippet(&Document::parse(xml.as_bytes(), &limits).unwrap(), &Query::parse(query, &limits).unwrap()).0
     }
 
     #[test]

@@ -9,7 +9,10 @@ use netx_schemas::{
 };
 use netx_signature::Divisor;
 use netx_store::{StoreError, segment::parse_stored};
-use netx_xpath::{Context, Document, Filter, FilterError, Limits, Overrun, words::Query};
+use netx_xpath::{
+    Context, Document, Filter, FilterError, Limits, Overrun,
+    words::{Query, Term},
+};
 
 use super::{snippet::snippet, view::Candidate};
 
@@ -25,6 +28,24 @@ const OVERRUNS_MAX: usize = 8;
 
 pub(super) fn invalid(error: FilterError) -> Refusal {
     Refusal::Invalid(error.to_string())
+}
+
+fn has_phrase(term: &Term) -> bool {
+    match term {
+        Term::Phrase(words) => words.len() > 1,
+        Term::All(terms) | Term::Any(terms) => terms.iter().any(has_phrase),
+        Term::Not(term) => has_phrase(term),
+    }
+}
+
+/// Decides a term with no phrase, which spares reading a hit's words twice.
+fn holds(term: &Term, has: &dyn Fn(usize) -> bool) -> bool {
+    match term {
+        Term::Phrase(words) => words.iter().copied().all(has),
+        Term::All(terms) => terms.iter().all(|term| holds(term, has)),
+        Term::Any(terms) => terms.iter().any(|term| holds(term, has)),
+        Term::Not(term) => !holds(term, has),
+    }
 }
 
 /// The work that a document may take.
@@ -61,7 +82,11 @@ impl Verifier {
             return Ok(None);
         }
         let Some(query) = &self.keywords else { return Ok(Some(String::new())) };
-        Ok(query.matches(document, context.work_max)?.then(|| snippet(document, query)))
+        if has_phrase(query.root()) {
+            return Ok(query.matches(document, context.work_max)?.then(|| snippet(document, query).0));
+        }
+        let (snippet, seen) = snippet(document, query);
+        Ok(holds(query.root(), &|word| seen.contains(&query.words()[word].0)).then_some(snippet))
     }
 
     /// A copy of another node's segment has not been checked against this node's limits.

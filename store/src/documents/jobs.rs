@@ -9,7 +9,7 @@ use netx_schemas::DocumentId;
 
 use super::{Changed, DocumentStore, Group, Kind, Mark, Sealed, marks::Marks, sealed::Info, tail::weight};
 use crate::{
-    Batch, PageCache, PagedFile, Store, StoreError, Table, Transaction,
+    Batch, BlockSize, PageCache, PagedFile, Store, StoreError, Table, Transaction,
     keys::key,
     segment::{
         DOCUMENTS_MAX, Entry, IndexedDocument, Metadata, Records, Segment, Signatures, WordCounts, Words,
@@ -211,7 +211,10 @@ impl Builder {
     fn write_groups(&mut self) -> Result<(), StoreError> {
         for (group, all) in std::mem::take(&mut self.groups) {
             for documents in all.chunks(DOCUMENTS_MAX) {
-                let records = self.store(Records::write(documents.iter().map(|it| (it.id, &it.entry)))?)?;
+                let records = self.store(Records::write(
+                    documents.iter().map(|it| (it.id, &it.entry)),
+                    BlockSize::Large,
+                )?)?;
                 let (signatures, coverage) =
                     Signatures::write(&Vec::from_iter(documents.iter().map(|it| (it.id, &it.index))))?;
                 let words = self
@@ -233,7 +236,10 @@ impl Builder {
         let lifetime_class = Some(self.retention_us.max(1).ilog2());
         let group = Group { kind: Kind::Tombstones, readers: Default::default(), lifetime_class };
         for tombstones in std::mem::take(&mut self.tombstones).chunks(DOCUMENTS_MAX) {
-            let records = self.store(Records::write(tombstones.iter().map(|(id, entry)| (*id, entry)))?)?;
+            let records = self.store(Records::write(
+                tombstones.iter().map(|(id, entry)| (*id, entry)),
+                BlockSize::Large,
+            )?)?;
             let info = describe(group.clone(), tombstones.iter().map(|(_, entry)| entry));
             self.add(info, Segment::new(records, None, None))?;
         }

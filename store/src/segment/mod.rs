@@ -7,6 +7,8 @@ mod entry;
 mod postings;
 mod records;
 mod signatures;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use std::sync::{Arc, OnceLock};

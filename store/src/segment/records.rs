@@ -7,7 +7,7 @@ use netx_schemas::DocumentId;
 use serde::{Deserialize, Serialize};
 
 use super::{DOCUMENTS_MAX, Entry, Opened};
-use crate::{BlockWriter, Blocks, Item, Page, PageWriter, PagedFile, StoreError};
+use crate::{BlockSize, BlockWriter, Blocks, Item, Page, PageWriter, PagedFile, StoreError};
 
 /// A row of the table is an id and its place.
 const ROW_BYTES: usize = 34;
@@ -61,9 +61,13 @@ pub struct Records(Opened<Footer>);
 
 impl Records {
     /// The file of some documents, of which there are at most [`DOCUMENTS_MAX`].
-    pub fn write<'a>(documents: impl Iterator<Item = (DocumentId, &'a Entry)>) -> Result<Bytes, StoreError> {
-        let mut file = PageWriter::default();
-        let mut blocks = BlockWriter::default();
+    pub fn write<'a>(
+        documents: impl Iterator<Item = (DocumentId, &'a Entry)> + Clone,
+        block_size: BlockSize,
+    ) -> Result<Bytes, StoreError> {
+        let mut file =
+            PageWriter::with_capacity(documents.clone().map(|(_, entry)| entry.body.len() * 2 / 3).sum());
+        let mut blocks = BlockWriter::new(block_size);
         let mut rows = Vec::new();
         let mut item = Vec::new();
         for (id, entry) in documents {

@@ -22,7 +22,7 @@ async fn count(client: &reqwest::Client, url: &str, xpath: &str) -> Result<u64> 
     let mut hits = 0;
     let mut after = None;
     loop {
-        let request = client.get(format!("{url}/v1/query")).query(&[("xpath", xpath)]);
+        let request = client.post(format!("{url}/v1/query")).json(&serde_json::json!({ "xpath": xpath }));
         let request = request.query(&[("limit", PAGE_HITS)]).query(&[("after", after)]);
         let page: Page = request.send().await?.error_for_status()?.json().await?;
         ensure!(page.complete, "{xpath} was incomplete");

@@ -10,6 +10,7 @@ mod member;
 mod privacy;
 mod pruning;
 mod random;
+mod segments;
 mod shards;
 mod trees;
 mod wire;

@@ -1,7 +1,7 @@
 //! Publishing many documents in one request, which keeps their order. A thread reads and sends them while the
 //! receipts for earlier ones come back.
 
-use std::{borrow::Cow, collections::BTreeMap, io};
+use std::{borrow::Cow, collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,8 +10,9 @@ use reqwest::{Body, Method};
 use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt},
-    sync::mpsc,
-    time::timeout,
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+    time::{sleep, timeout},
 };
 use tokio_util::io::StreamReader;
 
@@ -21,10 +22,14 @@ use crate::{
     sources::records::{Documents, Origin, frame},
 };
 
-/// Small files are sent together, until there is this much of them.
-const PIECE_BYTES: usize = 128 << 10;
+/// Documents that have been read are sent together. Reading waits while there is this much of them.
+const PIECE_BYTES: usize = 512 << 10;
+/// A piece that is not full is followed by this pause, so that a fast pipe does not send its records one by one.
+const PIECE_PAUSE: Duration = Duration::from_millis(1);
+/// What even a document that could not be read counts for.
+const OVERHEAD_BYTES: usize = 64;
 /// How many pieces may await their receipts, so that a slow reader of those slows the sending.
-const UNANSWERED_PIECES_MAX: usize = 64;
+const UNANSWERED_PIECES_MAX: usize = 256;
 
 /// What all the documents have in common.
 #[derive(Clone, Serialize)]
@@ -63,6 +68,9 @@ struct Refusal {
 /// A document that was sent, or could not be read.
 type Attempt = (Origin, Result<()>);
 
+/// With its frame, and the room that that takes.
+type Read = (Attempt, Vec<u8>, OwnedSemaphorePermit);
+
 /// Tells `report` what became of each document, in order, and whether more is ready to be told. It fails if the
 /// node does.
 pub(crate) async fn publish_all(
@@ -73,7 +81,9 @@ pub(crate) async fn publish_all(
 ) -> Result<()> {
     let (pieces, mut to_send) = mpsc::channel(1);
     let (sent, mut unanswered) = mpsc::channel(UNANSWERED_PIECES_MAX);
-    tokio::task::spawn_blocking(move || read_ahead(documents, &options, &pieces, &sent));
+    let (read, unsent) = mpsc::unbounded_channel();
+    tokio::task::spawn_blocking(move || read_ahead(documents, &options, &read));
+    tokio::spawn(gather(unsent, pieces, sent));
     let body = Body::wrap_stream(stream::poll_fn(move |cx| to_send.poll_recv(cx)).map(io::Result::Ok));
     // Standard input may take any time, so the request begins only when there is something to send.
     let reply = client.send(client.request(Method::POST, &["documents", "batch"]).body(body));
@@ -110,33 +120,44 @@ async fn next_answer(answers: &mut (impl AsyncBufRead + Unpin)) -> Result<Result
     }
 }
 
-/// Sends pieces of the request's body, each after the documents in it. It ends early if nobody listens.
+/// Reads documents, at most a piece ahead. It ends early if nobody listens.
 fn read_ahead(
     documents: Documents,
     options: &PublishOptions,
-    pieces: &mpsc::Sender<Vec<u8>>,
-    sent: &mpsc::Sender<Vec<Attempt>>,
+    unsent: &mpsc::UnboundedSender<Read>,
 ) -> Option<()> {
-    let mut documents = documents.fuse();
+    let room = Arc::new(Semaphore::new(PIECE_BYTES));
     let mut number = 0;
-    loop {
-        let mut piece = Vec::new();
-        let mut attempts = Vec::new();
-        while piece.len() < PIECE_BYTES
-            && let Some((origin, bytes)) = documents.next()
-        {
-            let read = bytes.map(|bytes| frame(&mut piece, &origin, &bytes, &options.of_document(number)));
-            number += u64::from(read.is_ok());
-            // The next record from a pipe may be long in coming.
-            let is_last = read.is_err() || *origin.path == *inputs::STANDARD_INPUT;
-            attempts.push((origin, read));
-            if is_last {
-                break;
-            }
-        }
-        sent.blocking_send(Some(attempts).filter(|attempts| !attempts.is_empty())?).ok()?;
+    for (origin, bytes) in documents {
+        let mut framed = Vec::new();
+        let read = bytes.map(|bytes| frame(&mut framed, &origin, &bytes, &options.of_document(number)));
+        number += u64::from(read.is_ok());
+        let bytes = PIECE_BYTES.min(OVERHEAD_BYTES + framed.len());
+        let taken = Handle::current().block_on(room.clone().acquire_many_owned(bytes as u32)).ok()?;
+        unsent.send(((origin, read), framed, taken)).ok()?;
+    }
+    Some(())
+}
+
+/// Sends what has been read as pieces of the request's body, each after the documents in it.
+async fn gather(
+    mut unsent: mpsc::UnboundedReceiver<Read>,
+    pieces: mpsc::Sender<Vec<u8>>,
+    sent: mpsc::Sender<Vec<Attempt>>,
+) -> Option<()> {
+    let mut read = Vec::new();
+    while unsent.recv_many(&mut read, usize::MAX).await > 0 {
+        let (attempts, frames): (_, Vec<_>) =
+            read.drain(..).map(|(attempt, framed, _)| (attempt, framed)).unzip();
+        let piece = frames.concat();
+        let is_full = piece.len() >= PIECE_BYTES / 2;
+        sent.send(attempts).await.ok()?;
         if !piece.is_empty() {
-            pieces.blocking_send(piece).ok()?;
+            pieces.send(piece).await.ok()?;
+        }
+        if !is_full {
+            sleep(PIECE_PAUSE).await;
         }
     }
+    Some(())
 }
