@@ -15,6 +15,7 @@ mod memory_store;
 mod publisher;
 mod reception;
 mod relay;
+mod repair;
 mod schedule;
 mod settings;
 mod stored;
@@ -27,6 +28,7 @@ pub use draft::{Draft, Drafter, PublishError, PublishOptions, Receipt};
 pub use format_1::migrate;
 pub use netx_schemas::delivery::{GapReason, TreeKind};
 pub use publisher::{Hop, Outcome, Trace};
+pub use repair::repair;
 pub use settings::{Settings, inline_budget};
 pub use stored::Announcer;
 pub use subscriber::{

@@ -27,6 +27,7 @@ mod webhooks;
 #[doc(hidden)]
 pub use api::plan::Step;
 pub use api::{
+    check::{Checked, Damage},
     collections::{Added, Collection, Refused},
     config::{Config, Ticket},
     dead_letters::SetAside,

@@ -114,6 +114,8 @@ pub enum GapReason {
     MailboxFull,
     /// This node was out of touch for longer than others keep its subscriptions.
     Absence,
+    /// Damage to this node's data folder or to the publisher's has cost them.
+    Damage,
 }
 
 /// Which of a node's subscriptions a delivery is for.
@@ -155,7 +157,7 @@ impl DeliveryHeader {
     }
 }
 
-/// What is delivered. With neither part, it only fills its position.
+/// What is delivered. With neither part, it only fills its position, and any addressees have lost a document to damage.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Payload {
     /// The publisher's statement.

@@ -11,7 +11,7 @@ use netx_schemas::{
     delivery::Readers,
     pull::{Fetch, Fetched},
 };
-use netx_store::StoreError;
+use netx_store::{StoreError, UnlessDamaged};
 use tokio::time::sleep;
 
 use crate::{Search, sources::Sources};
@@ -47,7 +47,7 @@ impl Search {
     /// A document's exact bytes, from this node or any others that store it. If a large one is cut
     /// short, the next call goes on from the chunks that came.
     pub async fn get(&self, id: DocumentId) -> Result<Bytes, GetError> {
-        if let Some(bytes) = self.node.documents.bytes(id, self.asker.id)? {
+        if let Some(bytes) = self.node.documents.bytes(id, self.asker.id).unless_damaged()?.flatten() {
             return Ok(bytes);
         }
         let published = self.fetch(id, self.asker.storing(id).await).await;

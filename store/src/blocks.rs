@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Page, PageWriter, PagedFile, StoreError, varint};
+use crate::{Page, PageWriter, PagedFile, StoreError, StoredFile, UnlessDamaged, pages, varint};
 
 /// Larger blocks hardly compress better.
 const BLOCK_BYTES_MAX: usize = 32 << 10;
@@ -33,7 +33,8 @@ pub enum BlockSize {
     Large = 16 << 10,
 }
 
-/// Cuts items into blocks. In a block, each is its serial's distance from the last, its length and its bytes.
+/// Cuts items into blocks. In a block, each is its serial's distance from the last, its length and its bytes. The
+/// first has its whole serial, so that a block can be read without the footer.
 pub struct BlockWriter {
     size: BlockSize,
     /// What should compress to that, if it does as the last block did.
@@ -71,7 +72,7 @@ impl BlockWriter {
         if self.open.is_empty() {
             self.first_place = self.written.items;
             self.first_serial = serial;
-            self.last_serial = serial;
+            self.last_serial = 0;
         }
         let gap = serial.wrapping_sub(std::mem::replace(&mut self.last_serial, serial));
         varint::put(&mut self.open, gap);
@@ -154,6 +155,20 @@ impl Iterator for Items {
     }
 }
 
+impl Items {
+    /// The items in the sound blocks of a file, whose footer may be lost. Their places are unknown, and other
+    /// compressed pages give nonsense, which the caller must tell from its own items.
+    pub fn scavenge(file: &dyn StoredFile) -> Result<impl Iterator<Item = Item> + use<>, StoreError> {
+        const SECTOR_BYTES: u64 = 4096;
+        let mut contents = Vec::new();
+        for offset in (0..file.bytes()).step_by(SECTOR_BYTES as usize) {
+            let length = SECTOR_BYTES.min(file.bytes() - offset) as usize;
+            contents.extend_from_slice(&file.read(offset, length).unless_damaged()?.unwrap_or_default());
+        }
+        Ok(pages::scavenge(contents.into()).flat_map(|rest| Self { rest, place: 0, serial: 0 }))
+    }
+}
+
 impl Blocks {
     /// How many items there are.
     pub fn items(&self) -> u32 {
@@ -181,9 +196,7 @@ impl Blocks {
         read: impl FnOnce(Page) -> Result<Bytes, StoreError>,
     ) -> Result<Items, StoreError> {
         Ok(match self.blocks.get(block) {
-            Some(block) => {
-                Items { rest: read(block.page)?, place: block.first_place, serial: block.first_serial }
-            }
+            Some(block) => Items { rest: read(block.page)?, place: block.first_place, serial: 0 },
             None => Items { rest: Bytes::new(), place: 0, serial: 0 },
         })
     }

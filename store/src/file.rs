@@ -1,9 +1,11 @@
 //! Immutable files, which rows keep alive.
 
+use std::path::PathBuf;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, StoreError, Table};
+use crate::{Batch, Damage, StoreError, Table};
 
 /// Names a file of a store. No two files of one run have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,6 +24,21 @@ pub trait StoredFile: Send + Sync + 'static {
 
     /// Exactly so many bytes from an offset.
     fn read(&self, offset: u64, length: usize) -> Result<Bytes, StoreError>;
+
+    /// What errors call it.
+    fn path(&self) -> PathBuf {
+        format!("the store's file {}", self.id().0).into()
+    }
+
+    /// Reads all of it, to see whether it is as it was written. If not, the store reports it and keeps it as evidence.
+    fn verify(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// What is wrong with it, if it has been found to differ from what was written.
+    fn damage(&self) -> Option<Damage> {
+        None
+    }
 }
 
 impl FileId {

@@ -101,6 +101,10 @@ pub mod counter {
     pub const CORRECTED: &[u8] = b"corrected";
     /// The serial of the last document that was received for an event.
     pub const RECEIVED: &[u8] = b"received";
+    /// The spans of publications that repairs could not save.
+    pub const LOSSES: &[u8] = b"losses";
+    /// It is there from a repair until the subscriptions have been announced again.
+    pub const REPAIRED: &[u8] = b"repaired";
     /// When this node last reached another.
     pub const IN_TOUCH: &[u8] = b"in touch";
 }

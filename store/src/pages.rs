@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 use zstd::{
     bulk::{Compressor, Decompressor},
-    zstd_safe::compress_bound,
+    zstd_safe::{MAGICNUMBER, compress_bound, find_frame_compressed_size, get_frame_content_size},
 };
 
-use crate::{FileId, StoreError, StoredFile};
+use crate::{Damage, FileId, StoreError, StoredFile};
 
 const CHECKSUM_BYTES: usize = 4;
 /// The footer's [`Page`], as a page of its own.
@@ -67,14 +67,14 @@ impl PageWriter {
         page
     }
 
-    /// Adds a page, compressed if that makes it smaller.
+    /// Adds a page as a zstd frame, even if that is no smaller: a frame can be found without the footer.
     pub fn compressed(&mut self, bytes: &[u8]) -> Page {
         let offset = self.0.len();
         self.0.reserve(compress_bound(bytes.len()));
         let mut end = Cursor::new(&mut self.0);
         end.set_position(offset as u64);
         match COMPRESSOR.with_borrow_mut(|compressor| compressor.compress_to_buffer(bytes, &mut end)) {
-            Ok(stored_bytes) if stored_bytes < bytes.len() => {
+            Ok(stored_bytes) if !bytes.is_empty() => {
                 self.0.extend(checksum(&self.0[offset..]));
                 Page {
                     offset: offset as u32,
@@ -183,9 +183,25 @@ impl PagedFile {
         }
     }
 
-    /// The error for contents that are not as they were written.
+    /// The error for contents that make no sense. The disk may be at fault, or else the node that made the file.
     pub fn damaged(&self, cause: impl std::fmt::Display) -> StoreError {
-        StoreError::DamagedFile { file: self.id(), cause: cause.to_string() }
+        let Source::Stored(file, _) = &self.source else {
+            return StoreError::DamagedFile(Damage::new("a segment", cause));
+        };
+        match file.verify() {
+            Err(error) if !error.is_damage() => error,
+            _ => StoreError::DamagedFile(Damage::new(file.path(), cause)),
+        }
+    }
+
+    /// As [`StoredFile::verify`].
+    pub fn verify(&self) -> Result<(), StoreError> {
+        if let Source::Stored(file, _) = &self.source { file.verify() } else { Ok(()) }
+    }
+
+    /// Whether it has been found to differ from what was written.
+    pub fn is_damaged(&self) -> bool {
+        matches!(&self.source, Source::Stored(file, _) if file.damage().is_some())
     }
 
     /// Bytes as they lie in it.
@@ -261,4 +277,29 @@ impl PagedFile {
         decode(&self.read(Page { offset, stored_bytes, expanded_bytes })?)
             .map_err(|cause| self.damaged(cause))
     }
+}
+
+/// The sound compressed pages in what is left of a file, found without its footer.
+pub(crate) fn scavenge(contents: Bytes) -> impl Iterator<Item = Bytes> {
+    let page_at = move |offset: usize| {
+        let rest = contents.get(offset..)?;
+        let expand = || {
+            let length = find_frame_compressed_size(rest).ok()?;
+            let (frame, after) = rest.split_at_checked(length)?;
+            let expanded_bytes = get_frame_content_size(frame).ok()??.try_into().ok()?;
+            after.starts_with(&checksum(frame)).then_some(())?;
+            Some((length, zstd::bulk::decompress(frame, expanded_bytes).ok()?))
+        };
+        Some(rest.starts_with(&MAGICNUMBER.to_le_bytes()).then(expand).flatten())
+    };
+    let mut offset = 0;
+    std::iter::from_fn(move || {
+        loop {
+            if let Some((length, page)) = page_at(offset)? {
+                offset += length;
+                return Some(page.into());
+            }
+            offset += 1;
+        }
+    })
 }

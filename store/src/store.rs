@@ -1,4 +1,4 @@
-//! What the protocol needs of a disk. The node provides it over fjall, the simulator in memory.
+//! What the protocol needs of a disk. The node provides it on disk, the simulator in memory.
 
 use std::{ops::Bound, sync::Arc};
 
@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use netx_schemas::{DecodeError, call::Refusal, encode};
 use serde::Serialize;
 
-use crate::{FileId, StoredFile, Table};
+use crate::{Damage, FileId, StoredFile, Table};
 
 /// The store could not do what was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,14 +26,15 @@ pub enum StoreError {
     /// A row is not what was written.
     #[error("the store is damaged: {0}")]
     Damaged(#[from] DecodeError),
-    /// A file is not what was written.
-    #[error("{} is damaged: {cause}", file.map_or("a segment".into(), |id| format!("the store's file {}", id.0)))]
-    DamagedFile {
-        /// None if it came from another node.
-        file: Option<FileId>,
-        /// What is wrong with it.
-        cause: String,
-    },
+    /// A file of documents, or an index of them, is not what was written.
+    #[error(transparent)]
+    DamagedFile(Damage),
+    /// The document may have been in a block that is damaged, or that a repair could not save.
+    #[error("the document may be lost to damage")]
+    Lost,
+    /// A file is damaged that the node cannot do without.
+    #[error("{0}; run `netx check --repair`")]
+    NeedsRepair(Damage),
 }
 
 impl From<StoreError> for Refusal {

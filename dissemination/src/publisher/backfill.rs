@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use netx_schemas::{NodeId, delivery::SubscriptionId};
 use netx_signature::{Matcher, Verdict};
-use netx_store::StoreError;
+use netx_store::{StoreError, UnlessDamaged};
 
 use super::{
     log::{Entry, Log},
@@ -26,6 +26,10 @@ pub(super) struct BackfillGroup {
     step_entries: usize,
     /// A publication on which the slow-filter queue has given all its members one verdict.
     pub(super) verdict: Option<(u64, Option<Verdict>)>,
+    /// It has passed over publications that cannot be read, and its members are yet to be told.
+    pub(super) has_met_damage: bool,
+    /// One gap stands for all the damage in its way.
+    knows_of_damage: bool,
     pub(super) members: Vec<NewFilter>,
     pub(super) matcher: Matcher<FilterVersionId>,
     pub(super) subscriptions: BTreeSet<(NodeId, SubscriptionId)>,
@@ -82,7 +86,10 @@ impl BackfillGroup {
         let mut entries = Vec::new();
         let mut bytes = 0;
         for entry in log.read(self.next) {
-            let entry = entry?;
+            let Some(entry) = entry.unless_damaged()? else {
+                self.has_met_damage |= !std::mem::replace(&mut self.knows_of_damage, true);
+                continue;
+            };
             if entry.number() > through {
                 break;
             }

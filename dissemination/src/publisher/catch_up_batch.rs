@@ -56,9 +56,9 @@ impl Outbox {
         while bytes < CATCH_UP_BATCH_BYTES
             && let Some(number) = queues.iter().filter_map(|(_, next, _)| Some(next.as_ref()?.number)).min()
         {
-            let found = self.publications.get(number)?;
-            let is_large = found
-                .as_ref()
+            let lookup = self.publications.get(number)?;
+            let is_large = lookup
+                .found()
                 .and_then(|it| it.body.as_ref())
                 .is_some_and(|body| body.len() > WHOLE_BYTES_MAX);
             if is_large && bytes > 0 {
@@ -66,7 +66,8 @@ impl Outbox {
             }
             let mut to = Vec::new();
             for (session, next, rest) in &mut queues {
-                if let Some(entry) = next.take_if(|entry| entry.number == number) {
+                if let Some(mut entry) = next.take_if(|entry| entry.number == number) {
+                    lookup.address(&mut entry.header);
                     to.push(Recipient { session: Arc::clone(session), header: entry.header });
                     *next = rest.next().transpose()?;
                 }
@@ -75,9 +76,9 @@ impl Outbox {
             bytes += if is_large {
                 CATCH_UP_BATCH_BYTES
             } else {
-                found.as_ref().map_or(0, Unsigned::bytes) + header_bytes
+                lookup.found().map_or(0, Unsigned::bytes) + header_bytes
             };
-            unsigned.push(found);
+            unsigned.push(lookup.into_found());
             recipients.push(to);
         }
         for (payload, to) in self.publications.sign(unsigned).into_iter().zip(recipients) {

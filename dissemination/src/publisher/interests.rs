@@ -9,7 +9,7 @@ use futures::{FutureExt, future::BoxFuture};
 use netx_rendezvous::{Arrival, Following, PREFILTER_MAX, Rendezvous, Signal};
 use netx_schemas::shard::Topic;
 use netx_signature::{DocumentSignature, Name, names};
-use netx_store::StoreError;
+use netx_store::{StoreError, UnlessDamaged};
 use parking_lot::Mutex;
 
 use super::{
@@ -86,7 +86,11 @@ impl Interests {
             prefilter: Some(Vec::new()),
         };
         for entry in log.read(0) {
-            let entry = entry?;
+            let Some(entry) = entry.unless_damaged()? else {
+                // Whoever may have wanted it is to be told, and only its names are known.
+                interests.prefilter = None;
+                break;
+            };
             interests.widen(&entry.document.as_ref().map(names).unwrap_or_default(), &entry);
             if interests.prefilter.is_none() {
                 break;

@@ -285,6 +285,11 @@ impl Mirror {
         versions.any(|(_, state)| state.stage != Stage::Removed)
     }
 
+    /// The filter versions that have not ended.
+    pub(super) fn open_versions(&self) -> impl Iterator<Item = FilterVersionId> {
+        self.states.iter().filter(|(_, state)| state.stage == Stage::Open).map(|(&id, _)| id)
+    }
+
     /// How many filter versions it has.
     pub(super) fn len(&self) -> usize {
         self.states.len()

@@ -21,6 +21,7 @@ mod names;
 mod outbox;
 mod pruning;
 mod publications;
+pub(crate) mod repair;
 mod retransmitter;
 mod router;
 mod routing;

@@ -36,9 +36,10 @@ impl Names {
     pub(super) fn note(&mut self, rows: &mut Transaction<'_>, names: &[Name], number: u64, until_us: u64) {
         for &name in names {
             let known = self.uses.entry(name).or_insert(Use { first: number, until_us: 0 });
-            if known.until_us < until_us {
+            if known.until_us < until_us || known.first > number {
+                known.first = known.first.min(number);
                 // With some to spare, so that it is seldom written.
-                known.until_us = until_us.saturating_add((until_us - number) / 4);
+                known.until_us = known.until_us.max(until_us.saturating_add((until_us - number) / 4));
                 self.next_end_us = self.next_end_us.min(known.until_us);
                 rows.put(Table::Names, key(name.0), &(name, *known));
             }

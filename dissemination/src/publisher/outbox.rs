@@ -246,8 +246,10 @@ impl Outbox {
         let mut unsigned = Vec::new();
         let mut bytes = 0;
         for entry in self.entries(node, after, through) {
-            let OutboxEntry { header, number, .. } = entry?;
-            let mut found = self.publications.get(number)?;
+            let OutboxEntry { mut header, number } = entry?;
+            let lookup = self.publications.get(number)?;
+            lookup.address(&mut header);
+            let mut found = lookup.into_found();
             found
                 .iter_mut()
                 .for_each(|found| _ = found.body.take_if(|_| header.addressees.matched.is_empty()));

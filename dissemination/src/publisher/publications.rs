@@ -8,14 +8,43 @@ use bytes::Bytes;
 use netx_rendezvous::{Keyring, Overlay};
 use netx_schemas::{
     DocumentId, Signed,
-    delivery::{Payload, Publication},
+    delivery::{DeliveryHeader, Payload, Publication},
 };
 use netx_store::{
-    Store, StoreError, Table,
+    Store, StoreError, Table, UnlessDamaged,
     documents::DocumentStore,
     keys::key,
     segment::{Entry, Metadata},
 };
+
+/// In an outbox, it stands for publications that damage has kept from being matched.
+pub(super) const LOST: u64 = u64::MAX;
+
+/// What has become of a publication.
+pub(super) enum Lookup {
+    Found(Box<Unsigned>),
+    /// It has expired or been withdrawn.
+    Gone,
+    /// Damage has taken it.
+    Lost,
+}
+
+impl Lookup {
+    /// Addressees who are sent nothing take that for a gap, so they stay only if it is one.
+    pub(super) fn address(&self, header: &mut DeliveryHeader) {
+        if matches!(self, Self::Gone) {
+            header.addressees = Default::default();
+        }
+    }
+
+    pub(super) fn found(&self) -> Option<&Unsigned> {
+        if let Self::Found(unsigned) = self { Some(unsigned) } else { None }
+    }
+
+    pub(super) fn into_found(self) -> Option<Unsigned> {
+        if let Self::Found(unsigned) = self { Some(*unsigned) } else { None }
+    }
+}
 
 /// A payload before it is signed. A withdrawal has no body.
 #[derive(Clone)]
@@ -70,18 +99,20 @@ impl Publications {
         Self { documents: documents.clone(), store: overlay.store.clone(), keys: overlay.keys.clone() }
     }
 
-    /// None if it has expired or been withdrawn.
-    pub(super) fn get(&self, number: u64) -> Result<Option<Unsigned>, StoreError> {
-        match self.documents.publication(number)? {
-            Some(entry) => Ok(Some(Unsigned::of_stored(entry))),
-            None => Ok(self
-                .store
-                .load(Table::Withdrawals, &key(number))?
-                .map(|id| Unsigned::withdrawal(number, id))),
+    pub(super) fn get(&self, number: u64) -> Result<Lookup, StoreError> {
+        if number == LOST {
+            return Ok(Lookup::Lost);
         }
+        let missing = match self.documents.publication(number).unless_damaged()? {
+            Some(Some(entry)) => return Ok(Lookup::Found(Unsigned::of_stored(entry).into())),
+            Some(None) => Lookup::Gone,
+            None => Lookup::Lost,
+        };
+        let withdrawn = self.store.load(Table::Withdrawals, &key(number))?;
+        Ok(withdrawn.map_or(missing, |id| Lookup::Found(Unsigned::withdrawal(number, id).into())))
     }
 
-    /// Those from a number on, in order.
+    /// Those from a number on, in order. They go on after an error that is damage.
     pub(super) fn from(&self, number: u64) -> impl Iterator<Item = Result<Unsigned, StoreError>> {
         let mut documents = self.documents.log(number).map(|entry| entry.map(Unsigned::of_stored)).peekable();
         let withdrawals = self.store.rows(Table::Withdrawals, &[], &key(number));

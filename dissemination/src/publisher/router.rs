@@ -22,7 +22,7 @@ use super::{
     log::{Entry, Log, Logged},
     mirror::{Mirror, STEP_FILTERS_MAX},
     outbox::Outbox,
-    routing::Routing,
+    routing::{Routed, Routing},
     slow_filters::SlowFilters,
 };
 use crate::{
@@ -187,6 +187,11 @@ impl<'a> Router<'a> {
         let mut rest = BackfillGroup::starting_at(self.routed + 1);
         while self.routed < self.log.last {
             let (entries, is_last) = rest.step(&self.log, self.log.last)?;
+            if std::mem::take(&mut rest.has_met_damage) {
+                let gap = Vec::from_iter(Routed::gap(self.mirror.open_versions()));
+                let owed = self.outbox.enqueue(gap, &self.mirror.hints, Batch::default())?;
+                self.dispatch(Dispatch { owed, waiting: Vec::new() }).await;
+            }
             let through = entries.last().filter(|_| !is_last).map_or(self.log.last, Entry::number);
             self.route(entries, through).await?;
         }
@@ -307,7 +312,11 @@ impl<'a> Router<'a> {
         for mut group in std::mem::take(&mut self.groups).into_iter().chain(groups) {
             let (entries, is_last) = group.step(&self.log, self.routed)?;
             let mut batch = Batch::default();
-            let routed = self.routing(Some(&mut group)).route(entries, &mut batch)?;
+            // Before routing, which may take members out of the group.
+            let told = std::mem::take(&mut group.has_met_damage).then_some(&group.members);
+            let gap = Routed::gap(told.into_iter().flatten().map(|member| member.id));
+            let mut routed = self.routing(Some(&mut group)).route(entries, &mut batch)?;
+            routed.extend(gap);
             if is_last {
                 let arrived = group.take(STEP_FILTERS_MAX);
                 arrived.into_iter().try_for_each(|member| self.mirror.serve(member, &mut batch))?;

@@ -12,7 +12,10 @@ use netx_store::{Batch, Store, StoreError, Table, keys::counter};
 use netx_xpath::Context;
 
 use super::{
-    backfill::BackfillGroup, log::Entry, mirror::Mirror, publications::Publications,
+    backfill::BackfillGroup,
+    log::Entry,
+    mirror::{FilterVersionId, Mirror},
+    publications::{LOST, Publications},
     slow_filters::SlowFilters,
 };
 use crate::{
@@ -25,6 +28,18 @@ pub(super) struct Routed {
     pub(super) number: u64,
     pub(super) payload: Payload,
     pub(super) to: BTreeMap<NodeId, Addressees>,
+}
+
+impl Routed {
+    /// Tells subscriptions that damage may have cost them publications.
+    pub(super) fn gap(filter_versions: impl Iterator<Item = FilterVersionId>) -> Option<Self> {
+        let mut to = BTreeMap::<NodeId, Addressees>::new();
+        for (node, subscription) in filter_versions.map(FilterVersionId::subscriber) {
+            to.entry(node).or_default().matched.push(subscription);
+        }
+        to.values_mut().for_each(tidy);
+        (!to.is_empty()).then(|| Self { number: LOST, payload: Payload::default(), to })
+    }
 }
 
 /// One pass over some entries of the log, for the live filter versions or for a group.

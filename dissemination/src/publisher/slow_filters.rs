@@ -61,7 +61,7 @@ impl SlowFilters {
         let Ok(unsigned) = self.publications.get(number) else {
             return Some(Verdict::Overrun);
         };
-        let bytes = unsigned?.body?;
+        let bytes = unsigned.into_found()?.body?;
         let evaluate = move || filter.matches(&parse_stored(&bytes).map_err(|_| Overrun)?, &context);
         match turn.run(evaluate).await {
             Some(Ok(matches)) => matches.then_some(Verdict::Match),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use netx_schemas::{DocumentId, NodeId, delivery::GapReason};
 use netx_store::{
-    StoreError, Table,
+    StoreError, Table, UnlessDamaged,
     keys::{key, trailing_number},
 };
 
@@ -88,9 +88,11 @@ impl Inbox {
         let StoredEvent { seq, kind, .. } = event;
         let kind = match (kind, publisher) {
             (StoredKind::Document { body, late }, Some(publisher)) => {
-                let Some(Received { publication, body }) = self.bodies.get(body)? else {
-                    return Ok(pruned(seq));
+                let Some(received) = self.bodies.get(body).unless_damaged()? else {
+                    let kind = EventKind::Gap { publisher: Some(publisher), reason: GapReason::Damage };
+                    return Ok(Event { seq, kind });
                 };
+                let Some(Received { publication, body }) = received else { return Ok(pruned(seq)) };
                 EventKind::Document {
                     id: publication.id,
                     publisher,

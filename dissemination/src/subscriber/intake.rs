@@ -1,6 +1,6 @@
 //! Taking in one publisher's deliveries, in the order of their positions.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use netx_schemas::{
     DocumentId, NodeId, Verifier,
@@ -159,6 +159,9 @@ impl Inbox {
                 }
                 if let Some(signed) = &verified.delivery.payload.publication {
                     self.record(writer, sender, &signed.content, verified)?;
+                } else {
+                    let lost = Vec::from_iter(BTreeSet::from_iter(header.addressees.all()));
+                    writer.report_gap(Some(&lost), Some(sender.node), GapReason::Damage)?;
                 }
             }
             Ok(unwanted)

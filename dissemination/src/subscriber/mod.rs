@@ -12,6 +12,7 @@ pub(crate) mod log;
 mod mailbox;
 mod options;
 mod profiles;
+pub(crate) mod repair;
 mod retention;
 mod sealer;
 mod senders;
@@ -178,6 +179,7 @@ impl Inbox {
             penalties: Default::default(),
         });
         inbox.load()?;
+        inbox.finish_repair()?;
         inbox.report_absence(false)?;
         inbox.tasks.spawn(inbox.clone().collect_mail());
         Ok(inbox)

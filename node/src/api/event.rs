@@ -119,6 +119,8 @@ pub enum GapReason {
     MailboxFull,
     /// This node was out of touch for longer than others keep its subscriptions.
     Absence,
+    /// Damage to this node's data folder or to the publisher's has cost them. Some may still come.
+    Damage,
     /// A reason that only a later version knows.
     #[serde(other)]
     Other,
@@ -175,6 +177,7 @@ impl Event {
                     Stored::Retention => GapReason::Retention,
                     Stored::MailboxFull => GapReason::MailboxFull,
                     Stored::Absence => GapReason::Absence,
+                    Stored::Damage => GapReason::Damage,
                 };
                 Self::Gap { seq, publisher, reason }
             }

@@ -87,7 +87,7 @@ impl Finder {
     }
 
     pub(crate) async fn get(&self, id: DocumentId) -> Result<Bytes, Error> {
-        if let Some(bytes) = self.dissemination.documents.bytes(id, self.own)? {
+        if let Ok(Some(bytes)) = self.dissemination.documents.bytes(id, self.own) {
             return Ok(bytes);
         }
         let bytes = self.lifecycle.while_running(self.search.get(id)).await?;

@@ -1,6 +1,7 @@
 //! The library: [`Node`](crate::Node), the services behind it, and what its methods take and return.
 
 pub(crate) mod blocking;
+pub(crate) mod check;
 pub(crate) mod collections;
 pub(crate) mod config;
 pub(crate) mod consumer_lock;

@@ -27,6 +27,8 @@ pub struct Status {
     pub has_overlay_key: bool,
     /// Why it has no peers, if members refuse it, as they do once it is revoked.
     pub refused: Option<String>,
+    /// The files in use that it has found damaged, each with what is wrong.
+    pub damaged: Vec<String>,
     /// How many members it is connected to.
     pub peers: usize,
     /// Those members, in order of id.

@@ -1,8 +1,8 @@
 //! Accepts connections and speaks HTTP/1.1 on them. axum's own loop bounds neither their number nor their time.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{io::ErrorKind, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use axum::{Router, extract::Request, serve::Listener};
+use axum::{Router, extract::Request};
 use hyper::{
     body::Incoming,
     server::conn::http1,
@@ -15,9 +15,9 @@ use hyper_util::{
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     task::JoinSet,
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -37,6 +37,8 @@ const PROBE_AFTER: Duration = Duration::from_secs(60);
 /// How long a stop waits for the requests in progress.
 const DRAIN_WAIT: Duration = Duration::from_secs(3);
 
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
 #[derive(Clone)]
 pub(super) struct Connections {
     pub(super) router: Router,
@@ -51,12 +53,28 @@ struct Caller {
     own_user: Option<OwnUser>,
 }
 
+/// Waits out a lack of descriptors, and says so once.
+async fn next_client(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    let mut has_warned = false;
+    loop {
+        match listener.accept().await {
+            Ok(client) => return client,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
+            Err(error) => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!("cannot accept an HTTP connection, and will keep trying: {error}");
+                }
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
 impl Connections {
-    pub(super) async fn accept(self, mut listener: TcpListener, mut local_user: Option<LocalUser>) {
+    pub(super) async fn accept(self, listener: TcpListener, mut local_user: Option<LocalUser>) {
         let mut open = JoinSet::new();
-        while let Some((stream, client)) =
-            self.stopping.run_until_cancelled(Listener::accept(&mut listener)).await
-        {
+        while let Some((stream, client)) = self.stopping.run_until_cancelled(next_client(&listener)).await {
             // An event is a small write that must not wait for the next. A socket that fails here is dead.
             let _ = stream.set_nodelay(true);
             let _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_AFTER));

@@ -15,7 +15,7 @@ use serde::Serialize;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use super::{Api, request::NoParameters};
-use crate::{Error, Status};
+use crate::{Error, ErrorCode, Status};
 
 const PIPE_BYTES: usize = 256 << 10;
 
@@ -28,22 +28,24 @@ pub(super) struct Health {
     status: &'static str,
 }
 
-/// Healthy means able to take a document. Having no peers is not a fault: the node may be the first.
 pub(super) async fn health(State(api): State<Api>, _: NoParameters) -> Result<Json<Health>, Error> {
-    api.node.while_running(async { api.node.folder().store().check_room(0) }).await?;
+    api.node.health().await?;
     Ok(Json(Health { status: "ok" }))
 }
 
 pub(super) async fn metrics(State(api): State<Api>, _: NoParameters) -> impl IntoResponse {
     let status = api.node.status();
     let unwanted = status.senders.iter().map(|it| it.unwanted).sum();
-    let has_room = api.node.folder().store().check_room(0).is_ok();
+    let health = api.node.health().await;
+    let is_full = health.as_ref().is_err_and(|error| error.code() == ErrorCode::DiskFull);
     let identity =
         format!("info{{id=\"{}\",overlay=\"{}\",version=\"{}\"}}", status.id, status.overlay, status.version);
     let mut text = String::new();
     for (series, value, help) in [
         (&identity[..], 1, "Which node this is."),
-        ("disk_full", u64::from(!has_room), "Whether only the reserve is left."),
+        ("healthy", u64::from(health.is_ok()), "Whether its health check passes."),
+        ("disk_full", u64::from(is_full), "Whether only the reserve is left."),
+        ("damaged_files", status.damaged.len() as u64, "Files in use that it has found damaged."),
         ("peers", status.peers as u64, "Members that it is connected to."),
         ("subscriptions", status.subscriptions as u64, "Its subscriptions."),
         ("events_aside", status.aside, "Events that a handler kept failing on."),

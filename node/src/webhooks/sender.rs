@@ -9,12 +9,20 @@ use netx_dissemination::Dissemination;
 use parking_lot::Mutex;
 use reqwest::{Client, Response, Url, header::CONTENT_TYPE, redirect::Policy};
 use sha2::Sha256;
-use tokio::time::sleep;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::sleep,
+};
 
 use super::{Row, client};
 use crate::{Error, ErrorCode, Event, WebhookStatus, api::dead_letters::DeadLetters, backoff::Backoff};
 
 pub(super) const SECRET_PREFIX: &str = "whsec_";
+/// A process has about 1,024 descriptors, however many webhooks it has. So many keep a connection each.
+static KEPT_CONNECTIONS: Semaphore = Semaphore::const_new(32);
+/// The others connect for each event, so many at a time.
+static BRIEF_CONNECTIONS: Semaphore = Semaphore::const_new(32);
+
 const KEY_BYTES_MIN: usize = 16;
 
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
@@ -22,6 +30,8 @@ const REPLY_WAIT: Duration = Duration::from_secs(30);
 
 pub(super) struct Endpoint {
     client: Client,
+    /// With one, its connection stays open between events.
+    kept_connection: Option<SemaphorePermit<'static>>,
     url: Url,
     key: Hmac<Sha256>,
     attempts: NonZeroU32,
@@ -70,8 +80,10 @@ impl Endpoint {
         let key =
             key.ok_or_else(|| bad("a webhook's secret is whsec_ and then at least 16 bytes in base64"))?;
 
+        let kept_connection = KEPT_CONNECTIONS.try_acquire().ok();
         let client = || {
             client::builder()
+                .pool_max_idle_per_host(kept_connection.is_some().into())
                 .no_proxy()
                 .redirect(Policy::none())
                 .connect_timeout(CONNECT_WAIT)
@@ -82,6 +94,7 @@ impl Endpoint {
         let client = trusting.map_or_else(|| client().tls_certs_only([]).build(), Ok);
         Ok(Self {
             client: client.map_err(|cause| bad(&cause.to_string()))?,
+            kept_connection,
             url,
             key,
             attempts: row.attempts,
@@ -98,6 +111,10 @@ impl Endpoint {
     }
 
     async fn post(&self, subscription: &str, event: &Event) -> Result<(), Failure> {
+        let _turn = match self.kept_connection {
+            Some(_) => None,
+            None => BRIEF_CONNECTIONS.acquire().await.ok(),
+        };
         let body = serde_json::to_vec(event).expect("an event's keys are all text");
         let time = Timestamp::now().as_second();
         let id = format!(

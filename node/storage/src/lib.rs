@@ -1,6 +1,7 @@
 //! What a node keeps on disk: its data folder, the store in it, and backups of both.
 
 mod backup;
+mod checksum;
 mod disk;
 mod durable;
 mod folder;
@@ -9,7 +10,7 @@ mod testing;
 mod v1;
 
 pub use self::{
-    backup::{Backup, BackupError, restore},
+    backup::{Backup, BackupError, check_backup, restore},
     durable::sync_folder,
-    folder::{Folder, FolderError, RESERVE_BYTES_DEFAULT, erase, write},
+    folder::{Folder, FolderError, RESERVE_BYTES_DEFAULT, Repaired, check, erase, repair, write},
 };

@@ -110,7 +110,7 @@ pub enum Refusal {
 
 impl Refusal {
     /// Whether this node itself is out, so that trying again is unlikely to help.
-    pub(crate) fn is_final(self) -> bool {
+    pub fn is_final(self) -> bool {
         use ChainError::{Expired, Left, Revoked, TicketVoid};
         matches!(self, Self::NotAdmitted(Expired | TicketVoid | Revoked | Left))
     }

@@ -50,6 +50,7 @@ impl Collections {
             if let Err(error) = self.drop_withdrawn(&mut watch) {
                 tracing::error!(%error, "cannot drop a withdrawn segment");
             }
+            self.replace_damaged().await;
             self.restore_copies(&mut watch).await;
             sleep(ROUND).await;
         }
@@ -87,6 +88,22 @@ impl Collections {
             }
         }
         doomed.into_iter().try_for_each(|segment| self.discard(segment).map(drop))
+    }
+
+    /// Copies each damaged segment again from another holder. Until one answers, what can be read of it is served.
+    async fn replace_damaged(&self) {
+        if !self.local.lock().values().any(|held| held.segment.is_damaged()) {
+            return;
+        }
+        for segment in self.known_segments(|manifest| manifest.indexes.is_some()) {
+            let sources =
+                segment.holders.iter().filter(|&&holder| holder != self.id && !self.rpc.is_absent(holder));
+            for &source in sources {
+                if self.is_damaged(segment.id) && self.copy(&segment, source).await.is_ok() {
+                    tracing::warn!(?source, "a damaged segment of a collection has been copied again");
+                }
+            }
+        }
     }
 
     async fn restore_copies(&self, watch: &mut Watch) {
@@ -173,7 +190,9 @@ impl Collections {
         &CatalogEntry { id, owner, ref manifest, .. }: &CatalogEntry,
         source: NodeId,
     ) -> Result<(), CallError> {
-        let Some(indexes) = manifest.indexes.as_ref().filter(|_| self.held(id).is_none()) else {
+        let Some(indexes) =
+            manifest.indexes.as_ref().filter(|_| self.held(id).is_none() || self.is_damaged(id))
+        else {
             return Ok(());
         };
         self.store.check_room(manifest.bytes()).map_err(Refusal::from)?;

@@ -27,6 +27,9 @@ pub(crate) struct Held {
     pub(crate) segment: Segment,
 }
 
+/// A row of [`Table::Segments`]: the owner, the manifest, and the records, signatures and words.
+pub(super) type Row = (NodeId, Manifest, [Option<FileId>; 3]);
+
 /// Adds a row of [`Table::Segments`], and those that keep its files.
 pub(super) fn save(batch: &mut Batch, owner: NodeId, manifest: &Manifest, files: [Option<FileId>; 3]) {
     batch.put(Table::Segments, manifest.segment(owner).0, &(owner, manifest, files));
@@ -51,7 +54,7 @@ impl Collections {
     /// Opens the stored segments, and announces any that the overlay has not been told of.
     pub(super) fn load(&self) -> Result<(), StoreError> {
         let mut local = BTreeMap::new();
-        for row in all_rows::<(NodeId, Manifest, [Option<FileId>; 3])>(&*self.store, Table::Segments) {
+        for row in all_rows::<Row>(&*self.store, Table::Segments) {
             let (owner, manifest, [records, signatures, words]) = row?;
             let open = |id: Option<FileId>| {
                 id.map(|id| Ok::<_, StoreError>(self.open(owner, self.store.open_file(id)?))).transpose()
@@ -84,6 +87,10 @@ impl Collections {
         self.local.lock().get(&segment).cloned()
     }
 
+    pub(super) fn is_damaged(&self, segment: SegmentId) -> bool {
+        self.held(segment).is_some_and(|held| held.segment.is_damaged())
+    }
+
     /// Some segments, each once, which must all be here with their indexes.
     pub(crate) fn finished(&self, ids: &[SegmentId]) -> Result<Vec<(SegmentId, Arc<Held>)>, Refusal> {
         let local = self.local.lock();
@@ -94,7 +101,7 @@ impl Collections {
     }
 
     /// Stores and announces a segment, with the files that are new here. An index for a segment of this node's own is
-    /// dropped if that was withdrawn or finished meanwhile.
+    /// dropped if that was withdrawn or finished meanwhile. A whole segment replaces one that is damaged.
     pub(super) async fn store_segment(
         &self,
         owner: NodeId,
@@ -118,7 +125,9 @@ impl Collections {
 
         let id = manifest.segment(owner);
         let mut local = self.local.lock();
-        let records = match local.get(&id) {
+        let damaged = local.get(&id).filter(|held| held.segment.is_damaged() && records.is_some());
+        let replaced = damaged.map(|held| held.segment.file_ids()).unwrap_or_default();
+        let records = match local.get(&id).filter(|_| damaged.is_none()) {
             Some(held) => held.manifest.indexes.is_none().then(|| held.segment.records.file().clone()),
             None => records,
         };
@@ -127,6 +136,7 @@ impl Collections {
             Held { owner, manifest: manifest.into(), segment: Segment::new(records, signatures, words) };
         let ((), announced) = self.rendezvous.transact(|rows| {
             let mut batch = Batch::default();
+            replaced.into_iter().flatten().for_each(|file| batch.drop_file(file));
             save(&mut batch, owner, &held.manifest, held.segment.file_ids());
             rows.extend(batch);
             self.announce(rows, id, &held);
@@ -160,8 +170,15 @@ impl Collections {
         ReadSection { segment, section, offset }: ReadSection,
     ) -> Result<Bytes, Refusal> {
         let held = self.held(segment).ok_or_else(not_held)?;
-        let file = held.segment.files()[section as usize].ok_or_else(not_held)?;
-        Ok(file.raw(offset, file.bytes().saturating_sub(offset).min(PIECE_BYTES) as usize)?)
+        let file = held.segment.files()[section as usize].ok_or_else(not_held)?.clone();
+        let read = move || {
+            // The asker would notice damage too, but only this node can mend it.
+            if offset == 0 {
+                file.verify()?;
+            }
+            file.raw(offset, file.bytes().saturating_sub(offset).min(PIECE_BYTES) as usize)
+        };
+        Ok(self.readers.run(read).await?)
     }
 
     /// Fetches a whole file from a node, and checks it.

@@ -10,6 +10,7 @@ mod files;
 mod format_1;
 mod local;
 mod owner;
+mod repair;
 mod size;
 mod worker;
 
@@ -37,6 +38,7 @@ pub use self::{
     files::Item,
     format_1::migrate,
     owner::Added,
+    repair::repair,
     size::{SEGMENT_BYTES, SegmentSize},
 };
 use crate::sources::{Scope, SearchError};
@@ -100,6 +102,7 @@ pub struct Collections {
     tasks: Tasks,
     cache: PageCache,
     blocking: BlockingPool,
+    readers: BlockingPool,
     /// Writes files, and waits for no indexing.
     writer: BlockingPool,
     accounts: Arc<Accounts>,
@@ -140,6 +143,7 @@ impl Collections {
             tasks: overlay.tasks.clone(),
             cache: overlay.cache.clone(),
             blocking: overlay.blocking.clone(),
+            readers: overlay.readers.clone(),
             writer: overlay.readers.sibling(),
             accounts: overlay.accounts.clone(),
             rpc: overlay.rpc.clone(),

@@ -16,7 +16,7 @@ use netx_schemas::{
     call::Refusal,
     collections::{Claim, FileDigest, Finish, Labels, Manifest, SegmentId},
 };
-use netx_store::{StoreError, micros};
+use netx_store::{StoreError, UnlessDamaged, micros};
 use netx_xpath::{Document, DocumentError, Limits};
 use tokio::time::Instant;
 
@@ -85,7 +85,9 @@ struct Packed {
 fn pack(items: Vec<(usize, Item)>, known: &[Arc<Held>], limits: &Limits) -> Result<Packed, StoreError> {
     let ids = Vec::from_iter(items.iter().map(|(_, item)| DocumentId::of(&item.bytes)));
     let mut new = BTreeSet::from_iter(ids.iter().copied());
-    known.iter().try_for_each(|held| held.segment.records.remove_known(&mut new))?;
+    known
+        .iter()
+        .try_for_each(|held| held.segment.records.remove_known(&mut new).unless_damaged().map(drop))?;
     let mut sound = Vec::new();
     let mut refused = Vec::new();
     for (id, (place, item)) in ids.into_iter().zip(items) {

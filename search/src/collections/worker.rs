@@ -79,7 +79,7 @@ impl Collections {
             let is_wanted = self.worker.as_ref().is_some_and(|labels| segment.manifest.has(labels))
                 && !declined.contains(&segment.id)
                 && !self.node.shuns(segment.owner);
-            if is_wanted || segment.owner == self.id {
+            if (is_wanted || segment.owner == self.id) && !self.is_damaged(segment.id) {
                 by_owner.entry(segment.owner).or_default().push(segment);
             }
         }

@@ -11,7 +11,7 @@ use netx_schemas::{
     words::{Posting, Totals, Word},
 };
 use netx_store::{
-    DocumentStore, StoreError,
+    DocumentStore, StoreError, UnlessDamaged,
     documents::{Snapshot, Visibility},
     segment::Segment,
 };
@@ -95,8 +95,21 @@ impl TextIndex {
             .any(|(entry, visibility)| *visibility == Visibility::Listed && entry.metadata.to.is_public()))
     }
 
-    /// A word's postings in a snapshot, in any order, unless they are more than `count_max`. It blocks.
+    /// A word's postings in a snapshot, in any order, unless they are more than `count_max` or damage may hide some.
+    /// Searches then ask this node itself, which says whether its answer is complete. It blocks.
     pub(super) fn postings(
+        &self,
+        snapshot: &Snapshot,
+        word: Word,
+        count_max: usize,
+    ) -> Result<Option<Vec<Posting>>, StoreError> {
+        if snapshot.segments.iter().any(|sealed| sealed.has_damaged_records()) {
+            return Ok(None);
+        }
+        Ok(self.read_postings(snapshot, word, count_max).unless_damaged()?.flatten())
+    }
+
+    fn read_postings(
         &self,
         snapshot: &Snapshot,
         word: Word,
@@ -145,7 +158,7 @@ impl TextIndex {
         let mut sums = BTreeMap::<Word, u64>::new();
         for words in segments.iter().filter_map(|sealed| sealed.segment.words.as_ref()) {
             let mut own = Vec::new();
-            words.vocabulary(|word, documents| own.push((word, documents)))?;
+            words.vocabulary(|word, documents| own.push((word, documents))).unless_damaged()?;
             keep_commonest(&mut own, count);
             own.into_iter().for_each(|(word, documents)| *sums.entry(word).or_default() += documents);
         }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use netx_schemas::{encode, words::Scored};
 use netx_signature::Divisor;
 use netx_store::{
-    StoreError,
+    StoreError, UnlessDamaged,
     segment::{Ranks, Segment},
 };
 
@@ -54,9 +54,12 @@ impl Run {
     ) -> Result<Self, StoreError> {
         let Segment { records, signatures, words } = segment;
         let unindexed = || records.file().damaged("it has no index");
-        let divided = |divisor| signatures.as_ref().ok_or_else(unindexed)?.candidates(divisor, records);
-        let first_rank =
-            after.map(|after| records.ranks_of(after.id)).transpose()?.map_or(0, |ranks| ranks.end);
+        // Without its index a segment is slower to query, and no less exact.
+        let divided = |divisor| {
+            let ranks = signatures.as_ref().ok_or_else(unindexed)?.candidates(divisor, records);
+            ranks.unless_damaged()?.map_or_else(|| Ranks::all(records), Ok)
+        };
+        let first_rank = after.map(|after| records.rank_after(after.id)).transpose()?.unwrap_or(0);
         let Some(scoring) = scoring else {
             let ranks = divided(divisor.unwrap_or(&Divisor::one()))?;
             let next = ranks.first_from(first_rank);
@@ -128,7 +131,15 @@ impl<'v> Candidates<'v> {
     ) -> Result<Self, StoreError> {
         let runs = view.parts.iter().map(|part| {
             let may_match = divisor.is_none_or(|divisor| part.may_match(divisor));
-            may_match.then(|| Run::new(part.segment(), divisor, scoring, after)).transpose()
+            if !may_match {
+                return Ok(None);
+            }
+            let segment = part.segment();
+            if scoring.is_some() && segment.records.file().is_damaged() {
+                // Its words may have been indexed since, without those of the damaged blocks.
+                view.readable(segment.records.file().verify())?;
+            }
+            view.readable(Run::new(segment, divisor, scoring, after))
         });
         let open = view.tail.iter().enumerate().filter_map(|(at, document)| {
             let score = scoring.map_or(Some(0), |scoring| scoring.of_document(document.words()))?;
@@ -157,8 +168,12 @@ impl<'v> Candidates<'v> {
         {
             self.waiting.pop();
             if let Some(merit) = self.runs[part].as_mut().and_then(Run::pop) {
-                let (id, place) = self.view.parts[part].segment().records.row(merit.rank())?;
-                self.firsts.push(Reverse((Scored { id, score }, Location::Sealed { part, place })));
+                match self.view.readable(self.view.parts[part].segment().records.row(merit.rank()))? {
+                    Some((id, place)) => {
+                        self.firsts.push(Reverse((Scored { id, score }, Location::Sealed { part, place })))
+                    }
+                    None => self.queue(part),
+                }
             }
         }
         Ok(self.firsts.peek().map(|first| first.0))

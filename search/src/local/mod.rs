@@ -89,9 +89,13 @@ impl Responder {
     /// A request that meets a costly document starts again among the slow jobs, so that it holds up no quick one.
     async fn verify(
         &self,
-        job: impl Fn(Budget) -> Result<Option<Selected>, StoreError> + Send + Sync + 'static,
+        view: View,
+        job: impl Fn(&View, Budget) -> Result<Option<Selected>, StoreError> + Send + Sync + 'static,
     ) -> Result<Selected, Refusal> {
-        let job = Arc::new(job);
+        let job = Arc::new(move |budget| {
+            let selected = job(&view, budget)?;
+            Ok(selected.map(|it| Selected { undecided: it.undecided || view.has_met_damage(), ..it }))
+        });
         let quick = job.clone();
         if let Some(selected) = self.readers.run(move || quick(Budget::Quick)).await? {
             return Ok(selected);
@@ -110,8 +114,8 @@ impl Responder {
             return Ok(Selected::default());
         }
         let divisor = verifier.divisor();
-        self.verify(move |budget| {
-            let candidates = Candidates::new(&view, divisor.as_ref(), scoring.as_ref(), after)?;
+        self.verify(view, move |view, budget| {
+            let candidates = Candidates::new(view, divisor.as_ref(), scoring.as_ref(), after)?;
             verifier.select(candidates, limit, budget)
         })
         .await
@@ -120,7 +124,7 @@ impl Responder {
     async fn answer_check(self: Arc<Self>, from: NodeId, check: Check) -> Result<Selected, Refusal> {
         let verifier = Verifier::new(check.criteria, self.limits)?;
         let view = self.view(&Among::Public, from)?;
-        self.verify(move |budget| {
+        self.verify(view, move |view, budget| {
             let candidates =
                 check.candidates.iter().map(|&scored| view.read(scored, view.locate(scored.id)?));
             verifier.select(candidates, usize::MAX, budget)
@@ -154,13 +158,12 @@ impl Responder {
         let bytes = match among {
             Among::Segments(_) => {
                 let view = self.view(&among, from)?;
-                view.locate(id)?
-                    .first()
-                    .map(|&location| view.entry(location))
-                    .transpose()?
-                    .map(|entry| entry.body)
+                self.readers.run(move || view.bytes(id)).await?
             }
-            _ => self.documents.bytes(id, from)?,
+            _ => {
+                let documents = self.documents.clone();
+                self.readers.run(move || documents.bytes(id, from)).await?
+            }
         };
         let asker = Readers([from].into());
         Ok(bytes.map(|bytes| {

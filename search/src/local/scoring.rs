@@ -194,9 +194,9 @@ pub(super) fn statistics(view: &View, query: &Query) -> Result<WordStatistics, S
     let mut documents = vec![0; query.words().len()];
     let mut totals = Totals::default();
     for words in view.segments().filter_map(|segment| segment.words.as_ref()) {
-        totals.absorb(words.totals()?);
+        totals.absorb(view.readable(words.totals())?.unwrap_or_default());
         for (sum, &(word, _)) in documents.iter_mut().zip(query.words()) {
-            *sum += words.count(word)?;
+            *sum += view.readable(words.count(word))?.unwrap_or(0);
         }
     }
     for words in view.tail.iter().map(|document| document.words()) {

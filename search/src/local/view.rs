@@ -1,6 +1,12 @@
 //! The documents that one request is about, as they were when it came.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use bytes::Bytes;
 use netx_schemas::{
@@ -12,7 +18,7 @@ use netx_schemas::{
 };
 use netx_signature::Divisor;
 use netx_store::{
-    DocumentStore, StoreError,
+    DocumentStore, StoreError, UnlessDamaged,
     documents::{Sealed, Visibility},
     segment::{Entry, IndexedDocument, Segment},
 };
@@ -64,12 +70,13 @@ pub(super) struct View {
     reader: NodeId,
     pub(super) parts: Vec<Part>,
     pub(super) tail: Vec<Arc<IndexedDocument>>,
+    has_met_damage: AtomicBool,
 }
 
 impl View {
     /// One with no documents yet.
     pub(super) fn new(documents: Arc<DocumentStore>, own: NodeId, reader: NodeId) -> Self {
-        Self { documents, own, reader, parts: Vec::new(), tail: Vec::new() }
+        Self { documents, own, reader, parts: Vec::new(), tail: Vec::new(), has_met_damage: false.into() }
     }
 
     pub(super) fn add_collected(&mut self, segments: Vec<(SegmentId, Arc<Held>)>) {
@@ -102,12 +109,27 @@ impl View {
         self.parts.iter().map(Part::segment)
     }
 
+    /// Passes over what is damaged, which makes the answer incomplete.
+    pub(super) fn readable<T>(&self, read: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
+        let read = read.unless_damaged()?;
+        if read.is_none() {
+            self.has_met_damage.store(true, Relaxed);
+        }
+        Ok(read)
+    }
+
+    /// Whether anything has been passed over.
+    pub(super) fn has_met_damage(&self) -> bool {
+        self.has_met_damage.load(Relaxed)
+    }
+
     /// Every entry with an id.
     pub(super) fn locate(&self, id: DocumentId) -> Result<Vec<Location>, StoreError> {
         let mut locations = Vec::new();
         for (part, Segment { records, .. }) in self.segments().enumerate() {
-            for rank in records.ranks_of(id)? {
-                locations.push(Location::Sealed { part, place: records.row(rank)?.1 });
+            for rank in self.readable(records.ranks_of(id))?.unwrap_or_default() {
+                let row = self.readable(records.row(rank))?;
+                locations.extend(row.map(|(_, place)| Location::Sealed { part, place }));
             }
         }
         let open = self.tail.iter().enumerate().filter(|(_, document)| document.id == id);
@@ -115,7 +137,17 @@ impl View {
         Ok(locations)
     }
 
-    pub(super) fn entry(&self, location: Location) -> Result<Entry, StoreError> {
+    /// A document's bytes. It is an error if damage may be hiding them.
+    pub(super) fn bytes(&self, id: DocumentId) -> Result<Option<Bytes>, StoreError> {
+        for location in self.locate(id)? {
+            if let Some(entry) = self.readable(self.entry(location))? {
+                return Ok(Some(entry.body));
+            }
+        }
+        if self.has_met_damage() { Err(StoreError::Lost) } else { Ok(None) }
+    }
+
+    fn entry(&self, location: Location) -> Result<Entry, StoreError> {
         match location {
             Location::Sealed { part, place } => self.parts[part].segment().records.entry(place),
             Location::Tail(at) => Ok(self.tail[at].entry.clone()),
@@ -129,7 +161,7 @@ impl View {
         let mut publishers = BTreeSet::new();
         let mut latest = None;
         for location in locations {
-            let entry = self.entry(location)?;
+            let Some(entry) = self.readable(self.entry(location))? else { continue };
             candidate.body = entry.body.clone();
             if let Location::Sealed { part, .. } = location
                 && let Part::Collected(id, held) = &self.parts[part]

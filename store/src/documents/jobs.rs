@@ -21,6 +21,8 @@ const REMOVED_NAMED_BYTES_MAX: usize = 1 << 20;
 
 pub(super) enum Task {
     Seal(Vec<Arc<IndexedDocument>>),
+    /// Seals what a repair has saved, which is not in the tail.
+    Restore(Vec<Arc<IndexedDocument>>),
     /// Reads the documents, and seals again those that have not ended.
     Rebuild(Vec<Arc<Sealed>>),
     /// Copies the blocks as they are, and merges the indexes.
@@ -126,13 +128,17 @@ impl Job {
     pub fn run(self) -> Result<Outcome, StoreError> {
         let Self { task, mut builder } = self;
         match task {
-            Task::Seal(documents) => builder.seal(documents)?,
+            Task::Seal(documents) => {
+                builder.outcome.sealed_through = documents.last().map(|last| last.entry.serial);
+                builder.seal(documents)?;
+            }
+            Task::Restore(documents) => builder.seal(documents)?,
             Task::Rebuild(sources) => builder.rebuild(sources)?,
             Task::Concatenate(sources) => builder.concatenate(sources)?,
             Task::IndexWords(source) => builder.index_words(source)?,
             Task::Forget(source) => {
                 let serials =
-                    source.segment.records.entries_from(0)?.map(|entry| entry.map(|entry| entry.serial));
+                    source.segment.records.readable()?.map(|entry| entry.map(|(_, entry)| entry.serial));
                 builder.outcome.forgotten = serials.collect::<Result<_, _>>()?;
                 builder.outcome.forgotten.sort_unstable();
                 builder.outcome.replaced.push(source);
@@ -150,7 +156,6 @@ impl Builder {
     fn seal(&mut self, documents: Vec<Arc<IndexedDocument>>) -> Result<(), StoreError> {
         let serial = |document: Option<&Arc<IndexedDocument>>| document.map_or(0, |it| it.entry.serial);
         self.known_marks = self.marks.between(serial(documents.first()), serial(documents.last()))?;
-        self.outcome.sealed_through = Some(serial(documents.last()));
         for document in documents {
             if !self.drops(document.id, &document.entry) {
                 self.groups.entry(Group::of(&document.entry)).or_default().push(document);
@@ -164,6 +169,14 @@ impl Builder {
         let mut bytes = 0;
         for Sealed { info, segment } in sources.iter().map(|sealed| &**sealed) {
             self.known_marks = self.marks.between(info.first_serial, info.last_serial)?;
+            if info.last_end_us <= self.now_us && segment.records.file().is_damaged() {
+                // All have expired, so damage costs only their tombstones.
+                for entry in segment.records.readable()? {
+                    let (_, entry) = entry?;
+                    self.drops(DocumentId::of(&entry.body), &entry);
+                }
+                continue;
+            }
             for document in segment.records.documents()? {
                 let (id, entry) = document?;
                 if self.drops(id, &entry) {
@@ -271,20 +284,23 @@ impl Builder {
         self.add(info, segment)
     }
 
-    /// In pieces, since the lists are sorted in memory.
+    /// In pieces, since the lists are sorted in memory. A document in a damaged block has no words.
     fn index_words(&mut self, source: Arc<Sealed>) -> Result<(), StoreError> {
-        let mut entries = source.segment.records.entries_from(0)?.peekable();
+        let mut entries = source.segment.records.readable()?.peekable();
+        let mut places = (0..source.info.documents).peekable();
         let mut pieces = Vec::new();
-        while entries.peek().is_some() {
+        while places.peek().is_some() {
             let mut documents = Vec::new();
             let mut bytes = 0;
-            while let Some(entry) = entries.next_if(|_| bytes < self.bytes_max) {
-                let body = entry?.body;
+            while let Some(place) = places.next_if(|_| bytes < self.bytes_max) {
+                let entry = entries.next_if(|next| !next.as_ref().is_ok_and(|&(found, _)| found > place));
+                let body = entry.transpose()?.map(|(_, entry)| entry.body).unwrap_or_default();
                 bytes += body.len();
                 documents.push(WordCounts::of_stored(&body));
             }
             pieces.push(Words::new(PagedFile::in_memory(Words::write(&Vec::from_iter(&documents))?)));
         }
+        drop(entries);
         let words = Words::new(self.store(Words::concatenate(&Vec::from_iter(&pieces))?)?);
         self.add(source.info.clone(), Segment { words: Some(words), ..source.segment.clone() })?;
         self.outcome.replaced.push(source);

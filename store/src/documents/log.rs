@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{DocumentStore, Kind, Sealed};
-use crate::{StoreError, segment::Entry};
+use crate::{StoreError, UnlessDamaged, segment::Entry};
 
 type Entries = Box<dyn Iterator<Item = Result<Entry, StoreError>> + Send>;
 
@@ -14,34 +14,48 @@ struct Merge {
     unopened: Vec<Arc<Sealed>>,
     /// By the serial of their next entries.
     open: BTreeMap<u64, (Entry, Entries)>,
+    /// It is given before the next entry.
+    damage: Option<StoreError>,
 }
 
 impl Merge {
     fn queue(&mut self, mut entries: Entries) -> Result<(), StoreError> {
-        if let Some(entry) = entries.next().transpose()? {
-            self.open.insert(entry.serial, (entry, entries));
+        while let Some(entry) = entries.next() {
+            if let Some(entry) = self.put_off_damage(entry)? {
+                self.open.insert(entry.serial, (entry, entries));
+                break;
+            }
         }
         Ok(())
+    }
+
+    fn put_off_damage<T>(&mut self, outcome: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
+        outcome.inspect_err(|error| self.damage = Some(error.clone())).unless_damaged()
     }
 
     fn next(&mut self) -> Result<Option<Entry>, StoreError> {
         loop {
             let next = self.open.keys().next().copied().unwrap_or(u64::MAX);
             let Some(sealed) = self.unopened.pop_if(|sealed| sealed.info.first_serial <= next) else { break };
-            self.queue(Box::new(sealed.segment.records.entries_from(self.from)?))?;
+            if let Some(entries) = self.put_off_damage(sealed.segment.records.entries_from(self.from))? {
+                self.queue(Box::new(entries))?;
+            }
         }
+        self.damage.take().map_or(Ok(()), Err)?;
         let Some((_, (entry, rest))) = self.open.pop_first() else { return Ok(None) };
         self.queue(rest).map(|()| Some(entry))
     }
 }
 
 impl DocumentStore {
-    /// This node's publications from a number on, less those that have expired or been withdrawn.
+    /// This node's publications from a number on, less those that have expired or been withdrawn. An error that
+    /// [is damage](StoreError::is_damage) stands for any number of them, and the rest follow it.
     pub fn log(&self, from: u64) -> impl Iterator<Item = Result<Entry, StoreError>> {
         let state = self.state.read();
         let later =
             self.live(&state).filter(|it| it.info.group.kind == Kind::Own && it.info.last_serial >= from);
-        let mut merge = Merge { from, unopened: later.cloned().collect(), open: BTreeMap::new() };
+        let damage = self.losses.meet(from..=u64::MAX, self.clock.now_us()).then_some(StoreError::Lost);
+        let mut merge = Merge { from, unopened: later.cloned().collect(), open: BTreeMap::new(), damage };
         merge.unopened.reverse();
         let open =
             Vec::from_iter(state.tail.from(from).filter(|it| it.entry.metadata.origin.is_none()).cloned());
@@ -50,7 +64,7 @@ impl DocumentStore {
         all.filter_map(|entry| entry.and_then(|entry| self.unless_gone(entry)).transpose())
     }
 
-    /// One of those.
+    /// One of those. It is an error if damage may have taken it.
     pub fn publication(&self, number: u64) -> Result<Option<Entry>, StoreError> {
         let state = self.state.read();
         let open = state.tail.from(number).next().filter(|document| document.entry.serial == number);
@@ -61,8 +75,16 @@ impl DocumentStore {
         let possible = self.live(&state).filter(|it| it.info.group.kind == Kind::Own && it.may_have(number));
         let possible = Vec::from_iter(possible.cloned());
         drop(state);
-        let found = possible.iter().find_map(|sealed| sealed.segment.records.find(number).transpose());
-        found.map_or(Ok(None), |entry| self.unless_gone(entry?))
+        let mut failure = self.losses.meet(number..=number, self.clock.now_us()).then_some(StoreError::Lost);
+        for sealed in possible {
+            match sealed.segment.records.find(number) {
+                Ok(Some(entry)) => return self.unless_gone(entry),
+                Ok(None) => {}
+                Err(error) if error.is_damage() => failure = Some(error),
+                Err(error) => return Err(error),
+            }
+        }
+        failure.map_or(Ok(None), Err)
     }
 
     fn unless_gone(&self, entry: Entry) -> Result<Option<Entry>, StoreError> {

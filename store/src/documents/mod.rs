@@ -7,8 +7,10 @@
 mod change;
 mod jobs;
 mod log;
+mod losses;
 mod marks;
 mod plan;
+mod repair;
 mod sealed;
 mod tail;
 
@@ -21,13 +23,15 @@ use parking_lot::{Mutex, RwLock};
 pub use self::{
     change::{Change, Retraction},
     jobs::{Job, Outcome},
+    losses::Loss,
     marks::Mark,
     plan::Sealing,
+    repair::DamagedSegments,
     sealed::{Group, Kind, Sealed},
 };
-use self::{marks::Marks, tail::Tail};
+use self::{losses::Losses, marks::Marks, tail::Tail};
 use crate::{
-    Clock, PageCache, Store, StoreError, Table,
+    Clock, PageCache, Store, StoreError, Table, UnlessDamaged,
     keys::counter,
     segment::{Coverage, Entry, IndexedDocument},
 };
@@ -66,6 +70,13 @@ pub struct Covered<'a> {
     pub coverage: &'a Coverage,
 }
 
+/// What a reader may have of one document.
+struct Served {
+    entries: Vec<(Entry, Visibility)>,
+    /// It may be hiding more.
+    damage: Option<StoreError>,
+}
+
 #[derive(Default)]
 struct State {
     /// In the order of their first serials.
@@ -87,6 +98,7 @@ pub struct DocumentStore {
     /// How long tombstones are kept.
     retention_us: u64,
     marks: Marks,
+    losses: Losses,
     /// The last serial given out. It is held through each transaction.
     writer: Mutex<u64>,
     state: RwLock<State>,
@@ -113,6 +125,7 @@ impl DocumentStore {
         let writer = Mutex::new(store.load(Table::Counters, counter::SERIAL)?.unwrap_or(0));
         Ok(Self {
             id,
+            losses: Losses::load(&*store)?,
             store,
             clock,
             cache,
@@ -209,44 +222,55 @@ impl DocumentStore {
         entry.metadata.to.admits(reader) || [self.id, entry.origin(self.id).publisher].contains(&reader)
     }
 
-    /// Every entry of a document in some kinds of segment and in the tail, whatever has become of it.
+    /// Every entry of a document in some kinds of segment and in the tail, whatever has become of it. Damage must
+    /// not hold up corrections and deliveries, so it is passed over, and returned beside them.
     fn all_entries(
         &self,
         id: DocumentId,
         is_wanted: impl Fn(&Sealed) -> bool,
-    ) -> Result<Vec<Entry>, StoreError> {
+    ) -> Result<(Vec<Entry>, Option<StoreError>), StoreError> {
         let state = self.state.read();
         let segments = Vec::from_iter(state.segments.iter().filter(|sealed| is_wanted(sealed)).cloned());
         let open = Vec::from_iter(state.tail.documents().filter(|it| it.id == id).map(|it| it.entry.clone()));
         drop(state);
         let mut entries = Vec::new();
+        let mut damage = None;
         for sealed in segments {
-            entries.extend(sealed.segment.records.entries_of(id)?);
+            let found =
+                sealed.segment.records.entries_of(id).inspect_err(|error| damage = Some(error.clone()));
+            entries.extend(found.unless_damaged()?.unwrap_or_default());
         }
         entries.extend(open);
-        Ok(entries)
+        Ok((entries, damage))
     }
 
-    /// A document's entries that a reader may be served.
+    /// A document's entries that a reader may be served, less any that are damaged.
     pub fn entries(&self, id: DocumentId, reader: NodeId) -> Result<Vec<(Entry, Visibility)>, StoreError> {
+        Ok(self.served(id, reader)?.entries)
+    }
+
+    fn served(&self, id: DocumentId, reader: NodeId) -> Result<Served, StoreError> {
         let now_us = self.clock.now_us();
         let is_live =
             |sealed: &Sealed| sealed.info.group.kind != Kind::Tombstones && sealed.info.last_end_us > now_us;
         let mut entries = Vec::new();
-        for entry in self.all_entries(id, is_live)?.into_iter().filter(|entry| self.is_for(entry, reader)) {
+        let (all, damage) = self.all_entries(id, is_live)?;
+        for entry in all.into_iter().filter(|entry| self.is_for(entry, reader)) {
             entries.extend(self.visibility(&entry)?.map(|visibility| (entry, visibility)));
         }
-        Ok(entries)
+        Ok(Served { entries, damage })
     }
 
-    /// A document's bytes, unless it has expired, has been withdrawn, or is not for this reader.
+    /// A document's bytes, unless it has expired, has been withdrawn, or is not for this reader. It is an error if
+    /// damage may be hiding them.
     pub fn bytes(&self, id: DocumentId, reader: NodeId) -> Result<Option<Bytes>, StoreError> {
-        Ok(self.entries(id, reader)?.pop().map(|(entry, _)| entry.body))
+        let Served { mut entries, damage } = self.served(id, reader)?;
+        entries.pop().map(|(entry, _)| Ok(entry.body)).or(damage.map(Err)).transpose()
     }
 
     /// The numbers of this node's publications of a document, in order, with those that have lately ended.
     pub fn publications(&self, id: DocumentId) -> Result<Vec<u64>, StoreError> {
-        let entries = self.all_entries(id, |sealed| sealed.info.group.kind != Kind::Kept)?;
+        let (entries, _) = self.all_entries(id, |sealed| sealed.info.group.kind != Kind::Kept)?;
         let mut numbers =
             Vec::from_iter(entries.iter().filter(|it| it.metadata.origin.is_none()).map(|it| it.serial));
         numbers.sort_unstable();

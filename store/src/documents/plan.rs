@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{DocumentStore, Job, Kind, Sealed, jobs::Task};
-use crate::{StoreError, micros, segment::DOCUMENTS_MAX};
+use crate::{StoreError, UnlessDamaged, micros, segment::DOCUMENTS_MAX};
 
 /// Merging builds a segment in memory, so it stops at this size on disk.
 const SEGMENT_BYTES_MAX: u64 = 32 << 20;
@@ -89,7 +89,13 @@ impl DocumentStore {
                 |it: &&Arc<Sealed>| it.segment.signatures.is_some() && it.segment.words.is_none();
             segments.iter().rfind(lacks_words).filter(|_| indexes_words).cloned().map(Task::IndexWords)
         };
+        let reindexing = || {
+            let lacks_index = |it: &&Arc<Sealed>| it.segment.is_damaged() && !it.has_damaged_records();
+            let run = vec![segments.iter().find(lacks_index)?.clone()];
+            has_room(&run).then_some(Task::Rebuild(run))
+        };
         let task = task
+            .or_else(reindexing)
             .or_else(indexing)
             .or_else(|| self.mergeable(&segments).filter(|run| has_room(run)).map(|run| self.merge(run)));
         Ok(task.map(|task| self.job(task, indexes_words)))
@@ -109,17 +115,22 @@ impl DocumentStore {
             .or_else(|| expired.map(|sealed| Task::Rebuild(vec![sealed.clone()])))
     }
 
-    /// A segment that has long had a withdrawn document.
+    /// A segment that has long had a withdrawn document. A damaged one waits for a repair, since writing it again
+    /// would hide what it has lost.
     fn purge(&self, segments: &[Arc<Sealed>]) -> Result<Option<Task>, StoreError> {
         let now_us = self.clock.now_us();
-        for sealed in segments.iter().filter(|sealed| sealed.info.group.kind != Kind::Tombstones) {
+        for sealed in
+            segments.iter().filter(|it| it.info.group.kind != Kind::Tombstones && !it.has_damaged_records())
+        {
             let wait_us = PURGE_WAIT_US + sealed.segment.bytes() * 1_000_000 / PURGE_BYTES_PER_SECOND;
             for purge in self.marks.purges(sealed.info.first_serial) {
                 let (serial, since_us) = purge?;
                 if serial > sealed.info.last_serial {
                     break;
                 }
-                if now_us.abs_diff(since_us) >= wait_us && sealed.segment.records.find(serial)?.is_some() {
+                if now_us.abs_diff(since_us) >= wait_us
+                    && sealed.segment.records.find(serial).unless_damaged()?.flatten().is_some()
+                {
                     return Ok(Some(Task::Rebuild(vec![sealed.clone()])));
                 }
             }
@@ -131,12 +142,14 @@ impl DocumentStore {
     fn mergeable(&self, segments: &[Arc<Sealed>]) -> Option<Vec<Arc<Sealed>>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         segments.iter().for_each(|sealed| groups.entry(&sealed.info.group).or_default().push(sealed.clone()));
-        groups.values().find_map(|group| {
-            (self.sealing.merged_at_once..=group.len()).rev().find_map(|end| {
-                let length = run_length(&group[..end]);
-                (length >= self.sealing.merged_at_once).then(|| group[end - length..end].to_vec())
-            })
-        })
+        groups.values().flat_map(|group| group.split(|sealed| sealed.segment.is_damaged())).find_map(
+            |group| {
+                (self.sealing.merged_at_once..=group.len()).rev().find_map(|end| {
+                    let length = run_length(&group[..end]);
+                    (length >= self.sealing.merged_at_once).then(|| group[end - length..end].to_vec())
+                })
+            },
+        )
     }
 
     /// Small segments have short blocks, which compress badly, so those are written anew.

@@ -75,6 +75,9 @@ pub struct Info {
     pub coverage: Coverage,
 }
 
+/// A row of [`Table::Sealed`]. It names the records, the signatures and the words.
+pub(super) type Row = (Info, FileId, Option<FileId>, Option<FileId>);
+
 /// A segment of published documents.
 pub struct Sealed {
     /// What is known without reading it.
@@ -90,7 +93,7 @@ impl Sealed {
     ) -> Result<Vec<Arc<Self>>, StoreError> {
         let open = |id| store.open_file(id).map(|file| PagedFile::stored(file, cache));
         let mut all = Vec::new();
-        for row in all_rows::<(Info, FileId, Option<FileId>, Option<FileId>)>(store, Table::Sealed) {
+        for row in all_rows::<Row>(store, Table::Sealed) {
             let (info, records, signatures, words) = row?;
             let segment =
                 Segment::new(open(records)?, signatures.map(open).transpose()?, words.map(open).transpose()?);
@@ -113,6 +116,11 @@ impl Sealed {
     pub(super) fn delete(&self, batch: &mut Batch) {
         batch.delete(Table::Sealed, self.id().key());
         self.segment.file_ids().into_iter().flatten().for_each(|id| batch.drop_file(id));
+    }
+
+    /// Whether some of its documents have been found unreadable.
+    pub fn has_damaged_records(&self) -> bool {
+        self.segment.records.file().is_damaged()
     }
 
     pub(super) fn may_have(&self, serial: u64) -> bool {

@@ -62,6 +62,11 @@ impl Segment {
         self.files().map(|file| file?.id())
     }
 
+    /// Whether any of its files has been found damaged.
+    pub fn is_damaged(&self) -> bool {
+        self.files().into_iter().flatten().any(PagedFile::is_damaged)
+    }
+
     /// The size of its files.
     pub fn bytes(&self) -> u64 {
         self.files().into_iter().flatten().map(PagedFile::bytes).sum()

@@ -7,7 +7,7 @@ use netx_schemas::DocumentId;
 use serde::{Deserialize, Serialize};
 
 use super::{DOCUMENTS_MAX, Entry, Opened};
-use crate::{BlockSize, BlockWriter, Blocks, Item, Page, PageWriter, PagedFile, StoreError};
+use crate::{BlockSize, BlockWriter, Blocks, Item, Page, PageWriter, PagedFile, StoreError, UnlessDamaged};
 
 /// A row of the table is an id and its place.
 const ROW_BYTES: usize = 34;
@@ -152,6 +152,16 @@ impl Records {
         Ok(ranks[0] as u32..ranks[1] as u32)
     }
 
+    /// The rank after those of an id. A damaged page counts as coming before it, since none of its rows can be read.
+    pub fn rank_after(&self, id: DocumentId) -> Result<u32, StoreError> {
+        let table = &self.0.footer()?.table;
+        let pages = table.partition_point(|&(first, _)| first <= fence(id));
+        match self.ranks_of(id).unless_damaged()? {
+            Some(ranks) => Ok(ranks.end),
+            None => Ok((pages.max(1) * ROWS_PER_PAGE) as u32),
+        }
+    }
+
     /// The rank of each place.
     pub fn ranks(&self) -> Result<impl Fn(u32) -> u32 + use<>, StoreError> {
         let page = self.file().cached(self.0.footer()?.ranks)?;
@@ -214,6 +224,19 @@ impl Records {
         Ok(items
             .filter(move |item| item.as_ref().is_ok_and(|item| item.serial >= serial) || item.is_err())
             .map(|item| Entry::read(item?)))
+    }
+
+    /// The entries outside damaged blocks, each with its place.
+    pub fn readable(&self) -> Result<impl Iterator<Item = Result<(u32, Entry), StoreError>>, StoreError> {
+        let footer = self.0.footer().unless_damaged()?;
+        let blocks = footer.into_iter().flat_map(|Footer { blocks, .. }| {
+            (0..blocks.count())
+                .filter_map(|block| blocks.read(self.file(), block).unless_damaged().transpose())
+        });
+        Ok(blocks.flat_map(|items| {
+            let failure = items.as_ref().err().cloned().map(Err);
+            items.into_iter().flatten().map(|item| Ok((item.place, Entry::read(item)?))).chain(failure)
+        }))
     }
 
     /// Every entry with its id, in their order.

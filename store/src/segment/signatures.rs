@@ -86,6 +86,13 @@ impl Writer {
 pub struct Ranks(Bytes);
 
 impl Ranks {
+    /// Those of all the documents in some records.
+    pub fn all(records: &Records) -> Result<Self, StoreError> {
+        let count = records.count()?;
+        let word = |first: u32| (u64::MAX >> (first + 64).saturating_sub(count)).to_le_bytes();
+        Ok(Self((0..count).step_by(64).flat_map(word).collect()))
+    }
+
     /// Whether it has a rank.
     pub fn contains(&self, rank: u32) -> bool {
         self.0.get(rank as usize / 8).is_some_and(|byte| byte >> (rank % 8) & 1 == 1)

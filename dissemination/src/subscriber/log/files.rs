@@ -124,6 +124,11 @@ impl Files {
         Ok(open)
     }
 
+    /// Writing it again would hide what it has lost, so it stays until its last event goes.
+    fn is_damaged(&self, info: &FileInfo) -> bool {
+        self.store.open_file(info.id).is_ok_and(|file| file.damage().is_some())
+    }
+
     /// Neighbours that are worth writing again as one, in order.
     pub(super) fn next_compaction(&mut self, now_us: u64) -> Option<Vec<FileInfo>> {
         loop {
@@ -146,7 +151,7 @@ impl Files {
             let fits = info.live_bytes <= 2 * bytes && bytes + info.live_bytes <= self.full_bytes;
             let is_first = bytes == 0;
             bytes += info.live_bytes;
-            is_first || fits
+            (is_first || fits) && !self.is_damaged(info)
         };
         let mut run = Vec::from_iter(self.all.range(..=last).rev().map(|(_, &info)| info).take_while(joins));
         run.reverse();

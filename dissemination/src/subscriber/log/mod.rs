@@ -10,6 +10,7 @@ mod chunk;
 mod files;
 mod jobs;
 mod references;
+pub(crate) mod repair;
 mod seen;
 mod tail;
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, btree_map::Entry};
 
 use netx_schemas::{NodeId, delivery::SubscriptionId};
 use netx_store::{
-    Store, StoreError, Table, Transaction,
+    Salvage, Store, StoreError, Table, Transaction,
     keys::{Key, key, trailing_number},
 };
 use serde::{Deserialize, Serialize};
@@ -187,6 +187,17 @@ impl<'a> Seen<'a> {
         }
         rows.put(Table::Heard, self.prefix, &self.heard);
     }
+}
+
+/// Empties all the sets and keeps their marks, for a repair to insert the events that it has saved.
+pub(super) fn clear_sets(salvage: &Salvage) -> Result<(), StoreError> {
+    salvage.clear(Table::Seen)?;
+    let mut rows = Transaction::new(&*salvage.store);
+    for row in salvage.store.rows::<Heard>(Table::Heard, &[], &[]) {
+        let (key, heard) = row?;
+        rows.put(Table::Heard, key, &Heard { runs_through: 0, latest: Run::new(), ..heard });
+    }
+    salvage.store.commit(rows.into_batch())
 }
 
 /// Lets a subscription have documents again that are older than events which retention has taken.

@@ -1,4 +1,4 @@
-//! A node's status, and its backups.
+//! A node's status and health, and its backups.
 
 use std::{
     io::{Read, Write},
@@ -7,9 +7,10 @@ use std::{
 
 use humantime::format_duration;
 use netx_storage::Backup;
+use netx_transport::NetError;
 
 use super::Node;
-use crate::{Error, Peer, Status, api::blocking::blocking};
+use crate::{Error, ErrorCode, Peer, Status, api::blocking::blocking};
 
 impl Node {
     /// How this node stands now.
@@ -30,6 +31,7 @@ impl Node {
             outbound_only: transport.outbound_only(),
             has_overlay_key: self.0.key_file.exists(),
             refused: transport.refusal().map(|refusal| refusal.to_string()),
+            damaged: self.0.folder.damage().iter().map(ToString::to_string).collect(),
             peers: connected.len(),
             connected,
             subscriptions: self.0.dissemination.subscription_count(),
@@ -51,9 +53,30 @@ impl Node {
         }
     }
 
+    /// Fails if the node cannot take a document, uses a damaged file, or has been shut out of its overlay.
+    ///
+    /// Having no peers is not a fault: it may be the first.
+    pub async fn health(&self) -> Result<(), Error> {
+        self.while_running(async { self.0.folder.health() }).await?;
+        match self.0.transport.refusal() {
+            Some(refusal @ NetError::Refused { refusal: cause, .. }) if cause.is_final() => {
+                Err(Error::new(ErrorCode::Unreachable, refusal))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends with the cause if the node's store fails for good. Stop the node then, and open it again.
+    ///
+    /// A full disk and a lack of descriptors are not such failures. The node waits those out.
+    pub async fn failed(&self) -> Error {
+        self.0.folder.failed().await.into()
+    }
+
     /// Writes all that the node has, as of one moment, while it runs on. That includes its secret keys and tokens.
     pub async fn backup(&self, to: impl Write + Send + 'static) -> Result<(), Error> {
-        let backup = Backup::of(&self.0.folder)?;
+        let node = self.clone();
+        let backup = blocking(move || Ok(Backup::of(&node.0.folder)?)).await?;
         self.while_running(blocking(move || Ok(backup.write(to)?))).await
     }
 

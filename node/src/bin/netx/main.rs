@@ -25,8 +25,8 @@ use tokio::runtime::Builder;
 use crate::{
     client::Client,
     commands::{
-        background, backup, collection, config_file, demo, explain, inspect, matching, members, publish,
-        query, search, serve, settings, subscribe, trace,
+        background, backup, check, collection, config_file, demo, explain, inspect, matching, members,
+        publish, query, search, serve, settings, subscribe, trace,
     },
     output::{Closed, Outcome, Output, say},
 };
@@ -93,6 +93,8 @@ enum Command {
         /// The backup, or - for standard input
         file: PathBuf,
     },
+    /// Verify a stopped node's data folder, or a backup
+    Check(check::Options),
     /// Print a ticket with which another node can join
     Invite(members::InviteOptions),
     /// List the overlay's members, past and present
@@ -229,6 +231,7 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Stop => background::stop(&common, &client()?).await,
             Command::Backup { file } => backup::back_up(&file, &client()?, out).await,
             Command::Restore { file } => backup::restore(&file, &common).await,
+            Command::Check(options) => check::run(options, &common, out).await,
             Command::Invite(options) => members::invite(options, &client()?, out).await,
             Command::Members => members::list(&client()?, out).await,
             Command::Revoke(options) => members::revoke(options, &client()?, out).await,

@@ -1,5 +1,6 @@
 //! A node's whole state at one moment, as one stream.
 
+mod check;
 mod restore;
 mod stream;
 #[cfg(test)]
@@ -7,17 +8,14 @@ mod tests;
 
 use std::io::{self, Write};
 
-use netx_store::StoreError;
+use netx_store::{StoreError, StoredFile};
 
-pub use self::restore::restore;
 use self::stream::{Kind, Writer};
+pub use self::{check::check_backup, restore::restore};
 use crate::{
     disk::Snapshot,
     folder::{Folder, FolderError},
 };
-
-/// How much of a stored file is in memory at a time.
-const CHUNK_BYTES: usize = 256 << 10;
 
 /// A backup could not be written or restored.
 #[derive(Debug, thiserror::Error)]
@@ -70,11 +68,8 @@ impl Backup {
         // Before the rows that keep them.
         for file in self.store.files {
             let file = file.map_err(io::Error::other)?;
-            to.header(Kind::StoredFile, &file.id().key(), file.bytes())?;
-            for offset in (0..file.bytes()).step_by(CHUNK_BYTES) {
-                let length = (file.bytes() - offset).min(CHUNK_BYTES as u64) as usize;
-                to.put(&file.read(offset, length).map_err(io::Error::other)?)?;
-            }
+            to.header(Kind::StoredFile, &file.id().key(), file.stored_bytes())?;
+            file.copy_to(&mut to)?;
         }
         for row in self.store.rows {
             let (key, value) = row.map_err(io::Error::other)?;

@@ -19,7 +19,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub(super) enum Kind {
     /// A file beside the store, by name.
     FolderFile = b'f',
-    /// A file of the store, by id.
+    /// A file of the store with its checksum, by id.
     StoredFile = b'd',
     /// By its table's number and its key.
     Row = b's',
@@ -43,7 +43,7 @@ impl<W: Write> Writer<W> {
         self.put(value)
     }
 
-    /// Begins an entry whose value is then given to [`Self::put`].
+    /// Begins an entry whose value is then written.
     pub(super) fn header(&mut self, kind: Kind, key: &[u8], value_bytes: u64) -> io::Result<()> {
         self.raw_header(kind as u8, key, value_bytes)
     }
@@ -55,7 +55,7 @@ impl<W: Write> Writer<W> {
         self.put(&value_bytes.to_le_bytes())
     }
 
-    pub(super) fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.hash.update(bytes);
         self.to.write_all(bytes)
     }
@@ -64,6 +64,16 @@ impl<W: Write> Writer<W> {
         let hash = self.hash.finalize();
         self.raw_header(END, &[], blake3::OUT_LEN as u64)?;
         self.put(hash.as_bytes())?;
+        self.to.flush()
+    }
+}
+
+impl<W: Write> Write for Writer<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.put(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         self.to.flush()
     }
 }

@@ -23,7 +23,7 @@ fn a_backup_is_the_moment_at_which_it_was_taken() {
     set(&*store, Table::Events, 7, None);
     set(&*store, Table::Names, 1, Some("only in memory".into()));
     let unkept = store.create_file("no row".into()).unwrap();
-    let contents = noise(0, 3 * CHUNK_BYTES + 5);
+    let contents = noise(0, (3 << 18) + 5);
     let file = store.create_file(contents.clone()).unwrap();
     let id = file.id();
     let mut batch = Batch::default();

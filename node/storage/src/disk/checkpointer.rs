@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use super::{
     error::At,
     files::Files,
+    health::Health,
     journal::{Journal, Waiter, waiter},
     limits::Limits,
     manifest::Manifest,
@@ -55,6 +56,7 @@ pub(super) struct Checkpointer {
     pub(super) trees: Arc<Trees>,
     pub(super) journal: Arc<Journal>,
     pub(super) files: Arc<Files>,
+    pub(super) health: Arc<Health>,
 }
 
 /// The timer, which runs only while some batch is not checkpointed.
@@ -82,7 +84,10 @@ impl Checkpointer {
             match outcome {
                 Ok(true) => {}
                 Ok(false) => requests.signal.wait(tick.map(|tick| tick.at)),
-                Err(_) => requests.signal.pause(Instant::now() + RETRY_PAUSE),
+                Err(error) => {
+                    self.health.note_setback(&error);
+                    requests.signal.pause(Instant::now() + RETRY_PAUSE);
+                }
             }
         }
         if let Err(error) = self.journal.close_file().and_then(|last| self.checkpoint(last, 0)) {

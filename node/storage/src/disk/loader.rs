@@ -4,9 +4,12 @@ use std::{io::Read, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use futures::{executor::block_on, future::BoxFuture};
-use netx_store::{Batch, FileId, KeyRange, Store, StoreError, StoredFile, Table};
+use netx_store::{Batch, FileId, KeyRange, Store, StoreError, StoredFile, Table, UnlessDamaged};
 
-use super::{Change, Disk};
+use super::{Change, Disk, Handle};
+
+/// Few enough that a batch of the largest rows fits in memory.
+const BATCH_ROWS: usize = 32;
 
 /// Its writes block until the disk has caught up, and are refused before they eat into the reserve.
 pub(crate) struct Loader(Disk);
@@ -22,17 +25,34 @@ impl Loader {
         self.0.apply(changes)
     }
 
-    /// Writes a file under the id that it had in another store.
+    /// Writes a file under the id that it had in another store. The contents end with their checksum.
     pub(crate) fn restore_file(
         &self,
         id: FileId,
         contents: impl Read,
-    ) -> Result<Box<dyn StoredFile>, StoreError> {
-        Ok(Box::new(self.0.files.create(id, contents)?))
+    ) -> Result<Arc<dyn StoredFile>, StoreError> {
+        verified(self.0.files.create(id, contents)?)
+    }
+
+    /// The same for a file that is on this disk.
+    pub(super) fn adopt_file(&self, id: FileId, path: &Path) -> Result<Arc<dyn StoredFile>, StoreError> {
+        verified(self.0.files.adopt(id, path)?)
+    }
+
+    /// Writes rows, of which there may be any number.
+    pub(crate) fn load(&self, mut changes: impl Iterator<Item = Change>) -> Result<(), StoreError> {
+        loop {
+            let batch = Vec::from_iter(changes.by_ref().take(BATCH_ROWS));
+            if batch.is_empty() {
+                return Ok(());
+            }
+            self.apply(batch)?;
+        }
     }
 
     /// Closes the store, with everything on disk.
     pub(crate) fn finish(self) -> Result<(), StoreError> {
+        self.0.files.sync()?;
         self.0.journal.sync_blocking().map(drop)
     }
 
@@ -46,6 +66,12 @@ impl Loader {
         }
         Ok(())
     }
+}
+
+/// A file that was damaged in the other store is known for that in this one too.
+fn verified(file: Handle) -> Result<Arc<dyn StoredFile>, StoreError> {
+    file.verify().unless_damaged()?;
+    Ok(Arc::new(file))
 }
 
 impl Store for Loader {

@@ -1,15 +1,15 @@
 //! The file that says where the last checkpoint ended.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use netx_schemas::{decode, encode};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::error::{At, DiskError};
-use crate::durable;
+use super::error::{self, At, DiskError};
+use crate::{checksum, durable};
 
-const NAME: &str = "manifest";
+/// Without it the journal cannot be read, so there are two. Either will do, even if a crash came between them.
+pub(super) const NAMES: [&str; 2] = ["manifest", "manifest.copy"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -26,20 +26,22 @@ pub(super) struct Manifest {
 }
 
 impl Manifest {
+    /// It fails if either file is damaged.
     pub(super) fn read(folder: &Path) -> Result<Self, DiskError> {
-        let path = folder.join(NAME);
-        let contents = fs::read(&path).at(&path)?;
-        match contents.split_last_chunk() {
-            Some((body, checksum)) if xxh3_64(body).to_le_bytes() == *checksum => {
-                decode(body).map_err(|cause| DiskError::damaged(&path, cause.to_string()))
-            }
-            _ => Err(DiskError::damaged(&path, "its checksum is wrong")),
-        }
+        let [first, copy] = NAMES.map(|name| Self::read_file(&folder.join(name)));
+        first.and_then(|manifest| copy.map(|_| manifest))
+    }
+
+    pub(super) fn read_file(path: &Path) -> Result<Self, DiskError> {
+        let contents = error::read(path)?;
+        let body = checksum::strip(&contents).ok_or_else(|| DiskError::damaged(path, checksum::FAILED))?;
+        decode(body).map_err(|cause| DiskError::damaged(path, cause))
     }
 
     pub(super) fn write(&self, folder: &Path) -> Result<(), DiskError> {
-        let body = encode(self);
-        let contents = [&body[..], &xxh3_64(&body).to_le_bytes()].concat();
-        durable::replace(folder, NAME, &contents).at(&folder.join(NAME))
+        let contents = checksum::append(&encode(self));
+        NAMES
+            .into_iter()
+            .try_for_each(|name| durable::replace(folder, name, &contents).at(&folder.join(name)))
     }
 }

@@ -1,10 +1,11 @@
 //! The store on disk.
 //!
 //! ```text
-//! manifest    Where the last checkpoint ended
+//! manifest    Where the last checkpoint ended, with a copy beside it
 //! journal/    The batches since then, in order
 //! tables/     An LSM tree for each table, by its number
 //! files/      The immutable files, by id
+//! damaged/    Second names for those that were found damaged
 //! ```
 //!
 //! A write changes the memtable and joins the journal's queue. All else is left to four threads: one writes the
@@ -13,6 +14,7 @@
 mod checkpointer;
 mod error;
 mod files;
+mod health;
 mod journal;
 mod limits;
 mod loader;
@@ -22,12 +24,13 @@ mod open;
 mod room;
 mod row;
 mod rows;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod trees;
 mod worker;
 
-use std::{fs::File, sync::Arc};
+use std::{fs::File, io::Read, sync::Arc};
 
 use bytes::Bytes;
 use futures::{
@@ -40,6 +43,7 @@ use self::{
     checkpointer::Requests,
     error::DiskError,
     files::{Files, Handle},
+    health::Health,
     journal::Journal,
     limits::Limits,
     room::Room,
@@ -47,7 +51,8 @@ use self::{
     rows::Rows,
     worker::Worker,
 };
-pub(crate) use self::{files::file_of, loader::Loader, row::Change};
+pub(crate) use self::{files::file_of, loader::Loader, row::Change, survey::Survey};
+use crate::checksum;
 
 /// With this much waiting in memory, new data is refused. Only writers that never await a sync get so far.
 const BACKLOG_BYTES_ADMITTED: usize = 96 << 20;
@@ -63,13 +68,14 @@ pub(crate) struct Disk {
     checkpointer: Arc<Requests>,
     room: Room,
     limits: Limits,
+    pub(crate) health: Arc<Health>,
     /// Last, so that it is released only once all else has closed.
     lock: Option<File>,
 }
 
 /// A store at one moment.
 pub(crate) struct Snapshot {
-    pub(crate) files: Box<dyn Iterator<Item = Result<Box<dyn StoredFile>, StoreError>> + Send>,
+    pub(crate) files: Box<dyn Iterator<Item = Result<Handle, StoreError>> + Send>,
     /// A key begins with its table's number.
     pub(crate) rows: Box<dyn Iterator<Item = Result<(Key, Bytes), StoreError>> + Send>,
     /// Another store on the same folder would delete what this still reads.
@@ -81,7 +87,7 @@ impl Disk {
         let kept = self.files.clone();
         let (rows, files) = self.rows.snapshot(move || kept.all_kept());
         Snapshot {
-            files: Box::new(files.into_iter().map(|file| Ok(Box::new(Handle::open(file)?) as _))),
+            files: Box::new(files.into_iter().map(Handle::open)),
             rows: Box::new(rows.map(|row| Ok(row?))),
             _disk: self.clone(),
         }
@@ -151,7 +157,9 @@ impl Store for Disk {
 
     fn create_file(&self, contents: Bytes) -> Result<Arc<dyn StoredFile>, StoreError> {
         self.room.take(contents.len() as u64);
-        Ok(Arc::new(self.files.create(self.files.new_id(), &contents[..])?))
+        let checksum = checksum::of(&contents);
+        let file = self.files.create(self.files.new_id(), Read::chain(&contents[..], &checksum[..]));
+        Ok(Arc::new(file.map_err(StoreError::from).inspect_err(|error| self.health.note_setback(error))?))
     }
 
     fn open_file(&self, id: FileId) -> Result<Arc<dyn StoredFile>, StoreError> {
@@ -161,6 +169,7 @@ impl Store for Disk {
     fn check_room(&self, bytes: u64) -> Result<(), StoreError> {
         let backlog_bytes = self.backlog_bytes();
         self.room.check(bytes, backlog_bytes as u64)?;
+        self.journal.check()?;
         if backlog_bytes > BACKLOG_BYTES_ADMITTED {
             Err(DiskError::Overloaded(backlog_bytes).into())
         } else {

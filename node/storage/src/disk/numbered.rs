@@ -1,7 +1,7 @@
 //! Folders whose entries are named by numbers.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -38,9 +38,16 @@ impl NumberedFolder {
         Ok(numbers)
     }
 
+    pub(super) fn list_if_there(&self) -> Result<Vec<u64>, DiskError> {
+        if self.path.try_exists().at(&self.path)? { self.list() } else { Ok(Vec::new()) }
+    }
+
     pub(super) fn remove_file(&self, number: u64) -> Result<(), DiskError> {
         let path = self.entry(number);
-        fs::remove_file(&path).at(&path)
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.at(&path),
+        }
     }
 
     pub(super) fn sync(&self) -> Result<(), DiskError> {

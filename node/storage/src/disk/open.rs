@@ -12,26 +12,25 @@ use super::{
     Disk,
     checkpointer::{Checkpointer, Requests},
     error::{At, DiskError},
-    files::{Files, file_of},
+    files::{self, Files, file_of},
+    health::Health,
     journal::{self, Journal, JournalFolder},
     limits::Limits,
     manifest::Manifest,
     room::Room,
     row,
     rows::{Memtable, Rows},
-    trees::{Trees, keep_compacting},
+    trees::{self, Trees, keep_compacting},
     worker::Worker,
 };
-
-const JOURNAL: &str = "journal";
-const TABLES: &str = "tables";
-const FILES: &str = "files";
 
 impl Disk {
     /// Makes an empty store.
     pub(crate) fn create(path: &Path) -> Result<(), StoreError> {
-        for folder in [JOURNAL, TABLES, FILES].map(|name| path.join(name)) {
-            fs::create_dir_all(&folder).at(&folder)?;
+        for folder in
+            [JournalFolder::new(path, 0).path(), trees::folder_of(path).path(), files::folder_of(path).path()]
+        {
+            fs::create_dir_all(folder).at(folder)?;
         }
         Ok(Manifest { salt: rand::random(), ..Manifest::default() }.write(path)?)
     }
@@ -51,7 +50,7 @@ impl Disk {
         limits: Limits,
     ) -> Result<(Self, Checkpointer), DiskError> {
         let manifest = Manifest::read(path)?;
-        let folder = JournalFolder::new(path.join(JOURNAL), manifest.salt);
+        let folder = JournalFolder::new(path, manifest.salt);
         let mut memtable = Memtable::after(manifest.checkpointed);
         let last =
             journal::replay(&folder, &manifest, |sequence, changes| memtable.apply(sequence, changes))?;
@@ -59,22 +58,25 @@ impl Disk {
 
         let newest_file = memtable.last_key(Table::Files as u8).and_then(|key| file_of(key));
         let next_file = newest_file.map_or(0, |id| id.0.saturating_add(1)).max(manifest.next_file);
-        let trees = Arc::new(Trees::open(path.join(TABLES), &manifest.trees)?);
+        let health = Arc::new(Health::default());
+        let trees = Arc::new(Trees::open(path, &manifest.trees, &health)?);
         let rows = Arc::new(Rows::new(memtable, trees.clone(), limits.slow_seek));
         let kept = rows.scan(&row::keys_of(Table::Files as u8), usize::MAX)?;
         let kept: Vec<_> = kept.iter().filter_map(|(key, _)| file_of(key)).collect();
-        let (files, unreferenced) = Files::open(path.join(FILES), &kept, next_file)?;
+        let (files, unreferenced) = Files::open(path, &health, &kept, next_file)?;
         let files = Arc::new(files);
 
         let requests = Arc::new(Requests::default());
         let writer = Worker::start(
             "netx-journal",
-            (journal.clone(), requests.clone()),
-            move |(journal, requests)| journal.run(limits.journal_file_bytes, &requests.signal),
-            |(journal, _)| journal.close(),
+            &health,
+            (journal.clone(), requests.clone(), health.clone()),
+            move |(journal, requests, health)| journal.run(&limits, &requests.signal, health),
+            |(journal, ..)| journal.close(),
         )?;
         let deleter = Worker::start(
             "netx-delete",
+            &health,
             (files.clone(), journal.clone()),
             move |(files, journal)| files.keep_deleting(&unreferenced, journal),
             |(files, _)| files.close(),
@@ -87,21 +89,24 @@ impl Disk {
             checkpointer: requests,
             room: Room::new(path.into(), reserve_bytes),
             limits,
+            health: health.clone(),
             lock: None,
         };
-        Ok((disk, Checkpointer { path: path.into(), manifest, limits, rows, trees, journal, files }))
+        Ok((disk, Checkpointer { path: path.into(), manifest, limits, rows, trees, journal, files, health }))
     }
 
     pub(super) fn start_upkeep(&mut self, checkpointer: Checkpointer) -> Result<(), DiskError> {
         let interval = self.limits.upkeep_interval;
         let compactor = Worker::start(
             "netx-compact",
+            &self.health,
             checkpointer.trees.clone(),
             move |trees| keep_compacting(trees, interval),
             |trees| trees.compactor().close(),
         )?;
         let checkpointer = Worker::start(
             "netx-checkpoint",
+            &self.health,
             self.checkpointer.clone(),
             |requests| checkpointer.run(requests),
             |requests| requests.signal.close(),

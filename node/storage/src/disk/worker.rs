@@ -1,13 +1,16 @@
 //! Background threads, which sleep until there is work.
 
 use std::{
+    panic::{self, AssertUnwindSafe},
+    sync::Arc,
     thread::{self, JoinHandle},
     time::Instant,
 };
 
+use netx_store::StoreError;
 use parking_lot::{Condvar, Mutex};
 
-use super::error::DiskError;
+use super::{error::DiskError, health::Health};
 
 type Stop = Box<dyn FnOnce() + Send + Sync>;
 
@@ -15,15 +18,21 @@ type Stop = Box<dyn FnOnce() + Send + Sync>;
 pub(super) struct Worker(Option<(Stop, JoinHandle<()>)>);
 
 impl Worker {
-    /// `stop` must make `work` return. Both are given `shared`.
+    /// `stop` must make `work` return. Both are given `shared`. The store cannot go on without any of its threads.
     pub(super) fn start<T: Clone + Send + Sync + 'static>(
-        name: &str,
+        name: &'static str,
+        health: &Arc<Health>,
         shared: T,
         work: impl FnOnce(&T) + Send + 'static,
         stop: fn(&T),
     ) -> Result<Self, DiskError> {
         let theirs = shared.clone();
-        let thread = thread::Builder::new().name(name.into()).spawn(move || work(&theirs));
+        let health = health.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            if panic::catch_unwind(AssertUnwindSafe(|| work(&theirs))).is_err() {
+                health.fail(StoreError::Failed(format!("its thread {name} has panicked")));
+            }
+        });
         Ok(Self(Some((Box::new(move || stop(&shared)), thread.map_err(DiskError::Thread)?))))
     }
 }

@@ -1,6 +1,8 @@
 //! The data folder: private to its owner, used by one node at a time, and of a known format.
 
+mod copies;
 mod migration;
+mod repair;
 pub(crate) mod restoration;
 
 use std::{
@@ -11,8 +13,9 @@ use std::{
 };
 
 use netx_schemas::FOLDER_VERSION;
-use netx_store::{Store, StoreError, format_1::OldStore};
+use netx_store::{Damage, Store, StoreError, format_1::OldStore};
 
+pub use self::repair::{Repaired, check, repair};
 use crate::{
     disk::{Disk, Snapshot},
     durable::{self, sync_folder},
@@ -53,6 +56,23 @@ pub enum FolderError {
     /// It is to be restored into, and has a node already.
     #[error("{} already holds a node: restore into a new folder", .0.display())]
     Occupied(PathBuf),
+    /// It is to be checked, and is no data folder.
+    #[error("{} is not a data folder", .0.display())]
+    NoNode(PathBuf),
+    /// It is to be checked, and is of format 1.
+    #[error("{} is of an earlier format, and can be checked once a node has started on it", .0.display())]
+    NotUpgraded(PathBuf),
+    /// It has a file that a node cannot start without, and that is damaged.
+    #[error("{0}; run `netx check --repair`")]
+    Damaged(Damage),
+    /// A new store could not be built.
+    #[error("cannot repair the store in {}, which is left as it was: {cause}", .path.display())]
+    Repair {
+        /// The folder.
+        path: PathBuf,
+        /// What the new store said.
+        cause: StoreError,
+    },
     /// The operating system refused.
     #[error("cannot use {}: {cause}", .path.display())]
     Io {
@@ -102,23 +122,35 @@ impl Folder {
         migrate: impl FnOnce(&dyn OldStore, &Arc<dyn Store>) -> Result<(), StoreError>,
     ) -> Result<Self, FolderError> {
         let lock = claim(path)?;
-        if read_version(path)? != Some(FOLDER_VERSION) {
-            if exists(&path.join(OLD_STORE))? {
-                migration::run(path, reserve_bytes, migrate)?;
-            } else {
-                write_version(path, FOLDER_VERSION)?;
-            }
+        if let Some(fault) = copies::faults(path)?.into_iter().next() {
+            return Err(FolderError::Damaged(fault.damage));
+        }
+        if read_version(path)? != Some(FOLDER_VERSION) && exists(&path.join(OLD_STORE))? {
+            migration::run(path, reserve_bytes, migrate)?;
         }
         migration::remove_old(path);
+        repair::finish_switch(path)?;
 
         let finished = path.join(STORE);
-        let unfinished = path.join(STORE_UNFINISHED);
-        let failed = |cause| FolderError::Store { path: finished.clone(), cause };
+        let failed = |cause| match cause {
+            StoreError::NeedsRepair(damage) => FolderError::Damaged(damage),
+            cause => FolderError::Store { path: finished.clone(), cause },
+        };
+        // The version is written last, so a folder that has one has had a store.
+        let version = read_version(path)?;
         if !exists(&finished)? {
+            if version.is_some() {
+                return Err(FolderError::Damaged(Damage::new(finished, "it is missing")));
+            }
+            let unfinished = path.join(STORE_UNFINISHED);
             clear(&unfinished)?;
             Disk::create(&unfinished).map_err(failed)?;
             durable::rename(path, STORE_UNFINISHED, STORE).map_err(at(&finished))?;
         }
+        if version != Some(FOLDER_VERSION) {
+            write_version(path, FOLDER_VERSION)?;
+        }
+        copies::complete(path)?;
         let store = Disk::open(&finished, reserve_bytes, Some(lock)).map_err(failed)?;
         Ok(Self { path: path.into(), store: Arc::new(store) })
     }
@@ -135,6 +167,21 @@ impl Folder {
 
     pub(crate) fn snapshot(&self) -> Snapshot {
         self.store.snapshot()
+    }
+
+    /// Fails if the store cannot take a document, or has a damaged file in use.
+    pub fn health(&self) -> Result<(), StoreError> {
+        self.store.check_room(0).and_then(|()| self.store.health.check())
+    }
+
+    /// The files in use that have been found damaged.
+    pub fn damage(&self) -> Vec<Damage> {
+        self.store.health.damage()
+    }
+
+    /// Ends with the cause if the store fails, and will not work again until it is opened anew.
+    pub fn failed(&self) -> impl Future<Output = StoreError> + Send + use<> {
+        self.store.health.failed()
     }
 
     /// The contents of a file in the folder, if it is there.
@@ -214,6 +261,11 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>, FolderError> {
 
 /// Overwrites a secret and then deletes its file, if it is there. A disk may keep old blocks all the same.
 pub fn erase(folder: &Path, name: &str) -> Result<(), FolderError> {
+    copies::erase(folder, name)?;
+    erase_file(folder, name)
+}
+
+fn erase_file(folder: &Path, name: &str) -> Result<(), FolderError> {
     let path = folder.join(name);
     let erased = File::options().write(true).open(&path).and_then(|mut file| {
         io::copy(&mut io::Read::take(io::repeat(0), file.metadata()?.len()), &mut file)?;
@@ -227,7 +279,13 @@ pub fn erase(folder: &Path, name: &str) -> Result<(), FolderError> {
 
 /// As [`Folder::write`], for those that must not keep the store open.
 pub fn write(folder: &Path, name: &str, contents: &[u8]) -> Result<(), FolderError> {
-    durable::replace(folder, name, contents).map_err(at(&folder.join(name)))
+    // Each start writes its settings, which seldom change.
+    if copies::agree(folder, name, contents)? {
+        return Ok(());
+    }
+    copies::erase(folder, name)?;
+    durable::replace(folder, name, contents).map_err(at(&folder.join(name)))?;
+    copies::save(folder, name, contents)
 }
 
 #[cfg(test)]

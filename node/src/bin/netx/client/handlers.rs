@@ -196,6 +196,7 @@ fn in_words(notice: Event) -> Option<String> {
                     "the mailbox was full; they still come if the publisher is reached in time"
                 }
                 GapReason::Absence => "this node was away for longer than the retention period",
+                GapReason::Damage => "a data folder was damaged",
                 _ => return None,
             };
             let whose = publisher.map(|publisher| format!(" from node {publisher:.8}")).unwrap_or_default();

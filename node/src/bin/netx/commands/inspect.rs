@@ -29,6 +29,7 @@ pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome>
     if let Some(refused) = &status.refused {
         row("refused", printable(refused).into())?;
     }
+    status.damaged.iter().try_for_each(|damage| row("damage", printable(damage).into()))?;
     row("peers", status.peers.to_string())?;
     for peer in &status.connected {
         let way = peer.relay.map_or_else(|| peer.address.to_string(), |relay| format!("through {relay:.8}"));

@@ -2,6 +2,7 @@
 
 pub(crate) mod background;
 pub(crate) mod backup;
+pub(crate) mod check;
 pub(crate) mod collection;
 pub(crate) mod config_file;
 pub(crate) mod demo;

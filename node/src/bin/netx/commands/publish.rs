@@ -12,7 +12,7 @@ use crate::{
     Common,
     client::Client,
     filters::pair,
-    output::{Outcome, Output},
+    output::{Outcome, Output, printable, say},
     sources,
     sources::{
         batch::{PublishOptions, publish_all},
@@ -86,6 +86,11 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
     let ttl = ttl.map(|ttl| ttl.to_string());
     let to = client.resolve(&to).await?;
     let status = client.status().await?;
+    if status.peers == 0 {
+        let cause =
+            status.refused.as_deref().map(|cause| format!(" ({})", printable(cause))).unwrap_or_default();
+        say!("netx: the node has no peers{cause}, so no other node gets these documents until it has");
+    }
     let options = PublishOptions { meta, ttl, replaces, to, tree, idempotency_key, first_number: None };
     if let Some(url) = feed {
         let split = splitting.or(["entry", "item"]).split(status.document_bytes_max)?;

@@ -1,4 +1,4 @@
-//! `netx node`: runs a node and its HTTP API until it is told to stop.
+//! `netx node`: runs a node and its HTTP API until it is told to stop, or its store fails for good.
 
 use std::io::{self, IsTerminal};
 
@@ -56,7 +56,9 @@ pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
     info!("peers reach it {way}, and clients at {}", server.url());
     background::announce_ready(&folder)?;
 
+    let mut failure = None;
     tokio::select! {
+        cause = node.failed() => failure = Some(cause),
         () = signals.next() => info!("handing over what only this node holds; a second signal stops it at once"),
         () = node.stopped() => {}
     }
@@ -68,5 +70,5 @@ pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
         () = stop => info!("stopped"),
         () = signals.next() => return Ok(Outcome::Incomplete),
     }
-    Ok(Outcome::Done)
+    failure.map_or(Ok(Outcome::Done), |cause| Err(cause.into()))
 }

@@ -4,12 +4,13 @@
 //! disk, and with it the row's deletion, and then deletes the file.
 
 mod handle;
+mod reference;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs::File,
+    fs::{self, File},
     io::{self, Read},
-    path::PathBuf,
+    path::Path,
     sync::{
         Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -17,19 +18,27 @@ use std::{
     },
 };
 
-use netx_store::{FileId, StoreError, Table};
+use netx_store::{FileId, StoreError, StoredFile, Table, UnlessDamaged};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
-pub(super) use self::handle::Handle;
+pub(crate) use self::handle::Handle;
+pub(super) use self::{handle::copy_verified, reference::Reference};
 use super::{
     error::{At, DiskError},
+    health::Health,
     journal::Journal,
     numbered::NumberedFolder,
     row::Change,
 };
 
 const DESCRIPTORS_MAX: usize = 96;
+const ID_DIGITS: usize = 10;
+
+/// Where a store has its files.
+pub(super) fn folder_of(store: &Path) -> NumberedFolder {
+    NumberedFolder::new(store.join("files"), ID_DIGITS)
+}
 
 /// The file that a row keeps, if it is a row of [`Table::Files`].
 pub(crate) fn file_of(key: &[u8]) -> Option<FileId> {
@@ -45,20 +54,11 @@ pub(super) enum Message {
 /// What handles need. They may outlive the store.
 struct Shared {
     folder: NumberedFolder,
+    /// Second names for the files that were found damaged.
+    evidence: NumberedFolder,
+    health: Arc<Health>,
     descriptors: Cache<FileId, Arc<File>>,
     deleter: mpsc::Sender<Message>,
-}
-
-pub(super) struct Reference {
-    id: FileId,
-    shared: Arc<Shared>,
-}
-
-impl Drop for Reference {
-    fn drop(&mut self) {
-        // Nobody listens once the store has closed, which is when the rows let go.
-        self.shared.deleter.send(Message::Unreferenced(self.id)).ok();
-    }
 }
 
 /// What a batch does to [`Table::Files`], in order.
@@ -75,23 +75,37 @@ pub(super) struct Files {
 impl Files {
     /// Deletes all files but those in `kept`, which is in order. The messages are for [`Self::keep_deleting`].
     pub(super) fn open(
-        path: PathBuf,
+        store: &Path,
+        health: &Arc<Health>,
         kept: &[FileId],
         next_id: u64,
     ) -> Result<(Self, mpsc::Receiver<Message>), DiskError> {
-        let folder = NumberedFolder::new(path, 10);
+        let folder = folder_of(store);
+        let evidence = NumberedFolder::new(store.join("damaged"), ID_DIGITS);
+        let condemned = evidence.list_if_there()?;
         let found = folder.list()?;
         for &id in found.iter().filter(|&&id| kept.binary_search(&FileId(id)).is_err()) {
             folder.remove_file(id)?;
         }
         let (deleter, messages) = mpsc::channel();
         let files = Self {
-            shared: Arc::new(Shared { folder, descriptors: Cache::new(DESCRIPTORS_MAX), deleter }),
+            shared: Arc::new(Shared {
+                folder,
+                evidence,
+                health: health.clone(),
+                descriptors: Cache::new(DESCRIPTORS_MAX),
+                deleter,
+            }),
             next_id: found.last().map_or(next_id, |id| next_id.max(id.saturating_add(1))).into(),
             referenced: Mutex::default(),
             kept: Mutex::default(),
         };
         files.apply(kept.iter().map(|&id| (id, Some(files.register(id)))).collect());
+        for file in condemned.into_iter().flat_map(|id| files.open_kept(FileId(id))) {
+            if let Err(error) = file.verify().unless_damaged() {
+                tracing::warn!("cannot verify a file that was damaged: {error}");
+            }
+        }
         Ok((files, messages))
     }
 
@@ -105,21 +119,35 @@ impl Files {
 
     fn register(&self, id: FileId) -> Arc<Reference> {
         self.next_id.fetch_max(id.0.saturating_add(1), Relaxed);
-        let reference = Arc::new(Reference { id, shared: self.shared.clone() });
+        let reference = Arc::new(Reference::new(id, self.shared.clone()));
         self.referenced.lock().insert(id, Arc::downgrade(&reference));
         reference
     }
 
-    /// Blocks until the file and its name are on disk.
+    /// Blocks until the file and its name are on disk. The contents end with their checksum.
     pub(super) fn create(&self, id: FileId, mut contents: impl Read) -> Result<Handle, DiskError> {
         let path = self.shared.folder.entry(id.0);
         let mut file = File::create_new(&path).at(&path)?;
         // From here on, a failure deletes it.
         let reference = self.register(id);
-        let bytes = io::copy(&mut contents, &mut file).at(&path)?;
+        let stored_bytes = io::copy(&mut contents, &mut file).at(&path)?;
         file.sync_all().at(&path)?;
         self.shared.folder.sync()?;
-        Ok(Handle { reference, bytes })
+        Ok(Handle { reference, stored_bytes })
+    }
+
+    /// Takes a file of another store, without copying it if the file system allows. It may be missing.
+    pub(super) fn adopt(&self, id: FileId, from: &Path) -> Result<Handle, StoreError> {
+        let path = self.shared.folder.entry(id.0);
+        if from.try_exists().at(from)? && fs::hard_link(from, &path).is_err() {
+            return Ok(self.create(id, File::open(from).at(from)?)?);
+        }
+        Handle::open(self.register(id))
+    }
+
+    /// Makes the names of adopted files durable.
+    pub(super) fn sync(&self) -> Result<(), DiskError> {
+        self.shared.folder.sync()
     }
 
     pub(super) fn open_kept(&self, id: FileId) -> Result<Handle, StoreError> {

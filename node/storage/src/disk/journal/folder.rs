@@ -6,16 +6,19 @@
 use std::{
     collections::VecDeque,
     fs::{self, File},
-    path::PathBuf,
+    path::Path,
 };
 
 use parking_lot::Mutex;
 
-use super::frame::Seed;
+use super::frame::{MARGIN_BYTES, Seed};
 use crate::disk::{
     error::{At, DiskError},
     numbered::NumberedFolder,
 };
+
+/// A new file has this name until it has its margin.
+const UNFINISHED: &str = "unfinished";
 
 /// The batches in a file that is synced and takes no more.
 #[derive(Clone, Copy)]
@@ -34,27 +37,34 @@ pub(in crate::disk) struct JournalFolder {
 }
 
 impl JournalFolder {
-    pub(in crate::disk) fn new(path: PathBuf, salt: u64) -> Self {
+    pub(in crate::disk) fn new(store: &Path, salt: u64) -> Self {
         Self {
-            files: NumberedFolder::new(path, 20),
+            files: NumberedFolder::new(store.join("journal"), 20),
             salt,
             closed: Mutex::default(),
             spares: Mutex::default(),
         }
     }
 
+    pub(in crate::disk) fn path(&self) -> &Path {
+        self.files.path()
+    }
+
     pub(super) fn seed(&self, first: u64) -> Seed {
         Seed::new(self.salt, first)
     }
 
-    /// A file for the batches from `first` on, whose name is on disk.
+    /// A file for the batches from `first` on, whose name is on disk. It replaces any that an earlier attempt left.
     pub(super) fn begin(&self, first: u64) -> Result<File, DiskError> {
         let path = self.files.entry(first);
-        let spare = self.spares.lock().pop_front();
-        if let Some(spare) = spare {
-            fs::rename(self.files.entry(spare), &path).at(&path)?;
+        let spare = self.spares.lock().pop_front().map(|spare| self.files.entry(spare));
+        let source = spare.clone().unwrap_or_else(|| self.path().join(UNFINISHED));
+        let file =
+            File::options().create(true).write(true).truncate(spare.is_none()).open(&source).at(&path)?;
+        if file.metadata().at(&path)?.len() < MARGIN_BYTES as u64 {
+            file.set_len(MARGIN_BYTES as u64).and_then(|()| file.sync_data()).at(&path)?;
         }
-        let file = File::options().create(true).write(true).truncate(false).open(&path).at(&path)?;
+        fs::rename(source, &path).at(&path)?;
         self.files.sync().map(|()| file)
     }
 

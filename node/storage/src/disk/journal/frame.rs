@@ -10,6 +10,9 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::disk::row::Change;
 
 const HEADER_BYTES: usize = 40;
+/// A file always reaches this far past its frames, and is that long on disk before they are written. So no crash leaves
+/// a frame at the end of its file, and one that is there shows that the file was cut.
+pub(super) const MARGIN_BYTES: usize = 64;
 const DELETION: u32 = u32::MAX;
 
 /// Makes a frame valid only in the file that it was written to, and not once that has been recycled.
@@ -40,6 +43,23 @@ pub(super) fn encode(buffer: &mut Vec<u8>, seed: Seed, sequence: u64, synced: u6
     checksum.put_u64_le(xxh3_64_with_seed(fields, seed.0));
 }
 
+/// The fields of the header that `bytes` begin with, if it is sound.
+fn header(bytes: &[u8], seed: Seed) -> Option<[u64; 4]> {
+    let (fields, checksum) = bytes.first_chunk::<HEADER_BYTES>()?.split_last_chunk::<8>()?;
+    let mut rest = fields;
+    let header @ [sequence, synced, _, _] = std::array::from_fn(|_| rest.get_u64_le());
+    (synced < sequence && *checksum == xxh3_64_with_seed(fields, seed.0).to_le_bytes()).then_some(header)
+}
+
+/// Whether a file was cut, given what follows its last good frame.
+pub(super) fn is_cut(tail: &[u8], seed: Seed) -> bool {
+    let frame_bytes = match header(tail, seed) {
+        Some([_, _, length, _]) if length > 0 => length.saturating_add(HEADER_BYTES as u64),
+        _ => 0,
+    };
+    (tail.len() as u64) < frame_bytes.saturating_add(MARGIN_BYTES as u64)
+}
+
 /// A frame whose header is sound.
 pub(super) struct Frame<'a> {
     pub(super) sequence: u64,
@@ -51,14 +71,9 @@ pub(super) struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// The frame that `bytes` begin with. Cheap enough to try at every offset of a file.
     pub(super) fn parse(bytes: &'a [u8], seed: Seed) -> Option<Self> {
-        let (header, rest) = bytes.split_first_chunk::<HEADER_BYTES>()?;
-        let mut fields = &header[..];
-        let [sequence, synced, length, body_checksum, checksum] =
-            std::array::from_fn(|_| fields.get_u64_le());
-        let body = rest.get(..usize::try_from(length).ok()?)?;
-        let is_sound =
-            synced < sequence && checksum == xxh3_64_with_seed(&header[..HEADER_BYTES - 8], seed.0);
-        is_sound.then_some(Self { sequence, synced, body, body_checksum })
+        let [sequence, synced, length, body_checksum] = header(bytes, seed)?;
+        let body = bytes[HEADER_BYTES..].get(..usize::try_from(length).ok()?)?;
+        Some(Self { sequence, synced, body, body_checksum })
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -5,7 +5,10 @@ mod frame;
 mod recovery;
 mod writer;
 
-use std::{mem, time::Duration};
+use std::{
+    mem,
+    time::{Duration, Instant},
+};
 
 use futures::{
     FutureExt,
@@ -17,11 +20,16 @@ use netx_store::StoreError;
 use parking_lot::{Condvar, Mutex};
 
 use self::writer::Writer;
-pub(super) use self::{folder::JournalFolder, recovery::replay};
-use super::{error::DiskError, row::Change, worker::Signal};
+pub(super) use self::{
+    folder::JournalFolder,
+    recovery::{read, replay},
+};
+use super::{error::DiskError, health::Health, limits::Limits, row::Change, worker::Signal};
 
 /// How long batches gather while nobody waits for them.
 const LINGER: Duration = Duration::from_millis(2);
+
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) type Waiter = oneshot::Sender<Result<(), StoreError>>;
 
@@ -44,7 +52,7 @@ struct Queue {
     memory_bytes: usize,
     last: u64,
     synced: u64,
-    /// Final: the system may have dropped the pages of a failed sync, and a second one would not say so.
+    /// Why the last attempt to write failed. Until one succeeds, nothing more is taken.
     failure: Option<StoreError>,
     is_closed: bool,
 }
@@ -85,6 +93,11 @@ impl Journal {
 
     pub(super) fn memory_bytes(&self) -> usize {
         self.queue.lock().memory_bytes
+    }
+
+    /// Fails while the journal cannot be written.
+    pub(super) fn check(&self) -> Result<(), StoreError> {
+        self.queue.lock().check()
     }
 
     /// Queues a batch that is not empty, and returns its sequence number.
@@ -142,31 +155,66 @@ impl Journal {
         self.has_work.notify_one();
     }
 
-    /// Writes the queue until the journal is closed or fails.
-    pub(super) fn run(&self, file_bytes_max: u64, file_closed: &Signal) {
-        let mut writer = Writer::new(&self.folder, self.queue.lock().synced, file_bytes_max, file_closed);
+    /// Writes the queue until the journal is closed or fails for good.
+    pub(super) fn run(&self, limits: &Limits, file_closed: &Signal, health: &Health) {
+        let synced = self.queue.lock().synced;
+        let mut writer = Writer::new(&self.folder, synced, limits.journal_file_bytes, file_closed);
         loop {
-            let (mut group, is_last) = self.next_group();
-            let must_sync = is_last || !group.waiters.is_empty();
-            let outcome = write(&mut writer, &group.entries, must_sync).map_err(StoreError::from);
+            let (Group { entries, memory_bytes, mut waiters }, is_last) = self.next_group();
+            let outcome = write(&mut writer, entries, is_last || !waiters.is_empty());
+            if let Err(error) = outcome
+                && let Err(error) = self.write_again(&mut writer, error, mem::take(&mut waiters), limits)
+            {
+                return health.fail(error);
+            }
 
             let mut queue = self.queue.lock();
-            queue.memory_bytes -= group.memory_bytes;
+            queue.memory_bytes -= memory_bytes;
             queue.synced = writer.synced();
-            if let Err(failure) = &outcome {
-                tracing::error!("{failure}; it takes no more writes until the node is restarted");
-                queue.failure = Some(failure.clone());
-                group.waiters.append(&mut queue.group.waiters);
-            } else if queue.synced == queue.last && queue.group.entries.is_empty() {
+            if queue.failure.take().is_some() {
+                tracing::warn!("the journal can be written again, and nothing is lost");
+            }
+            if queue.synced == queue.last && queue.group.entries.is_empty() {
                 // They came during the sync, and wrote nothing after it began.
-                group.waiters.append(&mut queue.group.waiters);
+                waiters.append(&mut queue.group.waiters);
             }
             drop(queue);
-            for waiter in group.waiters {
-                waiter.send(outcome.clone()).ok();
-            }
-            if is_last || outcome.is_err() {
+            waiters.into_iter().for_each(|waiter| _ = waiter.send(Ok(())));
+            if is_last {
                 return;
+            }
+        }
+    }
+
+    /// Fails all who wait, and tries new files until one takes what is not synced. A shortage is waited out, and any
+    /// other cause only for a while.
+    fn write_again(
+        &self,
+        writer: &mut Writer<'_>,
+        mut error: DiskError,
+        mut waiters: Vec<Waiter>,
+        limits: &Limits,
+    ) -> Result<(), StoreError> {
+        tracing::error!("{error}; the node takes no writes until its journal can be written");
+        let mut excused = Instant::now();
+        loop {
+            writer.give_up_file();
+            if error.is_shortage() {
+                excused = Instant::now();
+            }
+            let failure = StoreError::from(error);
+            let mut queue = self.queue.lock();
+            queue.failure = Some(failure.clone());
+            waiters.append(&mut queue.group.waiters);
+            waiters.drain(..).for_each(|waiter| _ = waiter.send(Err(failure.clone())));
+            if queue.is_closed || excused.elapsed() >= limits.upkeep_interval {
+                return Err(failure);
+            }
+            self.has_work.wait_while_for(&mut queue, |queue| !queue.is_closed, RETRY_PAUSE);
+            drop(queue);
+            match writer.sync() {
+                Ok(()) => return Ok(()),
+                Err(again) => error = again,
             }
         }
     }
@@ -180,12 +228,14 @@ impl Journal {
     }
 }
 
-fn write(writer: &mut Writer<'_>, entries: &[Entry], must_sync: bool) -> Result<(), DiskError> {
+/// The writer has all the batches afterwards, even if this fails.
+fn write(writer: &mut Writer<'_>, entries: Vec<Entry>, must_sync: bool) -> Result<(), DiskError> {
+    let mut outcome = Ok(());
     for entry in entries {
         match entry {
-            Entry::Batch(changes) => writer.append(changes)?,
-            Entry::EndOfFile => writer.close_file()?,
+            Entry::Batch(changes) => writer.push(changes),
+            Entry::EndOfFile => outcome = outcome.and_then(|()| writer.close_file()),
         }
     }
-    if must_sync { writer.sync() } else { writer.flush() }
+    outcome.and_then(|()| if must_sync { writer.sync() } else { writer.flush() })
 }

@@ -4,21 +4,24 @@
 
 mod cancel;
 mod compactor;
+mod listing;
+mod scavenge;
 mod tree;
 
 use std::{
     collections::BTreeSet,
     fs,
-    path::PathBuf,
+    path::Path,
     sync::{Arc, OnceLock},
 };
 
 use lsm_tree::{Cache, DescriptorTable};
 
-pub(super) use self::compactor::keep_compacting;
 use self::tree::{Shared, Tree};
+pub(super) use self::{compactor::keep_compacting, scavenge::Remains};
 use super::{
     error::{At, DiskError},
+    health::Health,
     numbered::NumberedFolder,
     row::Change,
     worker::Signal,
@@ -26,6 +29,11 @@ use super::{
 
 const CACHE_BYTES: u64 = 8 << 20;
 const DESCRIPTORS_MAX: usize = 96;
+
+/// Where a store has its trees.
+pub(super) fn folder_of(store: &Path) -> NumberedFolder {
+    NumberedFolder::new(store.join("tables"), 2)
+}
 
 pub(super) struct Trees {
     folder: NumberedFolder,
@@ -36,18 +44,19 @@ pub(super) struct Trees {
 
 impl Trees {
     /// Opens the trees of `tables`. Any other was begun by a checkpoint that did not end, and is deleted.
-    pub(super) fn open(path: PathBuf, tables: &BTreeSet<u8>) -> Result<Self, DiskError> {
-        let folder = NumberedFolder::new(path, 2);
+    pub(super) fn open(store: &Path, tables: &BTreeSet<u8>, health: &Arc<Health>) -> Result<Self, DiskError> {
+        let folder = folder_of(store);
         let shared = Shared {
             cache: Arc::new(Cache::with_capacity_bytes(CACHE_BYTES)),
             descriptors: Arc::new(DescriptorTable::new(DESCRIPTORS_MAX)),
             compactor: Arc::default(),
+            health: health.clone(),
         };
         let mut trees = Vec::new();
         for table in 0..=u8::MAX {
             let path = folder.entry(table.into());
             trees.push(match (tables.contains(&table), path.try_exists().at(&path)?) {
-                (true, true) => Tree::open(&path, table, &shared)?.into(),
+                (true, true) => Tree::open(&path, &shared)?.into(),
                 (true, false) => return Err(DiskError::damaged(&path, "it is missing")),
                 (false, true) => fs::remove_dir_all(&path).map(|()| OnceLock::new()).at(&path)?,
                 (false, false) => OnceLock::new(),
@@ -78,7 +87,7 @@ impl Trees {
         if rows.peek().is_none() {
             return Ok(());
         }
-        let tree = Tree::create(&self.folder.entry(table.into()), table, &self.shared)?;
+        let tree = Tree::open_or_create(&self.folder.entry(table.into()), &self.shared)?;
         self.folder.sync()?;
         self.trees[usize::from(table)].get_or_init(|| tree).ingest(rows)
     }

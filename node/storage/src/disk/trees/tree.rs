@@ -4,9 +4,8 @@
 //! keeps the files that it began with.
 
 use std::{
-    iter,
     ops::Range,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -19,11 +18,13 @@ use lsm_tree::{
     AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, SeqNo, SequenceNumberCounter, Slice,
     compaction::Leveled, config::PinningPolicy,
 };
+use netx_store::StoreError;
 use parking_lot::Mutex;
 
-use super::cancel::UntilClosed;
+use super::{cancel::UntilClosed, listing};
 use crate::disk::{
     error::{At, DiskError},
+    health::Health,
     row::{Change, Key},
     worker::Signal,
 };
@@ -46,11 +47,33 @@ pub(super) struct Shared {
     pub(super) cache: Arc<Cache>,
     pub(super) descriptors: Arc<DescriptorTable>,
     pub(super) compactor: Arc<Signal>,
+    pub(super) health: Arc<Health>,
+}
+
+/// Where a tree is, and whom to tell if it is damaged.
+struct Site {
+    path: PathBuf,
+    health: Arc<Health>,
+}
+
+impl Site {
+    /// lsm-tree names no file, so this looks for it. No layer can tell what a lost row meant, so damage ends the store.
+    fn blame(&self, error: lsm_tree::Error) -> DiskError {
+        let damage = match DiskError::of_tree(error, &self.path).into_damage() {
+            Ok(damage) if self.health.failure().is_some() => damage,
+            Ok(damage) => {
+                listing::verify(&self.path).err().and_then(|it| it.into_damage().ok()).unwrap_or(damage)
+            }
+            Err(other) => return other,
+        };
+        self.health.fail(StoreError::NeedsRepair(damage.clone()));
+        damage.into()
+    }
 }
 
 pub(in crate::disk) struct Tree {
     tree: AnyTree,
-    path: Arc<Path>,
+    site: Arc<Site>,
     /// Moves on whenever the tree's files change.
     version: SequenceNumberCounter,
     /// An estimate of what deleted and replaced rows take.
@@ -60,18 +83,12 @@ pub(in crate::disk) struct Tree {
 }
 
 impl Tree {
-    pub(super) fn create(path: &Path, table: u8, shared: &Shared) -> Result<Self, DiskError> {
-        let tree = Self::open_or_create(path, shared)?;
-        tree.ingest(iter::once(Change { key: sentinel(table), value: Some(Bytes::new()) }))?;
-        Ok(tree)
+    pub(super) fn open(path: &Path, shared: &Shared) -> Result<Self, DiskError> {
+        listing::verify(path)?;
+        Self::open_or_create(path, shared)
     }
 
-    pub(super) fn open(path: &Path, table: u8, shared: &Shared) -> Result<Self, DiskError> {
-        let tree = Self::open_or_create(path, shared)?;
-        tree.get(&sentinel(table))?.map(|_| tree).ok_or_else(|| DiskError::damaged(path, "its rows are lost"))
-    }
-
-    fn open_or_create(path: &Path, shared: &Shared) -> Result<Self, DiskError> {
+    pub(super) fn open_or_create(path: &Path, shared: &Shared) -> Result<Self, DiskError> {
         let version = SequenceNumberCounter::default();
         // Filters and indexes are paged through the cache, so that memory does not grow with the rows.
         let config = Config::new(path, version.clone(), SequenceNumberCounter::default())
@@ -82,13 +99,13 @@ impl Tree {
             .filter_block_pinning_policy(PinningPolicy::disabled())
             .index_block_pinning_policy(PinningPolicy::disabled())
             .with_compaction_filter_factory(Some(Arc::new(UntilClosed::new(&shared.compactor))));
-        let tree = config.open().at(path)?;
+        let tree = config.open().map_err(|error| DiskError::of_tree(error, path))?;
         version.set(tree.get_highest_seqno().map_or(0, |highest| highest + 1));
         let bytes_per_entry = tree.disk_space() / tree.approximate_len().max(1) as u64;
         Ok(Self {
             garbage_bytes: AtomicU64::new(2 * tree.tombstone_count() * bytes_per_entry),
             tree,
-            path: path.into(),
+            site: Arc::new(Site { path: path.into(), health: shared.health.clone() }),
             version,
             compacting: Mutex::default(),
             compactor: shared.compactor.clone(),
@@ -96,7 +113,7 @@ impl Tree {
     }
 
     pub(in crate::disk) fn get(&self, key: &Key) -> Result<Option<Bytes>, DiskError> {
-        Ok(self.tree.get(key, LATEST).at(&self.path)?.map(to_bytes))
+        Ok(self.tree.get(key, LATEST).map_err(|error| self.site.blame(error))?.map(to_bytes))
     }
 
     /// The rows as they are at this call.
@@ -104,9 +121,11 @@ impl Tree {
         &self,
         range: Range<Key>,
     ) -> impl Iterator<Item = Result<(Key, Bytes), DiskError>> + Send + use<> {
-        let path = self.path.clone();
+        let site = self.site.clone();
         let rows = self.tree.range(range, LATEST, None);
-        rows.map(move |row| row.into_inner().map(|(key, value)| (key, to_bytes(value))).at(&path))
+        rows.map(move |row| {
+            row.into_inner().map(|(key, value)| (key, to_bytes(value))).map_err(|error| site.blame(error))
+        })
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -138,7 +157,11 @@ impl Tree {
                 }
                 _ => 1,
             };
-            let replaced = if weight > 0 { self.tree.size_of(&key, LATEST).at(&self.path)? } else { None };
+            let replaced = if weight > 0 {
+                self.tree.size_of(&key, LATEST).map_err(|error| self.site.blame(error))?
+            } else {
+                None
+            };
             if let Some(value_bytes) = replaced {
                 garbage_bytes +=
                     weight * (key.len() as u64 + u64::from(value_bytes) + DELETION_OVERHEAD_BYTES);
@@ -147,15 +170,15 @@ impl Tree {
             }
             let ingestion = match &mut ingestion {
                 Some(ingestion) => ingestion,
-                None => ingestion.insert(self.tree.ingestion().at(&self.path)?),
+                None => ingestion.insert(self.tree.ingestion().map_err(|error| self.site.blame(error))?),
             };
             match value {
-                Some(value) => ingestion.write(key, &value[..]).at(&self.path)?,
-                None => ingestion.write_tombstone(key).at(&self.path)?,
+                Some(value) => ingestion.write(key, &value[..]).map_err(|error| self.site.blame(error))?,
+                None => ingestion.write_tombstone(key).map_err(|error| self.site.blame(error))?,
             }
         }
         if let Some(ingestion) = ingestion {
-            ingestion.finish().at(&self.path)?;
+            ingestion.finish().map_err(|error| self.site.blame(error))?;
             self.garbage_bytes.fetch_add(garbage_bytes, Relaxed);
             self.compactor.raise();
         }
@@ -168,7 +191,7 @@ impl Tree {
         let version = self.version.get();
         let bytes = self.bytes();
         let strategy = Leveled::default().with_table_target_size(FILE_BYTES);
-        self.tree.compact(Arc::new(strategy), LATEST).at(&self.path)?;
+        self.tree.compact(Arc::new(strategy), LATEST).map_err(|error| self.site.blame(error))?;
         self.forget_garbage(bytes.saturating_sub(self.bytes()));
         Ok(self.version.get() != version)
     }
@@ -180,10 +203,10 @@ impl Tree {
         let entries = self.tree.approximate_len().max(1) as f64;
         let live_share = (1.0 - 2.0 * self.tree.tombstone_count() as f64 / entries).max(0.0);
         let live_bytes = (self.bytes() as f64 * live_share) as u64;
-        if fs4::available_space(&self.path).at(&self.path)? / 2 < live_bytes {
+        if fs4::available_space(&self.site.path).at(&self.site.path)? / 2 < live_bytes {
             return Ok(false);
         }
-        self.tree.major_compact(FILE_BYTES, LATEST).at(&self.path)?;
+        self.tree.major_compact(FILE_BYTES, LATEST).map_err(|error| self.site.blame(error))?;
         self.forget_garbage(garbage_bytes);
         Ok(true)
     }
@@ -192,11 +215,6 @@ impl Tree {
     fn forget_garbage(&self, bytes: u64) {
         self.garbage_bytes.fetch_sub(bytes.min(self.garbage_bytes()), Relaxed);
     }
-}
-
-/// A row just outside the table, which every tree has. lsm-tree takes a folder without its list of files for a new tree.
-fn sentinel(table: u8) -> Key {
-    [table.wrapping_sub(1)].into()
 }
 
 fn to_bytes(value: Slice) -> Bytes {
