@@ -22,6 +22,7 @@ mod stored;
 mod subscriber;
 mod transfer;
 mod tree;
+mod trial;
 
 pub use dissemination::{Dissemination, Status};
 pub use draft::{Draft, Drafter, PublishError, PublishOptions, Receipt};

@@ -25,6 +25,7 @@ use crate::{
     relay::{Origin, PATIENCE_PER_LEVEL, Relay},
     subscriber::{Delivery, Inbox, is_genuine},
     tree::{Subtree, Unfolded, below_root},
+    trial::until_outrun,
 };
 
 /// A report waits this long for a large document. After that the publisher asks again.
@@ -230,17 +231,25 @@ impl Receiver {
         Ok(fetches.get(&key).cloned())
     }
 
-    /// Draws on the parent, and when that fails on each node above it in turn, keeping what has come.
+    /// Draws on the parent, and when that fails or trickles on a node above it, keeping what has come.
     async fn draw(&self, download: Download, sources: &[NodeId], fetch: &Fetch) -> Option<bytes::Bytes> {
-        for (depth, &source) in sources.iter().enumerate().rev() {
-            let patience = match depth as u32 {
+        let mut left = sources;
+        while let Some((&source, above)) = left.split_last() {
+            // A new connection takes several round trips to let a whole chunk through.
+            let link = 2 * self.rpc.reply_timeout(source);
+            let patience = match above.len() as u32 {
                 0 => PUBLISHER_PATIENCE,
-                depth => SOURCE_PATIENCE + PATIENCE_PER_LEVEL * depth,
+                depth => SOURCE_PATIENCE.max(link) + PATIENCE_PER_LEVEL.max(link) * depth,
             };
-            *fetch.adopter.lock() = (depth + 1 < sources.len()).then_some(source);
-            if let Some(body) = download.draw_from(source, patience).await {
-                return Some(body);
-            }
+            *fetch.adopter.lock() = (left.len() < sources.len()).then_some(source);
+            left = tokio::select! {
+                biased;
+                body = download.draw_from(source, patience) => match body {
+                    Some(body) => return Some(body),
+                    None => above,
+                },
+                faster = until_outrun(&download, self.id, above) => &above[..=faster],
+            };
         }
         None
     }

@@ -25,8 +25,9 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// More for each level below it, so that only the parent of the one that stalls steps in.
 pub(crate) const PATIENCE_PER_LEVEL: Duration = Duration::from_secs(2);
 
-/// And more for a large message, as if it went down each level at this many bytes a second.
-const SLOW_LINK: f64 = 128_000.0;
+/// And more for a large message, as if it went down each level at this many bytes a second. A forwarder that
+/// is any slower comes under suspicion.
+pub(crate) const SLOW_LINK: f64 = 128_000.0;
 
 /// Longer than any child is waited for.
 const ANSWER_KEPT: Duration = Duration::from_secs(3600);
@@ -101,11 +102,17 @@ impl Relay {
         }
         let bytes: usize = trees.iter().map(Subtree::bytes).sum();
         let passage = Duration::from_secs_f64(bytes as f64 / SLOW_LINK);
-        let patience = PATIENCE + passage + (PATIENCE_PER_LEVEL + passage) * height;
         let mut since = Instant::now();
-        while since.elapsed() < patience {
+        // Most deliveries are answered by then, and need not cost a look at the link.
+        sleep_until(since + PATIENCE).await;
+        let link = self.rpc.reply_timeout(child);
+        let patience = PATIENCE.max(link) + passage + (PATIENCE_PER_LEVEL.max(link) + passage) * height;
+        loop {
             sleep_until(since + patience).await;
             since = self.answered.lock().get(&child).map_or(since, |&answered| answered.max(since));
+            if since.elapsed() >= patience {
+                return;
+            }
         }
     }
 

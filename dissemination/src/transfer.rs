@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
     time::Duration,
 };
 
@@ -26,7 +29,8 @@ const MESSAGES_MAX: usize = 10;
 const WHOLE_KEPT: Duration = Duration::from_secs(60);
 const PART_KEPT: Duration = Duration::from_secs(600);
 
-/// The requests that one source has at a time. It grows while chunks come within [`QUEUEING`].
+/// The requests that one source has at a time. It grows while chunks come within [`QUEUEING`], or within
+/// what a slow link needs.
 const WINDOW_FIRST: usize = 16;
 const WINDOW_MIN: usize = 2;
 const WINDOW_MAX: usize = 64;
@@ -127,7 +131,7 @@ impl Transfers {
             progress.downloads += 1;
             progress.open_to(to);
         });
-        Ok(Download { rpc: self.rpc.clone(), transfer })
+        Ok(Download { rpc: self.rpc.clone(), transfer, drawn: AtomicU32::new(0) })
     }
 
     fn make_room(&self, table: &mut Table, chunks: usize) -> Result<(), NoRoom> {
@@ -259,6 +263,7 @@ impl Drop for Claim<'_> {
 pub struct Download {
     rpc: Arc<Rpc>,
     transfer: Arc<Transfer>,
+    drawn: AtomicU32,
 }
 
 impl Download {
@@ -278,23 +283,45 @@ impl Download {
             while asking.len() < window
                 && let Some(claim) = transfer.claim()
             {
-                asking.push(self.read(source, claim));
+                asking.push(async move {
+                    let took = self.read(source, claim.index).await;
+                    drop(claim);
+                    took
+                });
             }
             if asking.is_empty() {
                 let has_work = |it: &Progress| it.whole.is_some() || it.chunks.contains(&Chunk::Missing);
                 transfer.changed.until(|| has_work(&transfer.progress.lock())).await;
                 continue;
             }
-            let took = timeout(patience, asking.next()).await.ok()???;
-            window = if took < QUEUEING { window + 1 } else { window - 1 }.clamp(WINDOW_MIN, WINDOW_MAX);
+            let took = tokio::select! {
+                biased;
+                took = timeout(patience, asking.next()) => took.ok()???,
+                // A sample from another source may bring the last chunk.
+                () = transfer.changed.until(|| self.whole().is_some()) => break,
+            };
+            self.drawn.fetch_add(1, Ordering::Relaxed);
+            let is_prompt = took < QUEUEING || took < self.rpc.reply_timeout(source);
+            window = if is_prompt { window + 1 } else { window - 1 }.clamp(WINDOW_MIN, WINDOW_MAX);
         }
         self.whole()
     }
 
+    /// How many chunks [`Self::draw_from`] has been sent.
+    pub(crate) fn drawn(&self) -> u32 {
+        self.drawn.load(Ordering::Relaxed)
+    }
+
+    /// Reads the first chunk that is not here, though another source may have been asked for it. False if none comes.
+    pub(crate) async fn sample(&self, source: NodeId) -> bool {
+        let lacking = self.transfer.progress.lock().chunks.iter().position(|chunk| chunk.bytes().is_none());
+        let Some(index) = lacking else { return false };
+        self.read(source, index).await.is_some()
+    }
+
     /// Reads one chunk, and returns how long that took.
-    async fn read(&self, source: NodeId, claim: Claim<'_>) -> Option<Duration> {
-        let Transfer { id, outline, .. } = claim.transfer;
-        let index = claim.index;
+    async fn read(&self, source: NodeId, index: usize) -> Option<Duration> {
+        let Transfer { id, outline, .. } = &*self.transfer;
         let asked = Instant::now();
         let request = ReadChunk { id: *id, chunks: outline.chunks(), index };
         let chunk = self.rpc.call(source, &request).await.ok()??;
@@ -302,7 +329,7 @@ impl Download {
             tracing::warn!(?source, document = ?id, "a peer sent a false chunk");
             return None;
         }
-        claim.transfer.update(|progress| progress.store(index, chunk));
+        self.transfer.update(|progress| progress.store(index, chunk));
         Some(asked.elapsed())
     }
 }

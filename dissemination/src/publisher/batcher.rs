@@ -1,6 +1,6 @@
 //! From deliveries to batches: a tree for each, and messages of a bounded size.
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, ops::Deref};
 
 use netx_schemas::{
     NodeId,
@@ -12,7 +12,7 @@ use netx_schemas::{
 use tokio::time::Instant;
 
 use super::{
-    in_flight::InFlightBatch,
+    in_flight::{InFlightBatch, Sessions},
     outbox::{MESSAGE_BYTES, Outbox, Recipient},
     session::{EntrySize, Session, SessionState},
 };
@@ -23,7 +23,7 @@ pub(super) struct Batcher<'o> {
     outbox: &'o Outbox,
     /// How many children the publisher takes in each tree.
     fanout: u16,
-    sessions: BTreeMap<NodeId, Arc<Session>>,
+    sessions: Sessions,
     /// A chunked payload has a message to itself, since that is sent again and again.
     messages: Vec<Vec<Subtree>>,
     room_bytes: usize,
@@ -150,6 +150,7 @@ impl Outbox {
                 tree_nodes.push(tree_node);
             }
         }
+        self.demotions.apply(&mut audience);
         let WirePayload { payload, outline, .. } = &wire_payload;
         let order = Order {
             publisher: (own, self.rpc.hints(fanout)),

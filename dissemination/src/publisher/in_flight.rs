@@ -22,6 +22,8 @@ pub(super) const ASKING_INTERVAL: Duration = Duration::from_millis(250);
 /// Nodes that have a large document wait at least this long for the rest, so that they go on together.
 const STRAGGLER_WAIT: Duration = Duration::from_secs(2);
 
+pub(super) type Sessions = BTreeMap<NodeId, Arc<Session>>;
+
 /// One session's share of a batch.
 pub(super) struct WindowSlot {
     pub(super) session: Arc<Session>,
@@ -45,7 +47,7 @@ impl WindowSlot {
 }
 
 impl InFlightBatch {
-    pub(super) fn new(messages: Vec<Vec<Subtree>>, sessions: &BTreeMap<NodeId, Arc<Session>>) -> Self {
+    pub(super) fn new(messages: Vec<Vec<Subtree>>, sessions: &Sessions) -> Self {
         let mut window_slots = BTreeMap::new();
         for Subtree { wire_payload, tree_nodes } in messages.iter().flatten() {
             for tree_node in tree_nodes {
@@ -92,6 +94,7 @@ impl Outbox {
             let asked = Instant::now();
             let reports = self.send(messages, &sessions).await;
             adopters.extend(reports.values().filter_map(|report| Some((report.node, report.adopter?))));
+            self.demote_deserted(messages, &reports);
             let is_fetching = |node: &NodeId| reports.get(node).is_some_and(|report| report.is_fetching);
             let failed: BTreeMap<_, _> = window_slots
                 .extract_if(.., |node, window_slot| !window_slot.is_acknowledged() && !is_fetching(node))
@@ -123,15 +126,26 @@ impl Outbox {
         }
     }
 
+    /// Demotes the forwarders whose children have turned to another node for their chunks.
+    fn demote_deserted(&self, messages: &[Vec<Subtree>], reports: &BTreeMap<NodeId, Report>) {
+        let chunked = messages.iter().flatten().filter(|tree| tree.wire_payload.outline.is_some());
+        for (parent, child) in chunked.flat_map(|tree| tree.edges(self.id)) {
+            let adopter = reports.get(&child).and_then(|report| report.adopter);
+            if parent != self.id && adopter.is_some_and(|adopter| adopter != parent) {
+                self.demotions.add(parent);
+            }
+        }
+    }
+
     /// Sends messages once, takes note of the acknowledgements, and returns the genuine ones.
-    async fn send(
-        &self,
-        messages: &[Vec<Subtree>],
-        sessions: &BTreeMap<NodeId, Arc<Session>>,
-    ) -> BTreeMap<NodeId, Report> {
+    async fn send(&self, messages: &[Vec<Subtree>], sessions: &Sessions) -> BTreeMap<NodeId, Report> {
         let origin = self.relay.origin();
         let send = async |message: &Vec<Subtree>| {
-            let acks = self.relay.send_down(&origin, by_root(message)).await;
+            let acks = tokio::select! {
+                biased;
+                acks = self.relay.send_down(&origin, by_root(message)) => acks,
+                () = self.until_held_up(message, sessions) => Vec::new(),
+            };
             let accepted = acks.iter().filter_map(|ack| {
                 let session = sessions.get(&ack.report.node)?;
                 let report = self.verified(session, ack)?;

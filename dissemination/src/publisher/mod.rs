@@ -3,13 +3,16 @@
 //! One task, the `router`, writes the `log`, keeps the `mirror` of profiles and decides who is owed what.
 //! That goes in the `outbox`, and once it is on disk, `dispatch` has the `batcher` cut it into batches, which are
 //! then `in_flight` down their trees. Nodes that fall behind together follow in a `catch_up_batch`. Each subscribing node also has a
-//! `retransmitter`, which makes up for what the trees miss and falls back on its `mailbox`.
+//! `retransmitter`, which makes up for what the trees miss and falls back on its `mailbox`. An `audit` finds the
+//! forwarder that makes a batch late, and `demotions` keep it from forwarding.
 
 mod admission;
+mod audit;
 mod backfill;
 mod batcher;
 mod catch_up_batch;
 pub(crate) mod chunk;
+mod demotions;
 mod dispatch;
 mod heartbeat;
 mod in_flight;

@@ -20,9 +20,11 @@ use netx_store::{
     keys::{all_rows, key},
 };
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{
     chunk::{Chunk, Expiring, OutboxEntry},
+    demotions::Demotions,
     publications::{Publications, Unsigned},
     routing::Routed,
     session::{Offsets, Session},
@@ -59,6 +61,9 @@ pub(crate) struct Outbox {
     pub(super) publications: Publications,
     pub(super) relay: Arc<Relay>,
     pub(super) planner: Mutex<Planner>,
+    pub(super) demotions: Demotions,
+    /// When a late message was last audited.
+    pub(super) audited: Mutex<Option<Instant>>,
     pub(super) fanout: u16,
     /// How many trees are carrying a large document.
     pub(super) streams: AtomicUsize,
@@ -91,6 +96,8 @@ impl Outbox {
             publications,
             relay,
             planner: Default::default(),
+            demotions: Default::default(),
+            audited: Default::default(),
             fanout,
             streams: Default::default(),
             sessions: Default::default(),

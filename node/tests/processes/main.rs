@@ -17,7 +17,11 @@ mod operations;
 mod outbound;
 #[cfg(target_os = "linux")]
 mod partition;
+#[path = "../common/proxy.rs"]
+#[expect(dead_code, reason = "a benchmark uses the rest")]
+mod proxy;
 mod rejoining;
+mod slow_links;
 mod support;
 mod ticks;
 mod trees;

@@ -118,7 +118,8 @@ impl Transport {
         let peers_of = |id| async move {
             let link = dialer::link_to(state, id);
             let request = RollRequest::Peers;
-            Some((id, timeout(PATIENCE, gossip::ask::<Vec<NodeId>>(&link, &request)).await.ok()??))
+            let patience = PATIENCE.max(state.reply_timeout(id));
+            Some((id, timeout(patience, gossip::ask::<Vec<NodeId>>(&link, &request)).await.ok()??))
         };
         // Asking peers spares a large overlay a connection to every member.
         if !unseen(&up).is_empty() {

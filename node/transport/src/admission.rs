@@ -9,7 +9,7 @@ use std::{
     future::{pending, poll_fn},
     io,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures::{AsyncReadExt, AsyncWriteExt};
@@ -33,11 +33,13 @@ use crate::{
     PeerInfo, Refusal, State, address,
     link::LANES,
     muxer::{Muxer, Stream},
+    round_trip::RoundTrip,
 };
 
-/// QUIC repeats its first packet after a second, so this allows two tries.
-pub(crate) const QUIC_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
+/// The exchange may take this long, and [`ROUND_TRIPS_MAX`] more.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
+/// It needs one or two, and more for a long proof or a lost packet.
+pub(crate) const ROUND_TRIPS_MAX: u32 = 4;
 /// A welcome with two of the longest proofs.
 pub(crate) const HELLO_BYTES_MAX: u32 = 512 << 10;
 
@@ -48,6 +50,7 @@ pub(crate) struct Admitted {
     /// One for each lane.
     pub(crate) streams: [Stream; LANES],
     pub(crate) dialled: bool,
+    pub(crate) round_trip: Arc<RoundTrip>,
     /// Cancelled when the connection ends, and to end it.
     pub(crate) closed: CancellationToken,
 }
@@ -67,6 +70,7 @@ pub(crate) async fn admit(
     state: Arc<State>,
     peer: PeerId,
     connection: StreamMuxerBox,
+    mut round_trip: RoundTrip,
     point: ConnectedPoint,
     adopt: impl FnOnce(Box<Admitted>) + Send + 'static,
 ) -> io::Result<(PeerId, StreamMuxerBox)> {
@@ -93,7 +97,13 @@ pub(crate) async fn admit(
             never = drive => never,
         }
     };
-    let (hello, streams) = match tokio::time::timeout(TIMEOUT, exchange).await? {
+    let began = Instant::now();
+    let outcome = tokio::time::timeout(TIMEOUT + round_trip.get() * ROUND_TRIPS_MAX, exchange).await;
+    let outcome = outcome.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "admission took too long"))?;
+    if let RoundTrip::Relayed(measured) = &mut round_trip {
+        *measured = began.elapsed();
+    }
+    let (hello, streams) = match outcome {
         Ok(admitted) => admitted,
         Err(Failure::Io(error)) => return Err(error),
         Err(Failure::Refused(refusal)) => {
@@ -113,7 +123,8 @@ pub(crate) async fn admit(
         return Err(io::Error::other("it was revoked meanwhile"));
     };
     let info = PeerInfo { id, label: note.label, outbound_only: note.outbound_only, address, relay };
-    let admitted = Box::new(Admitted { info, hello, streams, dialled, closed });
+    let admitted =
+        Box::new(Admitted { info, hello, streams, dialled, round_trip: round_trip.into(), closed });
     let mut muxer = muxer.into_inner();
     muxer.once_established(move || adopt(admitted));
     Ok((peer, StreamMuxerBox::new(muxer)))

@@ -39,7 +39,7 @@ pub(crate) fn adopt(state: &Arc<State>, admitted: Admitted) {
     }
     state.refusal.lock().take();
     state.peers.trim();
-    let Admitted { info, hello, streams: [control, mut bulk, chunks], dialled, closed } = admitted;
+    let Admitted { info, hello, streams: [control, mut bulk, chunks], dialled, closed, .. } = admitted;
     tracing::debug!("connected to {:.8} at {}", info.id, info.address);
     let id = info.id;
     let message_bytes_max = hello.message_bytes_max;

@@ -39,7 +39,7 @@ const REPLY_WAIT: Duration = Duration::from_secs(10);
 const PAGES_MAX: usize = 1024;
 /// Enough to name every fact of the fullest membership log.
 const MESSAGE_BYTES_MAX: usize = 4 << 20;
-/// How long a user's request waits for peers.
+/// How long a user's request waits for a peer, unless its link is too slow for that.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 const CATCH_UP_PEERS: usize = 8;
 
@@ -163,16 +163,19 @@ fn some_peers(state: &State, count: usize) -> Vec<NodeId> {
 
 /// Fetches from several peers now, for an answer that should not be stale.
 pub(crate) async fn catch_up(state: &Arc<State>) {
-    let peers = some_peers(state, CATCH_UP_PEERS);
-    timeout(PATIENCE, join_all(peers.into_iter().map(|peer| fetch(state, peer)))).await.ok();
+    let fetch = |peer| timeout(PATIENCE.max(state.reply_timeout(peer)), fetch(state, peer));
+    join_all(some_peers(state, CATCH_UP_PEERS).into_iter().map(fetch)).await;
 }
 
 /// Tells every peer, and counts those that have it on disk within `patience`.
 pub(crate) async fn tell_all(state: &State, facts: Vec<Fact>, patience: Duration) -> usize {
     let request = &RollRequest::Tell(facts);
-    let links = state.peers.ids().into_iter().filter_map(|peer| state.peers.link_if_connected(peer));
-    let told = join_all(links.map(|link| async move { timeout(patience, ask(&link, request)).await })).await;
-    told.into_iter().filter(|outcome| *outcome == Ok(Some(true))).count()
+    let tell = |peer| async move {
+        let link = state.peers.link_if_connected(peer)?;
+        timeout(patience.max(state.reply_timeout(peer)), ask(&link, request)).await.ok()?
+    };
+    let told = join_all(state.peers.ids().into_iter().map(tell)).await;
+    told.into_iter().filter(|outcome| *outcome == Some(true)).count()
 }
 
 pub(crate) async fn run_fetches(state: Arc<State>) {

@@ -12,6 +12,7 @@ mod admission;
 mod budget;
 mod connection;
 mod credentials;
+mod dial_failures;
 mod dialer;
 mod error;
 mod gossip;
@@ -23,7 +24,9 @@ mod membership_log;
 mod muxer;
 mod peers;
 mod pending_limits;
+mod quic;
 mod relay;
+mod round_trip;
 mod settings;
 mod swarm;
 #[cfg(test)]
@@ -32,6 +35,7 @@ mod tests;
 use std::{
     net::SocketAddr,
     sync::{Arc, atomic::Ordering},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -308,6 +312,10 @@ impl Network for Transport {
         message: Bytes,
     ) -> BoxFuture<'static, Result<Bytes, Unreachable>> {
         dialer::link_to(&self.state, to).request(lane, message).boxed()
+    }
+
+    fn reply_timeout(&self, peer: NodeId) -> Duration {
+        self.state.reply_timeout(peer)
     }
 
     fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>> {

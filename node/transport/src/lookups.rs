@@ -22,7 +22,9 @@ const PROTOCOL: StreamProtocol = StreamProtocol::new("/netx/kad");
 const PARALLELISM: NonZeroUsize = NonZeroUsize::new(6).unwrap();
 /// A lookup ends with what it has once nobody has answered for this long.
 const PATIENCE: Duration = Duration::from_millis(900);
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// Or for this many round trips, if that is longer. Dialling a node and asking it takes four.
+const PATIENCE_ROUND_TRIPS: u32 = 5;
+const TIMEOUT: Duration = Duration::from_secs(25);
 /// Kademlia asks a peer 32 things at a time. Further lookups would spend their patience in its queue.
 const RUNNING_MAX: usize = 16;
 /// How often to call [`Lookups::end_stalled`].
@@ -88,7 +90,8 @@ impl Lookups {
     }
 
     /// Kademlia would wait ten seconds for each silent node, and sets no timer of its own.
-    pub(crate) fn end_stalled(&mut self, kademlia: &mut Kademlia) {
+    pub(crate) fn end_stalled(&mut self, kademlia: &mut Kademlia, round_trip: Duration) {
+        let patience = PATIENCE.max(round_trip * PATIENCE_ROUND_TRIPS);
         for mut query in kademlia.iter_queries_mut() {
             let Some(lookup) = self.running.get_mut(&query.id()) else { continue };
             let answers = query.stats().num_successes();
@@ -96,7 +99,7 @@ impl Lookups {
                 lookup.answers = answers;
                 lookup.last_answer = Instant::now();
             }
-            if lookup.last_answer.elapsed() > PATIENCE || lookup.found.is_closed() {
+            if lookup.last_answer.elapsed() > patience || lookup.found.is_closed() {
                 query.finish();
             }
         }

@@ -12,11 +12,11 @@ use netx_schemas::NodeId;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{PeerInfo, admission, admission::Admitted, budget::Budget, link::Link};
+use crate::{PeerInfo, admission, admission::Admitted, budget::Budget, link::Link, round_trip::RoundTrip};
 
 /// Connections that begin this close together come of both ends dialling at once. Both are kept, since
 /// either may carry requests already. A later one means that the peer has lost those before it.
-const SIMULTANEOUS: Duration = admission::QUIC_HANDSHAKE_TIMEOUT.saturating_add(admission::TIMEOUT);
+const SIMULTANEOUS: Duration = Duration::from_secs(5);
 /// Kademlia's k: how many neighbours a node makes itself known to.
 pub(crate) const NEIGHBOURS: usize = 20;
 /// How many of the members nearest to an outbound-only node are tried as relays. Its view of them may be old.
@@ -29,11 +29,17 @@ struct Connection {
     info: PeerInfo,
     boot: u64,
     since: Instant,
+    round_trip: Arc<RoundTrip>,
     link: Link,
     closed: CancellationToken,
 }
 
 impl Connection {
+    /// A span that suits an ordinary link, with what this one may add to a few exchanges.
+    fn stretched(&self, span: Duration) -> Duration {
+        span + self.round_trip.get() * admission::ROUND_TRIPS_MAX
+    }
+
     fn end(self) {
         self.link.close();
         self.closed.cancel();
@@ -75,7 +81,8 @@ impl Peers {
         by_distance.sort_by_cached_key(|id| own.distance(id.point()));
         let idle_since = |id: NodeId| {
             let each: Option<Vec<_>> = connected[&id].iter().map(|it| it.link.idle_since(it.since)).collect();
-            Some((each?.into_iter().max().filter(|since| since.elapsed() >= IDLE_MIN)?, id))
+            let idle_min = connected[&id][0].stretched(IDLE_MIN);
+            Some((each?.into_iter().max().filter(|since| since.elapsed() >= idle_min)?, id))
         };
         let distant = by_distance.into_iter().skip(NEIGHBOURS.min(self.connected_max / 2));
         let relays: HashSet<_> = connected.values().flatten().filter_map(|it| it.info.relay).collect();
@@ -112,6 +119,20 @@ impl Peers {
         relays.sort_by_cached_key(|(id, _)| point.distance(id.point()));
         relays.truncate(RELAY_CANDIDATES);
         relays
+    }
+
+    pub(crate) fn round_trip(&self, id: NodeId) -> Option<Duration> {
+        self.table.lock().connected.get(&id).map(|connections| connections[0].round_trip.get())
+    }
+
+    /// Of the direct connections, or zero. It is long if this node's own link is slow, but not for one slow peer.
+    pub(crate) fn median_round_trip(&self) -> Duration {
+        let table = self.table.lock();
+        let direct = table.connected.values().filter_map(|all| all.iter().find(|it| it.info.relay.is_none()));
+        let mut round_trips: Vec<_> = direct.map(|it| it.round_trip.get()).collect();
+        drop(table);
+        round_trips.sort_unstable();
+        round_trips.get(round_trips.len() / 2).copied().unwrap_or_default()
     }
 
     pub(crate) fn link_if_connected(&self, id: NodeId) -> Option<Link> {
@@ -154,18 +175,27 @@ impl Peers {
     }
 
     pub(crate) fn insert(&self, admitted: &Admitted) -> Link {
-        let Admitted { info, hello, closed, .. } = admitted;
+        let Admitted { info, hello, round_trip, closed, .. } = admitted;
         let mut table = self.table.lock();
         let link = table.awaited.remove(&info.id).unwrap_or_else(Link::new);
         let connections = table.connected.entry(info.id).or_default();
         let crowded = connections.len() == CONNECTIONS_PER_PEER_MAX;
-        let is_stale =
-            |old: &mut Connection| crowded || old.boot != hello.boot || old.since.elapsed() > SIMULTANEOUS;
+        let is_stale = |old: &mut Connection| {
+            crowded || old.boot != hello.boot || old.since.elapsed() > old.stretched(SIMULTANEOUS)
+        };
         connections.extract_if(.., is_stale).for_each(Connection::end);
         let info = info.clone();
         let since = Instant::now();
         let closed = closed.clone();
-        connections.push(Connection { info, boot: hello.boot, since, link: link.clone(), closed });
+        let round_trip = round_trip.clone();
+        connections.push(Connection {
+            info,
+            boot: hello.boot,
+            since,
+            round_trip,
+            link: link.clone(),
+            closed,
+        });
         link
     }
 

@@ -24,7 +24,7 @@ use libp2p::{
 };
 use netx_schemas::NodeId;
 
-use crate::{State, address};
+use crate::{State, address, round_trip::ROUND_TRIP_MAX};
 
 /// How many relays an outbound-only node keeps a reservation at.
 const RESERVATIONS: usize = 3;
@@ -45,8 +45,9 @@ const REQUEST_INTERVAL: Duration = Duration::from_millis(50);
 /// A reservation ends with its connection. libp2p panics if one runs out while it is being renewed.
 const RESERVATION_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// For the circuit, TLS and yamux: five round trips through the relay.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
+/// The circuit, TLS and yamux take five round trips through the relay, and nobody knows yet how long those are. A
+/// dead relay or peer is not waited for so long, since the circuit ends with either's QUIC connection.
+const HANDSHAKE_TIMEOUT: Duration = ROUND_TRIP_MAX.saturating_mul(8);
 /// The three lanes, and Kademlia's 32 each way.
 const STREAMS_MAX: usize = 80;
 

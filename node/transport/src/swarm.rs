@@ -10,7 +10,7 @@ use libp2p::{
     Multiaddr, PeerId, Swarm, Transport,
     core::{muxing::StreamMuxerBox, transport::ListenerId},
     identity::Keypair,
-    kad, quic,
+    kad,
     swarm::{
         self, DialError, NetworkBehaviour, SwarmEvent,
         dial_opts::{DialOpts, PeerCondition},
@@ -25,21 +25,20 @@ use tokio::{
 use crate::{
     State, address, admission,
     admission::Admitted,
-    connection, lookups,
+    connection,
+    dial_failures::{self, DialFailures},
+    lookups,
     lookups::{Kademlia, Lookups},
     pending_limits::PendingLimits,
+    quic::Quic,
     relay,
     relay::Reservations,
+    round_trip::{ROUND_TRIP_MAX, RoundTrip},
 };
 
-/// It runs from the first unanswered keep-alive, so a dead peer is noticed within the sum of the two.
-const IDLE_TIMEOUT_MS: u32 = 4000;
-const KEEP_ALIVE: Duration = Duration::from_millis(1500);
-/// Under half the 10 MB that quinn buffers for a whole connection, so that two full lanes leave room
-/// for control.
-const STREAM_WINDOW_BYTES: u32 = 4 << 20;
-
-/// For the interfaces behind an unspecified address to be listed.
+/// For the first interface to be listed.
+const LISTEN_WAIT: Duration = Duration::from_secs(2);
+/// For the other interfaces behind an unspecified address to be listed.
 const INTERFACES_WAIT: Duration = Duration::from_millis(100);
 /// For QUIC to send its closing packets.
 const CLOSE_WAIT: Duration = Duration::from_millis(20);
@@ -113,6 +112,7 @@ struct Driver {
     swarm: Swarm<Behaviour>,
     /// Who waits for each dial. Dropping them says that it failed.
     dials: HashMap<PeerId, Vec<oneshot::Sender<()>>>,
+    dial_failures: DialFailures,
     lookups: Lookups,
     reservations: Reservations,
     /// The addresses of connected members, including those that a full bucket has no room for.
@@ -125,18 +125,15 @@ impl Driver {
             Keypair::ed25519_from_bytes(state.credentials.identity.secret()).expect("any 32 bytes are a key");
         let own = key.public().to_peer_id();
 
-        let mut quic = quic::Config::new(&key);
-        quic.handshake_timeout = admission::QUIC_HANDSHAKE_TIMEOUT;
-        quic.max_idle_timeout = IDLE_TIMEOUT_MS;
-        quic.keep_alive_interval = KEEP_ALIVE;
-        quic.max_stream_data = STREAM_WINDOW_BYTES;
-        let direct = quic::tokio::Transport::new(quic).map(|(peer, it), _| (peer, StreamMuxerBox::new(it)));
+        let direct = Quic::new(&key).map(|(peer, it), _| (peer, it.round_trip(), StreamMuxerBox::new(it)));
         let (relayed, circuits) = relay::client(&key);
+        // Until admission measures it. Only a member gets a circuit, so no stranger gains by the long wait.
+        let relayed = Transport::map(relayed, |(peer, it), _| (peer, RoundTrip::Relayed(ROUND_TRIP_MAX), it));
         let admitting = state.clone();
         let transport = relayed.or_transport(direct).and_then(move |either, point| {
-            let (peer, connection) = either.into_inner();
+            let (peer, round_trip, connection) = either.into_inner();
             let commands = admitting.commands.clone();
-            admission::admit(admitting, peer, connection, point, move |admitted| {
+            admission::admit(admitting, peer, connection, round_trip, point, move |admitted| {
                 drop(commands.send(Command::Adopt(admitted)))
             })
         });
@@ -150,8 +147,15 @@ impl Driver {
         // The swarm does not see the lanes, and would take a busy connection for an idle one.
         let config = swarm::Config::with_tokio_executor().with_idle_connection_timeout(Duration::MAX);
         let swarm = Swarm::new(transport.boxed(), behaviour, own, config);
-        let (dials, lookups, reservations, routes) = Default::default();
-        Self { state, swarm, dials, lookups, reservations, routes }
+        Self {
+            state,
+            swarm,
+            dials: HashMap::new(),
+            dial_failures: DialFailures::default(),
+            lookups: Lookups::default(),
+            reservations: Reservations::default(),
+            routes: HashMap::new(),
+        }
     }
 
     async fn listen(&mut self, mut address: SocketAddr) -> io::Result<(ListenerId, SocketAddr)> {
@@ -164,7 +168,7 @@ impl Driver {
             if let Some(bound) = first.filter(|_| !address.ip().is_unspecified()) {
                 return Ok((listener, bound));
             }
-            let wait = if first.is_some() { INTERFACES_WAIT } else { admission::QUIC_HANDSHAKE_TIMEOUT };
+            let wait = if first.is_some() { INTERFACES_WAIT } else { LISTEN_WAIT };
             match timeout(wait, self.swarm.select_next_some()).await {
                 Ok(event) => self.observe(event),
                 Err(_) => {
@@ -185,7 +189,10 @@ impl Driver {
             tokio::select! {
                 event = self.swarm.select_next_some() => self.observe(event),
                 Some(command) = commands.recv() => self.execute(command),
-                _ = ticks.tick(), if !self.lookups.is_empty() => self.lookups.end_stalled(&mut self.swarm.behaviour_mut().kademlia),
+                _ = ticks.tick(), if !self.lookups.is_empty() => {
+                    let round_trip = self.state.peers.median_round_trip();
+                    self.lookups.end_stalled(&mut self.swarm.behaviour_mut().kademlia, round_trip);
+                }
                 _ = renewals.tick(), if self.state.outbound_only => self.reservations.renew(&self.state, &mut self.swarm),
                 () = stopping.cancelled() => break,
             }
@@ -235,6 +242,7 @@ impl Driver {
             });
         }
         self.route(peer, literal);
+        self.dial_failures.connected(id);
         self.state.address_book.note(Contact { id, addresses });
         connection::adopt(&self.state, admitted);
         if self.state.outbound_only {
@@ -277,6 +285,17 @@ impl Driver {
         }
     }
 
+    fn log_failure(&mut self, peer: PeerId, error: &DialError) {
+        let state = &self.state;
+        let is_missed = |id: &NodeId| !state.peers.is_connected(*id) && !state.membership.has_departed(*id);
+        let Some(id) = address::node_id(peer).filter(is_missed) else { return };
+        let cause = dial_failures::cause(error);
+        // Admission logs its own refusals.
+        if !state.refusal.lock().is_some_and(|(_, refusal)| cause.ends_with(&refusal.to_string())) {
+            self.dial_failures.log(id, &cause);
+        }
+    }
+
     fn observe(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
             SwarmEvent::NewListenAddr { address, .. } if !address::is_relayed(&address) => {
@@ -286,7 +305,7 @@ impl Driver {
                 self.state.listening.lock().retain(|own| Some(*own) != address::socket_address(&address));
             }
             SwarmEvent::OutgoingConnectionError { peer_id: Some(peer), error, .. } => {
-                tracing::trace!("cannot reach {:?}: {error}", address::node_id(peer));
+                self.log_failure(peer, &error);
                 self.dials.remove(&peer);
             }
             SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => self.prune(peer_id),

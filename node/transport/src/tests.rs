@@ -5,6 +5,7 @@ mod hostile;
 mod joining;
 mod lookups;
 mod outbound;
+mod packets;
 mod requests;
 mod restarts;
 

@@ -10,14 +10,16 @@ use netx_schemas::{
     call::{Call, Ping},
     pack,
 };
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Rpc;
+use crate::either;
 
 /// A peer that has been silent this long while it owes a reply is pinged.
 const SILENCE: Duration = Duration::from_secs(1);
 
-/// With [`SILENCE`], this finds a dead peer in 3 s, which leaves time to fill its mailbox within 10.
+/// With [`SILENCE`], this finds a dead peer in 3 s, which leaves time to fill its mailbox within 10. A peer on a slow
+/// link gets its [`Rpc::reply_timeout`] instead.
 const PING_DEADLINE: Duration = Duration::from_secs(2);
 
 const PING_RETRY: Duration = Duration::from_millis(250);
@@ -49,6 +51,11 @@ impl Drop for Claim<'_> {
 }
 
 impl Rpc {
+    /// The least time that it is fair to wait for a peer's reply. On ordinary links it is well under a second.
+    pub fn reply_timeout(&self, peer: NodeId) -> Duration {
+        if peer == self.id { Duration::ZERO } else { self.network.reply_timeout(peer) }
+    }
+
     pub(super) async fn until_absent(&self, peer: NodeId, patience: Duration) {
         sleep(patience + SILENCE).await;
         loop {
@@ -64,21 +71,28 @@ impl Rpc {
 
     /// Pings a peer and notes the outcome, unless that is already under way.
     pub(crate) async fn check_on(&self, peer: NodeId) {
-        if !self.members.lock().claim_ping(peer, PING_DEADLINE) {
+        let deadline = || PING_DEADLINE.max(self.reply_timeout(peer));
+        let span = deadline();
+        if !self.members.lock().claim_ping(peer, span) {
             return;
         }
         let asked = Instant::now();
         let mut claim = Claim { rpc: self, peer, is_settled: false };
-        let answered = timeout(PING_DEADLINE, async {
+        let ping = async {
             let mut pause = PING_RETRY;
             while self.exchange::<Ping>(peer, pack(Ping::KIND, &Ping)).await.is_err() {
                 sleep(pause).await;
                 pause *= 2;
             }
-        });
-        if answered.await.is_err() {
+        };
+        let give_up = async {
+            // The ping may bring about the connection that shows how slow the link is.
+            while asked.elapsed() < deadline() {
+                sleep_until(asked + deadline()).await;
+            }
             self.update_members(|members| members.unanswered(peer, asked));
-        }
+        };
+        either(ping, give_up).await;
         claim.settle();
     }
 
@@ -112,6 +126,10 @@ mod tests {
     impl Network for FailingInStep {
         fn request(&self, _: NodeId, _: Lane, _: Bytes) -> BoxFuture<'static, Result<Bytes, Unreachable>> {
             sleep(SILENCE + PING_RETRY).map(|()| Err(Unreachable)).boxed()
+        }
+
+        fn reply_timeout(&self, _: NodeId) -> Duration {
+            Duration::ZERO
         }
 
         fn look_up(&self, _: Vec<u8>, _: usize) -> BoxFuture<'static, Vec<NodeId>> {

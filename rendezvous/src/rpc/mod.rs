@@ -31,7 +31,7 @@ pub use self::{
 };
 use crate::{Settings, Signal, Tasks};
 
-const LOOKUP_DEADLINE: Duration = Duration::from_secs(10);
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Ends a request to a peer that answers pings and nothing else.
 const CALL_DEADLINE: Duration = Duration::from_secs(120);

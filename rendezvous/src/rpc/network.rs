@@ -1,5 +1,7 @@
 //! What the protocol needs of a network. The node provides it over libp2p, the simulator in memory.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use netx_schemas::{NodeId, call::Lane, shard::Topic};
@@ -20,6 +22,10 @@ pub trait Network: Send + Sync + 'static {
         lane: Lane,
         message: Bytes,
     ) -> BoxFuture<'static, Result<Bytes, Unreachable>>;
+
+    /// How long the network itself may take over a small request to a peer and its reply, going by the round trips
+    /// that it has measured. This allows for a lost packet, and for connecting first.
+    fn reply_timeout(&self, peer: NodeId) -> Duration;
 
     /// Asks Kademlia for the `count` other nodes closest to a key. The answer may be stale or short.
     fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>>;

@@ -1,6 +1,6 @@
 //! Members that lie or pry, and members that are shut out.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
@@ -38,7 +38,48 @@ impl Handler for Tampering {
     }
 }
 
+/// Takes the requests of one kind in turn, and sits on each before it does.
+struct Trickling {
+    honest: Arc<dyn Handler>,
+    kind: u8,
+    pause: Duration,
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Handler for Trickling {
+    fn handle(&self, from: NodeId, request: Bytes) -> BoxFuture<'static, Bytes> {
+        if request.first() != Some(&self.kind) {
+            return self.honest.handle(from, request);
+        }
+        let honest = self.honest.clone();
+        let turn = self.turn.clone();
+        let pause = self.pause;
+        async move {
+            let turn = turn.lock().await;
+            tokio::time::sleep(pause).await;
+            drop(turn);
+            honest.handle(from, request).await
+        }
+        .boxed()
+    }
+
+    fn met(&self, peer: NodeId) {
+        self.honest.met(peer);
+    }
+
+    fn assign(&self, node: NodeId, role: Role) {
+        self.honest.assign(node, role);
+    }
+}
+
 impl World {
+    /// Until a node restarts, it takes up one request of a type after each pause.
+    pub fn trickle<C: Call>(&self, node: Node, pause: Duration) {
+        let handler = &mut self.wires.lock().stations[node].handler;
+        let honest = handler.take().expect("it is up");
+        *handler = Some(Arc::new(Trickling { honest, kind: C::KIND, pause, turn: Arc::default() }));
+    }
+
     /// Until a node restarts, shows it each request of one type that it grants, and lets it change the reply.
     pub fn tamper<C: Call>(&self, node: Node, tamper: impl Fn(C, &mut C::Reply) + Send + Sync + 'static) {
         let alter = move |request: &[u8], reply: Bytes| {

@@ -268,6 +268,12 @@ impl Network for Socket {
         async move { tokio::spawn(exchange).await.unwrap_or(Err(Unreachable)) }.boxed()
     }
 
+    fn reply_timeout(&self, peer: NodeId) -> Duration {
+        let wires = self.wires.lock();
+        // Three round trips, as the real one allows.
+        wires.by_id.get(&peer).map_or(Duration::ZERO, |&peer| wires.distance(self.node, peer) * 6)
+    }
+
     fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>> {
         let socket = self.clone();
         async move {

@@ -12,6 +12,7 @@ mod pruning;
 mod random;
 mod segments;
 mod shards;
+mod slow_links;
 mod trees;
 mod wire;
 mod words;

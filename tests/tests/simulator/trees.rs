@@ -1,17 +1,17 @@
-//! Trees under payload, and with forwarders that die, stall or lie.
+//! Trees under payload, and with forwarders that die, stall, trickle or lie.
 
-use std::{num::NonZeroU64, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, num::NonZeroU64, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use netx_dissemination::Outcome;
-use netx_rendezvous::Overlay;
+use netx_rendezvous::{Lane, Overlay, Uplink};
 use netx_schemas::{
     NodeId,
     chunks::{CHUNK_BYTES, ReadChunk},
     deliver::{Ack, Deliver, Delivered, Report, Route},
 };
 use netx_tests::{Doc, Node, Publish, Setup, Subscribe, World};
-use tokio::time::sleep;
+use tokio::time::{sleep, sleep_until};
 
 use crate::{bulky, publish, story, subscribe, wait};
 
@@ -53,6 +53,115 @@ fn has(world: &World, node: Node, document: Doc) -> bool {
 async fn restart(world: &Arc<World>, node: Node) {
     world.crash(node).await;
     world.start(node);
+}
+
+/// The nodes with children in the tree that node 0 now picks for a document.
+async fn forwarders(world: &World, xml: &str) -> BTreeSet<NodeId> {
+    let tree = world.publish(0, world.document(xml), Publish::default()).await.unwrap().tree;
+    tree.into_iter().map(|(parent, _)| parent).collect()
+}
+
+/// Has a node serve a document's chunks at once, but to those that `is_narrow` picks through a narrow link.
+fn serve_through(
+    world: &World,
+    node: Node,
+    xml: &str,
+    link: &Arc<Uplink>,
+    is_narrow: impl Fn(NodeId) -> bool + Send + Sync + 'static,
+) {
+    let served = Arc::new((Bytes::from(xml.to_owned()), link.clone(), world.id(node), is_narrow));
+    overlay(world, node).rpc.serve(&served, |served, from, read: ReadChunk| async move {
+        let (body, link, own, is_narrow) = &*served;
+        if is_narrow(from) {
+            sleep_until(link.admit(*own, Lane::Chunks, CHUNK_BYTES).await).await;
+        }
+        Ok(body.chunks(CHUNK_BYTES).nth(read.index).map(|chunk| body.slice_ref(chunk)))
+    });
+}
+
+fn link(bytes_per_second: u64) -> Arc<Uplink> {
+    Arc::new(Uplink::new(NonZeroU64::new(bytes_per_second).unwrap()))
+}
+
+/// Each node with the one that served it, of a document that all have acknowledged.
+fn edges_taken(world: &World, document: Doc) -> BTreeSet<(NodeId, NodeId)> {
+    let trace = world.running(0).unwrap().dissemination.trace(world.document_id(document)).unwrap();
+    assert!(trace.hops.iter().all(|hop| hop.outcome == Outcome::Acknowledged), "{trace:?}");
+    trace.hops.iter().map(|hop| (hop.parent, hop.node)).collect()
+}
+
+#[test]
+fn a_forwarder_that_trickles_chunks_is_passed_over_and_made_a_leaf() {
+    story(NODES, narrow(), async |world| {
+        gather(world).await;
+        let xml = bulky(world, LARGE);
+        let (document, forwarder) = publish_down(world, &xml).await;
+        // A chunk every 2 s, so that the document would take two minutes to reach both its children.
+        serve_through(world, forwarder, &xml, &link(CHUNK_BYTES as u64 / 2), |_| true);
+        wait(25).await;
+        let edges = edges_taken(world, document);
+        assert!(edges.iter().all(|&(parent, _)| parent != world.id(forwarder)));
+        assert!(edges.iter().filter(|&&(parent, _)| parent != world.id(0)).count() >= 4);
+        assert!(!forwarders(world, &bulky(world, LARGE)).await.contains(&world.id(forwarder)));
+        restart(world, forwarder).await;
+        wait(10).await;
+    });
+}
+
+#[test]
+fn a_forwarder_that_trickles_deliveries_is_passed_over_and_made_a_leaf() {
+    story(NODES, narrow(), async |world| {
+        gather(world).await;
+        let (_, forwarder) = publish_down(world, "<alert/>").await;
+        wait(2).await;
+        world.trickle::<Deliver>(forwarder, Duration::from_secs(3));
+        let mut documents = Vec::new();
+        for _ in 0..10 {
+            documents.push(publish(world, 0, "<alert/>").await);
+        }
+        wait(6).await;
+        let others = || (1..NODES).filter(|&node| node != forwarder);
+        assert!(others().all(|node| documents.iter().all(|&document| has(world, node, document))));
+        let document = publish(world, 0, "<alert/>").await;
+        wait(1).await;
+        assert!(others().all(|node| has(world, node, document)));
+        restart(world, forwarder).await;
+    });
+}
+
+#[test]
+fn no_forwarder_is_blamed_for_a_slow_publisher() {
+    let mut setup = narrow();
+    setup.uplink = NonZeroU64::new(RATE / 16);
+    story(NODES, setup, async |world| {
+        gather(world).await;
+        for (bytes, count) in [(100_000, 5), (LARGE / 2, 1)] {
+            let mut planned = Vec::new();
+            for _ in 0..count {
+                let document = world.document(&bulky(world, bytes));
+                planned.push((document, world.publish(0, document, Publish::default()).await.unwrap().tree));
+            }
+            wait(90).await;
+            for (document, tree) in planned.into_iter().filter(|(_, tree)| !tree.is_empty()) {
+                assert_eq!(edges_taken(world, document), tree.into_iter().collect(), "of {bytes} bytes");
+            }
+        }
+    });
+}
+
+#[test]
+fn no_forwarder_is_blamed_for_a_receivers_own_slow_link() {
+    story(NODES, narrow(), async |world| {
+        gather(world).await;
+        let xml = bulky(world, LARGE);
+        let document = world.document(&xml);
+        let tree = world.publish(0, document, Publish::default()).await.unwrap().tree;
+        let (_, slow) = *tree.iter().find(|(parent, _)| *parent != world.id(0)).unwrap();
+        let downlink = link(CHUNK_BYTES as u64);
+        (0..NODES).for_each(|node| serve_through(world, node, &xml, &downlink, move |asker| asker == slow));
+        wait(45).await;
+        assert_eq!(edges_taken(world, document), tree.into_iter().collect());
+    });
 }
 
 #[test]

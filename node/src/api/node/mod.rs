@@ -133,6 +133,8 @@ impl Node {
                 self.0.lifecycle.halt().await;
                 return Err(refusal.into());
             }
+            // Over a slow link, it is admitted well before it has found its neighbours.
+            Err(_) if !self.0.transport.peers().is_empty() => {}
             Err(_) => {
                 tracing::warn!("no member named in the ticket has answered yet; this node keeps trying")
             }

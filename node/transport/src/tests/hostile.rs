@@ -11,7 +11,6 @@ use libp2p::{
         transport::{DialOpts, ListenerId, PortUse},
     },
     identity::Keypair,
-    quic,
 };
 use netx_schemas::{
     Identity, Signed, encode,
@@ -26,12 +25,13 @@ use crate::{
     link::{MEMBERSHIP_REQUEST, NO_REPLY, REPLY, REQUEST},
     muxer::{Muxer, Stream},
     pending_limits::PENDING_PER_SOURCE_MAX,
+    quic::Quic,
 };
 
 struct Rogue {
     /// Of a member that has stopped, for its keys and its proof.
     state: Arc<State>,
-    quic: quic::tokio::Transport,
+    quic: Quic,
     victim: Member,
     bystander: Member,
 }
@@ -50,7 +50,7 @@ impl Rogue {
         let state = member.net.state.clone();
         member.stop().await;
         let key = Keypair::ed25519_from_bytes(state.credentials.identity.secret()).unwrap();
-        let mut quic = quic::tokio::Transport::new(quic::Config::new(&key));
+        let mut quic = Quic::new(&key);
         quic.listen_on(ListenerId::next(), address::multiaddr(FREE_PORT)).unwrap();
         poll_fn(|cx| Pin::new(&mut quic).poll(cx)).await;
         Self { state, quic, victim, bystander }
