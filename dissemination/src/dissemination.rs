@@ -13,7 +13,7 @@ use crate::{
     reception::Receiver,
     relay::Relay,
     settings::SWEEP_INTERVAL,
-    stored::{Announcer, Retractions, Upkeep},
+    stored::{Announcer, Checkpointer, Retractions, Upkeep},
     subscriber::Inbox,
 };
 
@@ -38,6 +38,8 @@ pub struct Dissemination {
     pub documents: Arc<DocumentStore>,
     /// Tells the overlay what they may match.
     pub announcer: Arc<Announcer>,
+    /// Tells it what this node may have while it is not running.
+    pub checkpointer: Arc<Checkpointer>,
     /// The large documents on their way.
     pub transfers: Arc<Transfers>,
     /// The settings.
@@ -67,7 +69,8 @@ impl Dissemination {
         )?;
         let documents = Arc::new(documents);
         let upkeep = Upkeep::start(overlay, &documents);
-        let announcer = Announcer::start(overlay, rendezvous, &documents);
+        let checkpointer = Checkpointer::start(overlay, rendezvous, &documents);
+        let announcer = Announcer::start(overlay, rendezvous, &documents, &checkpointer);
         let retractions = Retractions::start(overlay, rendezvous, &documents);
         let transfers = Transfers::start(overlay, &documents);
         let relay = Relay::new(overlay, &transfers);
@@ -78,6 +81,7 @@ impl Dissemination {
             receiver: Receiver::start(overlay, &inbox, relay, settings.fanout),
             inbox: inbox.clone(),
             announcer: announcer.clone(),
+            checkpointer: checkpointer.clone(),
             store: overlay.store.clone(),
             clock: overlay.clock.clone(),
             upkeep,
@@ -91,6 +95,10 @@ impl Dissemination {
             Topic::Retractions => retractions.meet_orphan(record),
             Topic::DocumentDirectory | Topic::Segments | Topic::Rosters => {
                 announcer.start_over();
+                Ok(())
+            }
+            Topic::Checkpoints => {
+                checkpointer.renew();
                 Ok(())
             }
             Topic::Mailbox(_) | Topic::Postings(_) | Topic::Collections => Ok(()),
@@ -111,7 +119,18 @@ impl Dissemination {
         &self,
         draft: Draft,
     ) -> impl Future<Output = Result<Receipt, PublishError>> + Send + use<> {
-        self.publisher.publish(draft)
+        let lifetime_us = draft.stored.entry.metadata.lifetime_us;
+        let ends_us =
+            move |clock: &Clock| lifetime_us.map_or(u64::MAX, |it| it.saturating_add(clock.now_us()));
+        self.checkpointer.extend(ends_us(&self.clock));
+        let receipt = self.publisher.publish(draft);
+        let checkpointer = self.checkpointer.clone();
+        let clock = self.clock.clone();
+        async move {
+            let receipt = receipt.await?;
+            checkpointer.cover(ends_us(&clock)).await;
+            Ok(receipt)
+        }
     }
 
     /// Withdraws this node's publications of a document, and tells those who were sent it.
@@ -129,16 +148,14 @@ impl Dissemination {
         self.publisher.hand_over().await;
     }
 
-    /// Seals the open documents and announces them, so that only the queries which they may match will miss this node.
+    /// Seals the open documents, so that only the queries which they may match will miss this node.
     pub async fn seal(&self) -> Result<(), StoreError> {
-        self.upkeep.seal(true).await?;
-        self.announcer.confirm().await.map(drop)
+        self.upkeep.seal(true).await
     }
 
-    /// Once the node's tasks have stopped, waits for the jobs that still have its store open.
-    pub async fn finish_jobs(&self) {
-        self.upkeep.finish_jobs().await;
-        self.inbox.finish_job().await;
+    /// Tells the overlay that this node is stopping with no more than it has announced. It must publish no more.
+    pub async fn close(&self) -> Result<(), StoreError> {
+        self.announcer.close().await
     }
 
     /// The counts.

@@ -105,7 +105,7 @@ impl Drafter {
         if options.bytes() > OPTIONS_BYTES_MAX {
             return Err(PublishError::OptionsTooLarge);
         }
-        let document = Document::parse(&body, &self.limits)?;
+        let document = Document::parse_for_storing(&body, &self.limits)?;
         let PublishOptions { meta, source, ttl, replaces, tree, to, idempotency_key } = options;
         let lifetime_us = ttl.or(self.default_ttl).map(micros);
         let metadata = Metadata { origin: None, lifetime_us, meta, source, replaces, tree, to };

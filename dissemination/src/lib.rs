@@ -31,7 +31,7 @@ pub use netx_schemas::delivery::{GapReason, TreeKind};
 pub use publisher::{Hop, Outcome, Trace};
 pub use repair::repair;
 pub use settings::{Settings, inline_budget};
-pub use stored::Announcer;
+pub use stored::{Announcer, Checkpointer};
 pub use subscriber::{
     Conduct, Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo,
 };

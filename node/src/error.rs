@@ -10,6 +10,8 @@ use netx_transport::NetError;
 use netx_xpath::{DocumentError, FilterError};
 use serde::{Deserialize, Serialize};
 
+use crate::Lacked;
+
 /// Why something was not done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
@@ -17,6 +19,9 @@ use serde::{Deserialize, Serialize};
 pub struct Error {
     code: ErrorCode,
     message: String,
+    /// The members that may have what was asked for, and did not give it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    lacks: Vec<Lacked>,
     #[serde(skip)]
     is_truncation: bool,
 }
@@ -39,7 +44,7 @@ pub enum ErrorCode {
     LimitExceeded,
     /// This node has used all that a member may of the overlay, until it removes something.
     QuotaExceeded,
-    /// No node that answered has the document.
+    /// No member has the document.
     UnknownDocument,
     /// This node has no subscription of that name.
     UnknownSubscription,
@@ -96,7 +101,7 @@ pub fn record_location(line: u64) -> String {
 
 impl Error {
     pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), is_truncation: false }
+        Self { code, message: message.to_string(), lacks: Vec::new(), is_truncation: false }
     }
 
     pub(crate) fn stopped() -> Self {
@@ -107,6 +112,11 @@ impl Error {
         Self { message: format!("{location}: {}", self.message), ..self }
     }
 
+    pub(crate) fn lacking(self, lacks: Vec<Lacked>) -> Self {
+        let members = Vec::from_iter(lacks.iter().map(Lacked::to_string)).join(", ");
+        Self { message: format!("{}: {members}", self.message), lacks, ..self }
+    }
+
     /// For a document that may have been split from a larger input.
     pub(crate) fn in_record(self, line: Option<u64>) -> Self {
         line.into_iter().fold(self, |error, line| error.within(record_location(line)))
@@ -115,6 +125,11 @@ impl Error {
     /// What kind of error this is.
     pub fn code(&self) -> ErrorCode {
         self.code
+    }
+
+    /// If a document is [unreachable](ErrorCode::Unreachable), the members that may have it.
+    pub fn lacks(&self) -> &[Lacked] {
+        &self.lacks
     }
 
     /// Whether an input that was being [split](crate::Split) broke off, so that more of it may yet come.
@@ -232,7 +247,7 @@ impl From<GetError> for Error {
             GetError::Store(cause) => return cause.into(),
             GetError::NotFound(_) => ErrorCode::UnknownDocument,
             GetError::NoRoom(_) => ErrorCode::LimitExceeded,
-            GetError::Unreachable(_) => ErrorCode::Unreachable,
+            GetError::Unreachable(..) => ErrorCode::Unreachable,
         };
         Self::new(code, error)
     }

@@ -36,7 +36,7 @@ pub use api::{
     explain::Explanation,
     filter::Filter,
     invite::{Invitation, Invite},
-    members::{Member, MemberState, Revocation, Revoked},
+    members::{Lacked, Member, MemberState, Revocation, Revoked},
     node::Node,
     overlay_key::OverlayKey,
     publish::{Publication, Receipt},

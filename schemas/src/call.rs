@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{chunks, collections, deliver, hints::Coordinates, pull, shard, words};
+use crate::{census, chunks, collections, deliver, hints::Coordinates, pull, shard, words};
 
 /// Requests in one lane never wait behind those in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,6 +88,8 @@ calls! {
     32: pull::Check => pull::Selected, Bulk;
     33: pull::CountWords => pull::WordStatistics, Bulk;
     34: pull::AwaitIndex => Option<u64>, Bulk;
+    35: census::Enquire => census::Holdings, Control;
+    36: census::TakeCensus => census::Returns, Bulk;
     40: words::Watch => words::PartialList, Bulk;
     41: words::Audit => words::IndexStatus, Control;
     42: words::Post => Vec<u64>, Bulk;

@@ -1,6 +1,7 @@
 //! What crosses the wire and rests on disk: versioned serde types in postcard, signed with ed25519.
 
 pub mod call;
+pub mod census;
 pub mod chunks;
 mod codec;
 pub mod collections;

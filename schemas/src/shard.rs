@@ -31,6 +31,8 @@ pub enum Topic {
     Postings(crate::words::Word),
     /// The segments of collections, their holders and the workers. A body is a [`crate::collections::Notice`].
     Collections,
+    /// One record of each member. A body is a [`crate::census::Checkpoint`].
+    Checkpoints,
 }
 
 /// The leading bits of a 64-bit place.

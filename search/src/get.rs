@@ -1,6 +1,6 @@
 //! Fetching one document by its id.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -14,10 +14,10 @@ use netx_schemas::{
 use netx_store::{StoreError, UnlessDamaged};
 use tokio::time::sleep;
 
-use crate::{Search, sources::Sources};
+use crate::{Search, census, sources::Sources};
 
-/// A publisher announces its documents just after their receipts, so an unknown id gets a second look.
-const ANNOUNCING: Duration = Duration::from_millis(300);
+/// An unknown id gets a second look, once the census here and the one at its taker are both from after the call.
+const SECOND_LOOK_PAUSE: Duration = census::LIFETIME_MIN.saturating_mul(2);
 
 /// A large document is drawn from so many of its holders at once.
 const SOURCES_MAX: usize = 16;
@@ -32,9 +32,9 @@ pub enum GetError {
     /// No node stores it.
     #[error("no node stores {0}")]
     NotFound(DocumentId),
-    /// It may be stored where this node cannot reach.
+    /// It may be stored by these members, which did not give it.
     #[error("the nodes that may store {0} do not answer")]
-    Unreachable(DocumentId),
+    Unreachable(DocumentId, BTreeSet<NodeId>),
     /// This node has no room for it.
     #[error(transparent)]
     NoRoom(#[from] NoRoom),
@@ -50,19 +50,23 @@ impl Search {
         if let Some(bytes) = self.node.documents.bytes(id, self.asker.id).unless_damaged()?.flatten() {
             return Ok(bytes);
         }
-        let published = self.fetch(id, self.asker.storing(id).await).await;
-        if !matches!(published, Err(GetError::NotFound(_) | GetError::Unreachable(_))) {
-            return published;
+        let outcome = self.look_for(id).await;
+        if outcome != Err(GetError::NotFound(id)) {
+            return outcome;
         }
-        let segments = self.collections.segments(|manifest| manifest.indexes.is_some()).await;
-        match self.fetch(id, self.asker.holders(&segments)).await {
-            Err(GetError::NotFound(_)) if published == Err(GetError::NotFound(id)) => {
-                sleep(ANNOUNCING).await;
-                self.fetch(id, self.asker.storing(id).await).await
-            }
-            Err(GetError::NotFound(_)) => published,
-            collected => collected,
-        }
+        sleep(SECOND_LOOK_PAUSE).await;
+        self.look_for(id).await
+    }
+
+    async fn look_for(&self, id: DocumentId) -> Result<Bytes, GetError> {
+        let lacks = match self.fetch(id, self.asker.storing(id).await).await {
+            Err(GetError::NotFound(_)) => BTreeSet::new(),
+            Err(GetError::Unreachable(_, lacks)) => lacks,
+            published => return published,
+        };
+        let mut listing = self.collections.listing(|_| true).await;
+        listing.lacks.extend(lacks);
+        self.fetch(id, self.asker.holders(&listing)).await
     }
 
     async fn fetch(&self, id: DocumentId, mut sources: Sources<'_>) -> Result<Bytes, GetError> {
@@ -77,14 +81,17 @@ impl Search {
                     outline = Some(theirs);
                     offering.push(node);
                 }
-                Some(_) => sources.complete = false,
+                Some(_) => _ = sources.lacks.insert(node),
             }
         }
-        match outline {
-            Some(outline) => self.download(id, &outline, &offering).await?.ok_or(GetError::Unreachable(id)),
-            None if sources.complete => Err(GetError::NotFound(id)),
-            None => Err(GetError::Unreachable(id)),
+        if let Some(outline) = outline
+            && let Some(bytes) = self.download(id, &outline, &offering).await?
+        {
+            return Ok(bytes);
         }
+        let mut lacks = sources.lacks;
+        lacks.extend(offering);
+        Err(if lacks.is_empty() { GetError::NotFound(id) } else { GetError::Unreachable(id, lacks) })
     }
 
     async fn download(

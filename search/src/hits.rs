@@ -1,6 +1,6 @@
 //! Hits from several sources in one order, each document once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use netx_schemas::{
     DocumentId, NodeId,
@@ -33,13 +33,13 @@ pub(crate) struct Hits {
     found: BTreeMap<Scored, Snipped>,
     /// One more than the page takes, which shows that there is a next one.
     wanted: usize,
-    /// False if a source did not answer, or could not decide.
-    pub(crate) complete: bool,
+    /// The members that did not answer, or could not decide.
+    pub(crate) lacks: BTreeSet<NodeId>,
 }
 
 impl Hits {
     pub(crate) fn for_page(limit: usize) -> Self {
-        Self { found: BTreeMap::new(), wanted: limit.max(1).saturating_add(1), complete: true }
+        Self { found: BTreeMap::new(), wanted: limit.max(1).saturating_add(1), lacks: BTreeSet::new() }
     }
 
     /// How many more it takes.
@@ -113,7 +113,7 @@ impl Hits {
             };
             for (source, Selected { hits, through, undecided }) in sources.ask(due, select).await {
                 let is_stuck = through.is_some() && through <= source.after;
-                self.complete &= !undecided && !is_stuck;
+                self.lacks.extend((undecided || is_stuck).then_some(source.node));
                 for hit in hits.into_iter().filter(|hit| Some(hit.scored) > source.after) {
                     self.add(&sources, &source.among, hit);
                 }
@@ -123,11 +123,11 @@ impl Hits {
             }
             limit = self.wanted.min(limit.saturating_mul(4));
         }
-        self.complete &= sources.complete;
+        self.lacks.extend(sources.lacks);
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
-        self.complete &= other.complete;
+        self.lacks.extend(other.lacks);
         other.found.into_iter().for_each(|(scored, snipped)| self.insert(scored, snipped));
     }
 

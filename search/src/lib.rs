@@ -3,8 +3,9 @@
 //! An [`xpath`](Search::query) query divides the LCMs in the overlay's index to find its `sources`: the nodes whose
 //! segments may match. A search by [`keywords`] has posting lists combined, or asks those sources too. Each source finds
 //! and verifies its `local` hits, so no document travels, and the asker merges the `hits`. The segments of
-//! [`collections`] are asked in the same way.
+//! [`collections`] are asked in the same way. A `census` of the members shows whom the index may have left out.
 
+mod census;
 pub mod collections;
 mod get;
 mod hits;
@@ -22,6 +23,7 @@ use netx_store::StoreError;
 use netx_xpath::Limits;
 
 use self::{
+    census::Registrar,
     collections::Collections,
     keywords::{OverlayPeers, Policy, TextIndex, Words},
     local::Responder,
@@ -59,12 +61,13 @@ impl Search {
         node: &Arc<Dissemination>,
         worker: Option<Labels>,
     ) -> Result<Arc<Self>, StoreError> {
-        let collections = Collections::start(overlay, rendezvous, node, worker)?;
+        let registrar = Registrar::start(overlay, rendezvous);
+        let collections = Collections::start(overlay, rendezvous, node, &registrar, worker)?;
         let limits = node.settings.limits;
         let index = TextIndex::new(node.documents.clone(), overlay.id);
-        let peers = OverlayPeers::new(overlay, rendezvous, &node.announcer);
+        let peers = OverlayPeers::new(overlay, rendezvous, &node.announcer, &registrar);
         Ok(Arc::new(Self {
-            asker: Asker::new(overlay, rendezvous, node),
+            asker: Asker::new(overlay, rendezvous, node, registrar),
             node: node.clone(),
             limits,
             unindexed: AtomicU64::default(),

@@ -5,7 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use futures::{StreamExt, future::join, stream};
+use futures::{
+    StreamExt,
+    future::{join, join3},
+    stream,
+};
 use netx_dissemination::Dissemination;
 use netx_rendezvous::{CallError, Overlay, Rendezvous, Rpc};
 use netx_schemas::{
@@ -19,7 +23,10 @@ use netx_schemas::{
 use netx_signature::Divisor;
 use netx_xpath::FilterError;
 
-use crate::collections::CatalogEntry;
+use crate::{
+    census::Registrar,
+    collections::{CatalogEntry, Listing},
+};
 
 /// How many nodes are asked at once.
 pub(crate) const CALLS_AT_ONCE: usize = 128;
@@ -67,8 +74,8 @@ pub(crate) struct Sources<'a> {
     /// By id.
     segments: &'a [CatalogEntry],
     failed: BTreeSet<NodeId>,
-    /// False if some are unknown, or have failed with nobody to stand in.
-    pub(crate) complete: bool,
+    /// The members whose part is missing, since nobody could stand in for them.
+    pub(crate) lacks: BTreeSet<NodeId>,
 }
 
 /// Finds sources and calls them.
@@ -77,11 +84,23 @@ pub(crate) struct Asker {
     rpc: Arc<Rpc>,
     rendezvous: Arc<Rendezvous>,
     node: Arc<Dissemination>,
+    pub(crate) registrar: Arc<Registrar>,
 }
 
 impl Asker {
-    pub(crate) fn new(overlay: &Overlay, rendezvous: &Arc<Rendezvous>, node: &Arc<Dissemination>) -> Self {
-        Self { id: overlay.id, rpc: overlay.rpc.clone(), rendezvous: rendezvous.clone(), node: node.clone() }
+    pub(crate) fn new(
+        overlay: &Overlay,
+        rendezvous: &Arc<Rendezvous>,
+        node: &Arc<Dissemination>,
+        registrar: Arc<Registrar>,
+    ) -> Self {
+        Self {
+            id: overlay.id,
+            rpc: overlay.rpc.clone(),
+            rendezvous: rendezvous.clone(),
+            node: node.clone(),
+            registrar,
+        }
     }
 
     /// Fails at once for a node that is known to be away.
@@ -93,41 +112,44 @@ impl Asker {
         self.node.shuns(node)
     }
 
-    /// One holder of each segment. The segments are in the order of their ids.
-    pub(crate) fn holders<'a>(&'a self, segments: &'a [CatalogEntry]) -> Sources<'a> {
-        let mut sources =
-            Sources { asker: self, pending: Vec::new(), segments, failed: BTreeSet::new(), complete: true };
+    pub(crate) fn no_sources(&self) -> Sources<'_> {
+        let lacks = BTreeSet::new();
+        Sources { asker: self, pending: Vec::new(), segments: &[], failed: BTreeSet::new(), lacks }
+    }
+
+    /// One holder of each segment.
+    pub(crate) fn holders<'a>(&'a self, Listing { segments, lacks }: &'a Listing) -> Sources<'a> {
+        let mut sources = Sources { segments, lacks: lacks.clone(), ..self.no_sources() };
         sources.pending = sources.assign(segments.iter(), None);
         sources
     }
 
     /// Some nodes and this one, whose own records may not have reached the index.
-    fn nodes(&self, mut nodes: BTreeSet<NodeId>, among: &Among, complete: bool) -> Sources<'_> {
+    fn nodes(&self, mut nodes: BTreeSet<NodeId>, among: &Among) -> Sources<'_> {
         nodes.insert(self.id);
         let pending =
             nodes.into_iter().map(|node| Source { node, among: among.clone(), after: None }).collect();
-        Sources { pending, complete, ..self.holders(&[]) }
+        Sources { pending, ..self.no_sources() }
     }
 
-    /// The nodes with a public segment whose LCMs a filter divides.
+    /// The nodes that may have a public segment whose LCMs a filter divides.
     pub(crate) async fn public(&self, divisor: &Divisor) -> Sources<'_> {
         let find = |topic| self.rendezvous.find_all(topic, Wanted::DividedBy(divisor.clone()));
-        let (directory, segments) = join(find(Topic::DocumentDirectory), find(Topic::Segments)).await;
+        let (census, directory, segments) =
+            join3(self.registrar.census(), find(Topic::DocumentDirectory), find(Topic::Segments)).await;
         // Either level alone leaves out nobody who may match.
-        let nodes = match (directory.complete, segments.complete) {
-            (true, true) => &directory.authors() & &segments.authors(),
-            (true, false) => directory.authors(),
-            (false, true) => segments.authors(),
-            (false, false) => &directory.authors() | &segments.authors(),
-        };
-        self.nodes(nodes, &Among::Public, directory.complete || segments.complete)
+        let nodes = &census.candidates(&directory, |it| it.directory)
+            & &census.candidates(&segments, |it| it.segments);
+        self.nodes(nodes, &Among::Public)
     }
 
-    /// The nodes that store private documents for this one. The index knows no more of those.
+    /// The nodes that may store private documents for this one. The index knows no more of those.
     pub(crate) async fn private(&self) -> Sources<'_> {
-        let found = self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(Slot::of_reader(self.id))).await;
-        let nodes = found.authors().into_iter().filter(|&node| !self.shuns(node));
-        self.nodes(nodes.collect(), &Among::Private, found.complete)
+        let found = self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(Slot::of_reader(self.id)));
+        let (census, found) = join(self.registrar.census(), found).await;
+        let mut nodes = census.candidates(&found, |it| it.rosters);
+        nodes.retain(|&node| !self.shuns(node));
+        self.nodes(nodes, &Among::Private)
     }
 
     /// The nodes with published documents that a filter may match.
@@ -139,8 +161,8 @@ impl Asker {
     /// The nodes that may have a published document.
     pub(crate) async fn storing(&self, id: DocumentId) -> Sources<'_> {
         let listed = self.rendezvous.find_all(Topic::Segments, Wanted::Document(id));
-        let (listed, private) = join(listed, self.private()).await;
-        self.nodes(listed.authors(), &Among::Public, listed.complete).and(private)
+        let (census, listed, private) = join3(self.registrar.census(), listed, self.private()).await;
+        self.nodes(census.candidates(&listed, |it| it.segments), &Among::Public).and(private)
     }
 }
 
@@ -153,7 +175,7 @@ impl<'a> Sources<'a> {
 
     /// Adds sources of published documents. A node's public and private ones take one request, if they can.
     pub(crate) fn and(mut self, other: Self) -> Self {
-        self.complete &= other.complete;
+        self.lacks.extend(other.lacks);
         for source in other.pending {
             let is_other_half = |it: &&mut Source| {
                 (it.node, it.after, &it.among, &source.among)
@@ -183,7 +205,7 @@ impl<'a> Sources<'a> {
             let able = segment.holders.iter().filter(|&it| !self.failed.contains(it) && !rpc.is_absent(*it));
             match able.min_by_key(|&it| (it != own, self.asker.shuns(*it), it.0[0] ^ segment.id.0[0])) {
                 Some(&holder) => by_holder.entry(holder).or_default().push(segment.id),
-                None => self.complete = false,
+                None => self.lacks.extend(segment.holders.iter().copied().chain([segment.owner])),
             }
         }
         by_holder.into_iter().map(|(node, ids)| Source { node, among: Among::Segments(ids), after }).collect()
@@ -210,7 +232,7 @@ impl<'a> Sources<'a> {
                         let segments = Vec::from_iter(ids.iter().filter_map(|&id| self.segment(id)));
                         sources.extend(self.assign(segments.into_iter(), source.after));
                     }
-                    (Err(_), _) => self.complete = false,
+                    (Err(_), _) => _ = self.lacks.insert(source.node),
                 }
             }
         }

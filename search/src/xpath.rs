@@ -1,7 +1,9 @@
 //! XPath queries, paged in the order of document ids.
 
+use std::collections::BTreeSet;
+
 use futures::future::join;
-use netx_schemas::{DocumentId, pull::Criteria, words::Scored};
+use netx_schemas::{DocumentId, NodeId, call::Ping, pull::Criteria, words::Scored};
 use netx_signature::Divisor;
 use netx_xpath::{Filter, FilterSource};
 
@@ -14,8 +16,8 @@ pub struct Page {
     pub hits: Vec<Hit>,
     /// Where the next page begins, if there is one.
     pub next: Option<DocumentId>,
-    /// False if a part of the overlay did not answer, or could not decide.
-    pub complete: bool,
+    /// The members that did not answer, or could not decide. The page is complete if there are none.
+    pub lacks: BTreeSet<NodeId>,
 }
 
 impl Search {
@@ -43,19 +45,29 @@ impl Search {
             hits
         };
         let collected = async {
-            let segments = self.collections.within(scope, &divisor).await?;
+            let listing = self.collections.within(scope, &divisor).await?;
             let mut hits = Hits::for_page(limit);
-            hits.gather(self.asker.holders(&segments).after(after), &criteria, &[]).await;
+            hits.gather(self.asker.holders(&listing).after(after), &criteria, &[]).await;
             Ok(hits)
         };
         let (mut hits, collected) = join(published, collected).await;
         hits.merge(collected?);
-        let complete = hits.complete;
+        let lacks = std::mem::take(&mut hits.lacks);
         let (page, last) = hits.page();
-        Ok(Page {
-            hits: page.into_values().map(|(hit, _)| hit).collect(),
-            next: last.map(|it| it.id),
-            complete,
-        })
+        Ok(Page { hits: page.into_values().map(|(hit, _)| hit).collect(), next: last.map(|it| it.id), lacks })
+    }
+
+    /// The members that may store published matches and do not answer. If any are named, it is among those, and
+    /// the index is not told the filter.
+    pub async fn out_of_reach(
+        &self,
+        filter: &FilterSource,
+        named: &BTreeSet<NodeId>,
+    ) -> Result<BTreeSet<NodeId>, SearchError> {
+        let divisor = if named.is_empty() { self.divisor(filter)? } else { Divisor::one() };
+        let mut sources = self.asker.published(&divisor).await;
+        sources.pending.retain(|source| named.is_empty() || named.contains(&source.node));
+        sources.ask_all(|_| Ping).await;
+        Ok(sources.lacks)
     }
 }

@@ -103,6 +103,10 @@ pub mod counter {
     pub const RECEIVED: &[u8] = b"received";
     /// The spans of publications that repairs could not save.
     pub const LOSSES: &[u8] = b"losses";
+    /// It is there while the system's clock is far ahead of the running node's.
+    pub const CLOCK_JUMPED: &[u8] = b"clock jumped";
+    /// Until when no event is dropped for its age, since a start took over a clock that had jumped.
+    pub const SPARED_UNTIL: &[u8] = b"spared until";
     /// It is there from a repair until the subscriptions have been announced again.
     pub const REPAIRED: &[u8] = b"repaired";
     /// When this node last reached another.

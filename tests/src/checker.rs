@@ -2,6 +2,7 @@
 
 mod inbox;
 mod model;
+mod probes;
 mod pull;
 
 use std::{fmt, ops::AddAssign, time::Duration};
@@ -31,6 +32,8 @@ pub struct Tally {
     pub late: usize,
     /// Hits that queries had to return.
     pub hits: usize,
+    /// Hits that answers missed during faults, and had to own up to.
+    pub admitted: usize,
 }
 
 impl AddAssign for Tally {
@@ -42,14 +45,16 @@ impl AddAssign for Tally {
         self.events += other.events;
         self.late += other.late;
         self.hits += other.hits;
+        self.admitted += other.admitted;
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { faults, statements, required, excused, events, late, hits } = self;
+        let Self { faults, statements, required, excused, events, late, hits, admitted } = self;
         write!(f, "{faults} faults, {statements} publications and withdrawals, {events} events ")?;
-        write!(f, "({required} required, {late} late, {excused} more excused), {hits} required hits")
+        write!(f, "({required} required, {late} late, {excused} more excused), {hits} required hits, ")?;
+        write!(f, "{admitted} hits missed during faults")
     }
 }
 
@@ -81,6 +86,7 @@ impl World {
             inbox::check(&model, index, &mut report);
         }
         answers.check(&model, &mut report);
+        probes::check(&model, &mut report);
         for (&(node, document), times) in &copies {
             if !model.may_see(node, document) {
                 let violation = format!("node {node} was sent document {document} unasked, at {times:.3?}");

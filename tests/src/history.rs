@@ -91,12 +91,35 @@ pub(crate) struct Subscription {
     pub(crate) acknowledged: u64,
 }
 
+/// A query or a `get` that was made while faults were striking.
+pub(crate) struct Probe {
+    pub(crate) node: Node,
+    pub(crate) question: Question,
+    pub(crate) during: Range<Time>,
+    pub(crate) found: BTreeSet<DocumentId>,
+    pub(crate) lacks: BTreeSet<NodeId>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Question {
+    Query(String),
+    Get(Doc),
+}
+
 pub(crate) struct Life {
     pub(crate) id: NodeId,
     pub(crate) runs: Vec<Range<Time>>,
+    /// When it began to stop in good order.
+    pub(crate) stops: Vec<Time>,
     pub(crate) has_departed: bool,
     /// For each restoring, from the backup to the node's going down.
     pub(crate) forgotten: Vec<Range<Time>>,
+}
+
+impl Life {
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stops.last() > self.runs.last().map(|run| &run.start)
+    }
 }
 
 #[derive(Default)]
@@ -109,6 +132,7 @@ pub(crate) struct History {
     pub(crate) disturbances: Vec<Range<Time>>,
     /// The documents that a node has asked for by id.
     pub(crate) fetched: BTreeSet<(Node, Doc)>,
+    pub(crate) probes: Vec<Probe>,
     /// Broken promises that showed while the run went on.
     pub(crate) complaints: Vec<String>,
     pub(crate) faults: usize,

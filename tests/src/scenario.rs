@@ -114,7 +114,7 @@ impl Scenario {
         if seed % 2 == 1 {
             setup.settings.shard_records_max = CROWDED_RECORDS;
         }
-        if seed % 3 != 0 {
+        if !seed.is_multiple_of(3) {
             // Segments of a few documents each, so that faults meet sealing, merging and expiry.
             setup.sealing.bytes = 4096;
         }

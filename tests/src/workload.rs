@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use crate::{
     Failure, Publish, Subscribe, World, corpus,
-    history::{Act, Doc, Node},
+    history::{Act, Doc, Node, Question},
 };
 
 const NAMES: [&str; 2] = ["a", "b"];
@@ -44,11 +44,24 @@ impl Users {
     /// Does one random thing.
     pub(crate) async fn act(self: Arc<Self>, mut random: StdRng) {
         let random = &mut random;
-        match random.random_range(0..20) {
+        match random.random_range(0..23) {
             0..5 => self.manage_subscription(random).await,
             5..16 => self.publish(random).await,
-            _ => self.correct(random).await,
+            16..20 => self.correct(random).await,
+            _ => self.ask(random).await,
         }
+    }
+
+    async fn ask(&self, random: &mut StdRng) {
+        let Some(&node) = self.world.up().choose(random) else { return };
+        let written = self.world.history.lock().documents.len();
+        let question = match random.random_range(0..3) {
+            0 if written > 0 => Question::Get(random.random_range(0..written)),
+            1 => Question::Query(corpus::filter(random)),
+            _ => Question::Query("/*".into()),
+        };
+        // A node that crashes gives no answer to check.
+        self.world.probe(node, question).await.ok();
     }
 
     /// Subscribes, replaces a filter or unsubscribes, and then often publishes without a moment's pause.

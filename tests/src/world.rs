@@ -9,7 +9,15 @@ mod routing_table;
 mod tap;
 mod user;
 
-use std::{collections::BTreeMap, num::NonZeroU64, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    num::NonZeroU64,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -95,7 +103,9 @@ pub struct Running {
 
 struct Machine {
     identity: Identity,
+    /// The system's, which is this far ahead after its jumps.
     clock: Clock,
+    jumped_us: Arc<AtomicU64>,
     disk: Disk,
     running: Option<Running>,
     worker: Option<Labels>,
@@ -179,15 +189,18 @@ impl World {
         let start = EPOCH - self.setup.skew_max + self.setup.skew_max.mul_f64(random.random_range(0.0..2.0));
         let id = identity.id();
         let node = self.machines.lock().len();
+        let jumped_us = Arc::new(AtomicU64::default());
         self.machines.lock().push(Machine {
             identity,
-            clock: Clock::new(move || micros(start + began.elapsed())),
+            jumped_us: jumped_us.clone(),
+            clock: Clock::new(move || micros(start + began.elapsed()) + jumped_us.load(Ordering::Relaxed)),
             disk: Disk::new(self.setup.sync_time_max.mul_f64(random.random())),
             running: None,
             worker: None,
             job_time: LONG_JOB,
         });
-        let life = Life { id, runs: Vec::new(), has_departed: false, forgotten: Vec::new() };
+        let life =
+            Life { id, runs: Vec::new(), stops: Vec::new(), has_departed: false, forgotten: Vec::new() };
         self.history.lock().nodes.push(life);
         self.wires.lock().add(id, &self.setup);
         sponsor.into_iter().for_each(|sponsor| self.invite(node, sponsor));
@@ -217,11 +230,12 @@ impl World {
             let machine = &self.machines.lock()[node];
             assert!(machine.running.is_none(), "node {node} is up");
             let job_time = machine.job_time;
+            let began = self.began;
             Host {
                 identity: machine.identity.clone(),
                 network: Arc::new(Socket::new(&self.wires, node)),
                 store: machine.disk.mount(),
-                clock: machine.clock.clone(),
+                clock: machine.clock.clone().steady(move || began.elapsed()),
                 seed: self.random().random(),
                 run_blocking: Arc::new(move |length, job| {
                     let time = if length == JobLength::Long { job_time } else { SHORT_JOB };
@@ -240,7 +254,7 @@ impl World {
         let dissemination = Dissemination::start(&overlay, &rendezvous, settings).expect("the logs load");
         let worker = self.machines.lock()[node].worker.clone();
         let search = Search::start(&overlay, &rendezvous, &dissemination, worker).expect("the segments load");
-        self.wires.lock().stations[node].handler = Some(overlay.rpc.handler());
+        self.wires.lock().plug(node, overlay.rpc.handler());
         self.machines.lock()[node].running = Some(Running { overlay, rendezvous, dissemination, search });
         let now = self.now();
         self.history.lock().nodes[node].runs.push(now..NEVER);
@@ -344,6 +358,11 @@ impl World {
         self.machines.lock()[node].disk.leave_room(Some(room_bytes));
         self.full_disks.lock().insert(id, node);
         FaultId(id)
+    }
+
+    /// Sets a machine's clock forward.
+    pub fn jump_clock(&self, node: Node, by: Duration) {
+        self.machines.lock()[node].jumped_us.fetch_add(micros(by), Ordering::Relaxed);
     }
 
     /// Ends a fault.

@@ -1,6 +1,6 @@
 //! From bytes to a tree.
 
-use std::{fmt, sync::OnceLock};
+use std::{collections::HashSet, fmt, sync::OnceLock};
 
 use roxmltree::{Error, ParsingOptions};
 
@@ -11,6 +11,9 @@ use crate::{
     error::line_and_column,
     words::{Passage, Text, Word, each_passage},
 };
+
+/// Storing a document costs some 600 bytes of memory for each distinct name. The largest schemas have a few thousand.
+const NAMES_MAX: usize = 1 << 16;
 
 type Tree<'a> = roxmltree::Document<'a>;
 
@@ -41,6 +44,27 @@ impl Document {
             _ => Err(error),
         })?;
         Ok(Self(parsed, OnceLock::new()))
+    }
+
+    /// Reads a document that is to be stored and indexed, which also limits its distinct names.
+    pub fn parse_for_storing(bytes: &[u8], limits: &Limits) -> Result<Self, DocumentError> {
+        let document = Self::parse(bytes, limits)?;
+        let nodes = document.tree().descendants();
+        // Entities can add elements, but no name that the text lacks.
+        if document.text().len() <= NAMES_MAX {
+            return Ok(document);
+        }
+        let mut names = HashSet::new();
+        for element in nodes.filter(|node| node.is_element()) {
+            names.insert(element.tag_name().name());
+            names.extend(element.attributes().map(|attribute| attribute.name()));
+            if names.len() > NAMES_MAX {
+                return Err(DocumentError::limit(format_args!(
+                    "the document is past the limit of {NAMES_MAX} distinct names of elements and attributes"
+                )));
+            }
+        }
+        Ok(document)
     }
 
     /// The parsed tree.

@@ -8,7 +8,7 @@ use std::{
     collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -16,7 +16,10 @@ use std::{
 use bytes::Bytes;
 use netx_rendezvous::{Overlay, Rendezvous, ReplicationStatus, Signal, Transaction};
 use netx_schemas::{
-    NodeId, encode,
+    NodeId,
+    call::Refusal,
+    census::{Digests, Enquire, Holdings},
+    encode,
     shard::{Prefix, SegmentSummary, Slot, Topic},
 };
 use netx_signature::{Lcm, Name, Summary, ValueFilter};
@@ -30,6 +33,8 @@ use tokio::{
     sync::Notify,
     time::{Instant, sleep},
 };
+
+use super::Checkpointer;
 
 /// Changes are gathered for this long after each announcement.
 const PAUSE: Duration = Duration::from_millis(200);
@@ -59,9 +64,14 @@ pub struct Announcer {
     clock: Clock,
     rendezvous: Arc<Rendezvous>,
     documents: Arc<DocumentStore>,
+    checkpointer: Arc<Checkpointer>,
     /// With the time when its directory was last worked out afresh. None if every record is to be written again.
     last: Mutex<Option<(Announced, Instant)>>,
     is_due: Arc<Notify>,
+    /// Some documents may be missing from the records.
+    is_behind: Arc<AtomicBool>,
+    /// The checkpoint has the records' digests, so they must not change.
+    is_closed: AtomicBool,
     /// How often the list has named segments when holders may have taken all the earlier ones to have ended.
     appearances: AtomicU64,
     appeared: Signal,
@@ -72,23 +82,30 @@ impl Announcer {
         overlay: &Overlay,
         rendezvous: &Arc<Rendezvous>,
         documents: &Arc<DocumentStore>,
+        checkpointer: &Arc<Checkpointer>,
     ) -> Arc<Self> {
         let announcer = Arc::new(Self {
             id: overlay.id,
             clock: overlay.clock.clone(),
             rendezvous: rendezvous.clone(),
             documents: documents.clone(),
+            checkpointer: checkpointer.clone(),
             last: Mutex::default(),
             is_due: Arc::default(),
+            is_behind: Arc::new(true.into()),
+            is_closed: AtomicBool::default(),
             appearances: AtomicU64::default(),
             appeared: Signal::default(),
         });
         let is_due = announcer.is_due.clone();
+        let is_behind = announcer.is_behind.clone();
         documents.on_change(move |change| {
             if change.is_coverage_new {
+                is_behind.store(true, Ordering::SeqCst);
                 is_due.notify_one();
             }
         });
+        overlay.rpc.serve(&announcer, Self::answer_enquire);
         overlay.tasks.spawn(announcer.clone().keep_announcing());
         announcer
     }
@@ -102,6 +119,32 @@ impl Announcer {
             sleep(PAUSE).await;
             self.is_due.notified().await;
         }
+    }
+
+    async fn answer_enquire(self: Arc<Self>, _: NodeId, _: Enquire) -> Result<Holdings, Refusal> {
+        let is_announced = !self.is_behind.load(Ordering::SeqCst) || self.announce().is_ok();
+        let collections = Some(self.rendezvous.own_extent(Topic::Collections));
+        Ok(Holdings { documents: is_announced.then(|| self.digests()), collections })
+    }
+
+    fn digests(&self) -> Digests {
+        // Not in the middle of an announcement.
+        let _last = self.last.lock();
+        Digests {
+            directory: self.rendezvous.own_digest(Topic::DocumentDirectory),
+            segments: self.rendezvous.own_digest(Topic::Segments),
+            rosters: self.rendezvous.own_digest(Topic::Rosters),
+        }
+    }
+
+    /// Announces for the last time, and has the checkpoint say so.
+    pub(crate) async fn close(&self) -> Result<(), StoreError> {
+        self.announce()?;
+        self.is_closed.store(true, Ordering::SeqCst);
+        self.checkpointer.close(self.digests());
+        self.confirm().await?;
+        self.checkpointer.settle().await;
+        Ok(())
     }
 
     /// Has every record written again, as when a holder has one from after this node's backup.
@@ -134,12 +177,16 @@ impl Announcer {
 
     fn announce(&self) -> Result<(), StoreError> {
         let mut last = self.last.lock();
+        if self.is_closed.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        self.is_behind.store(false, Ordering::SeqCst);
         let earlier = last.take();
         let recent = earlier.as_ref().filter(|(_, since)| since.elapsed() < DIRECTORY_LIFETIME);
         let since = recent.map_or_else(Instant::now, |&(_, since)| since);
         let present = self.survey(recent.map(|(announced, _)| &announced.directory));
         let earlier = earlier.map(|(announced, _)| announced);
-        self.rendezvous.transact(|records| {
+        let written = self.rendezvous.transact(|records| {
             self.write_directory(records, &present, earlier.as_ref());
             self.write_readers(records, &present, earlier.as_ref());
             let is_new = match &earlier {
@@ -150,7 +197,8 @@ impl Announcer {
                 records.announce(Topic::Segments, self.slot().place(), self.slot(), self.list(&present));
             }
             Ok::<_, StoreError>(())
-        })?;
+        });
+        written.inspect_err(|_| self.is_behind.store(true, Ordering::SeqCst))?;
         let soon_us = self.clock.now_us().saturating_add(micros(SPREADING));
         let was_listed = earlier.is_some_and(|it| it.segments.iter().any(|&(ends_us, ..)| ends_us > soon_us));
         if !was_listed && !present.segments.is_empty() {
@@ -164,6 +212,8 @@ impl Announcer {
     fn survey(&self, directory: Option<&BTreeMap<Name, Lcm>>) -> Announced {
         let mut present = Announced::default();
         self.documents.coverage(|Covered { readers, ends_us, coverage }| {
+            // For the documents that are kept for others, which have no receipt here.
+            self.checkpointer.extend(ends_us);
             for &reader in readers.0.iter().filter(|&&reader| reader != self.id) {
                 let last_end_us = present.readers.entry(reader).or_default();
                 *last_end_us = ends_us.max(*last_end_us);

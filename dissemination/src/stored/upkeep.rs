@@ -105,10 +105,4 @@ impl Upkeep {
         self.changed.until(|| !self.documents.is_overfull() || self.failure.lock().is_some()).await;
         self.failure.lock().clone().filter(|_| self.documents.is_overfull()).map_or(Ok(()), Err)
     }
-
-    /// Waits for the jobs that are running, which keep the store open.
-    pub(crate) async fn finish_jobs(&self) {
-        self.sealer.permit().await;
-        self.merger.permit().await;
-    }
 }

@@ -180,14 +180,10 @@ impl Inbox {
         });
         inbox.load()?;
         inbox.finish_repair()?;
+        inbox.spare_events_after_clock_jump()?;
         inbox.report_absence(false)?;
         inbox.tasks.spawn(inbox.clone().collect_mail());
         Ok(inbox)
-    }
-
-    /// Waits for the job that is running, which keeps the store open.
-    pub(crate) async fn finish_job(&self) {
-        self.sealer.finish_job().await;
     }
 
     fn load(&self) -> Result<(), StoreError> {

@@ -34,7 +34,9 @@ impl Inbox {
         let is_in_touch = !self.rpc.is_cut_off();
         self.report_absence(is_in_touch)?;
         let now_us = self.clock.now_us();
-        let oldest_us = now_us.saturating_sub(self.settings.retention_us());
+        self.note_clock_jump()?;
+        let is_spared = self.store.load(Table::Counters, counter::SPARED_UNTIL)? > Some(now_us);
+        let oldest_us = if is_spared { 0 } else { now_us.saturating_sub(self.settings.retention_us()) };
         if is_in_touch {
             self.forget_silent_publishers(oldest_us)?;
         }
@@ -47,6 +49,27 @@ impl Inbox {
             yield_now().await;
         }
         if self.registry.lock().unsynced.is_empty() { Ok(()) } else { self.flush().await }
+    }
+
+    fn note_clock_jump(&self) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        match (self.clock.is_behind_system(), self.store.get(Table::Counters, counter::CLOCK_JUMPED)?) {
+            (true, None) => batch.put(Table::Counters, counter::CLOCK_JUMPED, &true),
+            (false, Some(_)) => batch.delete(Table::Counters, counter::CLOCK_JUMPED),
+            _ => return Ok(()),
+        }
+        self.store.commit(batch)
+    }
+
+    /// If the last run saw the clock jump, its events seem older to this one than they are.
+    pub(super) fn spare_events_after_clock_jump(&self) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        if self.store.get(Table::Counters, counter::CLOCK_JUMPED)?.is_some() {
+            let until_us = self.clock.now_us().saturating_add(self.settings.retention_us());
+            batch.put(Table::Counters, counter::SPARED_UNTIL, &until_us);
+            batch.delete(Table::Counters, counter::CLOCK_JUMPED);
+        }
+        self.store.commit(batch)
     }
 
     /// Others keep an absent node's subscriptions for the retention period, so after that anything may be missing.

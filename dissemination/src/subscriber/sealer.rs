@@ -67,9 +67,4 @@ impl Sealer {
         self.changed.until(|| !self.bodies.is_overfull() || self.failure.lock().is_some()).await;
         self.failure.lock().clone().filter(|_| self.bodies.is_overfull()).map_or(Ok(()), Err)
     }
-
-    /// Waits for the job that is running, which keeps the store open.
-    pub(super) async fn finish_job(&self) {
-        self.pool.permit().await;
-    }
 }

@@ -6,8 +6,8 @@ import { nameOf } from "./overlay.js";
 
 /**
  * @typedef {{ id: string, publishers: string[], source: string | null, collection?: string, snippet?: string }} Hit
- * @typedef {{ hits: Hit[], complete: boolean, next?: string }} Page
- * @typedef {{ by: string, text: string, after?: string, complete: boolean }} Question
+ * @typedef {{ hits: Hit[], lacks?: { id: string, label: string | null }[], next?: string }} Page
+ * @typedef {{ by: string, text: string, after?: string, lacks: Set<string> }} Question
  */
 
 /** @type {Question | undefined} */
@@ -35,16 +35,18 @@ async function showPage(question) {
     ? call("GET", ["search"], { query: { ...query, q: question.text } })
     : call("POST", ["query"], { query, body: JSON.stringify(filterOf(question.text)) }));
   if (question !== current) return;
-  [question.after, question.complete] = [page.next, question.complete && page.complete];
+  question.after = page.next;
+  for (const { id, label } of page.lacks ?? []) question.lacks.add(label ?? id.slice(0, 8));
   byId("hits").append(...page.hits.map(drawHit));
-  const doubt = question.complete ? "" : ". A part of the overlay did not answer, so some may be missing.";
+  const lacks = [...question.lacks].join(", ");
+  const doubt = lacks && `. Some may be missing, since these did not answer in full: ${lacks}.`;
   byId("found").textContent =
     `${byId("hits").childElementCount}${page.next ? " and more" : ""} found${doubt}`;
   byId("more").hidden = !page.next;
 }
 
 onSubmit("find", (field) => {
-  const question = { by: field("by"), text: field("text"), complete: true };
+  const question = { by: field("by"), text: field("text"), lacks: new Set() };
   current = question;
   for (const id of ["hits", "found"]) byId(id).replaceChildren();
   attempt("find-error", () => showPage(question));

@@ -7,12 +7,14 @@ use std::sync::{
 
 use bytes::Bytes;
 use data_encoding::BASE64URL_NOPAD;
+use futures::TryFutureExt;
 use netx_dissemination::Dissemination;
 use netx_schemas::{decode, encode};
-use netx_search::{Keywords, Match, Scope, SearchError};
+use netx_search::{GetError, Keywords, Match, Scope, SearchError};
+use netx_transport::Transport;
 
 use crate::{
-    DocumentId, Error, ErrorCode, Hit, NodeId, Page, Query, Search,
+    DocumentId, Error, ErrorCode, Hit, Lacked, NodeId, Page, Query, Search, Subscription,
     api::{
         collections,
         lifecycle::Lifecycle,
@@ -28,6 +30,7 @@ fn scope(Within { collection, labels }: Within) -> Result<Scope, Error> {
 /// Runs queries and searches, and fetches their hits.
 pub(crate) struct Finder {
     own: NodeId,
+    transport: Arc<Transport>,
     search: Arc<netx_search::Search>,
     dissemination: Arc<Dissemination>,
     lifecycle: Arc<Lifecycle>,
@@ -36,12 +39,13 @@ pub(crate) struct Finder {
 
 impl Finder {
     pub(crate) fn new(
-        own: NodeId,
+        transport: Arc<Transport>,
         search: Arc<netx_search::Search>,
         dissemination: Arc<Dissemination>,
         lifecycle: Arc<Lifecycle>,
     ) -> Self {
-        Self { own, search, dissemination, lifecycle, documents_fetched: AtomicU64::default() }
+        let own = transport.identity().id();
+        Self { own, transport, search, dissemination, lifecycle, documents_fetched: AtomicU64::default() }
     }
 
     pub(crate) async fn query(&self, query: Query, after: Option<&str>, limit: usize) -> Result<Page, Error> {
@@ -53,7 +57,8 @@ impl Finder {
         let page = self.lifecycle.while_running(self.search.query(&filter.0, &scope, after, limit)).await?;
         Ok(Page {
             hits: page.hits.into_iter().map(Hit::new).collect(),
-            complete: page.complete,
+            complete: page.lacks.is_empty(),
+            lacks: Lacked::all(page.lacks, &self.transport),
             next: page.next.map(|id| id.to_string()),
             plan: None,
         })
@@ -80,7 +85,8 @@ impl Finder {
         };
         Ok(Page {
             hits: found.hits.into_iter().map(hit).collect(),
-            complete: found.complete,
+            complete: found.lacks.is_empty(),
+            lacks: Lacked::all(found.lacks, &self.transport),
             next: found.next.map(|cursor| BASE64URL_NOPAD.encode(&encode(&cursor))),
             plan: explain.then(|| found.steps.into_iter().map(step).collect()),
         })
@@ -90,9 +96,25 @@ impl Finder {
         if let Ok(Some(bytes)) = self.dissemination.documents.bytes(id, self.own) {
             return Ok(bytes);
         }
-        let bytes = self.lifecycle.while_running(self.search.get(id)).await?;
+        let name_members = |error: GetError| match error.clone() {
+            GetError::Unreachable(_, lacks) => {
+                Error::from(error).lacking(Lacked::all(lacks, &self.transport))
+            }
+            _ => error.into(),
+        };
+        let bytes = self.lifecycle.while_running(self.search.get(id).map_err(name_members)).await?;
         self.documents_fetched.fetch_add(1, Ordering::Relaxed);
         Ok(bytes)
+    }
+
+    pub(crate) async fn backfill_lacks(&self, subscription: Subscription) -> Result<Vec<Lacked>, Error> {
+        let options = subscription.options(false);
+        if options.since.is_none() {
+            return Ok(Vec::new());
+        }
+        let lacks =
+            self.lifecycle.while_running(self.search.out_of_reach(&options.filter, &options.from)).await?;
+        Ok(Lacked::all(lacks, &self.transport))
     }
 
     /// How many documents' words the searches that wait are waiting for.

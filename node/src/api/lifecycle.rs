@@ -14,6 +14,7 @@ use crate::Error;
 
 const HAND_OVER_WAIT: Duration = Duration::from_secs(10);
 const SEALING_WAIT: Duration = Duration::from_secs(2);
+const CLOSING_WAIT: Duration = Duration::from_secs(2);
 
 /// The layers that have tasks or threads of their own.
 #[derive(Clone)]
@@ -92,6 +93,9 @@ impl Lifecycle {
         self.stopped.cancel();
         let stop = async || {
             join(self.hand_over(), self.seal()).await;
+            if let Ok(Err(error)) = timeout(CLOSING_WAIT, self.dissemination.close()).await {
+                tracing::warn!(%error, "cannot tell the overlay that this node is stopping");
+            }
             if let held_only_here @ 1.. = self.dissemination.status().held_only_here {
                 tracing::warn!(
                     held_only_here,

@@ -1,6 +1,6 @@
 //! Who is in the overlay, and the two ways out of it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use netx_rendezvous::Role;
 use netx_transport::{Entry, Transport};
@@ -45,6 +45,30 @@ pub enum MemberState {
     /// A state that only a later version knows.
     #[serde(other)]
     Other,
+}
+
+/// A member whose part of an answer is missing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Lacked {
+    /// Its public key.
+    pub id: NodeId,
+    /// The name that it gives itself.
+    pub label: Option<String>,
+}
+
+impl Lacked {
+    pub(crate) fn all(nodes: BTreeSet<NodeId>, transport: &Transport) -> Vec<Self> {
+        nodes.into_iter().map(|id| Self { id, label: transport.label_of(id) }).collect()
+    }
+}
+
+impl fmt::Display for Lacked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.id)?;
+        self.label.iter().try_for_each(|label| write!(f, " ({label})"))
+    }
 }
 
 /// Whom to shut out.

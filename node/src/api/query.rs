@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(doc)]
 use crate::Node;
-use crate::{DocumentId, Error, ErrorCode, Filter, NodeId, Step};
+use crate::{DocumentId, Error, ErrorCode, Filter, Lacked, NodeId, Step};
 
 #[cfg(feature = "http")]
 pub(crate) const PAGE_HITS_DEFAULT: usize = 100;
@@ -60,8 +60,11 @@ impl<F: Into<Filter>> From<F> for Query {
 pub struct Page {
     /// The documents that match: in order of id for a query, and best first for a search.
     pub hits: Vec<Hit>,
-    /// False if a part of the overlay did not answer, so that hits may be missing.
+    /// False if hits may be missing.
     pub complete: bool,
+    /// Whose hits those would be: the members that did not answer, or could not decide.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<Lacked>,
     /// Where the next page starts, if there is more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,

@@ -99,8 +99,13 @@ pub(super) async fn subscribe(
     headers: HeaderMap,
     JsonBody(subscription): JsonBody<Subscription>,
 ) -> Result<Response, Error> {
-    let events = api.node.subscribe(subscription).await?;
-    Ok(EventStream::new(api, events, &headers, None, format.exact).into_response())
+    let events = api.node.subscribe(subscription.clone()).await?;
+    let lacks = api.node.backfill_lacks(&subscription).await?;
+    let mut stream = EventStream::new(api, events, &headers, None, format.exact);
+    if !lacks.is_empty() {
+        stream.push(None, &json!({ "type": "incomplete", "lacks": lacks }));
+    }
+    Ok(stream.into_response())
 }
 
 struct EventStream {
@@ -123,6 +128,7 @@ impl EventStream {
 
     async fn next_chunk(mut self) -> Option<(Result<Vec<u8>, Infallible>, Self)> {
         if !self.ended
+            && self.chunk.is_empty()
             && let Err(error) = self.fill().await
         {
             // The status line has long been sent, so the cause goes last in the stream.

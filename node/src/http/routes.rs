@@ -135,7 +135,7 @@ fn subscribing() -> Vec<Route> {
             .gives(json::<SubscriptionStatus>()),
         Route::new("PUT /v1/subscriptions/{name}", subscriptions::subscribe, "Subscribe under a name")
             .takes(json::<Subscription>())
-            .gives(json::<SubscriptionStatus>())
+            .gives(json::<subscriptions::Confirmation>())
             .statuses(&[200, 201]),
         Route::new("DELETE /v1/subscriptions/{name}", subscriptions::unsubscribe, "Remove a subscription"),
         // Its handler refuses to make a read-only token the consumer.

@@ -9,19 +9,29 @@ use super::{
     Api,
     request::{JsonBody, NoParameters, PathParameter},
 };
-use crate::{Error, Subscribed, Subscription, SubscriptionStatus};
+use crate::{Error, Lacked, Subscribed, Subscription, SubscriptionStatus};
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Confirmation {
+    #[serde(flatten)]
+    status: SubscriptionStatus,
+    /// With `since`, the members that may store earlier matches and do not answer now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    lacks: Vec<Lacked>,
+}
 
 pub(super) async fn subscribe(
     State(api): State<Api>,
     PathParameter(name): PathParameter<String>,
     _: NoParameters,
     JsonBody(subscription): JsonBody<Subscription>,
-) -> Result<(StatusCode, Json<SubscriptionStatus>), Error> {
-    let status = match api.node.subscribe_as(&name, subscription).await? {
+) -> Result<(StatusCode, Json<Confirmation>), Error> {
+    let code = match api.node.subscribe_as(&name, subscription.clone()).await? {
         Subscribed::Created => StatusCode::CREATED,
         Subscribed::Replaced | Subscribed::Unchanged => StatusCode::OK,
     };
-    Ok((status, Json(api.node.subscription(&name)?)))
+    let lacks = api.node.backfill_lacks(&subscription).await?;
+    Ok((code, Json(Confirmation { status: api.node.subscription(&name)?, lacks })))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -264,3 +264,26 @@ async fn a_last_event_id_from_other_events_skips_none_of_these() {
     assert_eq!(read_after("9").await, [&["gap 0"], &all[..]].concat());
     assert_eq!(site.node.subscription("s").unwrap().acknowledged, 2);
 }
+
+#[tokio::test]
+async fn an_incomplete_answer_names_the_members_that_it_lacks() {
+    let site = Site::start().await;
+    let mut config = netx::Config::default();
+    config.join = Some(site.node.invite().unwrap().ticket);
+    config.label = Some("met".into());
+    let publisher = Site::start_with(config, None).await;
+    let id = publisher.node.publish("<alert>ash</alert>").await.unwrap().id;
+    let lacks = json!([{ "id": publisher.node.id(), "label": "met" }]);
+    publisher.node.stop().await;
+
+    let filter = json!({ "xpath": "/alert" });
+    let incomplete = (200, json!({ "hits": [], "complete": false, "lacks": lacks }));
+    assert_eq!(site.call("POST /v1/query", &filter).await, incomplete);
+    assert_eq!(site.call("GET /v1/search?q=ash", "").await, incomplete);
+    let (status, refusal) = site.call(&format!("GET /v1/documents/{id}"), "").await;
+    assert_eq!((status, &refusal["error"]["lacks"]), (503, &lacks));
+    let since = json!({ "xpath": "/alert", "since": "all" });
+    assert_eq!(site.call("PUT /v1/subscriptions/s", &since).await.1["lacks"], lacks);
+    let mut stream = site.request("POST /v1/subscriptions").json(&since).send().await.unwrap();
+    assert_eq!(next_line(&mut stream).await, json!({ "type": "incomplete", "lacks": lacks }));
+}

@@ -6,6 +6,7 @@ mod collections;
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod damage;
 mod drop_folders;
 mod feeds;
 mod handlers;

@@ -7,6 +7,7 @@ mod collections;
 #[path = "../common/mod.rs"]
 mod common;
 mod crashes;
+mod damage;
 mod formats;
 mod manual;
 mod membership;
@@ -21,6 +22,8 @@ mod partition;
 #[expect(dead_code, reason = "a benchmark uses the rest")]
 mod proxy;
 mod rejoining;
+#[cfg(target_os = "linux")]
+mod shortages;
 mod slow_links;
 mod support;
 mod ticks;

@@ -1,6 +1,12 @@
 //! A real partition: two network namespaces, and a wire between them that is pulled.
 
-use crate::{namespace::Namespace, support::await_connected};
+use netx::Receipt;
+
+use crate::{
+    common::run,
+    namespace::Namespace,
+    support::{await_connected, eventually},
+};
 
 fn pair() -> Result<[Namespace; 2], String> {
     let west = Namespace::new("192.0.2.1")?;
@@ -42,4 +48,36 @@ fn both_sides_of_a_partition_go_on_and_miss_nothing_once_it_heals() {
     for subscriber in [&neighbour, &veteran, &latecomer] {
         subscriber.expect(30..31);
     }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables, to make network namespaces"]
+fn two_nodes_that_are_cut_off_name_the_members_that_they_lack() {
+    let [west, east] = pair().unwrap();
+    let mut publisher = west.member(None);
+    publisher.terminate();
+    publisher.start(&["--label", "met"]);
+    let [mut bystander, other, third, asker, neighbour] =
+        [&west, &west, &west, &east, &east].map(|side| side.member(Some(&publisher)));
+    await_connected(&[&publisher, &bystander, &other, &third, &asker, &neighbour]);
+    let id = publisher.netx::<Receipt>(&["pub", &publisher.write_ticks(0..1)])[0].id.to_string();
+
+    // Its port refuses, so it is known not to be running.
+    bystander.kill();
+    eventually("a query is complete", || run(asker.command(&["query", "/tick"]), b"").status == 0);
+
+    west.ip("link set dev wire down").unwrap();
+    await_connected(&[&asker, &neighbour]);
+    let named = format!("{} (met)", publisher.id());
+    for words in [
+        &["query", "/tick"][..],
+        &["search", "0"],
+        &["get", &id],
+        &["sub", "/tick", "--since", "all", "--timeout", "15"],
+    ] {
+        let ran = run(asker.command(words), b"");
+        assert!(ran.status == 3 && ran.stderr.contains(&named), "{words:?}: {ran:?}");
+    }
+    let ran = run(asker.command(&["sub", "/tick", "--since", "all", "--name", "s", "--detach"]), b"");
+    assert!(ran.status == 0 && ran.stderr.contains(&named), "{ran:?}");
 }

@@ -2,7 +2,8 @@
 
 use std::{
     fs::{self, File},
-    net::{SocketAddr, UdpSocket},
+    io::{self, Write},
+    net::{SocketAddr, TcpStream, UdpSocket},
     path::Path,
     process::{Child, Command, ExitStatus},
     thread,
@@ -13,7 +14,7 @@ use netx::{NodeId, Status};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use crate::common::{PATIENCE, command, command_under, run};
+use crate::common::{PATIENCE, command_under, run};
 
 const LOG_LINES_SHOWN: usize = 40;
 
@@ -53,7 +54,8 @@ pub(crate) fn await_connected(members: &[&Member]) {
 /// A data folder and its process. Dropping it kills the process, and shows the log if the test is failing.
 pub(crate) struct Member {
     home: TempDir,
-    namespace: Option<String>,
+    /// What its commands are started by.
+    launcher: Vec<String>,
     process: Option<Child>,
     /// As of the last start.
     started: Option<Status>,
@@ -63,9 +65,13 @@ pub(crate) struct Member {
 
 impl Member {
     pub(crate) fn new(namespace: Option<&str>) -> Self {
+        namespace.map_or_else(|| Self::under(&[]), |name| Self::under(&["ip", "netns", "exec", name]))
+    }
+
+    pub(crate) fn under(launcher: &[&str]) -> Self {
         let home = tempfile::tempdir().unwrap();
-        let namespace = namespace.map(String::from);
-        Self { home, namespace, process: None, started: None, placeholder: None }
+        let launcher = launcher.iter().copied().map(String::from).collect();
+        Self { home, launcher, process: None, started: None, placeholder: None }
     }
 
     /// Where its commands run.
@@ -87,10 +93,24 @@ impl Member {
 
     pub(crate) fn command(&self, words: &[&str]) -> Command {
         let words = [&["--dir", "data", "--json"], words].concat();
-        match &self.namespace {
-            Some(name) => command_under(&["ip", "netns", "exec", name], self.home(), &words),
-            None => command(self.home(), &words),
-        }
+        command_under(&Vec::from_iter(self.launcher.iter().map(String::as_str)), self.home(), &words)
+    }
+
+    /// The address of its HTTP API.
+    pub(crate) fn api(&self) -> SocketAddr {
+        let url = fs::read_to_string(self.home().join("data/api")).unwrap();
+        url.trim().trim_start_matches("http://").trim_end_matches('/').parse().unwrap()
+    }
+
+    /// The whole reply to a GET, from its status line on.
+    pub(crate) fn http(&self, path: &str) -> String {
+        let mut stream = TcpStream::connect(self.api()).unwrap();
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n").unwrap();
+        io::read_to_string(stream).unwrap()
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.http("/v1/health").starts_with("HTTP/1.1 200")
     }
 
     /// Runs a command that must succeed, and reads the lines that it prints.

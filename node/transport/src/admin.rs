@@ -94,6 +94,11 @@ impl Transport {
         self.state.membership.role(node).is_some()
     }
 
+    /// The name that a member gives itself.
+    pub fn label_of(&self, node: NodeId) -> Option<String> {
+        self.state.membership.log.lock().note_of(node)?.label.clone()
+    }
+
     /// The present members with a label, or if there are none, the departed.
     pub fn labelled(&self, label: &str) -> Vec<NodeId> {
         let log = self.state.membership.log.lock();

@@ -24,6 +24,7 @@ mod membership_log;
 mod muxer;
 mod peers;
 mod pending_limits;
+mod probe;
 mod quic;
 mod relay;
 mod round_trip;
@@ -316,6 +317,11 @@ impl Network for Transport {
 
     fn reply_timeout(&self, peer: NodeId) -> Duration {
         self.state.reply_timeout(peer)
+    }
+
+    fn is_port_closed(&self, peer: NodeId) -> BoxFuture<'static, bool> {
+        let state = self.state.clone();
+        async move { probe::is_port_closed(&state, peer).await }.boxed()
     }
 
     fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>> {

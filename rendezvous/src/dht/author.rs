@@ -9,11 +9,12 @@ use std::{
 use bytes::Bytes;
 use netx_schemas::{
     Signed,
+    census::Extent,
     shard::{Prefix, Record, ShardKey, Slot, Topic},
 };
 use netx_store::{Batch, StoreError};
 
-use super::{Announced, Moment, Rendezvous, row::Row};
+use super::{Announced, Moment, Rendezvous, row::Row, shard::Shard};
 
 /// A transaction on rows that also changes this node's records.
 pub struct Transaction<'a> {
@@ -154,11 +155,24 @@ impl Rendezvous {
 
     /// Whether this node has any live record in a topic.
     pub fn has_own(&self, topic: Topic) -> bool {
-        self.shards_of(topic).iter().any(|shard| {
-            let record_sets = &shard.contents.lock().record_sets;
-            let mut entries =
-                record_sets.get(&self.id).into_iter().flat_map(|record_set| &record_set.entries);
-            entries.any(|(slot, entry)| entry.is_live && !slot.is_split())
+        self.own_digest(topic) != 0
+    }
+
+    /// The digest of this node's live records in a topic, or zero for none. If the topic has split, it is that of
+    /// the last shard with any, which is where a lone record has moved to.
+    pub fn own_digest(&self, topic: Topic) -> u64 {
+        let digest = |shard: &Arc<Shard>| Some(shard.contents.lock().record_sets.get(&self.id)?.live_digest);
+        self.shards_of(topic).iter().filter_map(digest).rfind(|&digest| digest != 0).unwrap_or(0)
+    }
+
+    /// The extent of this node's live records in a topic that never splits.
+    pub fn own_extent(&self, topic: Topic) -> Extent {
+        let Some(shard) = self.existing_shard(topic.into()) else { return Extent::default() };
+        let contents = shard.contents.lock();
+        let entries = contents.record_sets.get(&self.id).into_iter().flat_map(|it| it.entries.values());
+        entries.filter(|entry| entry.is_live).fold(Extent::default(), |extent, entry| Extent {
+            version: extent.version.max(entry.version),
+            records: extent.records + 1,
         })
     }
 

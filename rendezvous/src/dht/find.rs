@@ -2,9 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
+use bytes::Bytes;
 use futures::{
     FutureExt, StreamExt,
     future::BoxFuture,
@@ -14,9 +16,10 @@ use netx_schemas::{
     NodeId,
     shard::{Find, Prefix, ShardKey, Slot, Topic, Wanted},
 };
+use netx_store::StoreError;
 use tokio::time::timeout;
 
-use super::Rendezvous;
+use super::{Moment, Rendezvous};
 
 /// Once a majority of the holders have answered, the rest get this long.
 const STRAGGLER_WAIT: Duration = Duration::from_millis(250);
@@ -34,15 +37,16 @@ pub struct Findings {
     pub slots: BTreeMap<Slot, BTreeSet<NodeId>>,
     /// If there may be more, the last slot that this answer speaks for.
     pub through: Option<Slot>,
-    /// The authors that some holder has ruled out. One that another holder has found may still have what is wanted.
-    pub ruled_out: BTreeSet<NodeId>,
-    /// False if part of the answer may be missing.
+    /// Each author with the digest of its records, as any holder has them. If one is the author's own, the answer
+    /// lacks nothing of that author's.
+    pub digests: BTreeSet<(NodeId, u64)>,
+    /// False if no holder was sure of its copy. A partition can hide records all the same.
     pub complete: bool,
 }
 
 impl Default for Findings {
     fn default() -> Self {
-        Self { slots: BTreeMap::new(), through: None, ruled_out: BTreeSet::new(), complete: true }
+        Self { slots: BTreeMap::new(), through: None, digests: BTreeSet::new(), complete: true }
     }
 }
 
@@ -59,7 +63,7 @@ impl Findings {
         }
         self.through = self.through.into_iter().chain(other.through).min();
         self.slots.retain(|&slot, _| self.through.is_none_or(|last| slot <= last));
-        self.ruled_out.extend(other.ruled_out);
+        self.digests.extend(other.digests);
         self.complete &= other.complete;
     }
 
@@ -85,6 +89,25 @@ impl Rendezvous {
                 return all;
             }
         }
+    }
+
+    /// Some authors' bodies in one slot of a topic that this node holds, each with when it was written. There are
+    /// none while the neighbours may have newer ones.
+    pub async fn held_bodies(
+        self: &Arc<Self>,
+        topic: Topic,
+        slot: Slot,
+        authors: &[NodeId],
+    ) -> Result<Vec<(NodeId, Bytes, Moment)>, StoreError> {
+        let shard = self.shard(topic.into());
+        let mut bodies = Vec::new();
+        if shard.catch_up().await {
+            for &author in authors {
+                let row = shard.load(author, slot)?;
+                bodies.extend(row.and_then(|row| Some((author, row.record.content.body?, row.born))));
+            }
+        }
+        Ok(bodies)
     }
 
     /// Finds about `limit` slots after `after` in a topic.
@@ -153,7 +176,7 @@ impl Rendezvous {
             findings.merge(Findings {
                 slots,
                 through,
-                ruled_out: found.ruled_out.into_iter().collect(),
+                digests: found.digests.into_iter().collect(),
                 complete: true,
             });
         }

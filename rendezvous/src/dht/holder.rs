@@ -196,15 +196,12 @@ impl Rendezvous {
 
     async fn answer_find(self: Arc<Self>, _: NodeId, find: Find) -> Result<Found, Refusal> {
         let shard = self.shard(find.shard);
-        shard.begin_catching_up();
-        either(shard.progressed.until(|| !shard.contents.lock().catching_up), sleep(CATCH_UP_WAIT)).await;
-        let ready = shard.owing_neighbours().is_empty();
+        let ready = shard.catch_up().await;
         shard.update_index().await?;
         let mut slots: BTreeMap<Slot, Vec<NodeId>> = BTreeMap::new();
         let limit = find.limit.clamp(1, FOUND_SLOTS_MAX);
         let contents = shard.contents.lock();
-        let (found, ruled_out) = search(&contents, &find.wanted, self.clock.now_us());
-        for (author, slot) in found {
+        for (author, slot) in search(&contents, &find.wanted, self.clock.now_us()) {
             if Some(slot) > find.after {
                 slots.entry(slot).or_default().push(author);
             }
@@ -217,7 +214,7 @@ impl Rendezvous {
         Ok(Found {
             slots,
             more,
-            ruled_out,
+            digests: contents.searchable_digests(),
             ready,
             is_split: contents.is_split(),
             holders: self.placement.holders(find.shard),
@@ -261,18 +258,15 @@ impl Rendezvous {
     }
 }
 
-/// The records that are wanted, and the authors that are ruled out.
-fn search(contents: &Contents, wanted: &Wanted, now_us: u64) -> (Vec<(NodeId, Slot)>, Vec<NodeId>) {
+/// The records that are wanted.
+fn search(contents: &Contents, wanted: &Wanted, now_us: u64) -> Vec<(NodeId, Slot)> {
     if let Wanted::Slot(slot) = wanted {
         let having =
             contents.record_sets.iter().filter(|(_, set)| set.entries.get(slot).is_some_and(|it| it.is_live));
-        return (having.map(|(&author, _)| (author, *slot)).collect(), Vec::new());
+        return having.map(|(&author, _)| (author, *slot)).collect();
     }
-    let (found, ruled_out) =
-        contents.index.as_ref().map(|index| index.search(wanted, now_us)).unwrap_or_default();
-    let record = |arrival| contents.arrivals.get(&arrival).copied();
-    let ruled_out = ruled_out.into_iter().filter_map(record).map(|(author, _)| author);
-    (found.into_iter().filter_map(record).collect(), ruled_out.collect())
+    let found = contents.index.iter().flat_map(|index| index.search(wanted, now_us));
+    found.filter_map(|arrival| contents.arrivals.get(&arrival).copied()).collect()
 }
 
 impl Shard {
@@ -314,6 +308,13 @@ impl Shard {
         let contents = self.contents.lock();
         owing.retain(|(node, returns)| contents.caught_up_with.get(node) != Some(returns));
         owing
+    }
+
+    /// Has the neighbours hand over what they owe. False if some have not in time.
+    pub(super) async fn catch_up(self: &Arc<Self>) -> bool {
+        self.begin_catching_up();
+        either(self.progressed.until(|| !self.contents.lock().catching_up), sleep(CATCH_UP_WAIT)).await;
+        self.owing_neighbours().is_empty()
     }
 
     fn begin_catching_up(self: &Arc<Self>) {

@@ -28,7 +28,7 @@ impl Index {
             Topic::DocumentDirectory => Some(Self::Directory(BTreeMap::new())),
             Topic::Segments => Some(Self::Segments(BTreeMap::new())),
             Topic::ProfileDirectory | Topic::Retractions | Topic::Mailbox(_) => None,
-            Topic::Rosters | Topic::Postings(_) | Topic::Collections => None,
+            Topic::Rosters | Topic::Postings(_) | Topic::Collections | Topic::Checkpoints => None,
         }
     }
 
@@ -74,21 +74,23 @@ impl Index {
         all.filter(|&arrival| arrival > after).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// The arrivals that may have what is wanted, and the lists of segments that cannot.
-    pub(crate) fn search(&self, wanted: &Wanted, now_us: u64) -> (Vec<u64>, Vec<u64>) {
+    /// The arrivals that may have what is wanted.
+    pub(crate) fn search(&self, wanted: &Wanted, now_us: u64) -> Vec<u64> {
         match (self, wanted) {
-            (Self::Directory(entries), Wanted::DividedBy(divisor)) => (
-                entries.iter().filter(|(_, lcm)| divisor.divides(lcm)).map(|(&arrival, _)| arrival).collect(),
-                Vec::new(),
-            ),
-            (Self::Segments(lists), _) => lists.keys().partition(|arrival| {
-                let (born_us, list) = &lists[arrival];
-                let age_us = now_us.saturating_sub(*born_us);
-                let mut live =
-                    list.iter().filter(|it| it.lifetime_us.is_none_or(|lifetime_us| lifetime_us > age_us));
-                live.any(|segment| may_have(segment, wanted))
-            }),
-            _ => Default::default(),
+            (Self::Directory(entries), Wanted::DividedBy(divisor)) => {
+                entries.iter().filter(|(_, lcm)| divisor.divides(lcm)).map(|(&arrival, _)| arrival).collect()
+            }
+            (Self::Segments(lists), _) => {
+                let matching = lists.iter().filter(|(_, (born_us, list))| {
+                    let age_us = now_us.saturating_sub(*born_us);
+                    let mut live = list
+                        .iter()
+                        .filter(|it| it.lifetime_us.is_none_or(|lifetime_us| lifetime_us > age_us));
+                    live.any(|segment| may_have(segment, wanted))
+                });
+                matching.map(|(&arrival, _)| arrival).collect()
+            }
+            _ => Vec::new(),
         }
     }
 }

@@ -42,7 +42,7 @@ impl Shard {
         settling: Duration,
     ) -> Result<Reconciled, CallError> {
         let ours = self.contents.lock().digests(only);
-        let lease_us = self.settings.retention_us();
+        let lease_us = self.own_lease_us();
         let compare = Compare { shard: self.key, author: only, digest: combined(&ours), lease_us };
         let compared = self.rpc.call(peer, &compare).await?;
         self.placement.hear_of(peer, &compared.holders);

@@ -33,6 +33,8 @@ pub(crate) struct RecordSet {
     pub(crate) entries: BTreeMap<Slot, Entry>,
     /// The XOR of its records' fingerprints.
     pub(crate) digest: u64,
+    /// The same without tombstones and markers, which copies drop at different times.
+    pub(crate) live_digest: u64,
     pub(crate) body_bytes: u64,
     /// How many entries are movable.
     pub(crate) movable: usize,
@@ -64,6 +66,7 @@ impl Default for RecordSet {
         Self {
             entries: BTreeMap::new(),
             digest: 0,
+            live_digest: 0,
             body_bytes: 0,
             movable: 0,
             moved_before: None,
@@ -81,7 +84,11 @@ impl RecordSet {
             None => self.entries.remove(&slot),
         };
         for entry in old.iter().chain(&entry) {
-            self.digest ^= fingerprint(slot, entry.version);
+            let fingerprint = fingerprint(slot, entry.version);
+            self.digest ^= fingerprint;
+            if entry.is_live && !slot.is_split() {
+                self.live_digest ^= fingerprint;
+            }
         }
         let bytes = |entry: Option<Entry>| entry.map_or(0, |entry| u64::from(entry.body_bytes));
         self.body_bytes = self.body_bytes + bytes(entry) - bytes(old);

@@ -8,7 +8,7 @@ use std::{
 
 use netx_schemas::{
     NodeId, decode,
-    shard::{ShardKey, Slot, WireRecord},
+    shard::{ShardKey, Slot, Topic, WireRecord},
 };
 use netx_store::{Batch, Clock, Store, StoreError, Table};
 use parking_lot::Mutex;
@@ -29,6 +29,9 @@ const PAGE_BYTES: usize = 1 << 20;
 
 /// How many records are indexed before others get a turn.
 const INDEX_STEP: usize = 256;
+
+/// A checkpoint speaks for a member that is away, and so stays until the member has left or is revoked.
+const CHECKPOINT_LEASE_US: u64 = u64::MAX / 4;
 
 /// A row of [`Table::Leases`].
 #[derive(Serialize, Deserialize)]
@@ -110,6 +113,14 @@ impl Contents {
         record_sets.map(|(&author, record_set)| (author, record_set.digest)).collect()
     }
 
+    /// The digest of each author's live records, unless the index has yet to follow some of them.
+    pub(crate) fn searchable_digests(&self) -> Vec<(NodeId, u64)> {
+        let indexed = if self.index.is_some() { self.indexed } else { u64::MAX };
+        let behind = BTreeSet::from_iter(self.arrivals_after(indexed).map(|(_, author)| author));
+        let digests = self.record_sets.iter().map(|(&author, record_set)| (author, record_set.live_digest));
+        digests.filter(|(author, digest)| *digest != 0 && !behind.contains(author)).collect()
+    }
+
     fn replace(&mut self, author: NodeId, slot: Slot, entry: Option<Entry>) -> Option<Entry> {
         let old = self.record_sets.entry(author).or_default().replace(slot, entry);
         if let Some(old) = old {
@@ -150,6 +161,11 @@ impl Shard {
 
     pub(crate) fn is_held_here(&self) -> bool {
         self.placement.holders(self.key).contains(&self.id)
+    }
+
+    /// How long holders are to keep this node's records without word from it.
+    pub(crate) fn own_lease_us(&self) -> u64 {
+        if self.key.topic == Topic::Checkpoints { CHECKPOINT_LEASE_US } else { self.settings.retention_us() }
     }
 
     fn lease_key(&self, author: NodeId) -> Vec<u8> {
@@ -233,7 +249,7 @@ impl Shard {
             let Some(row) = self.arrived_row(&contents.recent, arrival, author, slot)? else { continue };
             let lease_us = match contents.record_sets.get(&author) {
                 Some(record_set) if author != self.id => record_set.kept_until_us.saturating_sub(now_us),
-                _ => self.settings.retention_us(),
+                _ => self.own_lease_us(),
             };
             bytes += row.bytes();
             records.push(WireRecord { record: row.record, age: row.born.age(now_us), lease_us });

@@ -132,6 +132,10 @@ mod tests {
             Duration::ZERO
         }
 
+        fn is_port_closed(&self, _: NodeId) -> BoxFuture<'static, bool> {
+            async { false }.boxed()
+        }
+
         fn look_up(&self, _: Vec<u8>, _: usize) -> BoxFuture<'static, Vec<NodeId>> {
             async { Vec::new() }.boxed()
         }

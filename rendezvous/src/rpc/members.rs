@@ -28,7 +28,7 @@ struct Member {
 pub(crate) struct Members {
     own: NodeId,
     others: BTreeMap<NodeId, Member>,
-    /// Those that are not holders.
+    /// What the network has certified. Hearsay adds nobody here.
     roles: BTreeMap<NodeId, Role>,
     /// The holders that are present, this node too.
     present: BTreeMap<Point, NodeId>,
@@ -62,13 +62,9 @@ impl Members {
     }
 
     pub(crate) fn assign(&mut self, id: NodeId, role: Role) {
-        if id == self.own || role == self.role(id) {
+        if id == self.own || self.roles.insert(id, role).unwrap_or(Role::Holder) == role {
             return;
         }
-        match role {
-            Role::Holder => self.roles.remove(&id),
-            _ => self.roles.insert(id, role),
-        };
         self.present.remove(&id.point());
         if self.role(id).is_gone() {
             self.absent -= usize::from(self.others.remove(&id).is_some_and(|it| it.absent_since.is_some()));
@@ -76,6 +72,10 @@ impl Members {
             self.mark_present(id);
         }
         self.epoch += 1;
+    }
+
+    pub(crate) fn certified(&self) -> Vec<(NodeId, Role)> {
+        self.roles.iter().map(|(&id, &role)| (id, role)).filter(|(_, role)| !role.is_gone()).collect()
     }
 
     fn mark_present(&mut self, id: NodeId) {

@@ -258,6 +258,16 @@ impl Rpc {
         self.members.lock().select(wanted)
     }
 
+    /// Every other member that the network knows to have joined and not to have gone, whether or not it was ever met.
+    pub fn certified(&self) -> Vec<(NodeId, Role)> {
+        self.members.lock().certified()
+    }
+
+    /// Whether a peer's machine says that the peer is not running.
+    pub async fn is_port_closed(&self, peer: NodeId) -> bool {
+        self.network.is_port_closed(peer).await
+    }
+
     /// How often an absent member has come back.
     pub fn returns(&self) -> u64 {
         self.members.lock().returns

@@ -27,6 +27,10 @@ pub trait Network: Send + Sync + 'static {
     /// that it has measured. This allows for a lost packet, and for connecting first.
     fn reply_timeout(&self, peer: NodeId) -> Duration;
 
+    /// Whether a peer's machine answers that nothing listens where the peer did. Silence is no such answer, since a
+    /// peer that is cut off is silent too.
+    fn is_port_closed(&self, peer: NodeId) -> BoxFuture<'static, bool>;
+
     /// Asks Kademlia for the `count` other nodes closest to a key. The answer may be stale or short.
     fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>>;
 

@@ -111,8 +111,8 @@ pub struct Found {
     pub slots: Vec<(Slot, Vec<NodeId>)>,
     /// Whether more follow.
     pub more: bool,
-    /// Among lists of segments, the authors whose documents cannot be what is wanted.
-    pub ruled_out: Vec<NodeId>,
+    /// For each author, the digest of the live records that were searched.
+    pub digests: Vec<(NodeId, u64)>,
     /// False while the holder may still lack what its neighbours have.
     pub ready: bool,
     /// Its children have records too.

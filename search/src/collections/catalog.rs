@@ -1,16 +1,27 @@
 //! This node's mirror of what has been announced of collections, so that planning costs no round trip.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
+use futures::future::join;
 use netx_rendezvous::{Arrival, Following};
 use netx_schemas::{
     NodeId,
+    census::Extent,
     collections::{Labels, Manifest, Notice, SegmentId},
     decode,
     shard::{Slot, Topic},
 };
+use tokio::time::timeout;
 
 use super::Collections;
+use crate::census::Census;
+
+/// How long the catalog gets to catch up with a member that is there to be heard.
+const CATCH_UP_WAIT: Duration = Duration::from_secs(2);
 
 enum Statement {
     Owns(Arc<Manifest>),
@@ -39,7 +50,29 @@ pub(crate) struct CatalogEntry {
     pub(crate) holders: Vec<NodeId>,
 }
 
+/// Some of the catalog.
+pub(crate) struct Listing {
+    /// By id.
+    pub(crate) segments: Vec<CatalogEntry>,
+    /// The members that may own more.
+    pub(crate) lacks: BTreeSet<NodeId>,
+}
+
 impl Catalog {
+    /// The members that may have announced more than is here.
+    fn behind(&self, census: &Census) -> BTreeSet<NodeId> {
+        let mut known = BTreeMap::<NodeId, Extent>::new();
+        for (&(_, author), entry) in &self.0 {
+            let extent = known.entry(author).or_default();
+            extent.version = extent.version.max(entry.version);
+            extent.records += u32::from(!matches!(entry.statement, Statement::Nothing));
+        }
+        let is_known = |member, extent| known.get(&member).copied().unwrap_or_default() >= extent;
+        let behind =
+            census.members().filter(|&(member, it)| !it.collections.is_some_and(|it| is_known(member, it)));
+        behind.map(|(member, _)| member).collect()
+    }
+
     fn learn(&mut self, Arrival { author, record, kept_until_us, .. }: Arrival) {
         let known = self.0.get_mut(&(record.slot, author)).filter(|known| known.version >= record.version);
         if let Some(known) = known {
@@ -121,6 +154,20 @@ impl Collections {
     ) -> Vec<CatalogEntry> {
         self.follow_catalog().caught_up().await;
         self.known_segments(is_wanted)
+    }
+
+    /// The same for an answer that must say whether it is complete.
+    pub(crate) async fn listing(self: &Arc<Self>, is_wanted: impl Fn(&Manifest) -> bool) -> Listing {
+        let (census, ()) = join(self.registrar.census(), self.follow_catalog().caught_up()).await;
+        let behind = || self.catalog.lock().behind(&census);
+        let is_coming = |member: &NodeId| census.knows_collections(*member) && !self.rpc.is_absent(*member);
+        let mut lacks = behind();
+        if lacks.iter().any(is_coming) {
+            timeout(CATCH_UP_WAIT, self.changed.until(|| !behind().iter().any(is_coming))).await.ok();
+            lacks = behind();
+        }
+        lacks.retain(|&member| !self.node.shuns(member));
+        Listing { segments: self.known_segments(is_wanted), lacks }
     }
 
     /// What is stored here counts before the catalog has it, and while the catalog is out of reach.

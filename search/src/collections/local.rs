@@ -160,6 +160,7 @@ impl Collections {
             Ok::<_, StoreError>(())
         })?;
         local.remove(&id);
+        self.node.checkpointer.renew();
         self.changed.raise();
         Ok(announced)
     }

@@ -33,7 +33,10 @@ use netx_xpath::Limits;
 use parking_lot::Mutex;
 
 use self::{catalog::Catalog, owner::Leases};
-pub(crate) use self::{catalog::CatalogEntry, local::Held};
+pub(crate) use self::{
+    catalog::{CatalogEntry, Listing},
+    local::Held,
+};
 pub use self::{
     files::Item,
     format_1::migrate,
@@ -41,7 +44,10 @@ pub use self::{
     repair::repair,
     size::{SEGMENT_BYTES, SegmentSize},
 };
-use crate::sources::{Scope, SearchError};
+use crate::{
+    census::Registrar,
+    sources::{Scope, SearchError},
+};
 
 /// Why something could not be done with a collection.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -108,6 +114,7 @@ pub struct Collections {
     accounts: Arc<Accounts>,
     rpc: Arc<Rpc>,
     rendezvous: Arc<Rendezvous>,
+    registrar: Arc<Registrar>,
     limits: Limits,
     /// The labels of the segments that it indexes for others, if it is a worker.
     worker: Option<Labels>,
@@ -130,6 +137,7 @@ impl Collections {
         overlay: &Overlay,
         rendezvous: &Arc<Rendezvous>,
         node: &Arc<Dissemination>,
+        registrar: &Arc<Registrar>,
         worker: Option<Labels>,
     ) -> Result<Arc<Self>, StoreError> {
         let limits = node.settings.limits;
@@ -148,6 +156,7 @@ impl Collections {
             accounts: overlay.accounts.clone(),
             rpc: overlay.rpc.clone(),
             rendezvous: rendezvous.clone(),
+            registrar: registrar.clone(),
             limits,
             worker,
             catalog: Default::default(),
@@ -164,6 +173,7 @@ impl Collections {
         overlay.rpc.serve(&collections, Self::answer_finish);
         overlay.rpc.serve(&collections, Self::answer_replicate);
         collections.announce_worker()?;
+        collections.node.checkpointer.renew();
         if collections.worker.is_some() || !collections.local.lock().is_empty() {
             collections.follow_catalog();
         }
@@ -175,10 +185,10 @@ impl Collections {
         self: &Arc<Self>,
         scope: &Scope,
         divisor: &Divisor,
-    ) -> Result<Vec<CatalogEntry>, SearchError> {
-        let mut segments =
-            self.segments(|it| scope.collection.as_ref().is_none_or(|name| *name == it.collection)).await;
-        if let Some(name) = scope.collection.as_ref().filter(|_| segments.is_empty()) {
+    ) -> Result<Listing, SearchError> {
+        let Listing { mut segments, lacks } =
+            self.listing(|it| scope.collection.as_ref().is_none_or(|name| *name == it.collection)).await;
+        if let Some(name) = scope.collection.as_ref().filter(|_| segments.is_empty() && lacks.is_empty()) {
             return Err(SearchError::UnknownCollection(name.clone()));
         }
         segments.retain(|CatalogEntry { owner, manifest, .. }| {
@@ -188,7 +198,7 @@ impl Collections {
                 .is_none_or(|it| it.summary.may_match(divisor, &ValueFilter::Unknown));
             may_match && manifest.has(&scope.labels) && !self.node.shuns(*owner)
         });
-        Ok(segments)
+        Ok(Listing { segments, lacks })
     }
 
     /// The collections that have segments with some labels, as far as those segments go, by name and owner.

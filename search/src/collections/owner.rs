@@ -91,7 +91,7 @@ fn pack(items: Vec<(usize, Item)>, known: &[Arc<Held>], limits: &Limits) -> Resu
     let mut sound = Vec::new();
     let mut refused = Vec::new();
     for (id, (place, item)) in ids.into_iter().zip(items) {
-        match new.contains(&id).then(|| Document::parse(&item.bytes, limits)) {
+        match new.contains(&id).then(|| Document::parse_for_storing(&item.bytes, limits)) {
             Some(Ok(_)) => sound.extend(new.take(&id).map(|id| (id, item))),
             Some(Err(error)) => refused.push((place, error)),
             None => {}
@@ -157,7 +157,9 @@ impl Collections {
             indexes: None,
         };
         let announced = self.store_segment(self.id, manifest, Some(packed.records), None).await?;
+        self.node.checkpointer.renew();
         self.rendezvous.settle(&announced).await?;
+        self.node.checkpointer.settle().await;
         Ok(())
     }
 

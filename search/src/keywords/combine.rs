@@ -184,7 +184,7 @@ impl<'a, P: Peers> Combining<'a, P> {
         if let Some(step) = self.steps.last_mut() {
             step.size = size;
             step.entered = step.entered || entered;
-            step.bytes = step.bytes + bytes;
+            step.bytes += bytes;
         }
         Some(kept)
     }

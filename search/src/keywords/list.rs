@@ -77,8 +77,8 @@ impl List {
 
     pub(super) fn insert(&mut self, source: SourceId, Posting { id, count, length }: Posting) {
         if self.owners([id, id]).next().is_none() {
-            self.size = self.size + 1;
-            self.digest = self.digest ^ fingerprints::digest([id]);
+            self.size += 1;
+            self.digest ^= fingerprints::digest([id]);
             self.counting.take_if(|counting| !counting.has_room(self.size));
             self.counting.iter_mut().for_each(|counting| counting.insert(id));
         }
@@ -87,8 +87,8 @@ impl List {
 
     pub(super) fn remove(&mut self, source: SourceId, id: DocumentId) {
         if self.postings.remove(&(id, source)).is_some() && self.owners([id, id]).next().is_none() {
-            self.size = self.size - 1;
-            self.digest = self.digest ^ fingerprints::digest([id]);
+            self.size -= 1;
+            self.digest ^= fingerprints::digest([id]);
             self.counting.iter_mut().for_each(|counting| counting.remove(id));
         }
     }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures::future::join;
 use netx_dissemination::Announcer;
 use netx_rendezvous::{CallError, Overlay, Random, Rendezvous, ReplicationStatus, Rpc, Tasks};
 use netx_schemas::{
@@ -14,6 +15,8 @@ use netx_schemas::{
 use netx_signature::Divisor;
 use netx_store::StoreError;
 use tokio::time::sleep;
+
+use crate::census::Registrar;
 
 const LONELY_PAUSE: Duration = Duration::from_secs(2);
 
@@ -31,7 +34,7 @@ pub enum Role {
 pub struct Roster {
     /// The nodes on it.
     pub nodes: BTreeSet<NodeId>,
-    /// Publishers whose documents have all ended.
+    /// Members that are known to have no public document.
     pub expired: BTreeSet<NodeId>,
     /// False if some may be missing.
     pub complete: bool,
@@ -104,10 +107,16 @@ pub struct OverlayPeers {
     tasks: Tasks,
     rendezvous: Arc<Rendezvous>,
     announcer: Arc<Announcer>,
+    registrar: Arc<Registrar>,
 }
 
 impl OverlayPeers {
-    pub(crate) fn new(overlay: &Overlay, rendezvous: &Arc<Rendezvous>, announcer: &Arc<Announcer>) -> Self {
+    pub(crate) fn new(
+        overlay: &Overlay,
+        rendezvous: &Arc<Rendezvous>,
+        announcer: &Arc<Announcer>,
+        registrar: &Arc<Registrar>,
+    ) -> Self {
         Self {
             id: overlay.id,
             random: overlay.random.clone(),
@@ -115,6 +124,7 @@ impl OverlayPeers {
             tasks: overlay.tasks.clone(),
             rendezvous: rendezvous.clone(),
             announcer: announcer.clone(),
+            registrar: registrar.clone(),
         }
     }
 }
@@ -201,12 +211,20 @@ impl Peers for OverlayPeers {
     }
 
     async fn roster(&self, role: Role) -> Roster {
-        let found = match role {
-            Role::Publisher => {
-                self.rendezvous.find_all(Topic::Segments, Wanted::DividedBy(Divisor::one())).await
-            }
-            Role::Holder => self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(HOLDERS)).await,
-        };
-        Roster { nodes: found.authors(), expired: found.ruled_out, complete: found.complete }
+        if role == Role::Holder {
+            let found = self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(HOLDERS)).await;
+            return Roster { nodes: found.authors(), expired: BTreeSet::new(), complete: found.complete };
+        }
+        let found = self.rendezvous.find_all(Topic::Segments, Wanted::DividedBy(Divisor::one()));
+        let (census, found) = join(self.registrar.census(), found).await;
+        // Else every member that was ever out of reach would be watched, and index its words.
+        if !census.knows_all_documents() {
+            return Roster { nodes: found.authors(), expired: BTreeSet::new(), complete: false };
+        }
+        let mut nodes = census.candidates(&found, |it| it.segments);
+        let own_digest = self.rendezvous.own_digest(Topic::Segments);
+        nodes.extend((own_digest != 0 && !found.digests.contains(&(self.id, own_digest))).then_some(self.id));
+        let members = census.members().map(|(member, _)| member).chain([self.id]);
+        Roster { expired: members.filter(|member| !nodes.contains(member)).collect(), nodes, complete: true }
     }
 }

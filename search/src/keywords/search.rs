@@ -75,8 +75,8 @@ pub struct Matches {
     pub hits: Vec<Match>,
     /// Where the next page begins, if there is one.
     pub next: Option<Cursor>,
-    /// False if a part of the overlay did not answer, or could not decide.
-    pub complete: bool,
+    /// The members that did not answer, or could not decide. The page is complete if there are none.
+    pub lacks: BTreeSet<NodeId>,
     /// How the candidates were found, each step with its word.
     pub steps: Vec<(String, Step)>,
 }
@@ -108,7 +108,7 @@ impl Search {
         }
         let criteria = Criteria { filter, keywords: Some(text.clone()), labels: scope.labels.clone() };
         let mut attempts = 1..ATTEMPTS_MAX;
-        let Attempt { hits, term_weights, skips_lists, steps, .. } = loop {
+        let Attempt { mut hits, term_weights, skips_lists, steps, .. } = loop {
             let mut attempt = Attempt {
                 search: self,
                 query: &query,
@@ -124,13 +124,14 @@ impl Search {
                 steps: explain.then(Vec::new),
             };
             attempt.run(&scope, limit).await?;
-            let is_final = attempt.hits.complete || scope.collection.is_some() || attempts.next().is_none();
+            let is_final =
+                attempt.hits.lacks.is_empty() || scope.collection.is_some() || attempts.next().is_none();
             if is_final || !self.await_indexes().await {
                 break attempt;
             }
         };
 
-        let complete = hits.complete;
+        let lacks = std::mem::take(&mut hits.lacks);
         let (page, last) = hits.page();
         let scored = |(Scored { score, .. }, (hit, snippet))| Match {
             hit,
@@ -141,7 +142,7 @@ impl Search {
         Ok(Matches {
             hits: page.into_iter().map(scored).collect(),
             next: last.map(|last| Cursor { query: name, term_weights, last, skips_lists }),
-            complete,
+            lacks,
             steps: steps.into_iter().flatten().filter_map(word).collect(),
         })
     }
@@ -188,9 +189,9 @@ impl Attempt<'_> {
     async fn run(&mut self, scope: &Scope, limit: usize) -> Result<(), SearchError> {
         let Self { search, criteria, after, .. } = *self;
         // Term weights are those of all the segments, whatever the filter rules out.
-        let segments = search.collections.within(scope, &Divisor::one()).await?;
-        let mut holders = search.asker.holders(&segments).after(after);
-        if !segments.is_empty() {
+        let listing = search.collections.within(scope, &Divisor::one()).await?;
+        let mut holders = search.asker.holders(&listing).after(after);
+        if !listing.segments.is_empty() {
             let published = scope.collection.is_none().then(|| search.words.gossiped(self.query));
             self.weigh_terms(&mut holders, published).await;
         }
@@ -260,6 +261,8 @@ impl Attempt<'_> {
     async fn search_lists(&mut self) -> Option<Option<Scored>> {
         let mut after = self.after;
         let mut count = self.hits.lacking().try_into().unwrap_or(u32::MAX);
+        // No list can speak for a member that is unknown.
+        self.skips_lists |= !self.search.asker.registrar.census().await.knows_all_documents();
         while !self.skips_lists {
             let request = PageRequest {
                 query: self.text.into(),
@@ -267,11 +270,10 @@ impl Attempt<'_> {
                 after,
                 count,
             };
-            let Some(mut ranking) = self.search.words.rank(request, self.steps.is_some()).await else {
-                break;
-            };
+            // Only the publishers can say whose part a list lacks.
+            let ranking = self.search.words.rank(request, self.steps.is_some()).await;
+            let Some(mut ranking) = ranking.filter(|ranking| ranking.complete) else { break };
             self.steps.iter_mut().for_each(|steps| steps.append(&mut ranking.steps));
-            self.hits.complete &= ranking.complete;
             self.term_weights
                 .iter_mut()
                 .zip(&ranking.term_weights)
@@ -290,7 +292,7 @@ impl Attempt<'_> {
 
     /// Checks candidates, best first, until enough are found.
     async fn check_ranking(&mut self, Ranking { candidates, owners, .. }: &Ranking) {
-        let sources = self.search.asker.holders(&[]);
+        let sources = self.search.asker.no_sources();
         let mut start = 0;
         while start < candidates.len() && self.hits.lacking() > 0 {
             let round = start..candidates.len().min(start.saturating_add(self.hits.lacking().max(start)));
@@ -300,7 +302,11 @@ impl Attempt<'_> {
             });
             let (hits, undecided): (Vec<_>, Vec<_>) = join_all(asking).await.into_iter().unzip();
             hits.into_iter().flatten().for_each(|hit| self.hits.add(&sources, &Among::Public, hit));
-            self.hits.complete &= undecided.into_iter().flatten().all(|scored| self.hits.is_settled(scored));
+            for ((owner, _), undecided) in owners.iter().zip(undecided) {
+                if !undecided.into_iter().all(|scored| self.hits.is_settled(scored)) {
+                    self.hits.lacks.insert(*owner);
+                }
+            }
             start = round.end;
         }
     }

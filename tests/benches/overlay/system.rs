@@ -101,7 +101,8 @@ fn start_node(folder: &Path, join: &mut Option<String>, servers: &mut Vec<Proces
         command
     };
     let mut node = netx();
-    node.args(["node", "--http", "127.0.0.1:0"]).args(join.iter().map(|ticket| format!("--join={ticket}")));
+    node.args(["node", "--http", "127.0.0.1:0", "--http-connections-max", "4096"]);
+    node.args(join.iter().map(|ticket| format!("--join={ticket}")));
     servers.push(Process::server(&mut node, &folder.with_extension("log"))?);
     let url = wait_for("a node", || fs::read_to_string(folder.join("api")).ok())?;
     if join.is_none() {

@@ -137,14 +137,14 @@ impl Bench {
                 .sift(word, Prefilter::Among(fingerprints::of(ids(), fingerprints::FULL_BITS)))
                 .await
                 .1;
-            sum.least_traffic = sum.least_traffic + filter;
-            sum.forward = sum.forward + forward;
+            sum.least_traffic += filter;
+            sum.forward += forward;
             sum.better_of_two += filter.min(forward);
             left = &left & &list;
         }
         assert_eq!(hits, left, "{words:?}");
-        sum.planner = sum.planner + planner;
-        sum.delivery = sum.delivery + delivery;
+        sum.planner += planner;
+        sum.delivery += delivery;
     }
 
     async fn or(&mut self, mut words: Vec<usize>, sum: &mut Or) {
@@ -153,9 +153,9 @@ impl Bench {
         words.sort_by_key(|&word| self.having[word].len());
         let shorter = self.truth(words[0]);
         assert_eq!(hits, &shorter | &self.truth(words[1]), "{words:?}");
-        sum.whole = sum.whole + whole;
-        sum.planner = sum.planner + planner;
-        sum.hits = sum.hits + hits.len();
+        sum.whole += whole;
+        sum.planner += planner;
+        sum.hits += hits.len();
         sum.worst_ratio = sum.worst_ratio.max(planner as f64 / whole as f64);
 
         // As published: one list whole, a filter of it with 8 to 16 bits an id, and only what that lacks.

@@ -177,7 +177,7 @@ impl Peers for Port {
         let holders = self.0.ids[..HOLDERS].to_vec();
         let found = Ok::<_, Refusal>(Found {
             slots,
-            ruled_out: Vec::new(),
+            digests: nodes.iter().map(|&node| (node, u64::from_le_bytes(node.0.as_chunks().0[0]))).collect(),
             more: false,
             ready: true,
             is_split: false,

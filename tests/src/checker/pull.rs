@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use futures::future::join_all;
 use netx_dissemination::EventKind;
+use netx_schemas::NodeId;
 use netx_search::Hit;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::{
     Failure, World, corpus,
-    history::{Act, Doc, NEVER, Node, Statement, Subscription, Time},
+    history::{Act, Doc, Life, NEVER, Node, Statement, Subscription, Time},
 };
 
 const QUERIES: usize = 4;
@@ -24,7 +25,7 @@ const FETCHES: usize = 8;
 struct Query {
     node: Node,
     xpath: String,
-    answer: Result<(Vec<Hit>, bool), Failure>,
+    answer: Result<(Vec<Hit>, BTreeSet<NodeId>), Failure>,
 }
 
 struct Fetch {
@@ -69,16 +70,16 @@ impl Answers {
                 possible.extend(self.may_be_stored(model, serial, keepers).then_some(publication.document));
             }
         }
-        let is_whole = history.nodes.iter().all(|life| life.runs.last().is_some_and(|run| run.end == NEVER));
+        let is_up = |life: &Life| life.runs.last().is_some_and(|run| run.end == NEVER);
         for Query { node, xpath, answer } in &self.queries {
             let mut complain =
                 |what: String| report.violations.push(format!("query {xpath} on node {node}: {what}"));
-            let Ok((hits, complete)) = answer else {
+            let Ok((hits, lacks)) = answer else {
                 complain(format!("{answer:?}"));
                 continue;
             };
-            if is_whole && !complete {
-                complain("it is incomplete, though every node is up".into());
+            for life in history.nodes.iter().filter(|life| lacks.contains(&life.id) && is_up(life)) {
+                complain(format!("it lacks {:.8}, which is up", life.id));
             }
             for (document, matches) in model.evaluate(xpath).into_iter().enumerate() {
                 let count = hits.iter().filter(|hit| hit.id == history.documents[document].id).count();

@@ -97,11 +97,9 @@ impl World {
         *handler = Some(Arc::new(Tampering { honest, alter: Arc::new(alter) }));
     }
 
-    /// Tells the nodes that are up what one is to the overlay, as their networks would.
+    /// Tells all nodes what one is to the overlay, as their networks would.
     pub fn assign(&self, node: Node, role: Role) {
-        for other in self.up() {
-            self.running(other).expect("it is up").overlay.rpc.handler().assign(self.id(node), role);
-        }
+        self.wires.lock().assign(node, role);
     }
 
     /// The nodes that are up and should hold a topic's first shard.

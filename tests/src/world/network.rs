@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{Handler, Lane, Network, Unreachable, Uplink};
+use netx_rendezvous::{Handler, Lane, Network, Role, Unreachable, Uplink};
 use netx_schemas::NodeId;
 use parking_lot::Mutex;
 use rand::{RngExt, rngs::StdRng, seq::IteratorRandom};
@@ -67,6 +67,7 @@ pub struct Traffic {
 /// One node's place on the network.
 pub(super) struct Station {
     pub(super) id: NodeId,
+    role: Role,
     /// On a plane where distance is one-way delay in milliseconds.
     position: (f64, f64),
     /// What its access link adds to every path.
@@ -107,6 +108,7 @@ impl Wires {
         self.by_id.insert(id, self.stations.len());
         self.stations.push(Station {
             id,
+            role: Role::Holder,
             position: (self.random.random_range(0.0..=side), self.random.random_range(0.0..=side)),
             access: setup.access_delay_max.mul_f64(self.random.random()),
             uplink: setup.uplink.map(|rate| Arc::new(Uplink::new(rate))),
@@ -117,6 +119,19 @@ impl Wires {
             contacts: Contacts::new(id.point()),
             traffic: Traffic::default(),
         });
+        self.assign(self.by_id[&id], Role::Holder);
+    }
+
+    /// The membership log is not modelled. All know of a change at once, or when they start.
+    pub(super) fn assign(&mut self, node: Node, role: Role) {
+        self.stations[node].role = role;
+        let handlers = self.stations.iter().flat_map(|station| &station.handler);
+        handlers.for_each(|handler| handler.assign(self.stations[node].id, role));
+    }
+
+    pub(super) fn plug(&mut self, node: Node, handler: Arc<dyn Handler>) {
+        self.stations.iter().for_each(|station| handler.assign(station.id, station.role));
+        self.stations[node].handler = Some(handler);
     }
 
     /// Gives a newcomer the contacts of a ticket: its sponsor, and some of the sponsor's connected peers.
@@ -272,6 +287,20 @@ impl Network for Socket {
         let wires = self.wires.lock();
         // Three round trips, as the real one allows.
         wires.by_id.get(&peer).map_or(Duration::ZERO, |&peer| wires.distance(self.node, peer) * 6)
+    }
+
+    fn is_port_closed(&self, peer: NodeId) -> BoxFuture<'static, bool> {
+        let socket = self.clone();
+        async move {
+            let Some(peer) = socket.wires.lock().by_id.get(&peer).copied() else { return false };
+            let round_trip = socket.wires.lock().distance(socket.node, peer) * 2;
+            sleep(round_trip).await;
+            let mut wires = socket.wires.lock();
+            let blocks =
+                |fault: &NetworkFault| fault.blocks(socket.node, peer) || fault.blocks(peer, socket.node);
+            wires.stations[peer].handler.is_none() && !wires.faults.values().any(blocks) && !wires.is_lost()
+        }
+        .boxed()
     }
 
     fn look_up(&self, routing_key: Vec<u8>, count: usize) -> BoxFuture<'static, Vec<NodeId>> {

@@ -1,21 +1,29 @@
 //! What a user can ask of a node. Each request, and its answer if one comes, goes into the history.
 
-use std::{collections::BTreeMap, fmt::Display, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use netx_dissemination::{PublishOptions, Receipt, SubscribeOptions, Subscribed};
-use netx_schemas::DocumentId;
-use netx_search::Hit;
+use netx_schemas::{DocumentId, NodeId};
+use netx_search::{GetError, Hit};
 use tokio::time::timeout;
 
 use super::{Running, World, tap};
-use crate::history::{Act, Attempt, Doc, Document, NEVER, Node, SERIAL, Statement, Subscription, Term};
+use crate::history::{
+    Act, Attempt, Doc, Document, NEVER, Node, Probe, Question, SERIAL, Statement, Subscription, Term,
+};
 
 /// Small, so that queries need several pages.
 const PAGE_HITS: usize = 7;
 
 /// As long as a real node gives itself.
 const HAND_OVER_WAIT: Duration = Duration::from_secs(10);
+const CLOSING_WAIT: Duration = Duration::from_secs(2);
 
 /// A request came to no good end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -106,6 +114,10 @@ impl World {
             ..PublishOptions::default()
         };
         let bytes = self.history.lock().documents[document].bytes.clone();
+        // A real node refuses its callers once it has begun to stop.
+        if self.history.lock().nodes[publisher].is_stopping() {
+            return self.conclude(serial, Err(Failure::Down));
+        }
         let publish = |node: Running| {
             let draft = node.dissemination.drafter().draft(bytes, options);
             node.dissemination.publish(draft.expect("the document is well-formed"))
@@ -188,10 +200,10 @@ impl World {
         self.ask(node, |node| async move { node.dissemination.unsubscribe(name).await.map(drop) }).await
     }
 
-    /// Every hit of a query, page after page, and whether all pages were complete.
-    pub async fn query(&self, node: Node, xpath: &str) -> Result<(Vec<Hit>, bool), Failure> {
+    /// Every hit of a query, page after page, and the members that any page lacked.
+    pub async fn query(&self, node: Node, xpath: &str) -> Result<(Vec<Hit>, BTreeSet<NodeId>), Failure> {
         let mut hits = Vec::new();
-        let mut complete = true;
+        let mut lacks = BTreeSet::new();
         let mut after = None;
         loop {
             let query = |node: Running| async move {
@@ -199,10 +211,10 @@ impl World {
             };
             let page = self.ask(node, query).await?;
             hits.extend(page.hits);
-            complete = complete && page.complete;
+            lacks.extend(page.lacks);
             after = page.next;
             if after.is_none() {
-                return Ok((hits, complete));
+                return Ok((hits, lacks));
             }
         }
     }
@@ -214,10 +226,38 @@ impl World {
         self.ask(node, |node| async move { node.search.get(id).await }).await
     }
 
-    /// Stops a node the way that an operator does: it hands over first.
+    /// Asks a question, for the checker to see whether the answer owned up to what it missed.
+    pub(crate) async fn probe(&self, node: Node, question: Question) -> Result<(), Failure> {
+        let asked = self.now();
+        let (found, lacks) = match question {
+            Question::Query(ref xpath) => {
+                let (hits, lacks) = self.query(node, xpath).await?;
+                (hits.iter().map(|hit| hit.id).collect(), lacks)
+            }
+            Question::Get(document) => {
+                self.history.lock().fetched.insert((node, document));
+                let id = self.document_id(document);
+                let get = async |node: Running| match node.search.get(id).await {
+                    Ok(_) => Ok(([id].into(), BTreeSet::new())),
+                    Err(GetError::NotFound(_)) => Ok(Default::default()),
+                    Err(GetError::Unreachable(_, lacks)) => Ok((BTreeSet::new(), lacks)),
+                    Err(error) => Err(error),
+                };
+                self.ask(node, get).await?
+            }
+        };
+        let during = asked..self.now();
+        self.history.lock().probes.push(Probe { node, question, during, found, lacks });
+        Ok(())
+    }
+
+    /// Stops a node the way that an operator does: it hands over first, and says that it is stopping.
     pub async fn stop(&self, node: Node) {
         if let Some(Running { overlay, dissemination, .. }) = self.running(node) {
+            let now = self.now();
+            self.history.lock().nodes[node].stops.push(now);
             timeout(HAND_OVER_WAIT, overlay.tasks.until_stopped(dissemination.hand_over())).await.ok();
+            timeout(CLOSING_WAIT, overlay.tasks.until_stopped(dissemination.close())).await.ok();
         }
         self.crash(node).await;
     }

@@ -53,7 +53,7 @@ async fn ranking(world: &World, node: Node, name: &str, query: &str) -> Vec<(Doc
         let scope = Scope { collection: Some(name.into()), labels: Labels::new() };
         let keywords = Keywords { query: query.into(), filter: None, scope, after, limit: 7, explain: false };
         let page = at(world, node).search.search(keywords).await.unwrap();
-        assert!(page.complete);
+        assert!(page.lacks.is_empty());
         hits.extend(page.hits.iter().map(|found| (found.hit.id, found.score)));
         after = page.next;
         if after.is_none() {

@@ -2,6 +2,7 @@
 
 mod absence;
 mod collections;
+mod completeness;
 mod corrections;
 mod delivery;
 mod dishonest;

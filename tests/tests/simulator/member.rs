@@ -76,7 +76,7 @@ pub(crate) async fn pulled(world: &World, node: Node, xpath: &str, word: &str) -
             })
             .await
             .unwrap();
-        assert!(page.complete && matches.complete);
+        assert!(page.lacks.is_empty() && matches.lacks.is_empty());
         queried.extend(page.hits.iter().map(|hit| hit.id));
         searched.extend(matches.hits.iter().map(|found| found.hit.id));
         query_after = page.next;

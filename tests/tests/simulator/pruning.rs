@@ -238,3 +238,24 @@ fn a_publisher_that_meets_many_filters_goes_on_publishing_and_misses_none() {
         assert!(wanted.iter().all(|n| events(world, 1, &format!("s{n}")).len() == 1));
     });
 }
+
+#[test]
+fn a_clock_that_jumps_forward_prunes_no_event_and_ends_no_document() {
+    const DAY: Duration = Duration::from_secs(24 * 3600);
+    unchecked_story(4, Setup::default(), async |world| {
+        listen(world, 1, "/alert").await;
+        let options = PublishOptions { ttl: Some(DAY), ..Default::default() };
+        let id = try_send(world, 0, "<alert/>", options).await.unwrap();
+        wait(5).await;
+        (0..2).for_each(|node| world.jump_clock(node, 8 * DAY));
+        wait(60).await;
+        assert_eq!(events(world, 1, "s").len(), 1);
+        assert_eq!(world.query(2, "/alert").await.unwrap().0.len(), 1);
+        for _ in 0..2 {
+            world.crash(1).await;
+            world.start(1);
+            wait(60).await;
+            assert_eq!(got(world, 1), [id]);
+        }
+    });
+}

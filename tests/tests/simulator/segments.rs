@@ -51,15 +51,15 @@ fn a_query_asks_only_the_nodes_whose_segments_it_divides() {
         wait(10).await;
         let selects = [0, 1, 2].map(|node| overhear::<Select>(world, [node]));
         for xpath in ["/alert[kind = 'flood']", "/alert[level < 5]"] {
-            let (hits, complete) = world.query(3, xpath).await.unwrap();
-            assert_eq!((Vec::from_iter(hits.iter().map(|hit| hit.id)), complete), (vec![flood], true));
+            let (hits, lacks) = world.query(3, xpath).await.unwrap();
+            assert_eq!((Vec::from_iter(hits.iter().map(|hit| hit.id)), lacks), (vec![flood], [].into()));
         }
         assert_eq!(selects.map(|heard| heard.lock().len()), [2, 0, 0]);
 
-        world.crash(1).await;
+        world.stop(1).await;
         wait(10).await;
-        assert!(world.query(3, "//kind = 'flood'").await.unwrap().1);
-        assert!(!world.query(3, "//kind = 'fire'").await.unwrap().1);
+        assert!(world.query(3, "//kind = 'flood'").await.unwrap().1.is_empty());
+        assert!(!world.query(3, "//kind = 'fire'").await.unwrap().1.is_empty());
     });
 }
 
@@ -94,7 +94,7 @@ fn a_publisher_whose_documents_have_expired_is_not_waited_for() {
         assert_eq!(search(world, 2, "ash", None, 9).await.hits[0].hit.publishers.len(), 2);
         world.crash(0).await;
         wait(10).await;
-        assert!(!search(world, 2, "ash", None, 9).await.complete);
+        assert!(!search(world, 2, "ash", None, 9).await.lacks.is_empty());
         wait(30).await;
         assert_eq!(pulled(world, 2, "/alert", "ash").await, [lasts]);
 
@@ -121,7 +121,7 @@ fn words_are_indexed_only_once_somebody_searches_and_that_search_waits() {
             at(world, 1).search.unindexed()
         };
         let (found, left) = join(search(world, 1, "ash", None, 200), progress).await;
-        assert!(found.complete && found.hits.len() == 120 && (1..=120).contains(&left), "{left}");
+        assert!(found.lacks.is_empty() && found.hits.len() == 120 && (1..=120).contains(&left), "{left}");
         assert_eq!((documents.unindexed(), at(world, 1).search.unindexed()), (0, 0));
         assert!(!at(world, 2).dissemination.documents.indexes_words());
     });
@@ -138,7 +138,7 @@ fn later_pages_of_a_long_ranking_combine_no_lists_again() {
         let mut found = page.hits.clone();
         while page.next.is_some() {
             page = search(world, 1, "ash", Some(page), 900).await;
-            assert!(page.complete);
+            assert!(page.lacks.is_empty());
             found.extend(page.hits.clone());
         }
         assert!(heard.0.lock().is_empty() && heard.1.lock().is_empty());

@@ -94,7 +94,7 @@ fn holders_that_missed_a_removal_do_not_bring_it_back() {
         world.crash(1).await;
         (2..6).for_each(|holder| world.start(holder));
         wait(15).await;
-        assert_eq!(world.query(2, "/alert").await, Ok((Vec::new(), true)));
+        assert_eq!(world.query(2, "/alert").await, Ok((Vec::new(), [].into())));
         let newcomer = world.join(Some(2));
         publish(world, newcomer, "<alert/>").await;
         wait(10).await;

@@ -9,7 +9,7 @@ use netx_dissemination::SubscribeOptions;
 use netx_schemas::{
     Contact, Hello, Identity, Signed, Ticket, Verifier, WIRE_VERSION,
     call::{Call, Ping},
-    chunks, collections, decode, deliver, encode,
+    census, chunks, collections, decode, deliver, encode,
     membership::{Fact, Note, Proof, RollPage, RollRequest, Welcome},
     pack, pull,
     shard::{self, ShardKey, Topic},
@@ -37,7 +37,8 @@ macro_rules! for_each_call {
     ($function:ident $arguments:tt) => {
         for_each_call!($function $arguments: Ping, shard::Put, shard::Read, shard::Watch, shard::Find, shard::Compare,
             shard::Inventory, shard::HandOver, deliver::Deliver, chunks::ReadChunk, pull::Select, pull::Fetch,
-            pull::Check, pull::CountWords, pull::AwaitIndex, words::Watch, words::Audit, words::Post, words::Sift,
+            pull::Check, pull::CountWords, pull::AwaitIndex, census::Enquire, census::TakeCensus,
+            words::Watch, words::Audit, words::Post, words::Sift,
             words::Locate, words::Lead, words::Gossip, collections::ReadSection, collections::Claim,
             collections::Finish, collections::Replicate)
     };

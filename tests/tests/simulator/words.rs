@@ -42,7 +42,7 @@ async fn search(world: &World, node: Node, query: &str) -> (Vec<Doc>, bool) {
     loop {
         let page = page(world, node, Keywords { after, ..keywords(query, 9) }).await;
         hits.extend(documents(world, &page));
-        complete = complete && page.complete;
+        complete = complete && page.lacks.is_empty();
         after = page.next;
         if after.is_none() {
             hits.sort_unstable();
@@ -195,7 +195,7 @@ fn the_planner_orders_by_gossip_and_picks_each_method_where_it_is_cheapest() {
         wait(90).await;
         let run = async |query: &str| -> (usize, Vec<(String, Step)>) {
             let page = page(world, 5, keywords(query, 1000)).await;
-            assert!(page.complete);
+            assert!(page.lacks.is_empty());
             (page.hits.len(), page.steps)
         };
 

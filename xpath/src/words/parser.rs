@@ -155,13 +155,13 @@ impl<'a> Parser<'a> {
             return Err(FilterError::limit(cause).at(self.text, start));
         }
         self.at = start + 1;
-        self.depth = self.depth + 1;
+        self.depth += 1;
         let term = self.any()?;
         if self.rest().is_empty() {
             return Err(self.error(start, "this '(' is never closed"));
         }
-        self.at = self.at + 1;
-        self.depth = self.depth - 1;
+        self.at += 1;
+        self.depth -= 1;
         Ok(term)
     }
 

@@ -148,3 +148,14 @@ fn costly_filters_overrun() {
         assert_eq!(relaxed(xpath).matches(&document, &tight), Err(Overrun), "{xpath}");
     }
 }
+
+#[test]
+fn a_document_to_be_stored_has_a_limit_on_its_distinct_names() {
+    let with_names =
+        |count| format!("<r>{}</r>", String::from_iter((1..count).map(|n| format!("<e{n}/><r/>"))));
+    let limits = Limits::default();
+    assert!(Document::parse_for_storing(with_names(65_536).as_bytes(), &limits).is_ok());
+    let error = Document::parse_for_storing(with_names(65_537).as_bytes(), &limits).unwrap_err();
+    assert!(error.is_limit() && error.to_string().contains("65536 distinct names"), "{error}");
+    assert!(Document::parse(with_names(65_537).as_bytes(), &limits).is_ok());
+}

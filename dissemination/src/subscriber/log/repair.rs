@@ -45,6 +45,9 @@ const REFERENCES_PER_ROW: usize = 512;
 /// The documents that can be read, by serial.
 type Documents = BTreeMap<u64, Reference>;
 
+/// A new file, which is deleted if it is dropped before a row keeps it.
+type Rewritten = (FileInfo, Arc<dyn StoredFile>);
+
 /// Returns the last `seq` that each subscription has stored, unless the log was sound and is left as it was.
 pub(crate) fn repair(
     salvage: &mut Salvage,
@@ -101,7 +104,7 @@ fn rewrite(
     salvage: &Salvage,
     source: &dyn StoredFile,
     documents: &mut Documents,
-) -> Result<Option<(FileInfo, Arc<dyn StoredFile>)>, StoreError> {
+) -> Result<Option<Rewritten>, StoreError> {
     let is_document = |item: &Item| {
         Received::read(&item.bytes).is_ok_and(|it| DocumentId::of(&it.body) == it.publication.id)
     };

@@ -1,5 +1,6 @@
 //! [`Node`], which starts the layers and passes each call to the service that does that job.
 
+mod clock;
 mod finding;
 mod membership;
 mod migration;
@@ -20,7 +21,6 @@ use std::{
 use netx_rendezvous::{Host, Overlay, Rendezvous};
 use netx_schemas::MESSAGE_OVERHEAD_BYTES_MAX;
 use netx_storage::Folder;
-use netx_store::Clock;
 use netx_transport::{NetConfig, Transport};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
@@ -89,7 +89,7 @@ impl Node {
             identity: transport.identity(),
             network: transport.clone(),
             store,
-            clock: Clock::system(),
+            clock: clock::steady(),
             seed: rand::random(),
             run_blocking: Arc::new(move |_, job| drop(tracker.spawn_blocking(job))),
             cores: thread::available_parallelism().map_or(1, NonZero::get),

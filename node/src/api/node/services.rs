@@ -93,7 +93,7 @@ impl Services {
         Ok(Self {
             publisher: Publisher::new(dissemination.clone(), lifecycle.clone()),
             subscriptions: Arc::new(subscriptions),
-            finder: Finder::new(id, search.clone(), dissemination.clone(), lifecycle.clone()),
+            finder: Finder::new(transport.clone(), search.clone(), dissemination.clone(), lifecycle.clone()),
             collections: Collections::new(search, lifecycle.clone()),
             members: Members::new(transport.clone(), lifecycle.clone()),
             senders: Senders::new(id, dissemination.clone(), lifecycle.clone()),

@@ -2,7 +2,8 @@
 
 use super::Node;
 use crate::{
-    Error, ErrorCode, Events, Explanation, Filter, SetAside, Subscribed, Subscription, SubscriptionStatus,
+    Error, ErrorCode, Events, Explanation, Filter, Lacked, SetAside, Subscribed, Subscription,
+    SubscriptionStatus,
     api::{blocking::blocking, explain::explain},
 };
 
@@ -31,6 +32,12 @@ impl Node {
         subscriptions: Vec<(String, Subscription)>,
     ) -> Result<Vec<Result<Subscribed, Error>>, Error> {
         self.0.subscriptions.subscribe_all(subscriptions).await
+    }
+
+    /// For a subscription with [`Subscription::since`], the members that may store earlier matches and do not
+    /// answer now. Those matches come when they return.
+    pub async fn backfill_lacks(&self, subscription: &Subscription) -> Result<Vec<Lacked>, Error> {
+        self.0.finder.backfill_lacks(subscription.clone()).await
     }
 
     /// Removes a subscription with its events and its webhook, and ends its readers.

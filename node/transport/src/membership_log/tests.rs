@@ -77,7 +77,7 @@ impl Fixture {
         while let Some(from) = next {
             let page = other.log.page(buckets, &have, from);
             next = page.next;
-            fetched = fetched + page.facts.len();
+            fetched += page.facts.len();
             page.facts.into_iter().for_each(|fact| assert_eq!(self.add(fact), Ok(true)));
         }
         fetched

@@ -29,11 +29,6 @@ pub(super) struct Factory;
 
 impl ControllerFactory for Factory {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
-        match std::env::var("CC").as_deref() {
-            Ok("bbr") => return Arc::new(quinn::congestion::BbrConfig::default()).build(now, mtu),
-            Ok("cubic") => return Arc::new(quinn::congestion::CubicConfig::default()).build(now, mtu),
-            _ => {}
-        } // TEMP
         Box::new(FlooredCubic { cubic: Cubic::new(Arc::default(), now, mtu), floor: Floor::new(now) })
     }
 }

@@ -4,6 +4,7 @@ use std::{io, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
+use netx::Lacked;
 use reqwest::{Method, Response};
 use serde::Deserialize;
 use serde_json::json;
@@ -15,7 +16,7 @@ use tokio_util::{
 
 use crate::{
     client::{Client, handlers::Handler},
-    output::{Outcome, Output, say},
+    output::{Outcome, Output, members, say},
 };
 
 /// The node sends a keepalive every 10 seconds.
@@ -33,6 +34,15 @@ struct Envelope {
     seq: Option<u64>,
     id: Option<String>,
     error: Option<netx::Error>,
+    #[serde(default)]
+    lacks: Vec<Lacked>,
+}
+
+/// Names the members whose earlier matches `--since` cannot have yet.
+pub(crate) fn report_backfill(lacks: &[Lacked]) {
+    if !lacks.is_empty() {
+        say!("netx: any earlier matches on these members come only once they answer:{}", members(lacks));
+    }
 }
 
 /// The time that was given has run out.
@@ -126,6 +136,7 @@ impl Consumer<'_> {
         if let Some(error) = envelope.error {
             bail!(error);
         }
+        report_backfill(&envelope.lacks);
         let Some(seq) = envelope.seq else { return Ok(Outcome::Done) };
         let handled = self.handler.handle(line, out).await?;
         self.until_taken(out).await?;

@@ -1,6 +1,7 @@
 //! Printing the hits of `netx query` and `netx search`, a page at a time.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     fs,
     num::NonZeroUsize,
@@ -21,7 +22,7 @@ use crate::{
     files::save,
     filters::pair,
     output::{
-        Outcome, Output, printable,
+        Outcome, Output, members, printable,
         progress::{DOCUMENT_COUNTS, bar},
         say,
     },
@@ -60,7 +61,7 @@ pub(crate) async fn page_through(
     }
     let mut wanted = options.limit.map_or(usize::MAX, NonZeroUsize::get);
     let mut outcome = Outcome::Done;
-    let mut complete = true;
+    let mut lacks = BTreeSet::new();
     let mut after = None;
     loop {
         let request = request(after.is_none()).query(&[("collection", &options.collection)]);
@@ -79,15 +80,18 @@ pub(crate) async fn page_through(
             out.either(hit, format_args!("{}{}", hit.id, details.collect::<String>()))?;
         }
         out.flush()?;
-        complete &= page.complete;
+        lacks.extend(page.lacks);
         wanted = wanted.saturating_sub(page.hits.len());
         after = page.next;
         if wanted == 0 || after.is_none() {
             break;
         }
     }
-    if !complete {
-        say!("netx: a part of the overlay did not answer, so documents may be missing");
+    if !lacks.is_empty() {
+        say!(
+            "netx: documents may be missing, since these members did not answer in full:{}",
+            members(&lacks)
+        );
         outcome = outcome.max(Outcome::Incomplete);
     }
     Ok(outcome)

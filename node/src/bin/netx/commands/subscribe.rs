@@ -4,16 +4,17 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
-use netx::{ErrorCode, Subscription, SubscriptionStatus};
+use netx::{ErrorCode, Lacked, Subscription, SubscriptionStatus};
 use netx_xpath::FilterSource;
 use reqwest::{Method, Response};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout_at};
 
 use crate::{
     client::{
         Client,
-        consumer::{Consumer, TimedOut},
+        consumer::{Consumer, TimedOut, report_backfill},
         handlers::{Handler, HandlerOptions},
         name,
     },
@@ -70,6 +71,14 @@ pub(crate) struct Options {
     handlers: HandlerOptions,
 }
 
+#[derive(Deserialize)]
+struct Confirmation {
+    #[serde(flatten)]
+    status: SubscriptionStatus,
+    #[serde(default)]
+    lacks: Vec<Lacked>,
+}
+
 fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse().context("it must be a number of seconds")?)?)
 }
@@ -119,7 +128,7 @@ impl Options {
             Some(subscription) => client.request(Method::PUT, &route).json(subscription),
             None => client.request(Method::GET, &route),
         };
-        let status: SubscriptionStatus =
+        let Confirmation { status, lacks } =
             client.call(request).await.map_err(|error| match code_of(&error) {
                 Some(ErrorCode::SubscriptionDiffers) => anyhow!("{error}: add --replace to change it"),
                 _ => error,
@@ -141,6 +150,7 @@ impl Options {
         if status.in_force || subscription.is_some() {
             say!("netx: the subscription {name:?} is in force");
         }
+        report_backfill(&lacks);
         if !status.in_force {
             say!("netx: this node is out of touch with its overlay, so matches may come late");
         }

@@ -144,3 +144,8 @@ pub(crate) fn counted(count: impl Display, noun: &str) -> String {
     let count = count.to_string();
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
+
+/// Each on a line of its own, to follow a colon.
+pub(crate) fn members<'a>(members: impl IntoIterator<Item = &'a netx::Lacked>) -> String {
+    members.into_iter().map(|member| format!("\n  {}", printable(&member.to_string()))).collect()
+}

@@ -25,25 +25,27 @@ fn batches_in(store: &Path) -> Result<usize, DiskError> {
     Ok(names.len())
 }
 
+/// Where the frames end, and the zeros that the file was grown by begin.
+fn used_bytes(journal: &[u8]) -> usize {
+    journal.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
+}
+
 #[test]
-fn every_cut_of_the_tail_leaves_a_prefix_of_the_batches() {
+fn a_cut_is_named_unless_it_costs_no_batch() {
     let dir = created();
     let (disk, _) = manual(dir.path());
     (0..6).for_each(|number| write_batch(&disk, number));
     drop(disk);
     let file = journal_files(dir.path()).remove(0);
     let whole = fs::read(&file).unwrap();
-    let mut counts = Vec::new();
-    for length in 0..=whole.len() {
-        journal_files(dir.path()).into_iter().for_each(|file| fs::remove_file(file).unwrap());
+    for length in 0..whole.len().min(used_bytes(&whole) + 100) {
         fs::write(&file, &whole[..length]).unwrap();
-        let count = batches_in(dir.path()).unwrap();
-        write_batch(&manual(dir.path()).0, count as u8);
-        assert_eq!(batches_in(dir.path()).unwrap(), count + 1);
-        counts.push(count);
+        match batches_in(dir.path()) {
+            Ok(count) => assert_eq!(count, 6, "cut at {length}"),
+            Err(error) => assert!(error.to_string().starts_with(&format!("{} is damaged", file.display()))),
+        }
+        assert_eq!(fs::read(&file).unwrap(), whole[..length]);
     }
-    counts.dedup();
-    assert_eq!(counts, [0, 1, 2, 3, 4, 5, 6]);
 }
 
 #[test]
@@ -56,7 +58,7 @@ fn a_flipped_bit_in_what_was_synced_is_named_and_left_as_it_is() {
     for file in journal_files(dir.path()) {
         let whole = fs::read(&file).unwrap();
         let end_mark_bytes = 40;
-        for at in 0..whole.len() - end_mark_bytes {
+        for at in 0..used_bytes(&whole) - end_mark_bytes {
             let mut flipped = whole.clone();
             flipped[at] ^= 1 << (at % 8);
             fs::write(&file, &flipped).unwrap();
@@ -82,7 +84,7 @@ fn a_hole_in_what_was_never_synced_is_a_torn_tail() {
     let crashed = copy_of(dir.path());
     let file = journal_files(crashed.path()).remove(0);
     let mut torn = fs::read(&file).unwrap();
-    let frame_bytes = torn.len() / 5;
+    let frame_bytes = used_bytes(&torn).div_ceil(5);
     torn[2 * frame_bytes..][..frame_bytes].fill(0);
     fs::write(&file, torn).unwrap();
     assert_eq!(batches_in(crashed.path()).unwrap(), 2);
@@ -111,13 +113,31 @@ fn a_missing_journal_file_or_tree_is_noticed() {
 }
 
 #[test]
-fn a_failure_of_the_journal_is_final_and_names_the_file() {
+fn a_journal_that_cannot_be_written_ends_the_store_and_names_the_file() {
     let dir = created();
     let (disk, _) = manual(dir.path());
     fs::remove_dir(dir.path().join("journal")).unwrap();
     write_batch(&disk, 0);
     let failure = block_on(disk.sync()).unwrap_err();
     assert!(failure.to_string().contains("00000000000000000001"), "{failure}");
-    assert_eq!(block_on(disk.sync()), Err(failure.clone()));
+    assert_eq!(block_on(disk.health.failed()), failure);
     assert_eq!(disk.write(Batch { changes: vec![(Table::Names, vec![], None)] }), Err(failure));
+}
+
+/// Opening a pipe waits for its reader, as a write waits for a disk that hangs.
+#[cfg(unix)]
+#[test]
+fn a_stalled_disk_blocks_no_caller() {
+    use futures::FutureExt;
+
+    let dir = created();
+    let (disk, _) = manual(dir.path());
+    let pipe = dir.path().join("journal/unfinished");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    (0..=u8::MAX).for_each(|number| write_batch(&disk, number));
+    assert_eq!(rows(&disk, Table::Names).len(), 256);
+    assert_eq!(disk.check_room(0), Ok(()));
+    assert_eq!(disk.sync().now_or_never(), None);
+    let _reader = fs::File::open(&pipe).unwrap();
+    fs::remove_file(&pipe).unwrap();
 }
