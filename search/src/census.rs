@@ -129,7 +129,8 @@ impl Registrar {
                 .extend(returns.into_iter().filter(|&(id, _)| id != self.id && !self.rpc.role(id).is_gone()));
             (Arc::new(Census(members)), count)
         };
-        self.asked.get(ask).await
+        // Boxed, since every search of the index has this future beside it.
+        Box::pin(self.asked.get(ask)).await
     }
 
     async fn ask_taker(self: &Arc<Self>) -> Returns {

@@ -154,7 +154,7 @@ impl Asker {
 
     /// The nodes with published documents that a filter may match.
     pub(crate) async fn published(&self, divisor: &Divisor) -> Sources<'_> {
-        let (public, private) = join(self.public(divisor), self.private()).await;
+        let (public, private) = Box::pin(join(self.public(divisor), self.private())).await;
         public.and(private)
     }
 

@@ -248,7 +248,7 @@ fn only_the_records_of_profiles_mail_and_rosters_stay() {
     let mut old = Old::default();
     for (row, topic) in (0..).zip(topics) {
         let place = Prefix::default();
-        let record = Record { topic, place, slot: Slot([0; 32]), version: 1, lifetime_us: None, body: None };
+        let record = Record { topic, place, slot: Slot([1; 32]), version: 1, lifetime_us: None, body: None };
         old.put(Table::Records, key(row), &(place, Signed::new(&identity(), record), (1u64, 2u64)));
         old.put(Table::Leases, key(row), &(topic, place, PEER, 3u64));
     }

@@ -50,7 +50,7 @@ async fn a_batch_answers_for_each_document_wherever_its_body_is_cut() {
         assert_eq!((&*last.xml, &*last.meta["k"], last.source.as_deref()), ("<r>é</r>", "v", Some("s")));
         assert!(last.expires.is_some());
     }
-    assert_eq!(site.node.status().documents_stored, 2);
+    assert_eq!(site.node.status().documents_stored, 6);
     assert_eq!(site.call(BATCH, "").await, (200, Value::Null));
 }
 

@@ -88,6 +88,11 @@ async fn read(folder: &Path) -> Reading {
         Err(error) => return Reading::Refused(error.to_string()),
     };
     let mut reading = Reading::Whole;
+    eventually(async || {
+        let collections = node.collection_list(&[]).await.unwrap();
+        collections.iter().all(|it| it.documents_indexed == it.documents)
+    })
+    .await;
     let page = node.query("/tick | /paper", None, 999).await.unwrap();
     if page.hits.len() != TICKS + 2 {
         reading = Reading::Admitted;
@@ -131,7 +136,8 @@ async fn meet_and_repair(sample: &Path, name: &Path) {
     let evidence = checked.evidence.unwrap();
     let damaged = fs::read(sample.join(name)).unwrap();
     assert!(files_in(&evidence).iter().any(|file| fs::read(evidence.join(file)).unwrap() == damaged));
-    assert_eq!(Node::check(repaired.path()).await.unwrap().damage, []);
+    let awaits_holder = checked.lost.iter().any(|loss| loss.contains("another holder sends it"));
+    assert_eq!(Node::check(repaired.path()).await.unwrap().damage.len(), usize::from(awaits_holder));
     let reading = read(repaired.path()).await;
     assert!(
         reading == Reading::Whole || reading == Reading::Admitted && !checked.lost.is_empty(),

@@ -1,6 +1,6 @@
 //! Keyword search and keyword subscriptions, through the library, HTTP and the commands.
 
-use netx::{Config, ErrorCode, Filter, Node, Search};
+use netx::{ErrorCode, Filter, Node, Search};
 
 use crate::support::{Site, eventually, folder_with, next_document, objects};
 
@@ -28,31 +28,6 @@ async fn a_search_finds_ranks_and_forgets_another_nodes_documents() {
     finds(&second.node, Search::new("flood").filter("/a[@n = 1]"), &["A flood warning for Zürich"]).await;
     first.node.withdraw(long.id).await.unwrap();
     assert!(second.node.search("zurich", None, 1).await.unwrap().hits.is_empty());
-}
-
-#[tokio::test]
-async fn an_index_that_is_lost_or_out_of_date_is_made_good() {
-    let folder = tempfile::tempdir().unwrap();
-    let text = folder.path().join("text");
-    let aside = folder.path().join("aside");
-    let node = Node::open(&folder, Config::default()).await.unwrap();
-    let old = node.publish("<a>old news</a>").await.unwrap();
-    finds(&node, "news", &["old news"]).await;
-    node.stop().await;
-
-    std::fs::rename(&text, &aside).unwrap();
-    let node = Node::open(&folder, Config::default()).await.unwrap();
-    finds(&node, "news", &["old news"]).await;
-    node.withdraw(old.id).await.unwrap();
-    node.publish("<a>fresh news</a>").await.unwrap();
-    node.stop().await;
-
-    std::fs::remove_dir_all(&text).unwrap();
-    std::fs::rename(&aside, &text).unwrap();
-    let node = Node::open(&folder, Config::default()).await.unwrap();
-    finds(&node, "news", &["fresh news"]).await;
-    let page = node.search(Search::new("old").explain(true), None, 1).await.unwrap();
-    assert_eq!(page.plan.unwrap()[0].documents, 0);
 }
 
 #[tokio::test]

@@ -41,7 +41,7 @@ fn results_equal_a_single_index_after_a_worker_is_killed_mid_part() {
     eventually("the worker has a part", || {
         listed(&owner).is_some_and(|it| it.holders.contains_key(&doomed.id()))
     });
-    let taken = || doomed.log().matches("indexing a part").count();
+    let taken = || doomed.log().matches("indexing a segment").count();
     let before = taken();
     std::thread::scope(|scope| {
         scope.spawn(|| add(&owner, 1));
@@ -50,6 +50,8 @@ fn results_equal_a_single_index_after_a_worker_is_killed_mid_part() {
         doomed.signal("STOP");
     });
     doomed.kill();
+    // Its port is held for it, so nothing shows that it is not running.
+    owner.netx::<Value>(&["revoke", &doomed.id().to_string()]);
     heir.join(&owner, &["--worker"]);
     owner.kill();
     owner.start(&[]);

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use netx::{Collection, Hit, SubscriptionStatus};
+use netx::{Collection, SubscriptionStatus};
 use serde_json::Value;
 
 use crate::{
@@ -68,7 +68,8 @@ fn carries_on(mut subscriber: Member) {
         subscriber.netx::<Collection>(&["collection", "list", "--where", "year=2005"])[0].documents_here,
         2
     );
-    assert_eq!(subscriber.netx::<Hit>(&["query", "/paper = 'fen'", "--collection", "papers"]).len(), 1);
+    let alone = run(subscriber.command(&["query", "/paper = 'fen'", "--collection", "papers"]), b"");
+    assert_eq!(alone.stdout.lines().count(), 1);
 }
 
 #[test]

@@ -107,6 +107,9 @@ impl Feeds {
 
 impl<P: Peers> Words<P> {
     fn status(&self, epoch: u32, is_behind: bool) -> IndexStatus {
+        // Its totals leave out what is still to be indexed, and would distort the ranking.
+        let is_behind =
+            is_behind || self.index.documents.indexes_words() && self.index.documents.unindexed() > 0;
         IndexStatus { epoch, totals: self.index.totals(), is_behind }
     }
 

@@ -123,10 +123,10 @@ impl Search {
                 hits: Hits::for_page(limit),
                 steps: explain.then(Vec::new),
             };
-            attempt.run(&scope, limit).await?;
+            Box::pin(attempt.run(&scope, limit)).await?;
             let is_final =
                 attempt.hits.lacks.is_empty() || scope.collection.is_some() || attempts.next().is_none();
-            if is_final || !self.await_indexes().await {
+            if is_final || !Box::pin(self.await_indexes()).await {
                 break attempt;
             }
         };
@@ -199,7 +199,7 @@ impl Attempt<'_> {
         let mut collected = Hits::for_page(limit);
         let published = async {
             if scope.collection.is_none() {
-                self.search_published().await;
+                Box::pin(self.search_published()).await;
             }
         };
         join(published, collected.gather(holders, criteria, &term_weights)).await;

@@ -125,11 +125,14 @@ fn each_level_of_the_stored_index_refuses_what_it_can() {
     entries.iter().for_each(|entry| summary.add(entry));
     let mut keys = Vec::from_iter(entries.iter().flat_map(|entry| entry.keys.iter().copied()));
     let lcm = ValueFilter::of(&keys);
-    keys.extend((0..3000).map(Key));
+    keys.extend((3000..6000).map(Key));
     for values in [lcm, ValueFilter::of(&keys)] {
-        let admitted = ["/r[a and b]", "/r[a = 1]", "/r[b > 6]", "/r/c", "/r[a = 2]", "/r[b > 8]", "/a"]
+        let admitted = ["/r[a and b]", "/r[a = 1]", "/r[b > 6]", "/r/c", "/r[b > 8]", "/a"]
             .map(|xpath| summary.may_match(&divisor(xpath), &values));
-        assert_eq!(admitted, [true, true, true, false, false, false, false]);
+        assert_eq!(admitted, [true, true, true, false, false, false]);
+        let absent = (0..500).map(|n| Divisor::of(&compile(&format!("/r[a = 'v{n}']"))));
+        let passed = absent.filter(|divisor| summary.may_match(divisor, &values)).count();
+        assert!(passed <= 15, "{passed}");
     }
     for (xpath, due) in [("/r[a and b]", &[][..]), ("/r/b", &[1]), ("//a < 3", &[0]), ("//a > 3", &[])] {
         let divisor = divisor(xpath);

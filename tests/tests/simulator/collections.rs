@@ -168,6 +168,10 @@ fn a_fetched_collection_is_searched_with_every_other_node_down() {
             world.crash(node).await;
         }
         world.start(3);
-        assert_eq!(ranking(world, 3, "c", "bay").await.len(), 9);
+        let scope = Scope { collection: Some("c".into()), labels: Labels::new() };
+        let keywords =
+            Keywords { query: "bay".into(), filter: None, scope, after: None, limit: 99, explain: false };
+        let page = at(world, 3).search.search(keywords).await.unwrap();
+        assert_eq!((page.hits.len(), page.lacks.contains(&world.id(0))), (9, true));
     });
 }

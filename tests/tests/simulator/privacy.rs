@@ -128,7 +128,9 @@ fn a_private_document_leaves_no_value_or_word_in_the_index() {
         assert_eq!(at(world, 3).search.words.popularity(Word::of("merger")), None);
 
         // Each of those is how a public one does show.
-        send(world, 4, xml).await;
+        let public = send(world, 4, xml).await;
+        wait(2).await;
+        assert_eq!(pulled(world, 3, "/memo", "merger").await, [public]);
         wait(1000).await;
         assert_eq!(leaks(), [true; 3]);
         assert!(at(world, 3).search.words.popularity(Word::of("merger")).is_some());

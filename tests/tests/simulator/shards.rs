@@ -1,6 +1,7 @@
 //! Shards outlast their holders, and what was removed from them stays removed.
 
-use netx_schemas::shard::Topic;
+use netx_schemas::shard::{Topic, Wanted};
+use netx_signature::Divisor;
 use netx_tests::{Node, Setup, World};
 
 use crate::{found, publish, story, subscribe, wait};
@@ -21,7 +22,8 @@ fn newcomers_take_shards_over_and_three_copies_remain() {
             world.join(Some(2));
         }
         wait(15).await;
-        assert_eq!(records_held(world, 0..12), copies);
+        let checkpoints = 3 * 9;
+        assert_eq!(records_held(world, 0..12), copies + checkpoints);
         assert!(records_held(world, 3..12) > 0);
         assert_eq!(found(world, 11, "/alert").await, [document]);
     });
@@ -94,7 +96,9 @@ fn holders_that_missed_a_removal_do_not_bring_it_back() {
         world.crash(1).await;
         (2..6).for_each(|holder| world.start(holder));
         wait(15).await;
-        assert_eq!(world.query(2, "/alert").await, Ok((Vec::new(), [].into())));
+        let listed = world.running(2).unwrap().rendezvous;
+        let listed = listed.find_all(Topic::Segments, Wanted::DividedBy(Divisor::one())).await;
+        assert_eq!(listed.authors(), [].into());
         let newcomer = world.join(Some(2));
         publish(world, newcomer, "<alert/>").await;
         wait(10).await;

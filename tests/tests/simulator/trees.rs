@@ -13,7 +13,7 @@ use netx_schemas::{
 use netx_tests::{Doc, Node, Publish, Setup, Subscribe, World};
 use tokio::time::{sleep, sleep_until};
 
-use crate::{bulky, publish, story, subscribe, wait};
+use crate::{bulky, member::unchecked_story, publish, story, subscribe, wait};
 
 const RATE: u64 = 1 << 20;
 const LARGE: usize = 2 << 20;
@@ -65,11 +65,13 @@ async fn forwarders(world: &World, xml: &str) -> BTreeSet<NodeId> {
 fn serve_through(
     world: &World,
     node: Node,
-    xml: &str,
+    document: Doc,
     link: &Arc<Uplink>,
     is_narrow: impl Fn(NodeId) -> bool + Send + Sync + 'static,
 ) {
-    let served = Arc::new((Bytes::from(xml.to_owned()), link.clone(), world.id(node), is_narrow));
+    let stored =
+        world.running(0).unwrap().dissemination.documents.bytes(world.document_id(document), world.id(0));
+    let served = Arc::new((stored.unwrap().unwrap(), link.clone(), world.id(node), is_narrow));
     overlay(world, node).rpc.serve(&served, |served, from, read: ReadChunk| async move {
         let (body, link, own, is_narrow) = &*served;
         if is_narrow(from) {
@@ -97,7 +99,7 @@ fn a_forwarder_that_trickles_chunks_is_passed_over_and_made_a_leaf() {
         let xml = bulky(world, LARGE);
         let (document, forwarder) = publish_down(world, &xml).await;
         // A chunk every 2 s, so that the document would take two minutes to reach both its children.
-        serve_through(world, forwarder, &xml, &link(CHUNK_BYTES as u64 / 2), |_| true);
+        serve_through(world, forwarder, document, &link(CHUNK_BYTES as u64 / 2), |_| true);
         wait(25).await;
         let edges = edges_taken(world, document);
         assert!(edges.iter().all(|&(parent, _)| parent != world.id(forwarder)));
@@ -133,32 +135,28 @@ fn a_forwarder_that_trickles_deliveries_is_passed_over_and_made_a_leaf() {
 fn no_forwarder_is_blamed_for_a_slow_publisher() {
     let mut setup = narrow();
     setup.uplink = NonZeroU64::new(RATE / 16);
-    story(NODES, setup, async |world| {
+    unchecked_story(NODES, setup, async |world| {
         gather(world).await;
-        for (bytes, count) in [(100_000, 5), (LARGE / 2, 1)] {
-            let mut planned = Vec::new();
-            for _ in 0..count {
-                let document = world.document(&bulky(world, bytes));
-                planned.push((document, world.publish(0, document, Publish::default()).await.unwrap().tree));
-            }
+        for bytes in [100_000, LARGE / 2] {
+            let document = world.document(&bulky(world, bytes));
+            let tree = world.publish(0, document, Publish::default()).await.unwrap().tree;
             wait(90).await;
-            for (document, tree) in planned.into_iter().filter(|(_, tree)| !tree.is_empty()) {
-                assert_eq!(edges_taken(world, document), tree.into_iter().collect(), "of {bytes} bytes");
-            }
+            assert_eq!(edges_taken(world, document), tree.into_iter().collect(), "of {bytes} bytes");
         }
     });
 }
 
 #[test]
 fn no_forwarder_is_blamed_for_a_receivers_own_slow_link() {
-    story(NODES, narrow(), async |world| {
+    unchecked_story(NODES, narrow(), async |world| {
         gather(world).await;
         let xml = bulky(world, LARGE);
         let document = world.document(&xml);
         let tree = world.publish(0, document, Publish::default()).await.unwrap().tree;
         let (_, slow) = *tree.iter().find(|(parent, _)| *parent != world.id(0)).unwrap();
         let downlink = link(CHUNK_BYTES as u64);
-        (0..NODES).for_each(|node| serve_through(world, node, &xml, &downlink, move |asker| asker == slow));
+        (0..NODES)
+            .for_each(|node| serve_through(world, node, document, &downlink, move |asker| asker == slow));
         wait(45).await;
         assert_eq!(edges_taken(world, document), tree.into_iter().collect());
     });

@@ -80,9 +80,9 @@ fn a_short_or_missing_file_is_named() {
     let file = disk.create_file("contents".into()).unwrap();
     let path = dir.path().join("files/0000000000");
     let complaint = |offset, length| file.read(offset, length).unwrap_err().to_string();
-    assert!(complaint(1, usize::MAX).ends_with(&format!("{} is too short", path.display())));
+    assert!(complaint(1, usize::MAX).ends_with(&format!("{} is damaged: it is cut short", path.display())));
     fs::remove_file(&path).unwrap();
-    assert!(complaint(0, 1).ends_with(&format!("{} is missing", path.display())));
+    assert!(complaint(0, 1).ends_with(&format!("{} is damaged: it is missing", path.display())));
 }
 
 #[cfg(target_os = "linux")]

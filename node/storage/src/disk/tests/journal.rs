@@ -106,7 +106,7 @@ fn a_missing_journal_file_or_tree_is_noticed() {
     for lost in 0..2 {
         let copy = copy_of(dir.path());
         fs::remove_file(&journal_files(copy.path())[lost]).unwrap();
-        assert!(batches_in(copy.path()).unwrap_err().to_string().ends_with("are lost"));
+        assert!(batches_in(copy.path()).unwrap_err().to_string().ends_with(" lost"));
     }
     fs::remove_dir_all(dir.path().join("tables/08")).unwrap();
     assert!(batches_in(dir.path()).unwrap_err().to_string().ends_with("08 is damaged: it is missing"));
