@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use netx_rendezvous::{Overlay, Rendezvous};
-use netx_schemas::{DocumentId, shard::Topic};
+use netx_rendezvous::{Overlay, Rendezvous, Rpc};
+use netx_schemas::{DocumentId, membership::Right, shard::Topic};
 use netx_store::{Clock, Store, StoreError, documents::DocumentStore};
 use tokio::{task::yield_now, time::sleep};
 
@@ -47,6 +47,7 @@ pub struct Dissemination {
     pub(crate) inbox: Arc<Inbox>,
     store: Arc<dyn Store>,
     clock: Clock,
+    rpc: Arc<Rpc>,
     upkeep: Arc<Upkeep>,
     receiver: Arc<Receiver>,
     publisher: Publisher,
@@ -84,6 +85,7 @@ impl Dissemination {
             checkpointer: checkpointer.clone(),
             store: overlay.store.clone(),
             clock: overlay.clock.clone(),
+            rpc: overlay.rpc.clone(),
             upkeep,
             transfers,
             documents,
@@ -111,7 +113,13 @@ impl Dissemination {
     /// What makes drafts for [`Dissemination::publish`].
     pub fn drafter(&self) -> Drafter {
         let Settings { limits, default_ttl, .. } = self.settings;
-        Drafter { limits, default_ttl, with_words: self.documents.indexes_words() }
+        Drafter {
+            entitlement: self.rpc.own_entitlement(),
+            clock: self.clock.clone(),
+            limits,
+            default_ttl,
+            with_words: self.documents.indexes_words(),
+        }
     }
 
     /// Publishes a document. It is queued by the call, not by the first poll, so calls set the order.
@@ -133,8 +141,9 @@ impl Dissemination {
         }
     }
 
-    /// Withdraws this node's publications of a document, and tells those who were sent it.
+    /// Withdraws this node's publications of a document and those of colleagues that it keeps, and tells those who were sent it.
     pub async fn withdraw(&self, id: DocumentId) -> Result<(), PublishError> {
+        self.rpc.own_entitlement().require(Right::Publish)?;
         self.publisher.withdraw(id).await
     }
 

@@ -1,16 +1,17 @@
 //! A document made ready to publish, and what becomes of it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use netx_rendezvous::QuotaError;
+use netx_rendezvous::{Denied, Entitlement, QuotaError};
 use netx_schemas::{
     DocumentId, NodeId,
     delivery::{Readers, TreeKind},
+    membership::Right,
 };
 use netx_signature::{Name, names};
 use netx_store::{
-    StoreError, micros,
+    Clock, StoreError, micros,
     segment::{Entry, IndexedDocument, Metadata},
 };
 use netx_xpath::{Document, DocumentError, Limits};
@@ -27,7 +28,7 @@ pub struct PublishOptions {
     pub source: Option<String>,
     /// How long it is stored and delivered, if not for the node's default.
     pub ttl: Option<Duration>,
-    /// This node's documents that it corrects.
+    /// The documents that it corrects: this node's, or a colleague's that are kept here.
     pub replaces: Vec<DocumentId>,
     /// The kind of tree to send it down, if not the one that suits it.
     pub tree: Option<TreeKind>,
@@ -51,11 +52,16 @@ pub enum PublishError {
     /// It is no readable XML, or is past a limit.
     #[error(transparent)]
     Document(#[from] DocumentError),
-    /// Only a document's publisher can withdraw or trace it.
+    /// It is beyond this node's rights.
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    /// Only a document's publisher can trace it, and only its organisation withdraw it.
     #[error("this node has no publication of {0}")]
     NotPublisher(DocumentId),
     /// Nobody would hear of the correction.
-    #[error("cannot correct {0}: this node did not publish it, or it ended too long ago")]
+    #[error(
+        "cannot correct {0}: this node neither published it nor kept it from its own organisation, or it ended too long ago"
+    )]
     NotCorrectable(DocumentId),
     /// Its options are past their limit.
     #[error("a document's labels and options are past the limit of {OPTIONS_BYTES_MAX} bytes")]
@@ -92,23 +98,33 @@ pub struct Draft {
 }
 
 /// Makes drafts. That is most of the work of publishing, and can be done on any thread.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Drafter {
+    pub(crate) entitlement: Arc<Entitlement>,
+    pub(crate) clock: Clock,
     pub(crate) limits: Limits,
     pub(crate) default_ttl: Option<Duration>,
     pub(crate) with_words: bool,
 }
 
 impl Drafter {
+    /// Fails if this node may publish nothing.
+    pub fn check_right(&self) -> Result<(), Denied> {
+        self.entitlement.require(Right::Publish)
+    }
+
     /// Reads a document.
     pub fn draft(&self, body: Bytes, options: PublishOptions) -> Result<Draft, PublishError> {
         if options.bytes() > OPTIONS_BYTES_MAX {
             return Err(PublishError::OptionsTooLarge);
         }
         let document = Document::parse_for_storing(&body, &self.limits)?;
+        if !self.entitlement.publishes_all() {
+            self.entitlement.require_for(Right::Publish, &document, self.clock.now_us())?;
+        }
         let PublishOptions { meta, source, ttl, replaces, tree, to, idempotency_key } = options;
         let lifetime_us = ttl.or(self.default_ttl).map(micros);
-        let metadata = Metadata { origin: None, lifetime_us, meta, source, replaces, tree, to };
+        let metadata = Metadata { lifetime_us, meta, source, replaces, tree, to, ..Metadata::default() };
         let id = DocumentId::of(&body);
         let stored =
             IndexedDocument::new(id, Entry { serial: 0, metadata, body }, &document, self.with_words);

@@ -1,6 +1,6 @@
 //! Rows that are due to go at a set time.
 
-use netx_schemas::{delivery::SubscriptionId, encode};
+use netx_schemas::{DocumentId, NodeId, delivery::SubscriptionId, encode};
 use netx_store::{
     Batch, Store, StoreError, Table, Transaction,
     keys::{Key, SWEPT_ROWS_MAX, key},
@@ -15,6 +15,8 @@ pub(crate) enum Expiry {
     Withdrawal(u64),
     IdempotencyKey([u8; 32]),
     Former(SubscriptionId),
+    Substitute(u64),
+    Retracted(NodeId, DocumentId),
 }
 
 impl Expiry {
@@ -36,6 +38,8 @@ pub(crate) fn expire(store: &(dyn Store + 'static), now_us: u64) -> Result<bool,
             Expiry::Withdrawal(number) => batch.delete(Table::Withdrawals, key(number)),
             Expiry::IdempotencyKey(hash) => batch.delete(Table::IdempotencyKeys, hash),
             Expiry::Former(id) => batch.delete(Table::Former, key(id)),
+            Expiry::Substitute(number) => batch.delete(Table::Substitutes, key(number)),
+            Expiry::Retracted(publisher, id) => batch.delete(Table::Retracted, key(publisher).and(id)),
         }
         batch.delete(Table::Expiries, row);
     }

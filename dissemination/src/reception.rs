@@ -99,6 +99,12 @@ impl Receiver {
         if from != publisher && (reset.is_some() || routed.is_empty()) {
             return Err(invalid("only the publisher may send a reset or a heartbeat"));
         }
+        if !self.rpc.entitlements.knows(publisher) {
+            self.rpc.catch_up(from).await.ok();
+        }
+        if !self.rpc.entitlements.knows(publisher) {
+            return Err(Refusal::NotPermitted);
+        }
         if self.rpc.role(publisher) == Role::Revoked {
             return Err(invalid("the publisher has been revoked"));
         }
@@ -207,6 +213,7 @@ impl Receiver {
         }
         let download = self.relay.transfers.download(signed.content.id, outline, &signed.content.to);
         let download = download.map_err(|error| Refusal::Unable(error.to_string()))?;
+        download.clear(tree.tree_nodes.iter().map(|it| it.node));
         let node = self.clone();
         let fetch = fetches.entry(key).or_default().clone();
         let mut delivery = delivery(tree.clone());

@@ -11,14 +11,15 @@ use std::{
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::FuturesUnordered};
-use netx_rendezvous::{Overlay, Rpc, Signal};
+use netx_rendezvous::{BlockingPool, Overlay, Rpc, Signal};
 use netx_schemas::{
-    DocumentId, NodeId,
+    DocumentId, NodeId, Principal,
     call::Refusal,
     chunks::{CHUNK_BYTES, Outline, ReadChunk, WHOLE_BYTES_MAX},
     delivery::Readers,
+    membership::Right,
 };
-use netx_store::documents::DocumentStore;
+use netx_store::{Clock, documents::DocumentStore};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -58,8 +59,10 @@ struct Progress {
     chunks: Vec<Chunk>,
     whole: Option<Bytes>,
     downloads: usize,
-    /// Who may draw its chunks, unless anyone may.
+    /// Who may draw its chunks if they may read everything, unless any such node may.
     readers: Option<BTreeSet<NodeId>>,
+    /// The nodes that are known to have the right to this very document.
+    cleared: BTreeSet<NodeId>,
     used: Instant,
 }
 
@@ -75,6 +78,8 @@ type Table = BTreeMap<(DocumentId, usize), Arc<Transfer>>;
 
 /// The large documents that a node is sending or receiving.
 pub struct Transfers {
+    clock: Clock,
+    readers: BlockingPool,
     rpc: Arc<Rpc>,
     message_bytes_max: usize,
     documents: Arc<DocumentStore>,
@@ -84,6 +89,8 @@ pub struct Transfers {
 impl Transfers {
     pub(crate) fn start(overlay: &Overlay, documents: &Arc<DocumentStore>) -> Arc<Self> {
         let transfers = Arc::new(Self {
+            clock: overlay.clock.clone(),
+            readers: overlay.readers.clone(),
             rpc: overlay.rpc.clone(),
             message_bytes_max: overlay.settings.message_bytes_max,
             documents: documents.clone(),
@@ -94,11 +101,17 @@ impl Transfers {
     }
 
     /// Gets ready to serve a document's chunks to its readers, unless it is small enough to go whole.
-    pub fn offer(&self, id: DocumentId, body: &Bytes, to: &Readers) -> Option<Outline> {
-        (body.len() > WHOLE_BYTES_MAX).then(|| self.holding(id, body, to).outline.clone())
+    pub(crate) fn offer(&self, id: DocumentId, body: &Bytes, to: &Readers) -> Option<Outline> {
+        (body.len() > WHOLE_BYTES_MAX).then(|| self.holding(id, body, |it| it.open_to(to)).outline.clone())
     }
 
-    fn holding(&self, id: DocumentId, body: &Bytes, to: &Readers) -> Arc<Transfer> {
+    /// The same for one node, which has the right to it.
+    pub fn offer_to(&self, id: DocumentId, body: &Bytes, node: NodeId) -> Option<Outline> {
+        (body.len() > WHOLE_BYTES_MAX)
+            .then(|| self.holding(id, body, |it| _ = it.cleared.insert(node)).outline.clone())
+    }
+
+    fn holding(&self, id: DocumentId, body: &Bytes, open: impl FnOnce(&mut Progress)) -> Arc<Transfer> {
         let key = (id, body.len().div_ceil(CHUNK_BYTES));
         let known = self.table.lock().get(&key).cloned();
         let transfer = known.unwrap_or_else(|| {
@@ -110,7 +123,7 @@ impl Transfers {
         });
         transfer.update(|progress| {
             progress.complete(body.clone());
-            progress.open_to(to);
+            open(progress);
         });
         transfer
     }
@@ -157,17 +170,22 @@ impl Transfers {
         from: NodeId,
         read: ReadChunk,
     ) -> Result<Option<Bytes>, Refusal> {
+        let reader = self.rpc.entitlements.principal(from);
+        let entitlement = self.rpc.entitlements.of(from);
         let known = self.table.lock().get(&(read.id, read.chunks)).cloned();
         if let Some(transfer) = known
-            && transfer.is_for(from)
+            && transfer.is_for(reader, entitlement.reads_all())
             && let Some(chunk) = transfer.chunk(read.index).await
         {
             return Ok(Some(chunk));
         }
         let fits =
             |body: &Bytes| body.len() > WHOLE_BYTES_MAX && body.len().div_ceil(CHUNK_BYTES) == read.chunks;
-        let Some(body) = self.documents.bytes(read.id, from)?.filter(fits) else { return Ok(None) };
-        Ok(self.holding(read.id, &body, &Readers([from].into())).chunk(read.index).await)
+        let stored = self.documents.bytes(read.id, reader)?.filter(fits);
+        let now_us = self.clock.now_us();
+        let permitted = move || Ok(stored.filter(|body| entitlement.permits(Right::Read, body, now_us)));
+        let Some(body) = self.readers.run(permitted).await? else { return Ok(None) };
+        Ok(self.holding(read.id, &body, |it| _ = it.cleared.insert(from)).chunk(read.index).await)
     }
 }
 
@@ -207,8 +225,14 @@ impl Transfer {
     fn new(id: DocumentId, outline: Outline) -> Arc<Self> {
         let chunks = vec![Chunk::Missing; outline.chunks()];
         let readers = Some(BTreeSet::new());
-        let progress =
-            Mutex::new(Progress { chunks, whole: None, downloads: 0, readers, used: Instant::now() });
+        let progress = Mutex::new(Progress {
+            chunks,
+            whole: None,
+            downloads: 0,
+            readers,
+            cleared: BTreeSet::new(),
+            used: Instant::now(),
+        });
         Arc::new(Self { id, outline, progress, changed: Signal::default() })
     }
 
@@ -220,8 +244,10 @@ impl Transfer {
         self.changed.raise();
     }
 
-    fn is_for(&self, reader: NodeId) -> bool {
-        self.progress.lock().readers.as_ref().is_none_or(|readers| readers.contains(&reader))
+    fn is_for(&self, reader: Principal, reads_all: bool) -> bool {
+        let Progress { readers, cleared, .. } = &*self.progress.lock();
+        cleared.contains(&reader.node)
+            || reads_all && readers.as_ref().is_none_or(|readers| reader.is_among(readers))
     }
 
     /// One chunk, which is waited for as long as a download may bring it.
@@ -270,6 +296,11 @@ impl Download {
     /// The document, once every chunk is here.
     pub fn whole(&self) -> Option<Bytes> {
         self.transfer.progress.lock().whole.clone()
+    }
+
+    /// Lets some nodes draw on it, since its publisher has addressed them.
+    pub(crate) fn clear(&self, nodes: impl IntoIterator<Item = NodeId>) {
+        self.transfer.progress.lock().cleared.extend(nodes);
     }
 
     /// Draws chunks from a source until the document is whole. Several sources may be drawn on at once.

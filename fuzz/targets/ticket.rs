@@ -12,7 +12,7 @@ use netx_schemas::{Contact, Identity, Ticket, Verifier, WIRE_VERSION, membership
 static INVITER: LazyLock<Identity> = LazyLock::new(|| Identity::from_secret([1; 32]));
 static SOUND: LazyLock<Ticket> = LazyLock::new(|| {
     let contact = Contact { id: INVITER.id(), addresses: vec!["127.0.0.1:4470".into()] };
-    Ticket::issue(INVITER.id(), &INVITER, None, [2; 32], 100, [contact])
+    Ticket::issue(INVITER.id(), &INVITER, None.into(), [2; 32], 100, [contact])
 });
 
 fn spell(body: &[u8]) -> String {

@@ -3,7 +3,11 @@
 use std::fmt::Display;
 
 use netx_dissemination::{PublishError, SubscriptionError};
-use netx_search::{GetError, SearchError, collections::CollectionError};
+use netx_rendezvous::Denied;
+use netx_search::{
+    GetError, SearchError,
+    collections::{CollectionError, RecordError},
+};
 use netx_storage::{BackupError, FolderError};
 use netx_store::StoreError;
 use netx_transport::NetError;
@@ -22,6 +26,9 @@ pub struct Error {
     /// The members that may have what was asked for, and did not give it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     lacks: Vec<Lacked>,
+    /// The node has the right, and the document does not match the filter that comes with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    beyond_filter: bool,
     #[serde(skip)]
     is_truncation: bool,
 }
@@ -76,9 +83,9 @@ pub enum ErrorCode {
     BadTicket,
     /// The request lacks the token that it needs.
     Unauthorized,
-    /// The token only reads, or this node may not revoke that member.
+    /// It is beyond the token's rights, or this node's.
     NotPermitted,
-    /// No member has that id or label, or several have the label.
+    /// No member has that id or label, nobody has vouched for the label, or several have it where one is needed.
     UnknownNode,
     /// The request came from a web page, or under a host name that is not this node's.
     ForeignOrigin,
@@ -101,7 +108,13 @@ pub fn record_location(line: u64) -> String {
 
 impl Error {
     pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), lacks: Vec::new(), is_truncation: false }
+        Self {
+            code,
+            message: message.to_string(),
+            lacks: Vec::new(),
+            beyond_filter: false,
+            is_truncation: false,
+        }
     }
 
     pub(crate) fn stopped() -> Self {
@@ -132,6 +145,11 @@ impl Error {
         &self.lacks
     }
 
+    /// Whether it is only this document that is [not permitted](ErrorCode::NotPermitted), so that others may be.
+    pub fn is_beyond_filter(&self) -> bool {
+        self.beyond_filter
+    }
+
     /// Whether an input that was being [split](crate::Split) broke off, so that more of it may yet come.
     pub fn is_truncation(&self) -> bool {
         self.is_truncation
@@ -150,6 +168,26 @@ impl From<DocumentError> for Error {
 impl From<FilterError> for Error {
     fn from(error: FilterError) -> Self {
         Self::new(if error.is_limit() { ErrorCode::LimitExceeded } else { ErrorCode::BadFilter }, error)
+    }
+}
+
+#[doc(hidden)]
+impl From<Denied> for Error {
+    fn from(error: Denied) -> Self {
+        Self {
+            beyond_filter: matches!(error, Denied::Beyond(..)),
+            ..Self::new(ErrorCode::NotPermitted, error)
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<RecordError> for Error {
+    fn from(error: RecordError) -> Self {
+        match error {
+            RecordError::Document(cause) => cause.into(),
+            RecordError::Denied(cause) => cause.into(),
+        }
     }
 }
 
@@ -191,11 +229,13 @@ impl From<NetError> for Error {
             | NetError::Label
             | NetError::OutboundOnly(_)
             | NetError::Left(_) => ErrorCode::BadSetting,
-            NetError::OtherKey { .. } | NetError::NoMember(_) | NetError::NotAbove(_) => {
-                ErrorCode::NotPermitted
-            }
-            NetError::RevokingSelf => ErrorCode::BadRequest,
-            NetError::Unrecorded(_) => ErrorCode::LimitExceeded,
+            NetError::OtherKey { .. }
+            | NetError::NoMember(_)
+            | NetError::NotAbove(_)
+            | NetError::Denied(_)
+            | NetError::NotOverAdmin(_) => ErrorCode::NotPermitted,
+            NetError::RevokingSelf | NetError::IdleFilter(_) => ErrorCode::BadRequest,
+            NetError::Unrecorded(_) | NetError::RightsTooLarge => ErrorCode::LimitExceeded,
             NetError::LeaveUnconfirmed => ErrorCode::Unreachable,
             NetError::OtherOverlay { .. } | NetError::Ticket(_) | NetError::Refused { .. } => {
                 ErrorCode::BadTicket
@@ -213,6 +253,7 @@ impl From<PublishError> for Error {
         let code = match error {
             PublishError::Document(cause) => return cause.into(),
             PublishError::Store(cause) => return cause.into(),
+            PublishError::Denied(cause) => return cause.into(),
             PublishError::NotPublisher(_) | PublishError::NotCorrectable(_) => ErrorCode::NotPublisher,
             PublishError::OptionsTooLarge => ErrorCode::BadRequest,
             PublishError::Quota(_) => ErrorCode::QuotaExceeded,
@@ -228,9 +269,12 @@ impl From<SubscriptionError> for Error {
         let code = match error {
             SubscriptionError::Filter(cause) => return cause.into(),
             SubscriptionError::Store(cause) => return cause.into(),
+            SubscriptionError::Denied(_) => ErrorCode::NotPermitted,
             SubscriptionError::Unknown(_) => ErrorCode::UnknownSubscription,
             SubscriptionError::BadName => ErrorCode::BadRequest,
-            SubscriptionError::TooManyPublishers => ErrorCode::LimitExceeded,
+            SubscriptionError::TooManyPublishers | SubscriptionError::LabelsTooLarge => {
+                ErrorCode::LimitExceeded
+            }
             SubscriptionError::Quota(_) => ErrorCode::QuotaExceeded,
             SubscriptionError::NoSuchEvent { .. } => ErrorCode::UnknownEvent,
             SubscriptionError::NotInForce => ErrorCode::NotInForce,
@@ -245,6 +289,7 @@ impl From<GetError> for Error {
     fn from(error: GetError) -> Self {
         let code = match error {
             GetError::Store(cause) => return cause.into(),
+            GetError::Denied(_) => ErrorCode::NotPermitted,
             GetError::NotFound(_) => ErrorCode::UnknownDocument,
             GetError::NoRoom(_) => ErrorCode::LimitExceeded,
             GetError::Unreachable(..) => ErrorCode::Unreachable,
@@ -258,6 +303,7 @@ impl From<CollectionError> for Error {
     fn from(error: CollectionError) -> Self {
         let code = match error {
             CollectionError::Store(cause) => return cause.into(),
+            CollectionError::Denied(_) => ErrorCode::NotPermitted,
             CollectionError::BadName | CollectionError::LabelsTooLarge => ErrorCode::BadRequest,
             CollectionError::Quota(_) => ErrorCode::QuotaExceeded,
             CollectionError::Unknown(_) => ErrorCode::UnknownCollection,
@@ -275,6 +321,7 @@ impl From<SearchError> for Error {
             SearchError::Query(cause) if !cause.is_limit() => Self::new(ErrorCode::BadQuery, cause),
             SearchError::Query(cause) | SearchError::Filter(cause) => cause.into(),
             SearchError::UnknownCollection(_) => Self::new(ErrorCode::UnknownCollection, error),
+            SearchError::Denied(cause) => cause.into(),
             SearchError::Cursor => Self::new(ErrorCode::BadRequest, error),
         }
     }

@@ -21,24 +21,25 @@ mod error;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "http")]
-#[cfg(feature = "http")]
 mod webhooks;
 
 #[doc(hidden)]
 pub use api::plan::Step;
 pub use api::{
     check::{Checked, Damage},
-    collections::{Added, Collection, Refused},
+    collections::{Added, Addition, Collection, Refused},
     config::{Config, Ticket},
     dead_letters::SetAside,
     event::{Document, Event, GapReason},
     events::Events,
     explain::Explanation,
     filter::Filter,
+    grant::{Grant, Granted},
     invite::{Invitation, Invite},
     members::{Lacked, Member, MemberState, Revocation, Revoked},
     node::Node,
     overlay_key::OverlayKey,
+    party::Party,
     publish::{Publication, Receipt},
     query::{Hit, Page, Query},
     search::Search,
@@ -51,7 +52,7 @@ pub use api::{
 pub use error::{Error, ErrorCode};
 #[cfg(feature = "http")]
 pub use http::{Server, ServerConfig};
-pub use netx_schemas::{DocumentId, NodeId, ParseIdError};
+pub use netx_schemas::{DocumentId, NodeId, ParseIdError, membership::Right};
 #[cfg(feature = "http")]
 pub use webhooks::Webhook;
 #[cfg(feature = "http")]

@@ -22,7 +22,8 @@ pub use keyring::Keyring;
 pub use netx_schemas::call::Lane;
 pub use overlay::{Host, Overlay, Random};
 pub use rpc::{
-    Accounts, CallError, Handler, Network, QuotaError, Quotas, Role, Rpc, Unreachable, Uplink, Usage,
+    Accounts, CallError, Denied, Entitlement, Entitlements, Handler, Network, QuotaError, Quotas, Role, Rpc,
+    Standing, Unreachable, Uplink, Usage,
 };
 pub use settings::Settings;
 pub use tasks::{Signal, Tasks, either};

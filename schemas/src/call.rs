@@ -22,6 +22,8 @@ pub trait Call: Serialize + DeserializeOwned + Send + Sync + 'static {
     const KIND: u8;
     /// Where it and its reply travel.
     const LANE: Lane;
+    /// Whether its sender must be allowed to read everything, since the reply tells of any document.
+    const IS_FOR_FULL_READERS: bool;
     /// What comes back, unless it is a [`Refusal`].
     type Reply: Serialize + DeserializeOwned + Send;
 }
@@ -56,6 +58,9 @@ pub enum Refusal {
     /// The fault is the peer's own, and may pass.
     #[error("the peer is unable to answer: {0}")]
     Unable(String),
+    /// The request is beyond its sender's rights, as far as the peer has heard.
+    #[error("the peer does not know this node to have the right")]
+    NotPermitted,
 }
 
 /// Asks for a sign of life. The reply is the peer's clock, in microseconds since 1970.
@@ -63,16 +68,18 @@ pub enum Refusal {
 pub struct Ping;
 
 macro_rules! calls {
-    ($($kind:literal: $call:ty => $reply:ty, $lane:ident;)*) => {$(
+    (for_full_readers: $is_for_full_readers:literal; $($kind:literal: $call:ty => $reply:ty, $lane:ident;)*) => {$(
         impl Call for $call {
             const KIND: u8 = $kind;
             const LANE: Lane = Lane::$lane;
+            const IS_FOR_FULL_READERS: bool = $is_for_full_readers;
             type Reply = $reply;
         }
     )*};
 }
 
 calls! {
+    for_full_readers: false;
     1: Ping => u64, Control;
     10: shard::Put => shard::Stored, Bulk;
     11: shard::Read => shard::Page, Bulk;
@@ -84,21 +91,25 @@ calls! {
     20: deliver::Deliver => deliver::Delivered, Bulk;
     21: chunks::ReadChunk => Option<Bytes>, Chunks;
     30: pull::Select => pull::Selected, Bulk;
-    31: pull::Fetch => Option<pull::Fetched>, Bulk;
+    31: pull::Fetch => Option<pull::Proven>, Bulk;
     32: pull::Check => pull::Selected, Bulk;
     33: pull::CountWords => pull::WordStatistics, Bulk;
     34: pull::AwaitIndex => Option<u64>, Bulk;
     35: census::Enquire => census::Holdings, Control;
     36: census::TakeCensus => census::Returns, Bulk;
-    40: words::Watch => words::PartialList, Bulk;
-    41: words::Audit => words::IndexStatus, Control;
     42: words::Post => Vec<u64>, Bulk;
-    43: words::Sift => Option<words::Sifted>, Bulk;
-    44: words::Locate => Option<words::Owners>, Bulk;
-    45: words::Lead => Option<words::Ranking>, Bulk;
-    48: words::Gossip => Option<words::Synopsis>, Bulk;
     50: collections::ReadSection => Bytes, Chunks;
     51: collections::Claim => Option<collections::SegmentId>, Bulk;
     52: collections::Finish => (), Bulk;
     53: collections::Replicate => (), Bulk;
+}
+
+calls! {
+    for_full_readers: true;
+    40: words::Watch => words::PartialList, Bulk;
+    41: words::Audit => words::IndexStatus, Control;
+    43: words::Sift => Option<words::Sifted>, Bulk;
+    44: words::Locate => Option<words::Owners>, Bulk;
+    45: words::Lead => Option<words::Ranking>, Bulk;
+    48: words::Gossip => Option<words::Synopsis>, Bulk;
 }

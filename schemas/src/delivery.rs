@@ -6,7 +6,10 @@ use bytes::Bytes;
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
-use crate::{DocumentId, NodeId, Signable, Signed, hints::Hints};
+use crate::{
+    DecodeError, DocumentId, NodeId, Principal, Signable, Signed, act::Act, collections::Labels, decode,
+    encode, hints::Hints,
+};
 
 /// Tells a node's subscriptions apart. It is random, so a name used again is a new subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,6 +26,25 @@ pub struct WireFilter {
     pub ended: bool,
     /// The subscriber's, as they were then.
     pub hints: Hints,
+}
+
+/// What a subscription asks of a publication, besides its content.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conditions {
+    /// It must have all these labels.
+    pub labels: Labels,
+}
+
+impl WireFilter {
+    /// As it is in a profile, where any conditions follow it.
+    pub fn encode(&self, conditions: &Conditions) -> Bytes {
+        if *conditions == Conditions::default() { encode(self) } else { encode(&(self, conditions)) }
+    }
+
+    /// What [`WireFilter::encode`] wrote.
+    pub fn decode(bytes: &[u8]) -> Result<(Self, Conditions), DecodeError> {
+        decode(bytes).map(|filter| (filter, Conditions::default())).or_else(|_| decode(bytes))
+    }
 }
 
 /// A way to build a delivery tree.
@@ -43,15 +65,15 @@ pub struct Publication {
     pub number: u64,
     /// The document.
     pub id: DocumentId,
-    /// Whether this withdraws the document rather than publishing it.
-    pub withdraws: bool,
+    /// What it does.
+    pub act: Act,
     /// The publisher's labels.
     pub meta: BTreeMap<String, String>,
     /// The name of the file that it came from.
     pub source: Option<String>,
     /// When it ends, on the publisher's clock.
     pub expires_us: Option<u64>,
-    /// The publisher's documents that it corrects.
+    /// The documents of the publisher's organisation that it corrects.
     pub replaces: Vec<DocumentId>,
     /// The kind of tree that its publisher asked for.
     pub tree: Option<TreeKind>,
@@ -59,7 +81,7 @@ pub struct Publication {
     pub to: Readers,
 }
 
-/// The nodes that a private document is for, besides its publisher. A public one names none.
+/// The nodes and organisations that a private document is for, besides its publisher. A public one names none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Readers(pub BTreeSet<NodeId>);
 
@@ -70,8 +92,8 @@ impl Readers {
     }
 
     /// Whether a node is named, or need not be.
-    pub fn admits(&self, node: NodeId) -> bool {
-        self.is_public() || self.0.contains(&node)
+    pub fn admits(&self, reader: Principal) -> bool {
+        self.is_public() || reader.is_among(&self.0)
     }
 }
 
@@ -86,6 +108,7 @@ impl Publication {
             + labels
             + self.source.as_ref().map_or(0, String::len)
             + 32 * (self.replaces.len() + self.to.0.len())
+            + 72 * self.act.links.adopted.len()
     }
 }
 

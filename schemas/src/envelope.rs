@@ -24,7 +24,7 @@ pub enum Envelope {
 
 impl Envelope {
     /// The most readers of a sealed one. Each node that sees it tries every key.
-    pub const READERS_MAX: usize = 256;
+    pub const READERS_MAX: usize = 4096;
 
     /// Seals bytes to the other ends of some pairs, under a `secret` that is random and used once.
     pub fn seal(plain: &[u8], secret: [u8; 32], readers: impl Iterator<Item = PairKey>) -> Self {

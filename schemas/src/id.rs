@@ -1,6 +1,6 @@
 //! The names of nodes and documents, and where they fall in the overlay's key space.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -93,6 +93,23 @@ impl NodeId {
     /// What precedes an ed25519 key in a libp2p peer id: an identity multihash around a protobuf.
     const PEER_ID_PREFIX: [u8; 6] = [0x00, 0x24, 0x08, 0x01, 0x12, 0x20];
 
+    /// Nobody can find a key that begins with as many given bytes.
+    const ORGANISATION_PREFIX: &[u8; 12] = b"organisation";
+
+    /// Stands for all the nodes with a vouched label, wherever nodes are listed.
+    #[doc(hidden)]
+    pub fn of_organisation(label: &str) -> Self {
+        let mut id = blake3::derive_key("netx organisation", label.as_bytes());
+        id[..Self::ORGANISATION_PREFIX.len()].copy_from_slice(Self::ORGANISATION_PREFIX);
+        Self(id)
+    }
+
+    /// Whether it stands for an organisation, and is no key.
+    #[doc(hidden)]
+    pub fn is_organisation(&self) -> bool {
+        self.0.starts_with(Self::ORGANISATION_PREFIX)
+    }
+
     /// The bytes that Kademlia knows this node by.
     #[doc(hidden)]
     pub fn routing_key(&self) -> Vec<u8> {
@@ -103,6 +120,33 @@ impl NodeId {
     #[doc(hidden)]
     pub fn point(&self) -> Point {
         Point::of(&self.routing_key())
+    }
+}
+
+/// A node, with the organisation that it belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Principal {
+    /// The node.
+    pub node: NodeId,
+    /// From [`NodeId::of_organisation`].
+    pub organisation: Option<NodeId>,
+}
+
+impl Principal {
+    /// The ids that stand for it.
+    pub fn ids(self) -> impl Iterator<Item = NodeId> {
+        [self.node].into_iter().chain(self.organisation)
+    }
+
+    /// Whether a list names the node or its organisation.
+    pub fn is_among(self, named: &BTreeSet<NodeId>) -> bool {
+        self.ids().any(|id| named.contains(&id))
+    }
+}
+
+impl From<NodeId> for Principal {
+    fn from(node: NodeId) -> Self {
+        Self { node, organisation: None }
     }
 }
 

@@ -2,13 +2,15 @@
 
 mod certificate;
 mod facts;
+mod rights;
 mod ticket;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    certificate::{Application, Certificate, ChainError, GENERATIONS_MAX},
-    facts::{Fact, Note, Revocation},
+    certificate::{Application, Basis, Certificate, ChainError, FOUNDING_EXPIRES_US, GENERATIONS_MAX},
+    facts::{Assignment, Fact, Note, Revocation},
+    rights::{Right, Rights, Terms},
     ticket::{OverlayKey, Ticket, TicketError},
 };
 use crate::{NodeId, Signed, encode};
@@ -43,7 +45,8 @@ pub struct Hello {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Proof {
     /// The certificates from the overlay's key down to the node. A certificate may be followed by a
-    /// revocation of it under the overlay's key, which undoes what a thief has revoked.
+    /// revocation of it under the overlay's key, which undoes what a thief has revoked, and by the
+    /// assignments on which the next one depends.
     Member(Vec<Fact>),
     /// It has a ticket, and has not been admitted yet.
     Newcomer(Box<Application>),

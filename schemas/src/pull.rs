@@ -1,15 +1,16 @@
 //! Requests to the nodes that store documents.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DocumentId, NodeId,
+    DocumentId, NodeId, Signed,
     chunks::Outline,
     collections::{Labels, SegmentId},
+    delivery::Publication,
     words::{Scored, TermWeight, Totals},
 };
 
@@ -35,6 +36,10 @@ pub struct Criteria {
     pub keywords: Option<String>,
     /// Labels, if it was published. The asker chooses a collection's segments by theirs.
     pub labels: Labels,
+    /// One of these must have published it, if any are named.
+    pub from: BTreeSet<NodeId>,
+    /// Whether hits are to come with their [`Evidence`].
+    pub wants_evidence: bool,
 }
 
 /// Asks a node for its next hits: best first, and without keywords by id.
@@ -80,12 +85,25 @@ pub enum Provenance {
 pub struct Verified {
     /// Its id and score.
     pub scored: Scored,
+    /// When it was last published, or was added, by its publisher's clock.
+    pub published_us: u64,
     /// Why the node has it.
     pub provenance: Provenance,
     /// The name of the file that it came from.
     pub source: Option<String>,
     /// Some of its text, if there are keywords.
     pub snippet: String,
+    /// If it was asked for.
+    pub evidence: Option<Evidence>,
+}
+
+/// What lets an asker check a hit from a node whose rights are limited.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evidence {
+    /// The document.
+    pub body: Bytes,
+    /// The other nodes' publications of it that the node has kept.
+    pub publications: Vec<Signed<Publication>>,
 }
 
 /// The first hits. A node stops early rather than work or reply without bound.
@@ -150,3 +168,6 @@ pub enum Fetched {
     /// A large one, whose chunks any node that stores it will serve.
     Chunked(Outline),
 }
+
+/// A document, with any other nodes' publications of it that were kept as evidence.
+pub type Proven = (Fetched, Vec<Signed<Publication>>);

@@ -122,6 +122,9 @@ impl Slot {
     /// The one slot of a mailbox that is taken in even past the quota, if it is small.
     pub const MAILBOX_NOTE: Self = Self([0xff; 32]);
 
+    /// The slot in [`Topic::Rosters`] of the nodes that hold posting lists.
+    pub const LIST_HOLDERS: Self = Self::from_pair(1, 0);
+
     /// The slot of a marker, which says that its author has records below the shard with this prefix.
     /// Its body is a version: the author's earlier records are all in the children, if they can be.
     pub fn of_split(prefix: Prefix) -> Self {

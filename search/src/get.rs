@@ -5,10 +5,12 @@ use std::{collections::BTreeSet, time::Duration};
 use bytes::Bytes;
 use futures::{StreamExt, stream::FuturesUnordered};
 use netx_dissemination::NoRoom;
+use netx_rendezvous::Denied;
 use netx_schemas::{
     DocumentId, NodeId,
     chunks::Outline,
     delivery::Readers,
+    membership::Right,
     pull::{Fetch, Fetched},
 };
 use netx_store::{StoreError, UnlessDamaged};
@@ -35,6 +37,9 @@ pub enum GetError {
     /// It may be stored by these members, which did not give it.
     #[error("the nodes that may store {0} do not answer")]
     Unreachable(DocumentId, BTreeSet<NodeId>),
+    /// This node may not read.
+    #[error(transparent)]
+    Denied(#[from] Denied),
     /// This node has no room for it.
     #[error(transparent)]
     NoRoom(#[from] NoRoom),
@@ -47,15 +52,22 @@ impl Search {
     /// A document's exact bytes, from this node or any others that store it. If a large one is cut
     /// short, the next call goes on from the chunks that came.
     pub async fn get(&self, id: DocumentId) -> Result<Bytes, GetError> {
-        if let Some(bytes) = self.node.documents.bytes(id, self.asker.id).unless_damaged()?.flatten() {
+        if let Some(bytes) = self.get_stored(id).await? {
             return Ok(bytes);
         }
+        self.asker.rpc.own_entitlement().require(Right::Read)?;
         let outcome = self.look_for(id).await;
         if outcome != Err(GetError::NotFound(id)) {
             return outcome;
         }
         sleep(SECOND_LOOK_PAUSE).await;
         self.look_for(id).await
+    }
+
+    /// The same for a published document that is stored here.
+    pub async fn get_stored(&self, id: DocumentId) -> Result<Option<Bytes>, StoreError> {
+        self.node.until_informed().await;
+        Ok(self.node.documents.bytes(id, self.asker.id).unless_damaged()?.flatten())
     }
 
     async fn look_for(&self, id: DocumentId) -> Result<Bytes, GetError> {
@@ -71,23 +83,43 @@ impl Search {
 
     async fn fetch(&self, id: DocumentId, mut sources: Sources<'_>) -> Result<Bytes, GetError> {
         let replies = sources.ask_all(|among| Fetch { among, id }).await;
+        let examiner = &self.asker.examiner;
         let mut outline = None;
         let mut offering = Vec::new();
-        for (node, fetched) in replies {
+        // One of them must have had the right to publish it.
+        let mut authors = BTreeSet::new();
+        let is_published = |authors: &BTreeSet<NodeId>, bytes: &Bytes| {
+            let now_us = self.clock.now_us();
+            authors
+                .iter()
+                .any(|&author| author == self.asker.id || examiner.may_publish(author, bytes, now_us))
+        };
+        for (source, (node, reply)) in sources.pending.clone().iter().zip(replies) {
+            let Some((fetched, evidence)) = reply else { continue };
+            authors.extend(sources.authors(source));
+            authors.extend(
+                evidence.iter().filter(|signed| examiner.proves(signed, id)).map(|signed| signed.author),
+            );
             match fetched {
-                None => {}
-                Some(Fetched::Whole(bytes)) if DocumentId::of(&bytes) == id => return Ok(bytes),
-                Some(Fetched::Chunked(theirs)) if theirs.leads_to(id) => {
+                Fetched::Whole(bytes) if DocumentId::of(&bytes) == id => {
+                    if is_published(&authors, &bytes) {
+                        return Ok(bytes);
+                    }
+                }
+                Fetched::Chunked(theirs) if theirs.leads_to(id) => {
                     outline = Some(theirs);
                     offering.push(node);
                 }
-                Some(_) => _ = sources.lacks.insert(node),
+                _ => _ = sources.lacks.insert(node),
             }
         }
         if let Some(outline) = outline
             && let Some(bytes) = self.download(id, &outline, &offering).await?
         {
-            return Ok(bytes);
+            if is_published(&authors, &bytes) {
+                return Ok(bytes);
+            }
+            offering.clear();
         }
         let mut lacks = sources.lacks;
         lacks.extend(offering);

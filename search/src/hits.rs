@@ -8,7 +8,7 @@ use netx_schemas::{
     words::{Scored, TermWeight},
 };
 
-use crate::sources::{Source, Sources};
+use crate::sources::{Scope, Source, Sources};
 
 /// A stored document that matches.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub struct Hit {
     pub id: DocumentId,
     /// Who published these bytes.
     pub publishers: Vec<NodeId>,
+    /// When they were last published, or were added to the collection.
+    pub published_us: u64,
     /// The name of the file that it came from.
     pub source: Option<String>,
     /// Its labels.
@@ -35,11 +37,22 @@ pub(crate) struct Hits {
     wanted: usize,
     /// The members that did not answer, or could not decide.
     pub(crate) lacks: BTreeSet<NodeId>,
+    /// The revoked nodes whose documents were found, and are not shown.
+    pub(crate) left_out: BTreeSet<NodeId>,
+    /// See [`Scope::from`].
+    from: BTreeSet<NodeId>,
 }
 
 impl Hits {
-    pub(crate) fn for_page(limit: usize) -> Self {
-        Self { found: BTreeMap::new(), wanted: limit.max(1).saturating_add(1), lacks: BTreeSet::new() }
+    pub(crate) fn for_page(limit: usize, scope: &Scope) -> Self {
+        let wanted = limit.max(1).saturating_add(1);
+        Self {
+            found: BTreeMap::new(),
+            wanted,
+            lacks: BTreeSet::new(),
+            left_out: BTreeSet::new(),
+            from: scope.from.clone(),
+        }
     }
 
     /// How many more it takes.
@@ -62,6 +75,7 @@ impl Hits {
             merged.publishers.extend(hit.publishers);
             merged.publishers.sort_unstable();
             merged.publishers.dedup();
+            merged.published_us = merged.published_us.max(hit.published_us);
             merged.collection = merged.collection.take().or(hit.collection);
         } else if self.found.insert(scored, (hit, snippet)).is_none() && self.found.len() > self.wanted {
             self.found.pop_last();
@@ -70,7 +84,7 @@ impl Hits {
 
     /// Adds a source's hit, without its blocked and revoked publishers.
     pub(crate) fn add(&mut self, sources: &Sources<'_>, among: &Among, verified: Verified) {
-        let Verified { scored, provenance, source, snippet } = verified;
+        let Verified { scored, published_us, provenance, source, snippet, .. } = verified;
         let (mut publishers, meta, collection) = match (provenance, among) {
             (Provenance::Collected(id), Among::Segments(_)) => {
                 let Some(segment) = sources.segment(id) else { return };
@@ -83,9 +97,19 @@ impl Hits {
             (Provenance::Collected(_), _) | (_, Among::Segments(_)) => return,
             (Provenance::Published { publishers, meta }, _) => (publishers, meta, None),
         };
-        publishers.retain(|&publisher| !sources.asker.shuns(publisher));
-        if !publishers.is_empty() {
-            self.insert(scored, (Hit { id: scored.id, publishers, source, meta, collection }, snippet));
+        let asker = sources.asker;
+        publishers
+            .retain(|&it| self.from.is_empty() || asker.rpc.entitlements.principal(it).is_among(&self.from));
+        let is_hidden =
+            |&mut it: &mut NodeId| asker.shuns(it) && !(asker.is_revoked(it) && self.from.contains(&it));
+        let hidden = Vec::from_iter(publishers.extract_if(.., is_hidden));
+        if publishers.is_empty() {
+            self.left_out.extend(hidden.into_iter().filter(|&publisher| asker.is_revoked(publisher)));
+        } else {
+            self.insert(
+                scored,
+                (Hit { id: scored.id, publishers, published_us, source, meta, collection }, snippet),
+            );
         }
     }
 
@@ -104,14 +128,16 @@ impl Hits {
             if due.is_empty() {
                 break;
             }
-            let select = |Source { among, after, .. }: &Source| Select {
-                among: among.clone(),
-                criteria: criteria.clone(),
+            let select = |sources: &Sources<'_>, source: &Source| Select {
+                among: source.among.clone(),
+                criteria: Criteria { wants_evidence: sources.needs_evidence(source), ..criteria.clone() },
                 term_weights: term_weights.to_vec(),
-                after: *after,
+                after: source.after,
                 limit,
             };
-            for (source, Selected { hits, through, undecided }) in sources.ask(due, select).await {
+            for (source, selected) in sources.ask(due, select).await {
+                let Selected { hits, through, undecided } =
+                    sources.examine(&source, criteria, selected).await;
                 let is_stuck = through.is_some() && through <= source.after;
                 self.lacks.extend((undecided || is_stuck).then_some(source.node));
                 for hit in hits.into_iter().filter(|hit| Some(hit.scored) > source.after) {
@@ -128,6 +154,7 @@ impl Hits {
 
     pub(crate) fn merge(&mut self, other: Self) {
         self.lacks.extend(other.lacks);
+        self.left_out.extend(other.left_out);
         other.found.into_iter().for_each(|(scored, snipped)| self.insert(scored, snipped));
     }
 

@@ -7,6 +7,7 @@
 
 mod census;
 pub mod collections;
+mod evidence;
 mod get;
 mod hits;
 pub mod keywords;
@@ -19,7 +20,7 @@ use std::sync::{Arc, atomic::AtomicU64};
 use netx_dissemination::Dissemination;
 use netx_rendezvous::{Overlay, Rendezvous};
 use netx_schemas::collections::Labels;
-use netx_store::StoreError;
+use netx_store::{Clock, StoreError};
 use netx_xpath::Limits;
 
 use self::{
@@ -42,6 +43,7 @@ pub struct Search {
     asker: Asker,
     node: Arc<Dissemination>,
     limits: Limits,
+    clock: Clock,
     /// How many documents the searches that wait are waiting for.
     unindexed: AtomicU64,
     /// It answers for as long as this is kept.
@@ -70,6 +72,7 @@ impl Search {
             asker: Asker::new(overlay, rendezvous, node, registrar),
             node: node.clone(),
             limits,
+            clock: overlay.clock.clone(),
             unindexed: AtomicU64::default(),
             _responder: Responder::start(overlay, node, &collections, &index),
             words: Words::start(peers, index, overlay.readers.clone(), limits, Policy::Adaptive),

@@ -7,16 +7,17 @@ use std::{
 
 use futures::{
     StreamExt,
-    future::{join, join3},
+    future::{join, join_all, join3},
     stream,
 };
 use netx_dissemination::Dissemination;
-use netx_rendezvous::{CallError, Overlay, Rendezvous, Rpc};
+use netx_rendezvous::{CallError, Denied, Overlay, Rendezvous, Role, Rpc};
 use netx_schemas::{
     DocumentId, NodeId,
     call::Call,
     collections::{Labels, SegmentId},
-    pull::Among,
+    membership::Right,
+    pull::{Among, Criteria, Selected},
     shard::{Slot, Topic, Wanted},
     words::Scored,
 };
@@ -26,6 +27,7 @@ use netx_xpath::FilterError;
 use crate::{
     census::Registrar,
     collections::{CatalogEntry, Listing},
+    evidence::Examiner,
 };
 
 /// How many nodes are asked at once.
@@ -38,6 +40,8 @@ pub struct Scope {
     pub collection: Option<String>,
     /// Only those with all these labels.
     pub labels: Labels,
+    /// Only those of these nodes and organisations, if any are named. A revoked node's are found only by its id.
+    pub from: BTreeSet<NodeId>,
 }
 
 /// Why a query or a search was refused.
@@ -49,6 +53,9 @@ pub enum SearchError {
     /// The filter is.
     #[error(transparent)]
     Filter(FilterError),
+    /// This node may not read.
+    #[error(transparent)]
+    Denied(#[from] Denied),
     /// The cursor came from another query.
     #[error("`after` is not the `next` of an earlier page of this search")]
     Cursor,
@@ -81,7 +88,8 @@ pub(crate) struct Sources<'a> {
 /// Finds sources and calls them.
 pub(crate) struct Asker {
     pub(crate) id: NodeId,
-    rpc: Arc<Rpc>,
+    pub(crate) rpc: Arc<Rpc>,
+    pub(crate) examiner: Examiner,
     rendezvous: Arc<Rendezvous>,
     node: Arc<Dissemination>,
     pub(crate) registrar: Arc<Registrar>,
@@ -97,6 +105,7 @@ impl Asker {
         Self {
             id: overlay.id,
             rpc: overlay.rpc.clone(),
+            examiner: Examiner::new(overlay, node.settings.limits),
             rendezvous: rendezvous.clone(),
             node: node.clone(),
             registrar,
@@ -110,6 +119,18 @@ impl Asker {
 
     pub(crate) fn shuns(&self, node: NodeId) -> bool {
         self.node.shuns(node)
+    }
+
+    pub(crate) fn is_revoked(&self, node: NodeId) -> bool {
+        self.rpc.role(node) == Role::Revoked
+    }
+
+    /// What the sources are told of a scope.
+    pub(crate) fn criteria(&self, Scope { labels, from, .. }: &Scope) -> Result<Criteria, Denied> {
+        self.rpc.own_entitlement().require(Right::Read)?;
+        // An organisation's own id stays, so that one with no nodes does not read as anybody.
+        let from = from | &self.rpc.entitlements.nodes(from);
+        Ok(Criteria { labels: labels.clone(), from, ..Criteria::default() })
     }
 
     pub(crate) fn no_sources(&self) -> Sources<'_> {
@@ -145,9 +166,11 @@ impl Asker {
 
     /// The nodes that may store private documents for this one. The index knows no more of those.
     pub(crate) async fn private(&self) -> Sources<'_> {
-        let found = self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(Slot::of_reader(self.id)));
-        let (census, found) = join(self.registrar.census(), found).await;
-        let mut nodes = census.candidates(&found, |it| it.rosters);
+        let find = |id| self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(Slot::of_reader(id)));
+        let findings = join_all(self.rpc.entitlements.principal(self.id).ids().map(find));
+        let (census, findings) = join(self.registrar.census(), findings).await;
+        let mut nodes =
+            BTreeSet::from_iter(findings.iter().flat_map(|found| census.candidates(found, |it| it.rosters)));
         nodes.retain(|&node| !self.shuns(node));
         self.nodes(nodes, &Among::Private)
     }
@@ -193,6 +216,31 @@ impl<'a> Sources<'a> {
         self.segments.binary_search_by_key(&id, |segment| segment.id).ok().map(|at| &self.segments[at])
     }
 
+    /// Who would have published what a source has, unless that has kept it for another.
+    pub(crate) fn authors(&self, source: &Source) -> Vec<NodeId> {
+        match &source.among {
+            Among::Segments(ids) => ids.iter().filter_map(|&id| Some(self.segment(id)?.owner)).collect(),
+            _ => vec![source.node],
+        }
+    }
+
+    /// Whether a source's word for a hit is not enough.
+    pub(crate) fn needs_evidence(&self, source: &Source) -> bool {
+        let Asker { id: own, rpc, .. } = self.asker;
+        self.authors(source)
+            .into_iter()
+            .any(|author| author != *own && !rpc.entitlements.of(author).publishes_all())
+    }
+
+    /// What holds of a source's answer.
+    pub(crate) async fn examine(&self, source: &Source, criteria: &Criteria, selected: Selected) -> Selected {
+        if !self.needs_evidence(source) {
+            return selected;
+        }
+        let owners = self.segments.iter().map(|segment| (segment.id, segment.owner)).collect();
+        self.asker.examiner.examine(source.node, owners, criteria, selected).await
+    }
+
     /// To this node if it can, and otherwise to a holder that depends on the segment, so that they share the work.
     fn assign(
         &mut self,
@@ -215,12 +263,12 @@ impl<'a> Sources<'a> {
     pub(crate) async fn ask<C: Call>(
         &mut self,
         mut sources: Vec<Source>,
-        call: impl Fn(&Source) -> C,
+        call: impl Fn(&Self, &Source) -> C,
     ) -> Vec<(Source, C::Reply)> {
         let asker = self.asker;
         let mut replies = Vec::new();
         while !sources.is_empty() {
-            let calls = Vec::from_iter(sources.drain(..).map(|source| (call(&source), source)));
+            let calls = Vec::from_iter(sources.drain(..).map(|source| (call(self, &source), source)));
             let asking = stream::iter(calls)
                 .map(|(call, source)| async move { (asker.call(source.node, &call).await, source) });
             let outcomes: Vec<_> = asking.buffered(CALLS_AT_ONCE).collect().await;
@@ -243,7 +291,7 @@ impl<'a> Sources<'a> {
     pub(crate) async fn ask_all<C: Call>(&mut self, call: impl Fn(Among) -> C) -> Vec<(NodeId, C::Reply)> {
         let pending = std::mem::take(&mut self.pending);
         let (sources, replies): (Vec<_>, Vec<_>) =
-            self.ask(pending, |source| call(source.among.clone())).await.into_iter().unzip();
+            self.ask(pending, |_, source| call(source.among.clone())).await.into_iter().unzip();
         self.pending = sources;
         self.pending.iter().map(|source| source.node).zip(replies).collect()
     }

@@ -18,6 +18,8 @@ pub struct Page {
     pub next: Option<DocumentId>,
     /// The members that did not answer, or could not decide. The page is complete if there are none.
     pub lacks: BTreeSet<NodeId>,
+    /// The revoked nodes whose documents match, and are not shown.
+    pub left_out: BTreeSet<NodeId>,
 }
 
 impl Search {
@@ -34,11 +36,10 @@ impl Search {
         limit: usize,
     ) -> Result<Page, SearchError> {
         let divisor = self.divisor(filter)?;
-        let criteria =
-            Criteria { filter: Some(filter.clone()), keywords: None, labels: scope.labels.clone() };
+        let criteria = Criteria { filter: Some(filter.clone()), ..self.asker.criteria(scope)? };
         let after = after.map(|id| Scored { id, score: 0 });
         let published = async {
-            let mut hits = Hits::for_page(limit);
+            let mut hits = Hits::for_page(limit, scope);
             if scope.collection.is_none() {
                 hits.gather(self.asker.published(&divisor).await.after(after), &criteria, &[]).await;
             }
@@ -46,15 +47,21 @@ impl Search {
         };
         let collected = async {
             let listing = self.collections.within(scope, &divisor).await?;
-            let mut hits = Hits::for_page(limit);
+            let mut hits = Hits::for_page(limit, scope);
             hits.gather(self.asker.holders(&listing).after(after), &criteria, &[]).await;
-            Ok(hits)
+            Ok::<_, SearchError>(hits)
         };
         let (mut hits, collected) = join(published, collected).await;
         hits.merge(collected?);
         let lacks = std::mem::take(&mut hits.lacks);
+        let left_out = std::mem::take(&mut hits.left_out);
         let (page, last) = hits.page();
-        Ok(Page { hits: page.into_values().map(|(hit, _)| hit).collect(), next: last.map(|it| it.id), lacks })
+        Ok(Page {
+            hits: page.into_values().map(|(hit, _)| hit).collect(),
+            next: last.map(|it| it.id),
+            lacks,
+            left_out,
+        })
     }
 
     /// The members that may store published matches and do not answer. If any are named, it is among those, and
@@ -66,7 +73,9 @@ impl Search {
     ) -> Result<BTreeSet<NodeId>, SearchError> {
         let divisor = if named.is_empty() { self.divisor(filter)? } else { Divisor::one() };
         let mut sources = self.asker.published(&divisor).await;
-        sources.pending.retain(|source| named.is_empty() || named.contains(&source.node));
+        sources.pending.retain(|source| {
+            named.is_empty() || self.asker.rpc.entitlements.principal(source.node).is_among(named)
+        });
         sources.ask_all(|_| Ping).await;
         Ok(sources.lacks)
     }

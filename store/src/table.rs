@@ -84,6 +84,10 @@ pub enum Table {
     Lapsed = 47,
     /// What a migration sorts or counts. It is empty afterwards.
     Scratch = 48,
+    /// The notices of withdrawal that go in place of corrections which a node may not read, by number.
+    Substitutes = 49,
+    /// The publications that a colleague of their publisher has corrected or withdrawn, by publisher and document.
+    Retracted = 50,
 }
 
 impl Table {

@@ -1,6 +1,6 @@
 //! Filters as users write them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -39,5 +39,15 @@ impl From<Expression> for FilterSource {
 impl From<&str> for FilterSource {
     fn from(xpath: &str) -> Self {
         Expression::from(xpath).into()
+    }
+}
+
+/// As it could be typed: a bare XPath if it is no more, and otherwise JSON.
+impl fmt::Display for FilterSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.any[..] {
+            [only] if *only == Expression::from(&*only.xpath) => f.write_str(&only.xpath),
+            _ => self.to_json().fmt(f),
+        }
     }
 }

@@ -147,9 +147,9 @@ impl Converter<'_, '_> {
         let Some(signed) = migration.load::<Signed<Publication>>(OldTable::LOG, &key(number))? else {
             return Ok(None);
         };
-        let Publication { id, withdraws, meta, source, expires_us, replaces, tree, to, .. } = signed.content;
-        if withdraws {
-            change.rows.put(Table::Withdrawals, key(number), &id);
+        let Publication { id, act, meta, source, expires_us, replaces, tree, to, .. } = signed.content;
+        if act.withdraws {
+            change.rows.put(Table::Withdrawals, key(number), &(id, act.links));
             Expiry::Withdrawal(number)
                 .schedule(&mut change.rows, number.saturating_add(migration.retention_us));
             return Ok(None);
@@ -164,7 +164,7 @@ impl Converter<'_, '_> {
             change.rows.put(Table::Marks, key(number), &Mark::Replaced);
         }
         let lifetime_us = expires_us.map(|end_us| end_us.saturating_sub(number));
-        let metadata = Metadata { origin: None, lifetime_us, meta, source, replaces, tree, to };
+        let metadata = Metadata { lifetime_us, meta, source, replaces, tree, to, ..Metadata::default() };
         Ok(Some((id, Entry { serial: number, metadata, body })))
     }
 

@@ -40,7 +40,7 @@ pub(super) fn convert(migration: &Migration<'_>) -> Result<(), StoreError> {
         Bodies::open(migration.new, &migration.clock(), PageCache::default(), migration.sealing.bytes)?;
     let log = Log { migration, bodies };
     // What removed subscriptions had left is thereby passed over.
-    for row in migration.rows::<Definition>(Table::Subscriptions.into(), &[]) {
+    for row in migration.new.rows::<Definition>(Table::Subscriptions, &[], &[]) {
         let (_, definition) = row?;
         log.convert_events(&definition)?;
         log.convert_marks(definition.id)?;

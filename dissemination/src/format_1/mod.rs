@@ -6,6 +6,7 @@ mod migration;
 mod outboxes;
 mod records;
 mod rows;
+mod subscriptions;
 #[cfg(test)]
 mod tests;
 
@@ -23,15 +24,8 @@ use self::migration::Migration;
 use crate::{Settings, expiry::Expiry};
 
 /// Their keys and rows have not changed.
-const UNCHANGED: [Table; 7] = [
-    Table::Node,
-    Table::IdempotencyKeys,
-    Table::Mirror,
-    Table::Subscriptions,
-    Table::Former,
-    Table::Webhooks,
-    Table::DeadLetters,
-];
+const UNCHANGED: [Table; 5] =
+    [Table::Node, Table::IdempotencyKeys, Table::Former, Table::Webhooks, Table::DeadLetters];
 
 /// Fills an empty store from one of format 1, for the node with this id. It blocks, and leaves the last sync to its
 /// caller. If it fails or is interrupted, start again with an empty store.
@@ -56,6 +50,7 @@ pub fn migrate(
     }
     convert_counters(&migration)?;
     convert_expiries(&migration)?;
+    subscriptions::convert(&migration)?;
     records::convert(&migration)?;
     documents::convert(&migration)?;
     outboxes::convert(&migration)?;

@@ -21,7 +21,7 @@ use super::{
     *,
 };
 use crate::{
-    SubscribeOptions, audiences,
+    audiences,
     memory_store::MemoryStore,
     publisher::chunk::Chunk,
     subscriber::log::{self, Bodies, LogWriter, Novelty, StoredEvent, StoredKind},
@@ -64,7 +64,7 @@ fn publication(number: u64) -> Publication {
     Publication {
         number,
         id: id(number),
-        withdraws: false,
+        act: Default::default(),
         meta: BTreeMap::new(),
         source: None,
         expires_us: None,
@@ -130,7 +130,11 @@ fn documents_keep_their_numbers_marks_lifetimes_and_readers() {
     old.put(Table::Audiences, key(id(5)).and(5).and(99), &vec![(PEER, vec![SUBSCRIPTION])]);
     old.put(Table::Trees, key(id(5)).and(5).and(PEER), &vec![(own, PEER)]);
     old.put(Table::Expiries, key(NOW_US + 1), &rows::Expiry::Audience(id(6)));
-    let notice = Publication { withdraws: true, id: id(5), ..publication(7) };
+    let notice = Publication {
+        act: netx_schemas::act::Act { withdraws: true, ..Default::default() },
+        id: id(5),
+        ..publication(7)
+    };
     old.put(OldTable::LOG, key(7), &Signed::new(&identity(), notice));
     old.put(Table::Counters, counter::PUBLISHED, &2999u64);
 
@@ -154,7 +158,7 @@ fn documents_keep_their_numbers_marks_lifetimes_and_readers() {
     }
     assert_eq!(audiences::load(&*new, 5).unwrap(), [(PEER, vec![SUBSCRIPTION])]);
     assert!(new.get(Table::Trees, &key(5).and(PEER)).unwrap().is_some());
-    assert_eq!(new.load(Table::Withdrawals, &key(7)), Ok(Some(id(5))));
+    assert_eq!(new.load(Table::Withdrawals, &key(7)), Ok(Some((id(5), netx_schemas::act::Links::default()))));
 }
 
 #[test]
@@ -191,8 +195,9 @@ fn an_outbox_keeps_its_positions_across_incarnations() {
 #[test]
 fn events_keep_their_seq_and_their_repeats_are_still_known() {
     let mut old = Old::default();
-    let options = SubscribeOptions { distinct: true, ..SubscribeOptions::from("/alert") };
-    let version = (1u64, &options.filter, BTreeSet::<NodeId>::new(), 0u64, Vec::<()>::new());
+    let filter = netx_xpath::FilterSource::from("/alert");
+    let options = (&filter, BTreeSet::<NodeId>::new(), None::<u64>, true, false, false);
+    let version = (1u64, &filter, BTreeSet::<NodeId>::new(), 0u64, Vec::<()>::new());
     old.put(
         Table::Subscriptions,
         key(SUBSCRIPTION),

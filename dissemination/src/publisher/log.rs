@@ -1,13 +1,15 @@
 //! Adds to this node's publications, and reads them back for matching.
 
-use netx_rendezvous::Overlay;
-use netx_schemas::{DocumentId, NodeId};
+use std::sync::Arc;
+
+use netx_rendezvous::{Entitlements, Overlay};
+use netx_schemas::{DocumentId, NodeId, act::Links};
 use netx_signature::Name;
 use netx_store::{
     Batch, Clock, StoreError, Table,
     documents::{Change, Mark, Retraction},
     keys::{counter, key},
-    segment::parse_stored,
+    segment::{IndexedDocument, parse_stored},
 };
 use netx_xpath::Document;
 
@@ -44,10 +46,13 @@ pub(super) struct Log {
     pub(super) names: Names,
     /// The number of the last publication.
     pub(super) last: u64,
+    /// The colleagues' publications that have been logged since the router last took them, with their names.
+    pub(super) adopted: Vec<(Entry, Vec<Name>)>,
+    pub(super) entitlements: Arc<Entitlements>,
+    pub(super) id: NodeId,
+    pub(super) retention_us: u64,
     retractions: Retractions,
-    id: NodeId,
     clock: Clock,
-    retention_us: u64,
 }
 
 impl Log {
@@ -60,6 +65,8 @@ impl Log {
             publications,
             names: Names::load(&*overlay.store)?,
             last: overlay.store.load(Table::Counters, counter::PUBLISHED)?.unwrap_or(0),
+            adopted: Vec::new(),
+            entitlements: overlay.rpc.entitlements.clone(),
             retractions,
             id: overlay.id,
             clock: overlay.clock.clone(),
@@ -101,11 +108,15 @@ impl Log {
             return Ok(Logged::Repeat(id, earlier));
         }
         for &original in &stored.entry.metadata.replaces {
-            if !change.has_published(original)? {
+            if !change.has_published(original)? && self.kept_from_colleagues(original)?.is_empty() {
                 return Ok(Logged::Refused(original));
             }
         }
 
+        let metadata = &mut stored.entry.metadata;
+        metadata.links.adopted = self.adopt(change, &metadata.replaces)?;
+        // The numbers just before a correction's are for the notices that may have to go in its place.
+        metadata.replaces.iter().for_each(|_| _ = change.next_serial());
         self.last = change.next_serial();
         stored.entry.serial = self.last;
         if let Some(hash) = hash {
@@ -113,27 +124,35 @@ impl Log {
             Expiry::IdempotencyKey(hash).schedule(&mut change.rows, self.after_retention());
         }
         for &original in &stored.entry.metadata.replaces {
-            self.retract(change, original, Mark::Replaced, public)?;
+            self.retract(change, original, &stored.entry.metadata.links, Mark::Replaced, public)?;
         }
-        self.names.note(
-            &mut change.rows,
-            &names,
-            self.last,
-            stored.entry.ends_us().saturating_add(self.retention_us),
-        );
-        let unsigned = Unsigned::of(id, stored.entry.clone());
+        Ok(Logged::New(self.add(change, stored, document, &names).into(), names))
+    }
+
+    pub(super) fn add(
+        &mut self,
+        change: &mut Change<'_>,
+        stored: IndexedDocument,
+        document: Document,
+        names: &[Name],
+    ) -> Entry {
+        let until_us = stored.entry.ends_us().saturating_add(self.retention_us);
+        self.names.note(&mut change.rows, names, self.last, until_us);
+        let unsigned = Unsigned::of(stored.id, stored.entry.clone());
         change.add(stored);
-        Ok(Logged::New(Box::new(Entry { unsigned, document: Some(document) }), names))
+        Entry { unsigned, document: Some(document) }
     }
 
     /// Marks a document's publications as withdrawn, and logs a notice of that.
     pub(super) fn withdraw(&mut self, id: DocumentId) -> Result<Entry, StoreError> {
         self.append(|log, change, public| {
+            let links = Links { adopted: log.adopt(change, &[id])? };
             log.last = change.next_serial();
-            log.retract(change, id, Mark::Withdrawn, public)?;
-            change.rows.put(Table::Withdrawals, key(log.last), &id);
+            log.retract(change, id, &links, Mark::Withdrawn, public)?;
+            let notice = (id, links);
+            change.rows.put(Table::Withdrawals, key(log.last), &notice);
             Expiry::Withdrawal(log.last).schedule(&mut change.rows, log.after_retention());
-            Ok(Entry { unsigned: Unsigned::withdrawal(log.last, id), document: None })
+            Ok(Entry { unsigned: Unsigned::withdrawal(log.last, notice), document: None })
         })
     }
 
@@ -141,11 +160,15 @@ impl Log {
         &self,
         change: &mut Change<'_>,
         id: DocumentId,
+        links: &Links,
         mark: Mark,
         public: &mut Vec<Retraction>,
     ) -> Result<(), StoreError> {
-        let retraction = Retraction { id, publisher: self.id, before: self.last, mark };
-        public.extend(change.retract(retraction)?.then_some(retraction));
+        let own = Retraction { id, publisher: self.id, before: self.last, mark };
+        let adopted = links.adopted.iter().filter(|(original, _)| *original == id);
+        for retraction in adopted.map(|&(_, origin)| Retraction::through(id, origin, mark)).chain([own]) {
+            public.extend(change.retract(retraction)?.then_some(retraction));
+        }
         Ok(())
     }
 

@@ -9,8 +9,10 @@ use std::{
 
 use netx_rendezvous::{Arrival, Keyring, Moment, Overlay, Rpc};
 use netx_schemas::{
-    DecodeError, NodeId, decode,
-    delivery::{SubscriptionId, WireFilter},
+    DecodeError, NodeId,
+    collections::has_labels,
+    decode,
+    delivery::{Conditions, Publication, SubscriptionId, WireFilter},
     hints::Hints,
     shard::Profile,
 };
@@ -19,7 +21,7 @@ use netx_store::{
     Batch, Clock, Store, StoreError, Table,
     keys::{Key, all_rows, key},
 };
-use netx_xpath::{Filter, FilterSource, Limits};
+use netx_xpath::{Context, Document, Filter, FilterSource, Limits};
 use serde::{Deserialize, Serialize};
 
 use crate::audiences;
@@ -92,6 +94,7 @@ struct Row {
     id: FilterVersionId,
     state: State,
     filter_text: Option<WireFilter>,
+    conditions: Conditions,
 }
 
 /// A filter version that has yet to be matched against the log.
@@ -110,6 +113,8 @@ pub(super) struct Mirror {
     subscriptions_max: u64,
     limits: Limits,
     states: BTreeMap<FilterVersionId, State>,
+    /// Of the few that have any.
+    conditions: BTreeMap<FilterVersionId, Conditions>,
     /// The filter versions that are served. One that has ended stays until the next sweep, since a publication from
     /// before its end may be logged and not yet routed.
     pub(super) live: Matcher<FilterVersionId>,
@@ -139,6 +144,7 @@ impl Mirror {
             subscriptions_max: overlay.settings.quotas.subscriptions_max,
             limits,
             states: Default::default(),
+            conditions: Default::default(),
             live: Default::default(),
             new_filters: Default::default(),
             hints: Default::default(),
@@ -155,7 +161,8 @@ impl Mirror {
         Ok(mirror)
     }
 
-    fn admit(&mut self, &Row { id, mut state, ref filter_text }: &Row) {
+    fn admit(&mut self, &Row { id, mut state, ref filter_text, ref conditions }: &Row) {
+        self.conditions.extend((*conditions != Conditions::default()).then(|| (id, conditions.clone())));
         if let Some(filter_text) = filter_text {
             self.hints.insert(id.node, filter_text.hints);
             let compiled = Filter::compile(&filter_text.filter, &self.limits);
@@ -269,14 +276,60 @@ impl Mirror {
     }
 
     /// What a filter version's subscriber is owed for a publication that its filter gave this verdict on.
-    pub(super) fn owed(&self, id: FilterVersionId, number: u64, verdict: Verdict) -> Option<Verdict> {
-        let state = self.states.get(&id)?;
+    pub(super) fn owed(
+        &self,
+        id: FilterVersionId,
+        publication: &Publication,
+        verdict: Verdict,
+    ) -> Option<Verdict> {
+        let state = self.states.get(&id).filter(|_| self.meets_conditions(id, publication))?;
+        let number = publication.number;
         let is_in_span = match state.stage {
             Stage::Open => state.is_served || number >= state.from_us,
             Stage::Ended(until_us) => (state.from_us..=until_us).contains(&number),
             Stage::Removed => false,
         };
         is_in_span.then_some(if state.is_undecidable { Verdict::Overrun } else { verdict })
+    }
+
+    fn meets_conditions(&self, id: FilterVersionId, publication: &Publication) -> bool {
+        self.conditions.get(&id).is_none_or(|conditions| has_labels(&publication.meta, &conditions.labels))
+    }
+
+    /// The same for a colleague's publication, which this node stored at a time. It may have been published at any time
+    /// before that, so a filter version that has ended counts too.
+    pub(super) fn was_owed(
+        &self,
+        id: FilterVersionId,
+        publication: &Publication,
+        stored_us: u64,
+    ) -> Result<bool, StoreError> {
+        let Some(Row { state, filter_text: Some(filter_text), .. }) =
+            self.store.load(Table::Mirror, &id.key())?
+        else {
+            return Ok(false);
+        };
+        let began_us = state.born.earliest_us.saturating_sub(filter_text.reach_back_us);
+        Ok(began_us <= stored_us && self.meets_conditions(id, publication))
+    }
+
+    /// Tries the filter versions that have ended and are no longer live. It reads each from the store.
+    pub(super) fn match_ended(
+        &self,
+        document: &Document,
+        context: &Context,
+    ) -> Result<Vec<FilterVersionId>, StoreError> {
+        let mut matched = Vec::new();
+        for (&id, _) in
+            self.states.iter().filter(|(_, it)| it.is_served && matches!(it.stage, Stage::Ended(_)))
+        {
+            let filter_text =
+                self.store.load::<Row>(Table::Mirror, &id.key())?.and_then(|row| row.filter_text);
+            let filter = filter_text.and_then(|text| Filter::compile(&text.filter, &self.limits).ok());
+            matched
+                .extend(filter.filter(|filter| filter.matches(document, context) != Ok(false)).map(|_| id));
+        }
+        Ok(matched)
     }
 
     /// Whether a subscription is known and has not been removed.
@@ -352,6 +405,7 @@ impl Mirror {
     fn forget(&mut self, id: FilterVersionId, batch: &mut Batch) {
         let Some(state) = self.states.remove(&id) else { return };
         self.live.remove(&id);
+        self.conditions.remove(&id);
         batch.delete(Table::Mirror, id.key());
         self.disputes
             .extract_if((id, NodeId([0; 32]))..=(id, NodeId([u8::MAX; 32])), |_| true)
@@ -377,7 +431,7 @@ fn describe(
     let Arrival { record, born, kept_until_us, .. } = arrival;
     let profile: Option<Profile> = record.body.as_deref().map(decode).transpose()?;
     let filter_text = profile.and_then(|profile| profile.filter.open(|| keys.pair_key(id.node)));
-    let filter_text: Option<WireFilter> = filter_text.as_deref().map(decode).transpose()?;
+    let (filter_text, conditions) = filter_text.as_deref().map(WireFilter::decode).transpose()?.unzip();
     let stage = match &filter_text {
         None => Stage::Removed,
         Some(filter_text) if filter_text.ended => Stage::Ended(born.latest_us),
@@ -394,5 +448,5 @@ fn describe(
         is_served: known.is_some_and(|known| known.is_served && known.stage == Stage::Open),
         is_undecidable: false,
     };
-    Ok(Row { id, state, filter_text })
+    Ok(Row { id, state, filter_text, conditions: conditions.unwrap_or_default() })
 }

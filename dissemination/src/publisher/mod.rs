@@ -7,6 +7,7 @@
 //! forwarder that makes a batch late, and `demotions` keep it from forwarding.
 
 mod admission;
+mod adoption;
 mod audit;
 mod backfill;
 mod batcher;

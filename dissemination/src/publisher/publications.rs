@@ -8,6 +8,7 @@ use bytes::Bytes;
 use netx_rendezvous::{Keyring, Overlay};
 use netx_schemas::{
     DocumentId, Signed,
+    act::{Act, Links},
     delivery::{DeliveryHeader, Payload, Publication},
 };
 use netx_store::{
@@ -19,6 +20,9 @@ use netx_store::{
 
 /// In an outbox, it stands for publications that damage has kept from being matched.
 pub(super) const LOST: u64 = u64::MAX;
+
+/// A row of [`Table::Withdrawals`] or of [`Table::Substitutes`].
+pub(super) type Notice = (DocumentId, Links);
 
 /// What has become of a publication.
 pub(super) enum Lookup {
@@ -51,16 +55,18 @@ impl Lookup {
 pub(super) struct Unsigned {
     pub(super) publication: Publication,
     pub(super) body: Option<Bytes>,
+    /// See [`Metadata::adopted_us`].
+    pub(super) adopted_us: Option<u64>,
 }
 
 impl Unsigned {
     pub(super) fn of(id: DocumentId, entry: Entry) -> Self {
         let expires_us = entry.metadata.lifetime_us.map(|_| entry.ends_us());
-        let Metadata { meta, source, replaces, tree, to, .. } = entry.metadata;
+        let Metadata { meta, source, replaces, tree, to, links, adopted_us, .. } = entry.metadata;
         let publication = Publication {
             number: entry.serial,
             id,
-            withdraws: false,
+            act: Act { withdraws: false, links },
             meta,
             source,
             expires_us,
@@ -68,17 +74,18 @@ impl Unsigned {
             tree,
             to,
         };
-        Self { publication, body: Some(entry.body) }
+        Self { publication, body: Some(entry.body), adopted_us }
     }
 
     fn of_stored(entry: Entry) -> Self {
         Self::of(DocumentId::of(&entry.body), entry)
     }
 
-    pub(super) fn withdrawal(number: u64, id: DocumentId) -> Self {
-        let notice =
-            Self::of(id, Entry { serial: number, metadata: Metadata::default(), body: Bytes::new() });
-        Self { publication: Publication { withdraws: true, ..notice.publication }, body: None }
+    pub(super) fn withdrawal(number: u64, (id, links): Notice) -> Self {
+        let metadata = Metadata { links, ..Metadata::default() };
+        let mut notice = Self::of(id, Entry { serial: number, metadata, body: Bytes::new() });
+        notice.publication.act.withdraws = true;
+        Self { body: None, ..notice }
     }
 
     /// Roughly how many bytes it takes, once signed.
@@ -108,8 +115,12 @@ impl Publications {
             Some(None) => Lookup::Gone,
             None => Lookup::Lost,
         };
-        let withdrawn = self.store.load(Table::Withdrawals, &key(number))?;
-        Ok(withdrawn.map_or(missing, |id| Lookup::Found(Unsigned::withdrawal(number, id).into())))
+        for table in [Table::Withdrawals, Table::Substitutes] {
+            if let Some(notice) = self.store.load(table, &key(number))? {
+                return Ok(Lookup::Found(Unsigned::withdrawal(number, notice).into()));
+            }
+        }
+        Ok(missing)
     }
 
     /// Those from a number on, in order. They go on after an error that is damage.
@@ -117,7 +128,7 @@ impl Publications {
         let mut documents = self.documents.log(number).map(|entry| entry.map(Unsigned::of_stored)).peekable();
         let withdrawals = self.store.rows(Table::Withdrawals, &[], &key(number));
         let withdrawal =
-            |(key, id): (Bytes, _)| Unsigned::withdrawal(netx_store::keys::leading_number(&key), id);
+            |(key, notice): (Bytes, _)| Unsigned::withdrawal(netx_store::keys::leading_number(&key), notice);
         let mut withdrawals = withdrawals.map(move |row| row.map(withdrawal)).peekable();
         // An error comes first.
         let turn = |next: Option<&Result<Unsigned, _>>| {
@@ -134,7 +145,7 @@ impl Publications {
         let mut publications = Vec::with_capacity(all.len());
         let mut bodies = Vec::with_capacity(all.len());
         for unsigned in all {
-            bodies.push(unsigned.map(|Unsigned { publication, body }| {
+            bodies.push(unsigned.map(|Unsigned { publication, body, .. }| {
                 publications.push(publication);
                 body
             }));

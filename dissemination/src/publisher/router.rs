@@ -223,7 +223,7 @@ impl<'a> Router<'a> {
                 return Err(error);
             }
         };
-        let mut entries = Vec::new();
+        let mut entries = self.take_adopted();
         let mut waiting = Vec::new();
         for (logged, reply) in logged.into_iter().zip(replies) {
             let (id, number, matched) = match logged {
@@ -248,17 +248,29 @@ impl<'a> Router<'a> {
         let read = self.read_new_shards(READING_WAIT, READ_FILTERS_MAX).await;
         self.waiting.extend(waiting);
         read?;
+        entries.sort_by_key(Entry::number);
         self.route(entries, self.log.last).await
     }
 
+    fn take_adopted(&mut self) -> Vec<Entry> {
+        let adopted = std::mem::take(&mut self.log.adopted).into_iter();
+        adopted.inspect(|(entry, names)| self.interests.widen(names, entry)).map(|(entry, _)| entry).collect()
+    }
+
     async fn withdraw(&mut self, id: DocumentId, reply: Reply) -> Result<(), StoreError> {
-        if self.log.publications.documents.latest_publication(id)?.is_none() {
+        if self.log.publications.documents.latest_publication(id)?.is_none()
+            && self.log.kept_from_colleagues(id)?.is_empty()
+        {
             drop(reply.send(Err(PublishError::NotPublisher(id))));
             return Ok(());
         }
         let notice = self.log.withdraw(id);
+        let mut entries = self.take_adopted();
+        let read = self.read_new_shards(READING_WAIT, READ_FILTERS_MAX).await;
         self.waiting.push(Waiting::Receipt { id, number: self.log.last, matched: 0, reply });
-        self.route(vec![notice?], self.log.last).await
+        entries.push(notice?);
+        read?;
+        self.route(entries, self.log.last).await
     }
 
     /// Waits for the shards that are followed anew, up to a time or a number of new filters.
@@ -334,6 +346,7 @@ impl<'a> Router<'a> {
         let Self { id, log, store, rpc, random, mirror, slow_filters, work_max, .. } = self;
         Routing {
             id: *id,
+            retention_us: log.retention_us,
             publications: &log.publications,
             store,
             rpc,

@@ -4,22 +4,28 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use netx_rendezvous::{Random, Rpc};
 use netx_schemas::{
-    NodeId,
+    DocumentId, NodeId,
+    act::Links,
     delivery::{Addressees, Payload, SubscriptionId},
+    membership::Right,
 };
 use netx_signature::Verdict;
-use netx_store::{Batch, Store, StoreError, Table, keys::counter};
+use netx_store::{
+    Batch, Store, StoreError, Table,
+    keys::{counter, key},
+};
 use netx_xpath::Context;
 
 use super::{
     backfill::BackfillGroup,
     log::Entry,
     mirror::{FilterVersionId, Mirror},
-    publications::{LOST, Publications},
+    publications::{LOST, Publications, Unsigned},
     slow_filters::SlowFilters,
 };
 use crate::{
     audiences::{self, Audiences},
+    expiry::Expiry,
     inline_budget,
 };
 
@@ -27,13 +33,13 @@ use crate::{
 pub(super) struct Routed {
     pub(super) number: u64,
     pub(super) payload: Payload,
-    pub(super) to: BTreeMap<NodeId, Addressees>,
+    pub(super) to: Recipients,
 }
 
 impl Routed {
     /// Tells subscriptions that damage may have cost them publications.
     pub(super) fn gap(filter_versions: impl Iterator<Item = FilterVersionId>) -> Option<Self> {
-        let mut to = BTreeMap::<NodeId, Addressees>::new();
+        let mut to = Recipients::new();
         for (node, subscription) in filter_versions.map(FilterVersionId::subscriber) {
             to.entry(node).or_default().matched.push(subscription);
         }
@@ -53,7 +59,10 @@ pub(super) struct Routing<'a> {
     pub(super) group: Option<&'a mut BackfillGroup>,
     pub(super) slow_filters: &'a Arc<SlowFilters>,
     pub(super) work_max: u64,
+    pub(super) retention_us: u64,
 }
+
+type Recipients = BTreeMap<NodeId, Addressees>;
 
 impl Routing<'_> {
     /// Routes entries, and adds their audiences to a batch.
@@ -67,29 +76,38 @@ impl Routing<'_> {
         for entry in entries {
             let publication = &entry.unsigned.publication;
             let mut to = self.matching(&entry, batch)?;
-            for &corrected in
-                publication.replaces.iter().chain(publication.withdraws.then_some(&publication.id))
-            {
-                // A group comes by a correction when the same bytes may have been published again.
-                let originals = self.publications.documents.publications(corrected)?.into_iter();
-                for original in originals.filter(|&original| original < publication.number) {
-                    self.add_audience(&audiences::load(&**self.store, original)?, &mut to);
-                    self.add_audience(&audiences.get(original), &mut to);
+            let withdrawn = publication.act.withdraws.then_some(&publication.id);
+            for (place, &corrected) in publication.replaces.iter().chain(withdrawn).enumerate() {
+                let mut audience = self.audience(corrected, publication.number, &audiences)?;
+                audience.retain(|&node, _| self.is_for(node, &entry));
+                let barred =
+                    Recipients::from_iter(audience.extract_if(.., |&node, _| !self.has_right(node, &entry)));
+                if !barred.is_empty() && entry.unsigned.adopted_us.is_none() {
+                    owed.extend(self.substitute(&entry, place, batch)?.map(|notice| (barred, notice)));
                 }
+                audience
+                    .into_iter()
+                    .for_each(|(node, it)| to.entry(node).or_default().matched.extend(it.matched));
             }
             if !publication.replaces.is_empty() {
                 // A group may come by an earlier correction than the last.
                 let last: Option<u64> = self.store.load(Table::Counters, counter::CORRECTED)?;
                 batch.put(Table::Counters, counter::CORRECTED, &publication.number.max(last.unwrap_or(0)));
             }
-            to.retain(|&node, _| self.may_read(node, &entry));
+            to.retain(|&node, _| self.is_for(node, &entry) && self.has_right(node, &entry));
+            // A colleague is told even with no subscription, so that it hides its own copy.
+            for (_, origin) in publication.act.links.adopted.iter().filter(|_| self.group.is_none()) {
+                if !self.rpc.role(origin.publisher).is_gone() {
+                    to.entry(origin.publisher).or_default();
+                }
+            }
             for (&node, addressees) in &mut to {
                 tidy(addressees);
-                if !addressees.matched.is_empty() && !publication.withdraws {
+                if !addressees.matched.is_empty() && !publication.act.withdraws {
                     audiences.add(publication.number, node, addressees.matched.clone());
                 }
             }
-            if !to.is_empty() {
+            if !to.is_empty() && entry.unsigned.adopted_us.is_none() {
                 owed.push((to, entry.unsigned));
             }
         }
@@ -105,16 +123,61 @@ impl Routing<'_> {
         Ok(routed)
     }
 
-    fn may_read(&self, node: NodeId, entry: &Entry) -> bool {
-        node == self.id || entry.unsigned.publication.to.admits(node) && !self.rpc.role(node).is_gone()
+    fn is_for(&self, node: NodeId, entry: &Entry) -> bool {
+        let readers = &entry.unsigned.publication.to;
+        let is_named = readers.is_public() || readers.admits(self.rpc.entitlements.principal(node));
+        node == self.id || is_named && !self.rpc.role(node).is_gone()
     }
 
-    fn matching(
-        &mut self,
+    /// A notice has no content to read.
+    fn has_right(&self, node: NodeId, entry: &Entry) -> bool {
+        let entitlement = self.rpc.entitlements.of(node);
+        let may_read = |document| entitlement.require_for(Right::Read, document, entry.number()).is_ok();
+        entitlement.reads_all() || entry.document.as_ref().is_none_or(may_read)
+    }
+
+    /// Who was sent a document before some number.
+    fn audience(&self, id: DocumentId, before: u64, unwritten: &Audiences) -> Result<Recipients, StoreError> {
+        let mut audience = Recipients::new();
+        // A group comes by a correction when the same bytes may have been published again.
+        for original in self.publications.documents.publications(id)?.into_iter().filter(|&it| it < before) {
+            self.add_audience(&audiences::load(&**self.store, original)?, &mut audience);
+            self.add_audience(&unwritten.get(original), &mut audience);
+        }
+        audience.values_mut().for_each(tidy);
+        Ok(audience)
+    }
+
+    /// A node that may not read a correction must still learn that the original no longer stands. It is sent a notice of
+    /// withdrawal, under one of the numbers that the correction left free.
+    fn substitute(
+        &self,
         entry: &Entry,
+        place: usize,
         batch: &mut Batch,
-    ) -> Result<BTreeMap<NodeId, Addressees>, StoreError> {
-        let mut to = BTreeMap::<NodeId, Addressees>::new();
+    ) -> Result<Option<Unsigned>, StoreError> {
+        let correction = &entry.unsigned.publication;
+        let id = correction.replaces[place];
+        let number = correction.number - (correction.replaces.len() - place) as u64;
+        // A correction from format 1 left none.
+        if self
+            .publications
+            .get(number)?
+            .found()
+            .is_some_and(|it| it.body.is_some() || it.publication.id != id)
+        {
+            return Ok(None);
+        }
+        let adopted = correction.act.links.adopted.iter().copied().filter(|&(original, _)| original == id);
+        let notice = (id, Links { adopted: adopted.collect() });
+        batch.put(Table::Substitutes, key(number), &notice);
+        let expiry = Expiry::Substitute(number);
+        batch.put(Table::Expiries, expiry.key(number.saturating_add(self.retention_us)), &expiry);
+        Ok(Some(Unsigned::withdrawal(number, notice)))
+    }
+
+    fn matching(&mut self, entry: &Entry, batch: &mut Batch) -> Result<Recipients, StoreError> {
+        let mut to = Recipients::new();
         let mut costly = Vec::new();
         let Some((bytes, document)) = entry.unsigned.body.as_ref().zip(entry.document.as_ref()) else {
             return Ok(to);
@@ -122,7 +185,7 @@ impl Routing<'_> {
         let number = entry.number();
         let full = Context { published_ms: (number / 1000).cast_signed(), work_max: self.work_max };
         let mut context = inline_budget(full, bytes);
-        let verdicts = match self.group.as_deref() {
+        let mut verdicts: Vec<_> = match self.group.as_deref() {
             Some(BackfillGroup { verdict: Some((decided, verdict)), members, .. }) if *decided == number => {
                 context = full;
                 members.iter().filter_map(|member| Some((member.id, (*verdict)?))).collect()
@@ -130,10 +193,25 @@ impl Routing<'_> {
             Some(group) => group.matcher.matches(document, &context),
             None => self.mirror.live.matches(document, &context),
         };
+        let Unsigned { publication, adopted_us, .. } = &entry.unsigned;
+        if adopted_us.is_some() && self.group.is_none() {
+            verdicts.extend(
+                self.mirror.match_ended(document, &context)?.into_iter().map(|id| (id, Verdict::Match)),
+            );
+        }
         for (filter_version, verdict) in verdicts {
-            let Some(owed) = self.mirror.owed(filter_version, number, verdict) else { continue };
+            let owed = match *adopted_us {
+                Some(stored_us) => {
+                    self.mirror.was_owed(filter_version, publication, stored_us)?.then_some(verdict)
+                }
+                None => self.mirror.owed(filter_version, publication, verdict),
+            };
+            let Some(owed) = owed else { continue };
             if verdict == Verdict::Overrun && context != full {
-                costly.extend(self.may_read(filter_version.node, entry).then_some(filter_version));
+                let node = filter_version.node;
+                costly.extend(
+                    (self.is_for(node, entry) && self.has_right(node, entry)).then_some(filter_version),
+                );
                 continue;
             }
             let Addressees { matched, overrun } = to.entry(filter_version.node).or_default();
@@ -152,11 +230,7 @@ impl Routing<'_> {
     }
 
     /// A node whose subscriptions are gone is still told, without the document, since it may keep the original.
-    fn add_audience(
-        &self,
-        audience: &[(NodeId, Vec<SubscriptionId>)],
-        to: &mut BTreeMap<NodeId, Addressees>,
-    ) {
+    fn add_audience(&self, audience: &[(NodeId, Vec<SubscriptionId>)], to: &mut Recipients) {
         for &(node, ref subscriptions) in audience {
             let concerns = |id: &&_| match &self.group {
                 Some(group) => group.subscriptions.contains(&(node, **id)),

@@ -89,8 +89,11 @@ impl Deduplicator<'_, '_> {
         Ok(())
     }
 
-    pub(crate) fn note_withdrawal(&mut self, id: DocumentId) -> Result<(), StoreError> {
-        self.retract(id, |retraction| retraction.is_withdrawn = true)
+    /// False if the subscriber has been told so already.
+    pub(crate) fn note_withdrawal(&mut self, id: DocumentId) -> Result<bool, StoreError> {
+        let mut is_news = true;
+        self.retract(id, |retraction| is_news = !std::mem::replace(&mut retraction.is_withdrawn, true))?;
+        Ok(is_news)
     }
 
     fn retract(&mut self, id: DocumentId, change: impl FnOnce(&mut Retraction)) -> Result<(), StoreError> {

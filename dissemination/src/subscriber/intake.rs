@@ -9,7 +9,7 @@ use netx_schemas::{
 use netx_signature::IndexEntry;
 use netx_store::{
     StoreError, Table,
-    documents::{Mark, Retraction},
+    documents::Mark,
     keys::key,
     segment::{Entry, IndexedDocument, Metadata, Origin},
 };
@@ -69,8 +69,9 @@ impl Inbox {
         publisher: NodeId,
         sent_us: u64,
         reset: Option<Reset>,
-        deliveries: Vec<Delivery>,
+        mut deliveries: Vec<Delivery>,
     ) -> Result<Position, StoreError> {
+        self.screen(publisher, || vec![publisher], &mut deliveries).await?;
         self.upkeep.until_room().await?;
         self.sealer.until_room().await?;
         self.hear(publisher, reset)?;
@@ -238,15 +239,7 @@ impl Inbox {
         Verified { delivery, matched, index_entry }: &Verified<'_>,
     ) -> Result<(), StoreError> {
         if sender.node != self.id {
-            let withdrawn = publication.withdraws.then_some((publication.id, Mark::Withdrawn));
-            for (id, mark) in publication.replaces.iter().map(|&id| (id, Mark::Replaced)).chain(withdrawn) {
-                writer.change.retract(Retraction {
-                    id,
-                    publisher: sender.node,
-                    before: publication.number,
-                    mark,
-                })?;
-            }
+            self.retract(writer.change, sender.node, publication)?;
         }
         let life_us = publication.expires_us.map(|end_us| end_us.saturating_sub(sender.clock_us));
         if life_us == Some(0) {
@@ -260,16 +253,20 @@ impl Inbox {
         for &id in &delivery.header.addressees.overrun {
             writer.append(id, arrived, StoredKind::Overrun(publication.id))?;
         }
-        if publication.withdraws {
+        if publication.act.withdraws {
             let notice = StoredKind::Withdrawn(publication.id);
             return matched.iter().try_for_each(|&id| writer.append(id, arrived, notice).map(drop));
         }
         let Some(body) = &delivery.payload.body else { return Ok(()) };
+        let retracted = self.retracted(writer.change, sender.node, publication.id, publication.number)?;
+        if retracted.is_some_and(|it| it.mark == Mark::Withdrawn) {
+            return Ok(());
+        }
         let serial = writer.log.next_serial();
         let mut events = 0;
         let mut is_kept = false;
         for &id in matched {
-            if writer.append(id, arrived, StoredKind::Document { body: serial, late: false })? {
+            if writer.append(id, arrived, StoredKind::Document { body: serial, late: retracted.is_some() })? {
                 events += 1;
                 is_kept |= index_entry.is_some() && writer.registry.subscriptions[&id].keep;
             }
@@ -280,7 +277,20 @@ impl Inbox {
         if let Some(index_entry) = index_entry.as_ref().filter(|_| is_kept) {
             let Publication { id, number, meta, source, replaces, tree, to, .. } = publication.clone();
             let origin = Some(Origin { publisher: sender.node, number });
-            let metadata = Metadata { origin, lifetime_us: life_us, meta, source, replaces, tree, to };
+            let evidence =
+                delivery.payload.publication.as_ref().filter(|_| !self.rpc.own_entitlement().publishes_all());
+            let evidence = evidence.cloned().map(Box::new);
+            let metadata = Metadata {
+                origin,
+                lifetime_us: life_us,
+                meta,
+                source,
+                replaces,
+                tree,
+                to,
+                evidence,
+                ..Metadata::default()
+            };
             let entry = Entry { serial: writer.change.next_serial(), metadata, body: body.clone() };
             writer.change.add(IndexedDocument {
                 id,
@@ -288,6 +298,7 @@ impl Inbox {
                 index: index_entry.clone(),
                 words: Default::default(),
             });
+            retracted.map(|retraction| writer.change.retract(retraction)).transpose()?;
         }
         Ok(())
     }

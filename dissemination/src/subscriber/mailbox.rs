@@ -1,8 +1,13 @@
 //! Collecting the mailbox batches that publishers left while this node was away.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
-use netx_rendezvous::Arrival;
+use netx_rendezvous::{Arrival, either};
 use netx_schemas::{
     NodeId,
     delivery::{GapReason, MailboxBatch, Position, SubscriptionId},
@@ -13,16 +18,20 @@ use netx_store::StoreError;
 use tokio::{
     sync::mpsc,
     task::yield_now,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout_at},
 };
 
 use super::{Delivery, Inbox, intake::Sender, is_genuine};
+use crate::Dissemination;
 
 /// What is missing before a mailbox batch gets this long to come, from a holder or the publisher.
 const HOLE_WAIT: Duration = Duration::from_secs(5);
 
 /// A mailbox batch's age is its holder's word. One that it makes expired waits this long for the other holders'.
 const SECOND_OPINION_WAIT: Duration = Duration::from_secs(2);
+
+/// For this long after its start, a node that has colleagues answers nobody until it has read its mail.
+const FIRST_MAIL_WAIT: Duration = Duration::from_secs(5);
 
 const PAGES_QUEUED_MAX: usize = 16;
 
@@ -58,25 +67,48 @@ enum Outcome {
     AgeInDoubt,
 }
 
+impl Dissemination {
+    /// Waits until this node has heard what its colleagues corrected or withdrew while it was away.
+    pub async fn until_informed(&self) {
+        let inbox = &self.inbox;
+        let is_informed = || {
+            inbox.has_read_mail.load(Ordering::Relaxed) || !inbox.rpc.entitlements.has_colleagues(inbox.id)
+        };
+        if !is_informed() {
+            timeout_at(inbox.started + FIRST_MAIL_WAIT, inbox.advanced.until(is_informed)).await.ok();
+        }
+    }
+}
+
 impl Inbox {
     pub(super) async fn collect_mail(self: Arc<Self>) {
         let expects_mail = || {
             let registry = self.registry.lock();
-            !registry.subscriptions.is_empty() || !registry.sources.is_empty()
+            !registry.subscriptions.is_empty()
+                || !registry.sources.is_empty()
+                || self.rpc.entitlements.has_colleagues(self.id)
         };
-        self.advanced.until(expects_mail).await;
+        either(self.advanced.until(expects_mail), self.rpc.entitlements.changed.until(expects_mail)).await;
         let (post, mut arrivals) = mpsc::channel(PAGES_QUEUED_MAX);
-        let _following = self.rendezvous.follow(Topic::Mailbox(self.id), None, move |page| {
+        let following = self.rendezvous.follow(Topic::Mailbox(self.id), None, move |page| {
             post.try_send(page).map_err(|_| StoreError::Failed("mail comes faster than it is stored".into()))
         });
         let mut versions: BTreeMap<(NodeId, Slot), (u64, u64)> = BTreeMap::new();
         let mut buffers: BTreeMap<NodeId, ReorderBuffer> = BTreeMap::new();
+        let mut first_reading = pin!(following.caught_up());
+        let mut is_read = false;
         loop {
-            let page = if buffers.is_empty() {
+            if buffers.is_empty() {
                 versions.retain(|_, &mut (_, kept_until_us)| kept_until_us > self.clock.now_us());
-                arrivals.recv().await
-            } else {
-                timeout(TICK, arrivals.recv()).await.unwrap_or_default()
+            }
+            let page = tokio::select! {
+                biased;
+                page = arrivals.recv() => page,
+                () = &mut first_reading, if !is_read => {
+                    is_read = true;
+                    None
+                }
+                () = sleep(TICK), if !buffers.is_empty() => None,
             };
             for arrival in page.into_iter().flatten() {
                 let slot = (arrival.author, arrival.record.slot);
@@ -101,6 +133,9 @@ impl Inbox {
                 }
             }
             buffers.retain(|_, buffer| !buffer.batches.is_empty() || buffer.note.is_some());
+            if is_read && !self.has_read_mail.swap(true, Ordering::Relaxed) {
+                self.advanced.raise();
+            }
         }
     }
 
@@ -138,6 +173,11 @@ impl Inbox {
         Some((sender, genuine.map(|(header, payload)| Delivery { header, payload }).collect()))
     }
 
+    async fn screen_mail(&self, arrival: &Arrival, deliveries: &mut [Delivery]) -> Result<(), StoreError> {
+        let informants = || [vec![arrival.holder], self.rpc.members_where(|is_absent| !is_absent)].concat();
+        self.screen(arrival.author, informants, deliveries).await
+    }
+
     async fn work_through(&self, publisher: NodeId, buffer: &mut ReorderBuffer) -> Result<(), StoreError> {
         let may_doubt = |last_progress: Instant| last_progress.elapsed() < SECOND_OPINION_WAIT;
         for slot in Vec::from_iter(buffer.batches.keys().copied()) {
@@ -169,12 +209,13 @@ impl Inbox {
         if batch.follows > position.count {
             return Ok(Outcome::NotDue);
         }
-        let Some((sender, deliveries)) = self.unseal(&batch.arrival) else { return Ok(Outcome::NotDue) };
+        let Some((sender, mut deliveries)) = self.unseal(&batch.arrival) else { return Ok(Outcome::NotDue) };
         let mut ends_us =
             deliveries.iter().filter_map(|it| it.payload.publication.as_ref()?.content.expires_us);
         if may_doubt && ends_us.any(|end_us| end_us <= sender.clock_us) {
             return Ok(Outcome::AgeInDoubt);
         }
+        self.screen_mail(&batch.arrival, &mut deliveries).await?;
         batch.follows = deliveries.first().map_or(0, |first| first.header.previous().count);
         self.take_in(sender, &deliveries)?;
         let is_due = batch.follows <= position.count;
@@ -206,7 +247,8 @@ impl Inbox {
         })?;
         buffer.note = None;
         while let Some(first) = buffer.batches.first_entry() {
-            if let Some((sender, deliveries)) = self.unseal(&first.get().arrival) {
+            if let Some((sender, mut deliveries)) = self.unseal(&first.get().arrival) {
+                self.screen_mail(&first.get().arrival, &mut deliveries).await?;
                 self.take_in_out_of_order(sender, &deliveries)?;
             }
             first.remove();

@@ -11,9 +11,11 @@ mod intake;
 pub(crate) mod log;
 mod mailbox;
 mod options;
+mod organisations;
 mod profiles;
 pub(crate) mod repair;
 mod retention;
+mod rights;
 mod sealer;
 mod senders;
 mod subscriptions;
@@ -21,10 +23,13 @@ mod writer;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, atomic::AtomicU64},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64},
+    },
 };
 
-use netx_rendezvous::{Accounts, Keyring, Overlay, Random, Rendezvous, Rpc, Signal, Tasks};
+use netx_rendezvous::{Accounts, Entitlements, Keyring, Overlay, Random, Rendezvous, Rpc, Signal, Tasks};
 use netx_schemas::{
     NodeId,
     delivery::{Position, SubscriptionId},
@@ -47,7 +52,7 @@ pub use self::{
 };
 pub(crate) use self::{
     intake::{Delivery, is_genuine},
-    profiles::Definition,
+    profiles::{Definition, FilterVersion},
 };
 use self::{log::Bodies, sealer::Sealer};
 use crate::{Settings, stored::Upkeep};
@@ -90,6 +95,7 @@ pub(crate) struct PublisherState {
 
 #[derive(Default)]
 struct Registry {
+    entitlements: Arc<Entitlements>,
     names: BTreeMap<String, SubscriptionId>,
     subscriptions: BTreeMap<SubscriptionId, Subscription>,
     sources: BTreeMap<NodeId, PublisherState>,
@@ -104,7 +110,7 @@ impl Registry {
     }
 
     fn accepts(&self, subscription: &Subscription, publisher: NodeId) -> bool {
-        (subscription.from.is_empty() || subscription.from.contains(&publisher))
+        (subscription.from.is_empty() || self.entitlements.principal(publisher).is_among(&subscription.from))
             && !self.source(publisher).is_blocked
     }
 
@@ -139,7 +145,10 @@ pub(crate) struct Inbox {
     fanout: u16,
     /// Held through each transaction, and changed only when that has succeeded.
     registry: Mutex<Registry>,
-    /// Raised when a position moves or a subscription is made.
+    started: Instant,
+    /// It has taken in what was in its mailbox when it started.
+    has_read_mail: AtomicBool,
+    /// Raised when a position moves, a subscription is made, or the mail has been read.
     advanced: Signal,
     /// When time will have paid for each publisher's unwanted documents.
     penalties: Mutex<BTreeMap<NodeId, Instant>>,
@@ -174,7 +183,10 @@ impl Inbox {
             bodies,
             limits: settings.limits,
             fanout: settings.fanout,
-            registry: Default::default(),
+            registry: Registry { entitlements: overlay.rpc.entitlements.clone(), ..Registry::default() }
+                .into(),
+            started: Instant::now(),
+            has_read_mail: Default::default(),
             advanced: Default::default(),
             penalties: Default::default(),
         });
@@ -183,6 +195,7 @@ impl Inbox {
         inbox.spare_events_after_clock_jump()?;
         inbox.report_absence(false)?;
         inbox.tasks.spawn(inbox.clone().collect_mail());
+        inbox.tasks.spawn(inbox.clone().keep_sealed());
         Ok(inbox)
     }
 

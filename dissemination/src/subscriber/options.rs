@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use netx_schemas::NodeId;
+use netx_schemas::{NodeId, delivery::Conditions};
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 pub struct SubscribeOptions {
     /// Which documents.
     pub filter: FilterSource,
-    /// The only publishers that it accepts, and that can read its filter, if it names any.
+    /// What it asks of their publications.
+    pub conditions: Conditions,
+    /// The only nodes and organisations that it accepts, and that can read its filter, if it names any.
     pub from: BTreeSet<NodeId>,
     /// Also those already stored that are no older than this. [`Duration::MAX`] is all of them.
     pub since: Option<Duration>,
@@ -27,6 +29,7 @@ impl<F: Into<FilterSource>> From<F> for SubscribeOptions {
     fn from(filter: F) -> Self {
         Self {
             filter: filter.into(),
+            conditions: Conditions::default(),
             from: BTreeSet::new(),
             since: None,
             distinct: false,

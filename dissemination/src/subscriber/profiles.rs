@@ -5,10 +5,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use netx_rendezvous::{Keyring, Random, Rendezvous, Transaction, Usage};
+use netx_rendezvous::{Entitlements, Keyring, Random, Rendezvous, Transaction, Usage};
 use netx_schemas::{
     NodeId,
-    delivery::{SubscriptionId, WireFilter},
+    delivery::{Conditions, SubscriptionId, WireFilter},
     encode,
     envelope::Envelope,
     hints::Hints,
@@ -29,23 +29,26 @@ const ANCHOR_NAMES_MAX: usize = 16;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Definition {
     pub(crate) id: SubscriptionId,
-    pub(super) name: String,
+    pub(crate) name: String,
     pub(crate) options: SubscribeOptions,
-    pub(super) current: FilterVersion,
+    pub(crate) current: FilterVersion,
     /// Each with the time that it ended.
-    pub(super) ended: Vec<(FilterVersion, u64)>,
+    pub(crate) ended: Vec<(FilterVersion, u64)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct FilterVersion {
+pub(crate) struct FilterVersion {
     /// Random, so that a node restored from a backup repeats none.
-    number: u64,
-    pub(super) filter: FilterSource,
-    /// The publishers that it is sealed to, if any.
-    from: BTreeSet<NodeId>,
+    pub(crate) number: u64,
+    pub(crate) filter: FilterSource,
+    pub(crate) conditions: Conditions,
+    /// The publishers that it is for, if any.
+    pub(crate) from: BTreeSet<NodeId>,
+    /// The nodes that those stood for when it was last announced.
+    pub(crate) sealed_to: BTreeSet<NodeId>,
     /// Zero for all that is stored.
-    began_us: u64,
-    anchors: Vec<(Option<Name>, FilterSignature)>,
+    pub(crate) began_us: u64,
+    pub(crate) anchors: Vec<(Option<Name>, FilterSignature)>,
 }
 
 impl FilterVersion {
@@ -55,7 +58,8 @@ impl FilterVersion {
         if anchors.len() > ANCHOR_NAMES_MAX {
             anchors = vec![(None, signature)];
         }
-        Self { number, filter: options.filter.clone(), from: options.from.clone(), began_us: 0, anchors }
+        let SubscribeOptions { filter, conditions, from, .. } = options.clone();
+        Self { number, filter, conditions, from, sealed_to: BTreeSet::new(), began_us: 0, anchors }
     }
 
     /// Adds what its records count for in a quota, at most.
@@ -94,6 +98,7 @@ pub(super) struct Announcer<'t, 'a> {
     pub(super) rendezvous: &'t Arc<Rendezvous>,
     clock: &'t Clock,
     keys: &'t Keyring,
+    entitlements: &'t Entitlements,
     random: &'t Random,
     hints: Hints,
 }
@@ -103,7 +108,12 @@ impl Announcer<'_, '_> {
         self.rows.put(Table::Subscriptions, key(definition.id), definition);
     }
 
-    pub(super) fn begin(&mut self, id: SubscriptionId, version: &FilterVersion) -> Result<(), StoreError> {
+    pub(super) fn begin(
+        &mut self,
+        id: SubscriptionId,
+        version: &mut FilterVersion,
+    ) -> Result<(), StoreError> {
+        version.sealed_to = self.entitlements.nodes(&version.from);
         for (name, place, slot, body) in self.records(id, version, false) {
             self.rows.announce(Topic::Profiles(name), place, slot, body);
             if self.rendezvous.own_body(Topic::ProfileDirectory, Slot::of_name(name))?.is_none() {
@@ -154,8 +164,9 @@ impl Announcer<'_, '_> {
             began_us => self.clock.now_us().saturating_sub(began_us),
         };
         let filter = version.filter.clone();
-        let versions = encode(&WireFilter { filter, reach_back_us, ended, hints: self.hints });
-        let publishers = version.from.iter().filter_map(|&publisher| self.keys.pair_key(publisher));
+        let versions =
+            WireFilter { filter, reach_back_us, ended, hints: self.hints }.encode(&version.conditions);
+        let publishers = version.sealed_to.iter().filter_map(|&publisher| self.keys.pair_key(publisher));
         let versions = match version.from.is_empty() {
             true => Envelope::Open(versions),
             false => Envelope::seal(&versions, self.random.bytes(), publishers),
@@ -182,7 +193,17 @@ impl Inbox {
         let Self { clock, keys, random, .. } = self;
         let hints = self.rpc.hints(self.fanout);
         Ok(rendezvous
-            .transact(|rows| write(&mut Announcer { rows, rendezvous, clock, keys, random, hints }))?
+            .transact(|rows| {
+                write(&mut Announcer {
+                    rows,
+                    rendezvous,
+                    clock,
+                    keys,
+                    entitlements: &self.rpc.entitlements,
+                    random,
+                    hints,
+                })
+            })?
             .0)
     }
 
@@ -232,7 +253,7 @@ impl Inbox {
                 Some(mut definition) if definition.current.number == number => {
                     announcer.tombstone(definition.id, &definition.current);
                     definition.current.number = self.random.number();
-                    announcer.begin(definition.id, &definition.current)?;
+                    announcer.begin(definition.id, &mut definition.current)?;
                     announcer.save(&definition);
                 }
                 Some(definition) if definition.versions().any(|version| version.number == number) => {}

@@ -64,7 +64,7 @@ impl Inbox {
             self.announce(|announcer| {
                 for (topic, _, slot) in definition.slots() {
                     if announcer.rendezvous.own_body(topic, slot)?.is_none() {
-                        return announcer.begin(definition.id, &definition.current);
+                        return announcer.begin(definition.id, &mut definition.current.clone());
                     }
                 }
                 Ok(())

@@ -5,11 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use netx_rendezvous::{QuotaError, ReplicationStatus, Usage};
+use netx_rendezvous::{Denied, QuotaError, ReplicationStatus, Usage};
 use netx_schemas::{
     NodeId,
     delivery::SubscriptionId,
-    envelope::Envelope,
+    encode,
+    membership::Right,
     shard::{Prefix, Slot, Topic},
 };
 use netx_store::{StoreError, Table, keys::key, micros};
@@ -24,6 +25,8 @@ use super::{
 use crate::{Dissemination, expiry::Expiry};
 
 const NAME_BYTES_MAX: usize = 255;
+const PUBLISHERS_MAX: usize = 256;
+const LABELS_BYTES_MAX: usize = 4096;
 
 /// Deliveries wait while subscriptions are made, so they get their turn after this many.
 const APPLIED_AT_ONCE: usize = 256;
@@ -52,8 +55,14 @@ pub enum SubscriptionError {
     #[error("a subscription's name has 1 to {NAME_BYTES_MAX} bytes and no control character")]
     BadName,
     /// It names too many publishers.
-    #[error("a subscription is past the limit of {} publishers", Envelope::READERS_MAX)]
+    #[error("a subscription is past the limit of {PUBLISHERS_MAX} publishers")]
     TooManyPublishers,
+    /// Or too many labels.
+    #[error("a subscription's labels are past the limit of {LABELS_BYTES_MAX} bytes")]
+    LabelsTooLarge,
+    /// This node may not read.
+    #[error(transparent)]
+    Denied(#[from] Denied),
     /// This node has all that a member may.
     #[error(transparent)]
     Quota(#[from] QuotaError),
@@ -85,6 +94,8 @@ pub struct SubscriptionInfo {
     pub options: SubscribeOptions,
     /// Whether publishers can find it: its holders have it, and this node is not cut off.
     pub in_force: bool,
+    /// It names publishers, and all of them have left or been revoked.
+    pub are_publishers_gone: bool,
     /// How many documents it has had.
     pub matches: u64,
     /// Its last event.
@@ -141,9 +152,13 @@ impl Inbox {
         if !(1..=NAME_BYTES_MAX).contains(&name.len()) || name.chars().any(char::is_control) {
             return Err(SubscriptionError::BadName);
         }
-        if options.from.len() > Envelope::READERS_MAX {
+        if options.from.len() > PUBLISHERS_MAX {
             return Err(SubscriptionError::TooManyPublishers);
         }
+        if encode(&options.conditions.labels).len() > LABELS_BYTES_MAX {
+            return Err(SubscriptionError::LabelsTooLarge);
+        }
+        self.rpc.own_entitlement().require(Right::Read)?;
         let filter = Filter::compile(&options.filter, &self.limits)?;
         let version = FilterVersion::new(self.random.number(), &options, &filter);
         let grown = version.added_to(*growth);
@@ -197,17 +212,21 @@ impl Inbox {
         Request { name, options, version, .. }: Request,
     ) -> Result<(Subscribed, Definition), StoreError> {
         let now_us = self.clock.now_us();
-        let version = version.beginning(now_us.saturating_sub(options.since.map_or(0, micros)));
+        let mut version = version.beginning(now_us.saturating_sub(options.since.map_or(0, micros)));
         let (outcome, definition) = match earlier {
             Some(same) if same.options == options => return Ok((Subscribed::Unchanged, same)),
             Some(mut definition) => {
                 let replays = options.since.is_some() && options.since != definition.options.since;
                 if replays
-                    || (&options.filter, &options.from)
-                        != (&definition.options.filter, &definition.options.from)
+                    || (&options.filter, &options.conditions, &options.from)
+                        != (
+                            &definition.options.filter,
+                            &definition.options.conditions,
+                            &definition.options.from,
+                        )
                 {
                     announcer.end(definition.id, &definition.current);
-                    announcer.begin(definition.id, &version)?;
+                    announcer.begin(definition.id, &mut version)?;
                     let oldest_us = now_us.saturating_sub(self.settings.retention_us());
                     definition.ended.retain(|&(_, ended_us)| ended_us >= oldest_us);
                     definition.ended.push((std::mem::replace(&mut definition.current, version), now_us));
@@ -219,7 +238,7 @@ impl Inbox {
             }
             None => {
                 let id = SubscriptionId(self.random.number());
-                announcer.begin(id, &version)?;
+                announcer.begin(id, &mut version)?;
                 (Subscribed::Created, Definition { id, name, options, current: version, ended: Vec::new() })
             }
         };
@@ -336,6 +355,7 @@ impl Dissemination {
         let replication =
             self.inbox.rendezvous.replication(&self.inbox.rendezvous.announced(definition.slots()));
         Ok(SubscriptionInfo {
+            are_publishers_gone: self.inbox.are_all_gone(&definition.options.from),
             name: definition.name,
             options: definition.options,
             in_force: replication == ReplicationStatus::Confirmed && !self.inbox.rpc.is_cut_off(),

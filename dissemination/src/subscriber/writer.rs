@@ -92,7 +92,7 @@ impl EventWriter<'_, '_, '_> {
                 deduplicator.note_document(id, publisher, replaces, self.now_us)?;
                 self.distinct.entry(subscription).or_default().push(id);
             }
-            StoredKind::Withdrawn(_) => deduplicator.note_withdrawal(id)?,
+            StoredKind::Withdrawn(_) => return deduplicator.note_withdrawal(id),
             StoredKind::Overrun(_) | StoredKind::Gap(_) => {}
         }
         Ok(true)

@@ -2,11 +2,12 @@
 
 import { call, documentText, filterOf } from "./api.js";
 import { attempt, byId, disclosure, element, onSubmit } from "./dom.js";
+import { labelOf } from "./overlay.js";
 import { nameOf } from "./overlay.js";
 
 /**
  * @typedef {{ id: string, publishers: string[], source: string | null, collection?: string, snippet?: string }} Hit
- * @typedef {{ hits: Hit[], lacks?: { id: string, label: string | null }[], next?: string }} Page
+ * @typedef {{ hits: Hit[], lacks?: import("./overlay.js").Named[], next?: string }} Page
  * @typedef {{ by: string, text: string, after?: string, lacks: Set<string> }} Question
  */
 
@@ -36,7 +37,7 @@ async function showPage(question) {
     : call("POST", ["query"], { query, body: JSON.stringify(filterOf(question.text)) }));
   if (question !== current) return;
   question.after = page.next;
-  for (const { id, label } of page.lacks ?? []) question.lacks.add(label ?? id.slice(0, 8));
+  for (const node of page.lacks ?? []) question.lacks.add(labelOf(node) ?? node.id.slice(0, 8));
   byId("hits").append(...page.hits.map(drawHit));
   const lacks = [...question.lacks].join(", ");
   const doubt = lacks && `. Some may be missing, since these did not answer in full: ${lacks}.`;

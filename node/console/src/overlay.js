@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { byId, element, fill } from "./dom.js";
 
 /**
- * @typedef {{ id: string, label: string | null }} Named
+ * @typedef {{ id: string, label: string | null, verified: boolean }} Named
  * @typedef {Named & { address: string, relay: string | null }} Peer
  * @typedef {Named & {
  *   connected: Peer[], refused: string | null, documents_stored: number, documents_received: number, backlog: number,
@@ -13,6 +13,11 @@ import { byId, element, fill } from "./dom.js";
 
 /** @type {Map<string, string | null>} */
 const labels = new Map();
+
+/** @param {Named} node */
+export function labelOf({ label, verified }) {
+  return label === null || verified ? label : `${label} (unverified)`;
+}
 
 /**
  * @param {string} id
@@ -26,19 +31,20 @@ export function nameOf(id) {
  * @param {Peer} peer
  * @returns {Node}
  */
-function drawPeer({ id, label, address, relay }) {
+function drawPeer(peer) {
+  const { id, address, relay } = peer;
   const way = element("span", "quiet", relay ? `through ${nameOf(relay)}` : address);
-  return element("li", "", element("code", "", id.slice(0, 8)), element("span", "wide", label ?? ""), way);
+  return element("li", "", element("code", "", id.slice(0, 8)), element("span", "wide", labelOf(peer) ?? ""), way);
 }
 
 /** @returns {Promise<void>} */
 export async function refreshOverlay() {
   /** @type {Status} */
   const status = await call("GET", ["status"]);
-  for (const { id, label } of [status, ...status.connected]) labels.set(id, label);
+  for (const node of [status, ...status.connected]) labels.set(node.id, labelOf(node));
   document.title = `netx: ${nameOf(status.id)}`;
   byId("node").replaceChildren(
-    element("b", "", status.label ?? ""),
+    element("b", "", labelOf(status) ?? ""),
     " ",
     element("code", "quiet", status.id.slice(0, 8)),
   );

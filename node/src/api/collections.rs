@@ -40,6 +40,35 @@ pub struct Collection {
     pub holders: BTreeMap<NodeId, u64>,
 }
 
+/// Which collection to add documents to, and how.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Addition {
+    name: String,
+    meta: Vec<(String, String)>,
+    public: bool,
+}
+
+impl Addition {
+    /// To this node's collection of a name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), meta: Vec::new(), public: false }
+    }
+
+    /// Adds a label for all these documents.
+    #[must_use]
+    pub fn meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.meta.push((key.into(), value.into()));
+        self
+    }
+
+    /// Whether to add them though this node has a [`Config::default_to`](crate::Config::default_to). Every member can
+    /// read a collection, as far as its rights go.
+    #[must_use]
+    pub fn public(self, public: bool) -> Self {
+        Self { public, ..self }
+    }
+}
+
 /// What [`Node::collection_add`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
@@ -67,20 +96,25 @@ pub struct Refused {
 /// Adds to this node's collections, and lists and fetches the overlay's.
 pub(crate) struct Collections {
     search: Arc<Search>,
+    /// Its documents are private by default, which a collection cannot be.
+    is_private: bool,
     lifecycle: Arc<Lifecycle>,
 }
 
 impl Collections {
-    pub(crate) fn new(search: Arc<Search>, lifecycle: Arc<Lifecycle>) -> Self {
-        Self { search, lifecycle }
+    pub(crate) fn new(search: Arc<Search>, is_private: bool, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { search, is_private, lifecycle }
     }
 
     pub(crate) async fn add(
         &self,
-        name: &str,
-        meta: &[(&str, &str)],
+        Addition { name, meta, public }: &Addition,
         records: impl IntoIterator<Item = impl Into<Record>>,
     ) -> Result<Added, Error> {
+        if self.is_private && !public {
+            let complaint = "this node's documents are private by default, and a collection is for every member: say `public`";
+            return Err(Error::new(ErrorCode::NotPermitted, complaint));
+        }
         let item = |Record { xml, source, line }| (Item { source, bytes: xml }, line);
         let (items, lines): (_, Vec<_>) = records.into_iter().map(|record| item(record.into())).unzip();
         let added =

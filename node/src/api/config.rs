@@ -6,12 +6,12 @@ use netx_rendezvous::Quotas;
 use netx_xpath::Limits;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Error, ErrorCode};
+use crate::{Error, ErrorCode, Party};
 
 /// How to start a node. Change the fields of [`Config::default`].
 ///
-/// The data folder remembers `listen`, `advertise`, `label`, `outbound_only`, `retention`, `default_ttl` and the
-/// overlay. The rest holds for one run.
+/// The data folder remembers `listen`, `advertise`, `label`, `outbound_only`, `retention`, `default_ttl`,
+/// `default_to` and the overlay. The rest holds for one run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -19,7 +19,7 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     /// The `HOST:PORT` that others should dial, if it is not the one listened on. An empty one clears it.
     pub advertise: Option<String>,
-    /// A name for people. An empty one clears it.
+    /// A name for people, which is shown as unverified unless this is the founder. An empty one clears it.
     pub label: Option<String>,
     /// For a node that others cannot dial, as behind NAT. They reach it through relays, and it holds no shards.
     pub outbound_only: Option<bool>,
@@ -33,6 +33,8 @@ pub struct Config {
     /// The lifetime of a document that is published with none. Zero, as at the first start, keeps them until they
     /// are withdrawn.
     pub default_ttl: Option<Duration>,
+    /// Whom a document is private to if it names nobody and is not said to be public. An empty list clears it.
+    pub default_to: Option<Vec<Party>>,
     /// The most nodes that this one sends a document to.
     pub fanout: u16,
     /// The bytes a second that this node may send, pings and the like aside. Publishers build trees by it.
@@ -75,6 +77,7 @@ impl Default for Config {
             worker: None,
             retention: Duration::ZERO,
             default_ttl: None,
+            default_to: None,
             fanout: netx_dissemination::Settings::default().fanout,
             upload_limit: None,
             connections_max: 256,

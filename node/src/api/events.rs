@@ -105,6 +105,14 @@ impl Events {
         }
     }
 
+    /// Ends once all the publishers that the subscription names have left or been revoked.
+    #[cfg(feature = "http")]
+    pub(crate) fn publishers_gone(&self) -> impl Future<Output = Result<(), Error>> + use<> {
+        let subscriptions = self.subscriptions.clone();
+        let name = self.name.clone();
+        async move { subscriptions.until_publishers_gone(&name).await }
+    }
+
     /// The next event, if it has already arrived.
     pub fn try_next(&mut self) -> Result<Option<Event>, Error> {
         if self.removed.is_cancelled() {

@@ -6,10 +6,14 @@ use netx_rendezvous::Role;
 use netx_transport::{Entry, Transport};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, NodeId, OverlayKey, api::lifecycle::Lifecycle};
-
-/// A name that is longer, or is an overlay's key, is no label and may be a secret given by mistake.
-const QUOTED_BYTES_MAX: usize = 128;
+use crate::{
+    Error, ErrorCode, Filter, Grant, Granted, NodeId, OverlayKey, Right,
+    api::{
+        grant::terms_change,
+        lifecycle::Lifecycle,
+        party::{Directory, label_of},
+    },
+};
 
 /// A node that is or was in the overlay.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,14 +22,45 @@ const QUOTED_BYTES_MAX: usize = 128;
 pub struct Member {
     /// Its public key.
     pub id: NodeId,
-    /// The name that it gives itself.
+    /// Its name for people.
     pub label: Option<String>,
+    /// An admin has vouched for that label. Otherwise the node chose it itself.
+    pub verified: bool,
     /// The member whose ticket it joined by. None for the founder, and for those of the overlay's key.
     pub invited_by: Option<NodeId>,
     /// How it stands.
     pub state: MemberState,
     /// It is reached through relays, and holds no shards.
     pub outbound_only: bool,
+    /// Its rights.
+    pub may: Vec<Right>,
+    /// It may publish only what matches all of these.
+    pub publishes: Vec<Filter>,
+    /// It may read only what matches all of these.
+    pub reads: Vec<Filter>,
+}
+
+impl Member {
+    fn new(Entry { id, label, rights, inviter, outbound_only, role }: Entry, up: &BTreeSet<NodeId>) -> Self {
+        let state = match role {
+            Role::Revoked => MemberState::Revoked,
+            Role::Left => MemberState::Left,
+            _ if up.contains(&id) => MemberState::Up,
+            _ => MemberState::Down,
+        };
+        let filters = |sources: Vec<_>| sources.into_iter().map(Arc::unwrap_or_clone).map(Filter).collect();
+        Self {
+            id,
+            verified: label.as_ref().is_some_and(|label| label.is_vouched),
+            label: label.map(|label| label.text),
+            invited_by: inviter,
+            state,
+            outbound_only,
+            may: rights.may.into_iter().collect(),
+            publishes: filters(rights.publishes),
+            reads: filters(rights.reads),
+        }
+    }
 }
 
 /// How a [`Member`] stands.
@@ -54,20 +89,27 @@ pub enum MemberState {
 pub struct Lacked {
     /// Its public key.
     pub id: NodeId,
-    /// The name that it gives itself.
+    /// Its name for people.
     pub label: Option<String>,
+    /// An admin has vouched for that label. Otherwise the node chose it itself.
+    pub verified: bool,
 }
 
 impl Lacked {
     pub(crate) fn all(nodes: BTreeSet<NodeId>, transport: &Transport) -> Vec<Self> {
-        nodes.into_iter().map(|id| Self { id, label: transport.label_of(id) }).collect()
+        let name = |id| {
+            let (label, verified) = label_of(id, transport);
+            Self { id, label, verified }
+        };
+        nodes.into_iter().map(name).collect()
     }
 }
 
 impl fmt::Display for Lacked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.id)?;
-        self.label.iter().try_for_each(|label| write!(f, " ({label})"))
+        let doubt = if self.verified { "" } else { ", unverified" };
+        self.label.iter().try_for_each(|label| write!(f, " ({label}{doubt})"))
     }
 }
 
@@ -87,7 +129,7 @@ pub struct Revocation {
 }
 
 impl Revocation {
-    /// One node, by id or label. Those that it has invited stay, and so do the revocations that it made.
+    /// One node, by id or label. Those that it has invited stay, and so do its revocations and grants.
     pub fn new(node: impl Into<String>) -> Self {
         Self { node: node.into(), with_invitees: false, undo_revocations: false, overlay_key: None }
     }
@@ -98,7 +140,7 @@ impl Revocation {
         Self { with_invitees, ..self }
     }
 
-    /// Whether those that it revoked are members again, as when a thief has used its key.
+    /// Whether those that it revoked are members again, and its grants undone, as when a thief has used its key.
     #[must_use]
     pub fn undo_revocations(self, undo_revocations: bool) -> Self {
         Self { undo_revocations, ..self }
@@ -133,62 +175,58 @@ pub struct Revoked {
     pub told: usize,
 }
 
-/// Lists, names and revokes the overlay's members.
+/// Lists, names, entitles and revokes the overlay's members.
 pub(crate) struct Members {
     transport: Arc<Transport>,
+    directory: Directory,
     lifecycle: Arc<Lifecycle>,
 }
 
 impl Members {
-    pub(crate) fn new(transport: Arc<Transport>, lifecycle: Arc<Lifecycle>) -> Self {
-        Self { transport, lifecycle }
+    pub(crate) fn new(transport: Arc<Transport>, directory: Directory, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { transport, directory, lifecycle }
     }
 
     pub(crate) async fn list(&self) -> Result<Vec<Member>, Error> {
-        let transport = &self.transport;
         self.lifecycle
             .while_running(async {
-                transport.catch_up().await;
-                let entries = transport.entries();
-                let up = transport.up(&entries).await;
-                let member = |Entry { id, label, inviter, outbound_only, role }| {
-                    let state = match role {
-                        Role::Revoked => MemberState::Revoked,
-                        Role::Left => MemberState::Left,
-                        _ if up.contains(&id) => MemberState::Up,
-                        _ => MemberState::Down,
-                    };
-                    Member { id, label, invited_by: inviter, state, outbound_only }
-                };
-                Ok::<_, Error>(entries.into_iter().map(member).collect())
+                self.transport.catch_up().await;
+                Ok::<_, Error>(self.describe(self.transport.entries()).await)
             })
             .await
     }
 
-    pub(crate) async fn resolve(&self, name: &str) -> Result<NodeId, Error> {
-        let transport = &self.transport;
-        let id = name.parse::<NodeId>().ok();
-        let named = || match id {
-            Some(id) => Vec::from_iter(transport.knows(id).then_some(id)),
-            None => transport.labelled(name),
-        };
-        if named().is_empty() {
-            self.lifecycle
-                .while_running(async {
-                    transport.catch_up().await;
-                    Ok::<_, Error>(())
-                })
-                .await?;
+    async fn describe(&self, entries: Vec<Entry>) -> Vec<Member> {
+        let up = self.transport.up(&entries).await;
+        entries.into_iter().map(|entry| Member::new(entry, &up)).collect()
+    }
+
+    pub(crate) async fn resolve(&self, name: &str, takes_unverified: bool) -> Result<NodeId, Error> {
+        self.lifecycle.while_running(self.directory.member(name, takes_unverified)).await
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) async fn resolve_all(&self, name: &str) -> Result<Vec<NodeId>, Error> {
+        self.lifecycle.while_running(self.directory.members(name, false)).await
+    }
+
+    pub(crate) async fn grant(&self, grant: Grant) -> Result<Granted, Error> {
+        let Grant { node, may, publishes, reads, label, overlay_key } = grant;
+        let change = terms_change(may, publishes, reads, label)?;
+        if change == Default::default() {
+            return Err(Error::new(
+                ErrorCode::BadRequest,
+                "a grant needs `may`, `publishes`, `reads` or `label`",
+            ));
         }
-        let complaint = match named()[..] {
-            [id] => return Ok(id),
-            [] if name.len() > QUOTED_BYTES_MAX || name.parse::<OverlayKey>().is_ok() => {
-                "no member has that id or label".into()
-            }
-            [] => format!("no member has the id or label {name:?}"),
-            ref several => format!("{} members have the label {name:?}: give an id", several.len()),
-        };
-        Err(Error::new(ErrorCode::UnknownNode, complaint))
+        let needs_proof =
+            change.label.is_some() || change.may.iter().flatten().any(|&right| right == Right::Admin);
+        let node = self.resolve(&node, !needs_proof).await?;
+        let key = overlay_key.map(|key| key.0);
+        let told = self.lifecycle.while_running(self.transport.grant(node, change, key.as_ref())).await?;
+        let entries = self.transport.entries().into_iter().filter(|entry| entry.id == node);
+        let member = self.describe(entries.collect()).await.pop().ok_or_else(Error::stopped)?;
+        Ok(Granted { member, told })
     }
 
     pub(crate) async fn revoke(&self, revocation: Revocation) -> Result<Revoked, Error> {
@@ -197,7 +235,7 @@ impl Members {
             let complaint = "with its invitees, those that it revoked fall too: there is nothing to undo";
             return Err(Error::new(ErrorCode::BadRequest, complaint));
         }
-        let node = self.resolve(&node).await?;
+        let node = self.resolve(&node, true).await?;
         let key = overlay_key.map(|key| key.0);
         let revoking = self.transport.revoke(node, with_invitees, undo_revocations, key.as_ref());
         let outcome = self.lifecycle.while_running(revoking).await?;

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use crate::{
-    DocumentId, Error, ErrorCode, NodeId, Tree,
-    api::{blocking::blocking, lifecycle::Lifecycle},
+    DocumentId, Error, ErrorCode, NodeId, Party, Tree,
+    api::{blocking::blocking, lifecycle::Lifecycle, party::Directory},
 };
 
 /// Below this, handing documents to another thread costs about as much as reading them.
@@ -42,7 +42,8 @@ pub struct Publication {
     pub(crate) line: Option<u64>,
     pub(crate) ttl: Option<Duration>,
     pub(crate) replaces: Vec<DocumentId>,
-    pub(crate) to: BTreeSet<NodeId>,
+    pub(crate) to: BTreeSet<Party>,
+    pub(crate) public: bool,
     pub(crate) tree: Option<Tree>,
     pub(crate) idempotency_key: Option<String>,
 }
@@ -74,8 +75,8 @@ impl Publication {
 
     /// Corrects an earlier document of this node: whoever got that gets this, matching or not.
     ///
-    /// Publishing fails with [`ErrorCode::NotPublisher`] if this node did not publish the original, or that expired
-    /// or was withdrawn more than the retention period ago.
+    /// The original may also be one that this node has kept from another of its organisation. Publishing fails with
+    /// [`ErrorCode::NotPublisher`] if it is neither, or if it expired or was withdrawn more than the retention period ago.
     #[must_use]
     pub fn replaces(mut self, original: DocumentId) -> Self {
         self.replaces.push(original);
@@ -84,9 +85,15 @@ impl Publication {
 
     /// Makes it private to this node and to each that is named so. No other can receive, find or fetch it.
     #[must_use]
-    pub fn only_to(mut self, reader: NodeId) -> Self {
-        self.to.insert(reader);
+    pub fn only_to(mut self, reader: impl Into<Party>) -> Self {
+        self.to.insert(reader.into());
         self
+    }
+
+    /// Whether to publish it to everyone, whatever [`Config::default_to`](crate::Config::default_to) says.
+    #[must_use]
+    pub fn public(self, public: bool) -> Self {
+        Self { public, ..self }
     }
 
     /// Sends it down this kind of tree, and not the one that its size and audience call for.
@@ -101,16 +108,18 @@ impl Publication {
         Self { idempotency_key: Some(key.into()), ..self }
     }
 
-    fn draft(self, drafter: &Drafter) -> Result<Draft, Error> {
-        let Self { bytes, meta, source, line, ttl, replaces, to, tree, idempotency_key } = self;
+    fn draft(self, drafter: &Drafter, addressing: &Addressing) -> Result<Draft, Error> {
+        let Self { bytes, meta, source, line, ttl, replaces, to, public, tree, idempotency_key } = self;
         let complaint = if ttl.is_some_and(|ttl| ttl.is_zero()) {
             "the ttl must be longer than zero"
         } else if meta.contains_key("") {
             "a meta key is empty"
         } else if idempotency_key.as_deref() == Some("") {
             "the idempotency key is empty"
+        } else if public && !to.is_empty() {
+            "a document cannot be both public and private"
         } else {
-            let to = Readers(to);
+            let to = Readers(addressing.directory.ids(addressing.readers(&to, public))?);
             let tree = tree.map(Tree::kind);
             let options = PublishOptions { meta, source, ttl, replaces, to, tree, idempotency_key };
             return drafter.draft(bytes, options).map_err(|cause| Error::from(cause).in_record(line));
@@ -144,10 +153,25 @@ pub(crate) fn weight(publication: &Result<Publication, Error>) -> usize {
     OVERHEAD_BYTES + publication.as_ref().map_or(0, |it| it.bytes.len() + labels(it) + 32 * it.to.len())
 }
 
-async fn draft_all(chunk: Chunk, drafter: Drafter) -> Vec<Result<Draft, Error>> {
+/// Works out whom documents are for.
+struct Addressing {
+    directory: Directory,
+    default_to: BTreeSet<Party>,
+}
+
+impl Addressing {
+    fn readers<'a>(&'a self, named: &'a BTreeSet<Party>, is_public: bool) -> &'a BTreeSet<Party> {
+        if named.is_empty() && !is_public { &self.default_to } else { named }
+    }
+}
+
+async fn draft_all(chunk: Chunk, drafter: Drafter, addressing: Arc<Addressing>) -> Vec<Result<Draft, Error>> {
     let count = chunk.len();
     let bytes = chunk.iter().map(weight).sum::<usize>();
-    let draft = move || chunk.into_iter().map(|publication| publication?.draft(&drafter)).collect();
+    let readers = Vec::from_iter(chunk.iter().flatten().flat_map(|it| addressing.readers(&it.to, it.public)));
+    addressing.directory.learn(readers).await;
+    let draft =
+        move || chunk.into_iter().map(|publication| publication?.draft(&drafter, &addressing)).collect();
     if bytes <= INLINE_BYTES_MAX {
         return draft();
     }
@@ -158,18 +182,36 @@ async fn draft_all(chunk: Chunk, drafter: Drafter) -> Vec<Result<Draft, Error>> 
 /// Parses documents on all cores, and hands them to dissemination in order.
 pub(crate) struct Publisher {
     dissemination: Arc<Dissemination>,
+    addressing: Arc<Addressing>,
     lifecycle: Arc<Lifecycle>,
 }
 
 impl Publisher {
-    pub(crate) fn new(dissemination: Arc<Dissemination>, lifecycle: Arc<Lifecycle>) -> Self {
-        Self { dissemination, lifecycle }
+    pub(crate) fn new(
+        dissemination: Arc<Dissemination>,
+        directory: Directory,
+        default_to: BTreeSet<Party>,
+        lifecycle: Arc<Lifecycle>,
+    ) -> Self {
+        Self { dissemination, addressing: Arc::new(Addressing { directory, default_to }), lifecycle }
+    }
+
+    /// Fails if no document could be published to some readers.
+    #[cfg(feature = "http")]
+    pub(crate) async fn check(&self, to: &BTreeSet<Party>, is_public: bool) -> Result<(), Error> {
+        self.dissemination.drafter().check_right()?;
+        for reader in self.addressing.readers(to, is_public) {
+            self.addressing.directory.members(&reader.to_string(), false).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn publish(&self, publication: Publication) -> Result<Receipt, Error> {
         self.lifecycle
             .while_running(async {
-                let drafts = draft_all(vec![Ok(publication)], self.dissemination.drafter()).await;
+                let drafts =
+                    draft_all(vec![Ok(publication)], self.dissemination.drafter(), self.addressing.clone())
+                        .await;
                 self.queue(drafts).await.pop().expect("one outcome for each publication")
             })
             .await
@@ -209,7 +251,9 @@ impl Publisher {
         };
         chunks
             .then(admit)
-            .map(move |(room, chunk)| async move { (room, draft_all(chunk, self.dissemination.drafter()).await) })
+            .map(move |(room, chunk)| async move {
+                (room, draft_all(chunk, self.dissemination.drafter(), self.addressing.clone()).await)
+            })
             .buffered(thread::available_parallelism().map_or(1, NonZero::get))
             .map(|(room, drafts)| {
                 let outcomes = self.queue(drafts);

@@ -1,12 +1,13 @@
 //! XPath queries, and the pages of hits that they and searches give.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[cfg(doc)]
 use crate::Node;
-use crate::{DocumentId, Error, ErrorCode, Filter, Lacked, NodeId, Step};
+use crate::{DocumentId, Error, ErrorCode, Filter, Lacked, NodeId, Party, Step, api::period::timestamp};
 
 #[cfg(feature = "http")]
 pub(crate) const PAGE_HITS_DEFAULT: usize = 100;
@@ -17,6 +18,7 @@ const PAGE_HITS_MAX: usize = 10_000;
 pub(crate) struct Within {
     pub(crate) collection: Option<String>,
     pub(crate) labels: Vec<(String, String)>,
+    pub(crate) from: BTreeSet<Party>,
 }
 
 /// An XPath query with its options. A [`Filter`] or an XPath converts into one.
@@ -45,6 +47,13 @@ impl Query {
         self.within.labels.push((key.into(), value.into()));
         self
     }
+
+    /// Looks only at the documents of the publishers that are named so. A revoked node's are found only by its id.
+    #[must_use]
+    pub fn only_from(mut self, publisher: impl Into<Party>) -> Self {
+        self.within.from.insert(publisher.into());
+        self
+    }
 }
 
 impl<F: Into<Filter>> From<F> for Query {
@@ -65,6 +74,9 @@ pub struct Page {
     /// Whose hits those would be: the members that did not answer, or could not decide.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lacks: Vec<Lacked>,
+    /// The revoked members whose documents match, and are left out unless they are asked for by the member's id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<Lacked>,
     /// Where the next page starts, if there is more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
@@ -83,6 +95,9 @@ pub struct Hit {
     pub id: DocumentId,
     /// The nodes that published these bytes.
     pub publishers: Vec<NodeId>,
+    /// When they were last published, or were added to the collection.
+    #[cfg_attr(feature = "http", schemars(with = "String"))]
+    pub published: Timestamp,
     /// The name of the file that it was published from.
     pub source: Option<String>,
     /// What its publisher said about it.
@@ -100,9 +115,18 @@ pub struct Hit {
 
 impl Hit {
     pub(crate) fn new(
-        netx_search::Hit { id, publishers, source, meta, collection }: netx_search::Hit,
+        netx_search::Hit { id, publishers, published_us, source, meta, collection }: netx_search::Hit,
     ) -> Self {
-        Self { id, publishers, source, meta, collection, score: None, snippet: None }
+        Self {
+            id,
+            publishers,
+            published: timestamp(published_us),
+            source,
+            meta,
+            collection,
+            score: None,
+            snippet: None,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Keyword searches.
 
-use crate::{Filter, api::query::Within};
+use crate::{Filter, Party, api::query::Within};
 
 /// A keyword query with its options. A string converts into one.
 ///
@@ -39,6 +39,13 @@ impl Search {
     #[must_use]
     pub fn where_meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.within.labels.push((key.into(), value.into()));
+        self
+    }
+
+    /// Looks only at the documents of the publishers that are named so. A revoked node's are found only by its id.
+    #[must_use]
+    pub fn only_from(mut self, publisher: impl Into<Party>) -> Self {
+        self.within.from.insert(publisher.into());
         self
     }
 

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Sender};
+use crate::{NodeId, Party, Sender};
 
 /// A node's identity, peers, backlog and counters. The counters start at zero with each run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct Status {
     pub id: NodeId,
     /// Its name for people.
     pub label: Option<String>,
+    /// An admin has vouched for that label. Otherwise the node chose it itself.
+    pub verified: bool,
     /// The public key of its overlay.
     pub overlay: NodeId,
     /// The version of netx that it runs.
@@ -65,6 +67,8 @@ pub struct Status {
     pub retention: String,
     /// The lifetime of the documents that it publishes without one.
     pub default_ttl: Option<String>,
+    /// Whom its documents are private to unless they say otherwise.
+    pub default_to: Vec<Party>,
 }
 
 /// A member that is connected now.
@@ -74,8 +78,10 @@ pub struct Status {
 pub struct Peer {
     /// Its public key.
     pub id: NodeId,
-    /// The name that it gives itself.
+    /// Its name for people.
     pub label: Option<String>,
+    /// An admin has vouched for that label. Otherwise the node chose it itself.
+    pub verified: bool,
     /// The far end of the connection: the relay's address, if there is one.
     pub address: SocketAddr,
     /// The member that the connection runs through.

@@ -1,14 +1,24 @@
 //! What a subscription asks for, and how it stands.
 
-use std::{collections::BTreeSet, fmt::Display, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use netx_schemas::delivery::Conditions;
+use serde::{Deserialize, Serialize};
 
 #[cfg(doc)]
 use crate::Node;
-use crate::{Filter, NodeId, api::period};
+use crate::{
+    Error, Filter, NodeId, Party,
+    api::{
+        party::{Directory, some_parties},
+        period,
+    },
+};
 
 /// What to subscribe to, and how. A [`Filter`] or an XPath converts into one with no options.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,8 +28,11 @@ pub struct Subscription {
     // It gets every field that is not an option, and refuses those that it does not know.
     #[serde(flatten)]
     filter: Filter,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty", deserialize_with = "some_nodes")]
-    from: BTreeSet<NodeId>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty", deserialize_with = "some_parties")]
+    pub(super) from: BTreeSet<Party>,
+    /// Labels that a document must all have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    r#where: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none", with = "period")]
     #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
     since: Option<Duration>,
@@ -28,16 +41,7 @@ pub struct Subscription {
     #[serde(default, skip_serializing_if = "is_false")]
     keep: bool,
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
-    replace: bool,
-}
-
-/// An empty list would read as "nobody" and mean "anybody".
-pub(crate) fn some_nodes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<NodeId>, D::Error> {
-    let complaint = |cause: &dyn Display| {
-        de::Error::custom(format_args!("\"from\" and \"to\" each take a list of node ids: {cause}"))
-    };
-    let nodes = BTreeSet::deserialize(deserializer).map_err(|cause| complaint(&cause))?;
-    if nodes.is_empty() { Err(complaint(&"this one is empty")) } else { Ok(nodes) }
+    pub(super) replace: bool,
 }
 
 fn is_false(value: &bool) -> bool {
@@ -53,13 +57,28 @@ impl Subscription {
     pub fn new(filter: impl Into<Filter>) -> Self {
         let filter = filter.into();
         let from = BTreeSet::new();
-        Self { filter, from, since: None, distinct: false, keep: false, replace: true }
+        Self {
+            filter,
+            from,
+            r#where: BTreeMap::new(),
+            since: None,
+            distinct: false,
+            keep: false,
+            replace: true,
+        }
     }
 
     /// Accepts only the publishers that are named so, and seals the filter to them.
     #[must_use]
-    pub fn only_from(mut self, publisher: NodeId) -> Self {
-        self.from.insert(publisher);
+    pub fn only_from(mut self, publisher: impl Into<Party>) -> Self {
+        self.from.insert(publisher.into());
+        self
+    }
+
+    /// Takes only documents that have this label, besides any given before.
+    #[must_use]
+    pub fn where_meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.r#where.insert(key.into(), value.into());
         self
     }
 
@@ -87,18 +106,18 @@ impl Subscription {
         Self { replace, ..self }
     }
 
-    /// Whether it would take over from a different subscription, and is not to. `present` is asked only if need be.
-    pub(super) fn conflicts_with(&self, present: impl FnOnce() -> Option<SubscriptionStatus>) -> bool {
-        !self.replace
-            && present().is_some_and(|present| {
-                (&present.filter, &BTreeSet::from_iter(present.from), present.distinct, present.keep)
-                    != (&self.filter, &self.from, self.distinct, self.keep)
-            })
-    }
-
-    pub(super) fn options(self, ephemeral: bool) -> SubscribeOptions {
-        let Self { filter, from, since, distinct, keep, .. } = self;
-        SubscribeOptions { filter: filter.0, from, since, distinct, keep, ephemeral }
+    pub(super) fn options(self, directory: &Directory, ephemeral: bool) -> Result<SubscribeOptions, Error> {
+        let Self { filter, from, r#where, since, distinct, keep, .. } = self;
+        let conditions = Conditions { labels: r#where };
+        Ok(SubscribeOptions {
+            filter: filter.0,
+            conditions,
+            from: directory.ids(&from)?,
+            since,
+            distinct,
+            keep,
+            ephemeral,
+        })
     }
 }
 
@@ -131,8 +150,15 @@ pub struct SubscriptionStatus {
     pub name: String,
     /// What it matches.
     pub filter: Filter,
-    /// The only publishers that it accepts, if it names any.
+    /// The only nodes that it accepts now, if it names any nodes or organisations.
     pub from: Vec<NodeId>,
+    /// The organisations that it names.
+    pub from_labels: Vec<String>,
+    /// All the publishers that it names have left or been revoked, so nothing more can come.
+    pub publishers_gone: bool,
+    /// The labels that a document must have.
+    #[serde(rename = "where")]
+    pub where_meta: BTreeMap<String, String>,
     /// It outlives its reader and this run of the node.
     pub durable: bool,
     /// It drops bytes that it has already delivered.
@@ -182,14 +208,23 @@ pub struct Heard {
 }
 
 impl SubscriptionStatus {
-    pub(super) fn new(info: SubscriptionInfo, dead_letters: u64, webhook: Option<WebhookStatus>) -> Self {
+    pub(super) fn new(
+        info: SubscriptionInfo,
+        directory: &Directory,
+        dead_letters: u64,
+        webhook: Option<WebhookStatus>,
+    ) -> Self {
         let heard = |(id, time_us)| Heard { id, last_heard: period::timestamp(time_us) };
+        let (from, from_labels) = directory.describe(&info.options.from);
         Self {
             aside: dead_letters,
             webhook,
             name: info.name,
             filter: Filter(info.options.filter),
-            from: info.options.from.into_iter().collect(),
+            from,
+            from_labels,
+            publishers_gone: info.are_publishers_gone,
+            where_meta: info.options.conditions.labels,
             durable: !info.options.ephemeral,
             distinct: info.options.distinct,
             keep: info.options.keep,

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use futures::StreamExt;
-use netx_dissemination::{Dissemination, SubscriptionInfo};
+use netx_dissemination::{Dissemination, SubscribeOptions, SubscriptionInfo};
 
 #[cfg(feature = "http")]
 use crate::webhooks::Webhooks;
@@ -13,12 +13,14 @@ use crate::{
         consumer_lock::{ConsumerLock, ConsumerLocks},
         dead_letters::DeadLetters,
         lifecycle::Lifecycle,
+        party::Directory,
     },
 };
 
 /// This node's subscriptions. A subscription's readers, dead letters and webhook end with it.
 pub(crate) struct Subscriptions {
     dissemination: Arc<Dissemination>,
+    directory: Directory,
     locks: Arc<ConsumerLocks>,
     dead_letters: Arc<DeadLetters>,
     #[cfg(feature = "http")]
@@ -29,6 +31,7 @@ pub(crate) struct Subscriptions {
 impl Subscriptions {
     pub(crate) fn new(
         dissemination: Arc<Dissemination>,
+        directory: Directory,
         locks: Arc<ConsumerLocks>,
         dead_letters: Arc<DeadLetters>,
         #[cfg(feature = "http")] webhooks: Arc<Webhooks>,
@@ -36,6 +39,7 @@ impl Subscriptions {
     ) -> Self {
         Self {
             dissemination,
+            directory,
             locks,
             dead_letters,
             #[cfg(feature = "http")]
@@ -46,20 +50,29 @@ impl Subscriptions {
 
     /// The next start of the node removes it, if nothing else has.
     pub(crate) async fn subscribe_ephemeral(&self, name: &str, wanted: Subscription) -> Result<(), Error> {
-        self.lifecycle.while_running(self.dissemination.subscribe(name, wanted.options(true))).await.map(drop)
+        self.directory.learn(&wanted.from).await;
+        let options = wanted.options(&self.directory, true)?;
+        self.lifecycle.while_running(self.dissemination.subscribe(name, options)).await.map(drop)
     }
 
     pub(crate) async fn subscribe_all(
         &self,
         subscriptions: Vec<(String, Subscription)>,
     ) -> Result<Vec<Result<Subscribed, Error>>, Error> {
+        self.directory.learn(Vec::from_iter(subscriptions.iter().flat_map(|(_, wanted)| &wanted.from))).await;
         let mut names = HashSet::new();
         let mut requests = Vec::new();
         let check = |(name, wanted): (String, Subscription)| {
             if !names.insert(name.clone()) {
                 return Err(Error::new(ErrorCode::BadRequest, format!("the name {name:?} is given twice")));
             }
-            self.check_replacing(&name, &wanted).map(|()| requests.push((name, wanted.options(false))))
+            let may_replace = wanted.replace;
+            let options = wanted.options(&self.directory, false)?;
+            if !may_replace {
+                self.check_unchanged(&name, &options)?;
+            }
+            requests.push((name, options));
+            Ok(())
         };
         let checks: Vec<_> = subscriptions.into_iter().map(check).collect();
         let mut outcomes =
@@ -74,8 +87,11 @@ impl Subscriptions {
         Ok(checks.into_iter().map(|check| check.and_then(|()| next_outcome())).collect())
     }
 
-    fn check_replacing(&self, name: &str, wanted: &Subscription) -> Result<(), Error> {
-        if wanted.conflicts_with(|| self.status(name).ok()) {
+    fn check_unchanged(&self, name: &str, wanted: &SubscribeOptions) -> Result<(), Error> {
+        let differs = |present| {
+            SubscribeOptions { since: wanted.since, ephemeral: wanted.ephemeral, ..present } != *wanted
+        };
+        if self.dissemination.subscription(name).is_ok_and(|present| differs(present.options)) {
             let complaint = format!("the subscription {name:?} exists with another filter or other options");
             return Err(Error::new(ErrorCode::SubscriptionDiffers, complaint));
         }
@@ -126,11 +142,16 @@ impl Subscriptions {
         #[cfg(not(feature = "http"))]
         let webhook = None;
         let dead_letters = self.dead_letters.count(&info.name);
-        SubscriptionStatus::new(info, dead_letters, webhook)
+        SubscriptionStatus::new(info, &self.directory, dead_letters, webhook)
     }
 
     pub(crate) async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), Error> {
         self.lifecycle.while_running(self.dissemination.acknowledge(name, seq)).await
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) async fn until_publishers_gone(&self, name: &str) -> Result<(), Error> {
+        self.lifecycle.while_running(self.dissemination.until_publishers_gone(name)).await
     }
 
     pub(crate) fn consumer_lock(&self, name: &str) -> ConsumerLock {

@@ -4,10 +4,13 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use netx_dissemination::{Dissemination, Outcome, TreeKind};
-use netx_transport::PeerInfo;
+use netx_transport::Transport;
 use serde::{Deserialize, Serialize, de::value::StrDeserializer};
 
-use crate::{DocumentId, Error, ErrorCode, NodeId, api::period::timestamp};
+use crate::{
+    DocumentId, Error, ErrorCode, NodeId,
+    api::{party::label_of, period::timestamp},
+};
 
 /// A kind of delivery tree. Unless told, a publisher picks one by the document's size and audience.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,8 +68,10 @@ pub struct Trace {
 pub struct Hop {
     /// The node.
     pub id: NodeId,
-    /// Its name for people, if the publisher is connected to it.
+    /// Its name for people.
     pub label: Option<String>,
+    /// An admin has vouched for that label. Otherwise the node chose it itself.
+    pub verified: bool,
     /// The node that served it, or is to.
     pub parent: NodeId,
     /// How many of its subscriptions the publication was for.
@@ -92,25 +97,23 @@ pub enum HopState {
     Unknown,
 }
 
-/// Where this node's latest publication of a document went. `peers` supply the labels. This blocks.
+/// Where this node's latest publication of a document went. This blocks.
 pub(crate) fn trace(
     dissemination: &Dissemination,
     id: DocumentId,
     publisher: NodeId,
-    peers: &[PeerInfo],
+    transport: &Transport,
 ) -> Result<Trace, Error> {
     let trace = dissemination.trace(id)?;
-    let hop = |netx_dissemination::Hop { node, parent, subscriptions, outcome }| Hop {
-        id: node,
-        label: peers.iter().find(|peer| peer.id == node).and_then(|peer| peer.label.clone()),
-        parent,
-        subscriptions,
-        state: match outcome {
+    let hop = |netx_dissemination::Hop { node, parent, subscriptions, outcome }| {
+        let (label, verified) = label_of(node, transport);
+        let state = match outcome {
             Outcome::Acknowledged => HopState::Acknowledged,
             Outcome::InMailbox => HopState::InMailbox,
             Outcome::Pending => HopState::Pending,
             Outcome::Forgotten => HopState::Unknown,
-        },
+        };
+        Hop { id: node, label, verified, parent, subscriptions, state }
     };
     let nodes = trace.hops.into_iter().map(hop).collect();
     Ok(Trace { id, publisher, published: timestamp(trace.published_us), nodes })

@@ -2,7 +2,7 @@
 
 use axum::{Json, body::Body, extract::State, http::StatusCode};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     },
     upload::{Splitting, Upload},
 };
-use crate::{Added, Error, Publication, Record, Refused, internal::SegmentSize};
+use crate::{Added, Addition, Error, Publication, Record, Refused, internal::SegmentSize};
 
 /// A dump may have any number of bad records. This is more than one segment has.
 const REFUSALS_LISTED_MAX: usize = 20_000;
@@ -49,6 +49,7 @@ fn record(publication: Publication) -> Result<Record, Error> {
             replaces,
             to,
             ttl: None,
+            public: false,
             tree: None,
             idempotency_key: None,
         } if meta.is_empty() && replaces.is_empty() && to.is_empty() => {
@@ -56,6 +57,13 @@ fn record(publication: Publication) -> Result<Record, Error> {
         }
         _ => Err(bad_request("in a collection, a heading has only `length` and `source`")),
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    #[serde(default)]
+    public: bool,
 }
 
 pub(super) async fn add(
@@ -67,18 +75,16 @@ pub(super) async fn add(
     let meta = take_labels(&mut pairs, "meta.");
     let splitting = Splitting::take(&mut pairs)?;
     let source = if splitting.is_some() { take_one(&mut pairs, "source")? } else { None };
-    remaining::<Nothing>(&pairs)?;
+    let Options { public } = remaining(&pairs)?;
+    let addition =
+        meta.into_iter().fold(Addition::new(name), |it, (key, value)| it.meta(key, value)).public(public);
     let mut upload = Upload::new(&api, body, splitting, Publication { source, ..Publication::default() })?;
-    let tally = add_all(&api, (&name, &borrowed(&meta)), &mut upload).await;
+    let tally = add_all(&api, &addition, &mut upload).await;
     upload.discard();
     tally.map(Json)
 }
 
-async fn add_all(
-    api: &Api,
-    (name, meta): (&str, &[(&str, &str)]),
-    upload: &mut Upload,
-) -> Result<Tally, Error> {
+async fn add_all(api: &Api, addition: &Addition, upload: &mut Upload) -> Result<Tally, Error> {
     let mut tally = Tally::default();
     let mut count = 0;
     let mut chunk = Vec::new().into_iter();
@@ -104,7 +110,7 @@ async fn add_all(
             }
             count += 1;
         }
-        let Added { added, known, refused } = api.node.collection_add(name, meta, segment).await?;
+        let Added { added, known, refused } = api.node.collection_add_with(addition, segment).await?;
         tally.outcome.added += added;
         tally.outcome.known += known;
         refused.into_iter().for_each(|Refused { index, error }| tally.refuse(indexes[index], error));

@@ -8,7 +8,7 @@ use axum::{
     response::IntoResponse,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Api,
@@ -17,7 +17,7 @@ use super::{
     },
 };
 use crate::{
-    DocumentId, Error, Explanation, Filter, Page, Publication, Query, Trace,
+    DocumentId, Error, Explanation, Filter, NodeId, Page, Publication, Query, Status, Trace,
     api::{period, query::PAGE_HITS_DEFAULT},
 };
 
@@ -43,17 +43,41 @@ pub(super) fn with_options(
         let bad = |cause: &dyn std::fmt::Display| bad_request(format!("in the parameter {name:?}: {cause}"));
         match (name.as_str(), name.strip_prefix("meta.")) {
             ("replaces", _) => Ok(publication.replaces(value.parse().map_err(|cause| bad(&cause))?)),
-            ("to", _) => Ok(publication.only_to(value.parse().map_err(|cause| bad(&cause))?)),
+            ("to", _) => Ok(publication.only_to(&**value)),
             _ if !seen.insert(name) => Err(bad(&"it is given twice")),
             ("ttl", _) => Ok(publication.ttl(period::parse(value).map_err(|cause| bad(&cause))?)),
             ("tree", _) => Ok(publication.tree(value.parse().map_err(|cause| bad(&cause))?)),
+            ("public", _) => Ok(publication.public(value.parse().map_err(|cause| bad(&cause))?)),
             ("source", _) => Ok(publication.source(value)),
             (_, Some(key)) => Ok(publication.meta(key, value)),
             _ => Err(bad_request(format!(
-                "unknown parameter {name:?}, expected meta.KEY, ttl, replaces, to, tree or source"
+                "unknown parameter {name:?}, expected meta.KEY, ttl, replaces, to, public, tree or source"
             ))),
         }
     })
+}
+
+/// What a publisher needs to know before it sends anything.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Readiness {
+    /// The node.
+    id: NodeId,
+    /// How many members it is connected to.
+    peers: usize,
+    /// Why it has none, if members refuse it.
+    refused: Option<String>,
+    /// The largest document that it takes.
+    document_bytes_max: usize,
+}
+
+pub(super) async fn check(
+    State(api): State<Api>,
+    Parameters(options): Parameters<Pairs>,
+) -> Result<Json<Readiness>, Error> {
+    let Publication { to, public, .. } = with_options(Publication::default(), &options, &HeaderMap::new())?;
+    api.node.publisher().check(&to, public).await?;
+    let Status { id, peers, refused, document_bytes_max, .. } = api.node.status();
+    Ok(Json(Readiness { id, peers, refused, document_bytes_max }))
 }
 
 pub(super) async fn get(

@@ -13,6 +13,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use data_encoding::BASE64;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Fuse},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::timeout;
@@ -114,6 +118,7 @@ struct EventStream {
     exact: bool,
     /// Where to end, for a reader that does not follow.
     last_seq: Option<u64>,
+    publishers_gone: Fuse<BoxFuture<'static, Result<(), Error>>>,
     stopping: CancellationToken,
     ended: bool,
     chunk: Vec<u8>,
@@ -123,7 +128,17 @@ impl EventStream {
     fn new(api: Api, events: Events, headers: &HeaderMap, last_seq: Option<u64>, exact: bool) -> Self {
         let mut accepted = headers.get_all(header::ACCEPT).iter().filter_map(|types| types.to_str().ok());
         let server_sent = accepted.any(|types| types.contains(SERVER_SENT));
-        Self { events, server_sent, exact, last_seq, stopping: api.stopping, ended: false, chunk: Vec::new() }
+        let publishers_gone = events.publishers_gone().boxed().fuse();
+        Self {
+            events,
+            publishers_gone,
+            server_sent,
+            exact,
+            last_seq,
+            stopping: api.stopping,
+            ended: false,
+            chunk: Vec::new(),
+        }
     }
 
     async fn next_chunk(mut self) -> Option<(Result<Vec<u8>, Infallible>, Self)> {
@@ -140,10 +155,14 @@ impl EventStream {
 
     async fn fill(&mut self) -> Result<(), Error> {
         if self.last_seq.is_none() {
-            let waiting = self.stopping.run_until_cancelled(timeout(KEEPALIVE_INTERVAL, self.events.next()));
-            match waiting.await.ok_or_else(Error::stopped)? {
-                Ok(event) => event.map(|event| self.push_event(&event))?,
-                Err(_) => self.push(None, &json!({ "type": "keepalive" })),
+            tokio::select! {
+                biased;
+                () = self.stopping.cancelled() => return Err(Error::stopped()),
+                Ok(()) = &mut self.publishers_gone => self.push(None, &json!({ "type": "publishers_gone" })),
+                event = timeout(KEEPALIVE_INTERVAL, self.events.next()) => match event {
+                    Ok(event) => self.push_event(&event?),
+                    Err(_) => self.push(None, &json!({ "type": "keepalive" })),
+                },
             }
         }
         while self.chunk.len() < CHUNK_BYTES {

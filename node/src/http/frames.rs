@@ -16,11 +16,11 @@ use super::{
     request::{STALL_MAX, bad_request},
 };
 use crate::{
-    DocumentId, Error, ErrorCode, NodeId, Publication, Tree,
+    DocumentId, Error, ErrorCode, Party, Publication, Tree,
     api::{
+        party::some_parties,
         period,
         publish::{CHUNK_BYTES, Chunk, weight},
-        subscription::some_nodes,
     },
 };
 
@@ -38,8 +38,10 @@ struct Heading {
     ttl: Option<Duration>,
     #[serde(default)]
     replaces: Vec<DocumentId>,
-    #[serde(default, deserialize_with = "some_nodes")]
-    to: BTreeSet<NodeId>,
+    #[serde(default, deserialize_with = "some_parties")]
+    to: BTreeSet<Party>,
+    #[serde(default)]
+    public: bool,
     tree: Option<Tree>,
     idempotency_key: Option<String>,
 }
@@ -128,14 +130,25 @@ impl Frames {
             return Ok(None);
         };
         self.count += 1;
-        let Heading { length, meta, source, ttl, replaces, to, tree, idempotency_key } = heading;
+        let Heading { length, meta, source, ttl, replaces, to, public, tree, idempotency_key } = heading;
         Ok(Some(if length > bytes_max {
             self.unwanted = length;
             let complaint = format!("the document is past the limit of {bytes_max} bytes");
             Err(Error::new(ErrorCode::LimitExceeded, complaint))
         } else {
             let bytes = self.buffer.split_to(length).freeze();
-            Ok(Publication { bytes, meta, source, line: None, ttl, replaces, to, tree, idempotency_key })
+            Ok(Publication {
+                bytes,
+                meta,
+                source,
+                line: None,
+                ttl,
+                replaces,
+                to,
+                public,
+                tree,
+                idempotency_key,
+            })
         }))
     }
 

@@ -1,4 +1,4 @@
-//! Inviting, listing, blocking, revoking and leaving, and the overlay's key.
+//! Inviting, listing, granting, blocking, revoking and leaving, and the overlay's key.
 
 use axum::{
     Json,
@@ -14,7 +14,7 @@ use super::{
     Api,
     request::{JsonBody, NoParameters, Parameters},
 };
-use crate::{Error, Invitation, Invite, NodeId, OverlayKey, Revocation, Revoked};
+use crate::{Error, Grant, Granted, Invitation, Invite, NodeId, OverlayKey, Revocation, Revoked};
 
 /// A JSON body that may be left out.
 pub(super) struct Options<T>(T);
@@ -50,14 +50,18 @@ pub(super) struct Named {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Resolved {
+    /// The first of `ids`.
     id: NodeId,
+    /// The one node with that id, or all with that vouched label.
+    ids: Vec<NodeId>,
 }
 
 pub(super) async fn resolve(
     State(api): State<Api>,
     Parameters(named): Parameters<Named>,
 ) -> Result<Json<Resolved>, Error> {
-    Ok(Json(Resolved { id: api.node.resolve(&named.node).await? }))
+    let ids = api.node.membership().resolve_all(&named.node).await?;
+    Ok(Json(Resolved { id: ids[0], ids }))
 }
 
 pub(super) async fn block(
@@ -65,7 +69,10 @@ pub(super) async fn block(
     _: NoParameters,
     JsonBody(named): JsonBody<Named>,
 ) -> Result<StatusCode, Error> {
-    api.node.block(api.node.resolve(&named.node).await?).await.map(|()| StatusCode::NO_CONTENT)
+    api.node
+        .block(api.node.membership().resolve(&named.node, true).await?)
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn unblock(
@@ -73,7 +80,10 @@ pub(super) async fn unblock(
     _: NoParameters,
     JsonBody(named): JsonBody<Named>,
 ) -> Result<StatusCode, Error> {
-    api.node.unblock(api.node.resolve(&named.node).await?).await.map(|()| StatusCode::NO_CONTENT)
+    api.node
+        .unblock(api.node.membership().resolve(&named.node, true).await?)
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn invite(
@@ -86,6 +96,14 @@ pub(super) async fn invite(
 
 pub(super) async fn list(State(api): State<Api>, _: NoParameters) -> Result<Json<Value>, Error> {
     Ok(Json(json!({ "members": api.node.members().await? })))
+}
+
+pub(super) async fn grant(
+    State(api): State<Api>,
+    _: NoParameters,
+    JsonBody(grant): JsonBody<Grant>,
+) -> Result<Json<Granted>, Error> {
+    api.node.grant(grant).await.map(Json)
 }
 
 pub(super) async fn revoke(

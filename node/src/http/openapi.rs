@@ -62,6 +62,7 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     match route.needs {
         Access::Anybody => operation["security"] = json!([]),
         Access::ReadOnly => operation["description"] = "A read-only token will do.".into(),
+        Access::PublishOnly => operation["description"] = "A publish token will do.".into(),
         Access::Full => {}
     }
     if let Some(content) = content(route.request, schemas) {

@@ -25,10 +25,11 @@ impl Permissions {
         let route = self.0.iter().find(|route| route.0 == method && Some(route.1) == path);
         let needed = route.map_or(Access::Full, |route| route.2);
         let access = if needed == Access::Anybody { needed } else { tokens.access(request)? };
-        if access >= needed {
+        if access == needed || access == Access::Full {
             return Ok(access);
         }
-        let complaint = format!("a read-only token may not {method} {}", request.uri().path());
+        let kind = if access == Access::ReadOnly { "read-only" } else { "publish" };
+        let complaint = format!("a {kind} token may not {method} {}", request.uri().path());
         Err(Error::new(ErrorCode::NotPermitted, complaint))
     }
 }

@@ -82,7 +82,7 @@ pub(super) fn remaining<T: DeserializeOwned>(pairs: &Pairs) -> Result<T, Error> 
         .map_err(|cause| bad_request(format!("Failed to deserialize query string: {cause}")))
 }
 
-/// A query string that may have `collection` and `where.K` as well.
+/// A query string that may have `collection`, `from` and `where.K` as well.
 pub(super) struct Scoped<T>(pub(super) Within, pub(super) T);
 
 impl<T: DeserializeOwned> FromRequestParts<Api> for Scoped<T> {
@@ -92,7 +92,8 @@ impl<T: DeserializeOwned> FromRequestParts<Api> for Scoped<T> {
         let Parameters(mut pairs) = Parameters::from_request_parts(parts, api).await?;
         let collection = take_one(&mut pairs, "collection")?;
         let labels = take_labels(&mut pairs, "where.");
-        Ok(Self(Within { collection, labels }, remaining(&pairs)?))
+        let from = pairs.extract_if(.., |(name, _)| name == "from").map(|(_, party)| party.into()).collect();
+        Ok(Self(Within { collection, labels, from }, remaining(&pairs)?))
     }
 }
 

@@ -8,12 +8,12 @@ use super::{
     request::NoParameters,
     route::{Content::Raw, Parameter, Route, json, lines, list},
     search, subscriptions,
-    tokens::Access::{Anybody, ReadOnly},
+    tokens::Access::{Anybody, PublishOnly, ReadOnly},
     webhooks,
 };
 use crate::{
-    Collection, Event, Explanation, Filter, Invitation, Invite, Member, Page, Receipt, Revocation, Revoked,
-    Status, Subscription, SubscriptionStatus, Trace, Webhook,
+    Collection, Event, Explanation, Filter, Grant, Granted, Invitation, Invite, Member, Page, Receipt,
+    Revocation, Revoked, Status, Subscription, SubscriptionStatus, Trace, Webhook,
 };
 
 const XML: &str = "application/xml";
@@ -23,6 +23,9 @@ const META: Parameter = ("meta", "object", "Labels, each as `meta.KEY=VALUE`.");
 const WHERE: Parameter = ("where", "object", "Labels that must all be there, each as `where.KEY=VALUE`.");
 const SOURCE: Parameter = ("source", "string", "The name of the file that it came from.");
 const EXACT: Parameter = ("exact", "boolean", "Adds each document's exact bytes, as `base64`.");
+const TO: Parameter = ("to", "array", "The ids or vouched labels of the only nodes that may read it.");
+const PUBLIC: Parameter =
+    ("public", "boolean", "It is for everyone, though the node's documents are private by default.");
 const PUBLISHING: &[Parameter] = &[
     META,
     SOURCE,
@@ -30,9 +33,10 @@ const PUBLISHING: &[Parameter] = &[
     (
         "replaces",
         "array",
-        "The ids of earlier documents of this node that it corrects. Any other is refused.",
+        "The ids of earlier documents that it corrects, which this node published or has kept from its organisation.",
     ),
-    ("to", "array", "The ids of the only nodes that may read it."),
+    TO,
+    PUBLIC,
     ("tree", "string", "`star`, `low-delay` or `pipeline`."),
     ("Idempotency-Key", "string", "The same bytes under the same key are published once."),
 ];
@@ -48,6 +52,7 @@ const PAGING: &[Parameter] = &[
     ("limit", "integer", "How many hits: 100 by default, and at most 10,000."),
     ("after", "string", "The `next` of the page before."),
     ("collection", "string", "Look only in the collections of this name."),
+    ("from", "array", "Look only at the documents of these nodes, by id or vouched label."),
     WHERE,
 ];
 
@@ -61,22 +66,28 @@ pub(super) fn all() -> Vec<Route> {
 fn publishing() -> Vec<Route> {
     vec![
         Route::new("POST /v1/documents", documents::publish, "Publish a document")
+            .open_to(PublishOnly)
             .with(PUBLISHING)
             .takes(Raw(XML))
             .gives(json::<Receipt>())
             .statuses(&[201]),
         Route::new("POST /v1/documents/batch", batch::publish_all, "Publish many documents, framed or split")
+            .open_to(PublishOnly)
             .with(SPLITTING)
             .with(PUBLISHING)
             .takes(Raw(BYTES))
             .gives(lines::<Receipt>()),
+        Route::new("GET /v1/publishing", documents::check, "Check that documents could be published")
+            .open_to(PublishOnly)
+            .with(&[TO, PUBLIC])
+            .gives(json::<documents::Readiness>()),
         Route::new("DELETE /v1/documents/{id}", documents::withdraw, "Withdraw a document"),
         Route::new("GET /v1/documents/{id}/trace", documents::trace, "Show the tree that a document took")
             .open_to(ReadOnly)
             .gives(json::<Trace>()),
         Route::new("POST /v1/collections/{name}", collections::add, "Add to a collection, framed or split")
             .with(SPLITTING)
-            .with(&[META, SOURCE])
+            .with(&[META, SOURCE, PUBLIC])
             .takes(Raw(BYTES))
             .gives(json::<collections::Tally>()),
         Route::new("DELETE /v1/collections/{name}", collections::remove, "Withdraw a collection"),
@@ -189,8 +200,11 @@ fn membership() -> Vec<Route> {
         )),
         Route::new("GET /v1/resolve", members::resolve, "Find a member's id")
             .open_to(ReadOnly)
-            .with(&[("node", "string", "A label or an id.")])
+            .with(&[("node", "string", "A vouched label or an id.")])
             .gives(json::<members::Resolved>()),
+        Route::new("POST /v1/grant", members::grant, "Change a member's rights or label")
+            .takes(json::<Grant>())
+            .gives(json::<Granted>()),
         Route::new("POST /v1/block", members::block, "Block a publisher").takes(json::<members::Named>()),
         Route::new("POST /v1/unblock", members::unblock, "End a block").takes(json::<members::Named>()),
         Route::new("POST /v1/revoke", members::revoke, "Shut a node out")

@@ -30,6 +30,8 @@ pub struct ServerConfig {
     pub token: Option<String>,
     /// Further tokens, which may query, search, get and watch, and change nothing.
     pub read_tokens: Option<Vec<String>>,
+    /// Further tokens, which may publish documents and do nothing else.
+    pub publish_tokens: Option<Vec<String>>,
     /// The sites whose pages may use the API, such as `https://app.example`.
     pub allow_origins: Option<Vec<String>>,
     /// The names that clients may reach it by, besides `localhost` and those in its certificate.
@@ -48,6 +50,7 @@ impl Default for ServerConfig {
             address: None,
             token: None,
             read_tokens: None,
+            publish_tokens: None,
             allow_origins: None,
             allow_hosts: None,
             tls_cert: None,
@@ -79,6 +82,7 @@ pub(super) struct Settings {
     #[serde(skip)]
     pub(super) made_token: String,
     pub(super) read_tokens: Vec<String>,
+    pub(super) publish_tokens: Vec<String>,
     pub(super) allow_origins: Vec<String>,
     pub(super) allow_hosts: Vec<String>,
     pub(super) tls_cert: Option<PathBuf>,
@@ -110,6 +114,7 @@ impl Settings {
             token: config.token.or(last_token).filter(|token| !token.is_empty()),
             made_token: made_token.unwrap_or_else(|| HEXLOWER.encode(&rand::random::<[u8; 32]>())),
             read_tokens: list(config.read_tokens, last.read_tokens),
+            publish_tokens: list(config.publish_tokens, last.publish_tokens),
             allow_origins: list(config.allow_origins, last.allow_origins),
             allow_hosts: list(config.allow_hosts, last.allow_hosts),
             tls_cert: lasting(config.tls_cert.or(last.tls_cert))?,

@@ -9,10 +9,11 @@ use super::{
 use crate::{Error, ErrorCode};
 
 /// What a route needs, or a request has. Each request that reaches a handler has one among its extensions.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
     Anybody,
     ReadOnly,
+    PublishOnly,
     Full,
 }
 
@@ -28,13 +29,18 @@ pub(super) struct Tokens {
 
 impl Tokens {
     pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
-        let Settings { token, made_token, read_tokens, .. } = settings;
+        let Settings { token, made_token, read_tokens, publish_tokens, .. } = settings;
         let full = token.as_ref().unwrap_or(made_token);
-        let all = read_tokens.iter().map(|token| (token, Access::ReadOnly)).chain([(full, Access::Full)]);
+        let all = read_tokens.iter().map(|token| (token, Access::ReadOnly));
+        let all = all
+            .chain(publish_tokens.iter().map(|token| (token, Access::PublishOnly)))
+            .chain([(full, Access::Full)]);
         Err(bad_setting(if token.is_none() && !settings.on_loopback() {
             "HTTP on any address but loopback needs a token (--token or NETX_TOKEN)"
         } else if read_tokens.contains(full) {
             "a read-only token must differ from the full one"
+        } else if publish_tokens.iter().any(|token| token == full || read_tokens.contains(token)) {
+            "a publish token must differ from the full one and from the read-only ones"
         } else if !all.clone().all(|(token, _)| token.bytes().all(|byte| byte.is_ascii_graphic())) {
             "a token is printable ASCII with no spaces"
         } else {

@@ -31,6 +31,7 @@ async fn a_document_is_published_delivered_found_and_withdrawn() {
         publisher.call("POST /v1/documents?meta.a%20b=c%26d&source=r.xml&ttl=2h", "<r/>").await;
     assert_eq!((status, &receipt["id"], &receipt["matched"]), (201, &json!(id), &json!(1)));
     let mut event = next_line(&mut stream).await;
+    let published = event["published"].clone();
     let mut time = |field: &str| event[field].take().as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert_eq!(time("expires").duration_since(time("published")).as_secs(), 7200);
     let publisher_id = publisher.node.id();
@@ -41,7 +42,7 @@ async fn a_document_is_published_delivered_found_and_withdrawn() {
     });
     assert_eq!(event, expected);
 
-    let hit = json!({ "id": id, "publishers": [publisher_id], "source": "r.xml", "meta": meta });
+    let hit = json!({ "id": id, "publishers": [publisher_id], "published": published, "source": "r.xml", "meta": meta });
     let page = json!({ "hits": [hit], "complete": true });
     eventually(async || subscriber.call("POST /v1/query", json!({ "xpath": "/r" })).await.1 == page).await;
     let fetched = subscriber.request(&format!("GET /v1/documents/{id}")).send().await.unwrap();
@@ -67,7 +68,7 @@ async fn every_refusal_has_a_code_and_names_its_cause() {
     for (line, body, code, cause) in [
         ("POST /v1/documents", "<r>", "400 bad_document", "line 1"),
         ("POST /v1/documents", &large, "413 limit_exceeded", "100 bytes"),
-        ("POST /v1/documents?to=ash", "<r/>", "400 bad_request", "\"to\""),
+        ("POST /v1/documents?to=ash", "<r/>", "404 unknown_node", "\"ash\""),
         ("POST /v1/documents?ttl=soon", "<r/>", "400 bad_request", "\"soon\""),
         ("POST /v1/documents?ttl=1h&ttl=2h", "<r/>", "400 bad_request", "twice"),
         ("POST /v1/documents?replaces=12", "<r/>", "400 bad_request", "64 hexadecimal"),
@@ -78,14 +79,14 @@ async fn every_refusal_has_a_code_and_names_its_cause() {
         ("POST /v1/documents/batch", &"x".repeat(1 << 20), "413 limit_exceeded", "heading"),
         (
             "PATCH /v1/subscriptions",
-            r#"{"subscriptions": [{"name": "t", "xpath": "/r", "from": "ash"}]}"#,
+            r#"{"subscriptions": [{"name": "t", "xpath": "/r", "from": 7}]}"#,
             "400 bad_request",
             "\"from\"",
         ),
         ("GET /v1/documents/..%2Fapi", "", "400 bad_request", "64 hexadecimal"),
         (&absent, "", "404 unknown_document", "no node stores"),
         ("PUT /v1/subscriptions/t", r#"{"xpath": "/r["}"#, "400 bad_filter", "^"),
-        ("PUT /v1/subscriptions/t", r#"{"xpath": "/r", "from": "ash"}"#, "400 bad_request", "\"from\""),
+        ("PUT /v1/subscriptions/t", r#"{"xpath": "/r", "from": 7}"#, "400 bad_request", "\"from\""),
         ("PUT /v1/subscriptions/a%0Ab", r#"{"xpath": "/r"}"#, "400 bad_request", "name"),
         (
             "PUT /v1/subscriptions/s",
@@ -273,7 +274,7 @@ async fn an_incomplete_answer_names_the_members_that_it_lacks() {
     config.label = Some("met".into());
     let publisher = Site::start_with(config, None).await;
     let id = publisher.node.publish("<alert>ash</alert>").await.unwrap().id;
-    let lacks = json!([{ "id": publisher.node.id(), "label": "met" }]);
+    let lacks = json!([{ "id": publisher.node.id(), "label": "met", "verified": false }]);
     publisher.node.stop().await;
 
     let filter = json!({ "xpath": "/alert" });

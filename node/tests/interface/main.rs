@@ -16,6 +16,7 @@ mod offline;
 mod operations;
 mod pipes;
 mod privacy;
+mod rights;
 mod search;
 mod secrets;
 mod splitting;

@@ -1,15 +1,12 @@
 //! Choosing publishers and readers, blocking, and quotas.
 
-use netx::{Config, DocumentId, ErrorCode};
+use netx::{Config, DocumentId, ErrorCode, Invite};
 use serde_json::json;
 
 use crate::support::{Site, eventually, folder_with, next_document, objects};
 
 async fn member(overlay: &Site, label: &str) -> Site {
-    let mut config = Config::default();
-    config.join = Some(overlay.node.invite().unwrap().ticket);
-    config.label = Some(label.into());
-    Site::start_with(config, None).await
+    overlay.invitee(Invite::default().label(label), None).await
 }
 
 #[tokio::test]

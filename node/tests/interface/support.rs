@@ -64,8 +64,14 @@ impl Site {
     }
 
     pub(crate) async fn neighbour(&self) -> Self {
+        self.invitee(netx::Invite::default(), None).await
+    }
+
+    /// A new member, which may give itself a label.
+    pub(crate) async fn invitee(&self, terms: netx::Invite, label: Option<&str>) -> Self {
         let mut config = Config::default();
-        config.join = Some(self.node.invite().unwrap().ticket);
+        config.join = Some(self.node.invite_with(terms).unwrap().ticket);
+        config.label = label.map(Into::into);
         Self::start_with(config, None).await
     }
 

@@ -59,3 +59,8 @@ fn windows_events() {
 fn astronomy_on_a_laptop() {
     follow(include_str!("../../../docs/how-to/astronomy.md"));
 }
+
+#[test]
+fn a_standby() {
+    follow(include_str!("../../../docs/how-to/standby.md"));
+}

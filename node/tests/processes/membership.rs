@@ -54,6 +54,7 @@ fn a_node_leaves_for_good_and_its_invitee_is_revoked_by_label() {
     let [founder, mut leaver] = overlay(&["--label", "twin"]);
     let mut invitee = Member::new(None);
     invitee.join(&leaver, &["--label", "buoy"]);
+    founder.netx::<Listed>(&["grant", &leaver.id().to_string(), "--label", "twin"]);
     assert!(founder.refusal(&["revoke", "twin"]).contains("2 members have the label"));
     assert!(founder.refusal(&["revoke", "nobody"]).contains("no member has"));
     founder.subscribe("/tick");

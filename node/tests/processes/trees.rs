@@ -97,7 +97,7 @@ fn a_large_document_costs_its_publisher_two_copies_and_its_trace_shows_the_tree(
     assert!(print(&[]).contains("6 of 6 nodes acknowledged\n├─ "), "{}", print(&[]));
     let dot = print(&["--dot"]);
     assert_eq!((dot.matches("publisher -> ").count(), dot.matches(" -> ").count()), (FANOUT, 6));
-    assert!(dot.contains(r#" a \"b\": acknowledged"#), "{dot}");
+    assert!(dot.contains(r#" a \"b\" (unverified): acknowledged"#), "{dot}");
     assert_eq!(run(subscribers[0].command(&["trace", &id]), b"").status, 2);
     assert_eq!(run(subscribers[0].command(&["get", &id]), b"").status, 0);
 }

@@ -6,13 +6,13 @@ use futures::{StreamExt, future::join_all, stream};
 use netx_rendezvous::Role;
 use netx_schemas::{
     Contact, Identity, NodeId, Signed, Ticket,
-    membership::{Fact, FactId, Note, OverlayKey, RollRequest},
+    membership::{Basis, Fact, Note, OverlayKey, Right, RollRequest, Terms},
 };
 use netx_store::{Clock, micros};
 use tokio::time::timeout;
 
 use crate::{
-    NetError, Transport, dialer,
+    Label, NetError, TermsChange, Transport, dialer,
     gossip::{self, PATIENCE},
     membership_log::{Entry, Source},
 };
@@ -47,7 +47,7 @@ impl Transport {
     }
 
     /// The key to sign with: the overlay's if it is given, and else this node's.
-    fn signer<'a>(&'a self, key: Option<&'a OverlayKey>) -> Result<&'a Identity, NetError> {
+    pub(crate) fn signer<'a>(&'a self, key: Option<&'a OverlayKey>) -> Result<&'a Identity, NetError> {
         let own = &self.state.credentials;
         match key {
             Some(key) => self.check_key(key).map(|()| &key.0),
@@ -63,16 +63,28 @@ impl Transport {
     #[cfg(test)]
     pub(crate) fn invite(&self, ttl: Duration) -> Ticket {
         let own = &self.state.credentials;
-        self.issue(&own.identity, Some(own.certificate), ttl)
+        self.issue(&own.identity, Basis::Member(own.certificate), ttl)
     }
 
     /// A ticket that names this node and a few of its peers, so that it outlives this node's absence.
-    pub fn try_invite(&self, ttl: Duration, key: Option<&OverlayKey>) -> Result<Ticket, NetError> {
+    ///
+    /// Its terms are the plain ones, as far as this node has them, with some changes.
+    pub fn try_invite(
+        &self,
+        ttl: Duration,
+        change: TermsChange,
+        key: Option<&OverlayKey>,
+    ) -> Result<Ticket, NetError> {
+        let signer = self.signer(key)?;
         let parent = key.is_none().then_some(self.state.credentials.certificate);
-        Ok(self.issue(self.signer(key)?, parent, ttl))
+        let own = self.state.membership.log.lock().rights_of(parent);
+        change.check(&own, Right::Invite)?;
+        let terms = change.applied_to(Terms::plain())?;
+        let basis = if terms == Terms::plain() { parent.into() } else { Basis::Terms(parent, terms.into()) };
+        Ok(self.issue(signer, basis, ttl))
     }
 
-    fn issue(&self, inviter: &Identity, parent: Option<FactId>, ttl: Duration) -> Ticket {
+    fn issue(&self, inviter: &Identity, basis: Basis, ttl: Duration) -> Ticket {
         let state = &self.state;
         let own = Contact { id: state.credentials.identity.id(), addresses: state.addresses() };
         // Nobody can dial an outbound-only inviter, so even absent members are better than none.
@@ -81,7 +93,7 @@ impl Transport {
         others.sort_by_key(|contact| !state.peers.is_connected(contact.id));
         let expires_us = Clock::system().now_us().saturating_add(micros(ttl));
         let contacts = [own].into_iter().chain(others);
-        Ticket::issue(state.credentials.overlay, inviter, parent, rand::random(), expires_us, contacts)
+        Ticket::issue(state.credentials.overlay, inviter, basis, rand::random(), expires_us, contacts)
     }
 
     /// The members that this node knows of, in order of id.
@@ -94,13 +106,13 @@ impl Transport {
         self.state.membership.role(node).is_some()
     }
 
-    /// The name that a member gives itself.
-    pub fn label_of(&self, node: NodeId) -> Option<String> {
-        self.state.membership.log.lock().note_of(node)?.label.clone()
+    /// A member's vouched label, or failing that the one that it gives itself.
+    pub fn label_of(&self, node: NodeId) -> Option<Label> {
+        self.state.membership.log.lock().label_of(node)
     }
 
     /// The present members with a label, or if there are none, the departed.
-    pub fn labelled(&self, label: &str) -> Vec<NodeId> {
+    pub fn labelled(&self, label: &Label) -> Vec<NodeId> {
         let log = self.state.membership.log.lock();
         let (present, departed): (Vec<_>, _) =
             log.labelled(label).partition(|id| log.role(*id).is_some_and(is_in));
@@ -110,6 +122,7 @@ impl Transport {
     /// Asks a few peers for members that this node has not heard of yet.
     pub async fn catch_up(&self) {
         gossip::catch_up(&self.state).await;
+        self.state.report_standings();
     }
 
     /// Those that this node or one of its peers is connected to, or that answer now.

@@ -51,7 +51,7 @@ pub(crate) fn adopt(state: &Arc<State>, admitted: Admitted) {
         }
         let handler = served.wait_for(Option::is_some).await.ok().and_then(|handler| handler.clone());
         let Some(handler) = handler else { return Ok(()) };
-        guard.state.report_roles();
+        guard.state.report_standings();
         handler.met(id);
         gossip::nudge(&guard.state, [id]);
         let handlers = Handlers {

@@ -7,7 +7,7 @@ use std::{
 
 use netx_schemas::{
     ChainError, Contact, Identity, NodeId, Ticket, decode, encode,
-    membership::{Application, Fact, FactId, OverlayKey, Proof},
+    membership::{Application, Basis, FOUNDING_EXPIRES_US, Fact, FactId, OverlayKey, Proof},
 };
 use netx_storage::{Folder, FolderError};
 use netx_store::Clock;
@@ -58,7 +58,8 @@ impl Stored {
     /// The founder invites and admits itself, by a ticket that is then thrown away.
     fn founding(identity: &Identity, overlay: &Identity) -> Self {
         let own = Contact { id: identity.id(), addresses: Vec::new() };
-        let ticket = Ticket::issue(overlay.id(), overlay, None, rand::random(), 1, [own]);
+        let ticket =
+            Ticket::issue(overlay.id(), overlay, Basis::Key, rand::random(), FOUNDING_EXPIRES_US, [own]);
         let certificate = ticket.redeem(identity).admit(identity, 0).expect("it admits itself, and in time");
         let proof = Proof::Member(vec![Fact::Certificate(certificate.into())]);
         Self { secret: identity.secret(), overlay: overlay.id(), proof, bootstrap_contacts: Vec::new() }

@@ -2,7 +2,11 @@
 
 use std::{io, net::SocketAddr, path::PathBuf};
 
-use netx_schemas::{ChainError, NodeId};
+use netx_rendezvous::Denied;
+use netx_schemas::{
+    ChainError, NodeId,
+    membership::{Right, Terms},
+};
 use netx_storage::FolderError;
 use netx_store::StoreError;
 
@@ -47,11 +51,25 @@ pub enum NetError {
     /// The revocation would not count.
     #[error("{0:.8} can be revoked only by the member that invited it, one above that, or the overlay's key")]
     NotAbove(NodeId),
+    /// Nobody passes on more than it has.
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    /// The assignment would not count.
+    #[error(
+        "the right `admin` of {0:.8}, and an admin's other rights, can be changed only from above it, or with the overlay's key"
+    )]
+    NotOverAdmin(NodeId),
+    /// A filter was given for a right that was not.
+    #[error("a filter on `{0}` needs that right among those given")]
+    IdleFilter(Right),
+    /// The filters are too long.
+    #[error("a member's filters are past the limit of {} bytes", Terms::BYTES_MAX)]
+    RightsTooLarge,
     /// The revocation would shut out its own author.
     #[error("that would revoke this node itself: revoke from another, or leave")]
     RevokingSelf,
-    /// The membership log did not take a revocation.
-    #[error("cannot record the revocation without the overlay's key: {0}")]
+    /// The membership log did not take a revocation or an assignment.
+    #[error("cannot record that without the overlay's key: {0}")]
     Unrecorded(ChainError),
     /// A departure reached nobody.
     #[error("no other member has confirmed that this node leaves: try again when one is up")]

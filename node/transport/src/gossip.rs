@@ -1,7 +1,7 @@
 //! Keeping the members' membership logs alike.
 //!
 //! A node with news nudges a few peers with its digest, and one that differs comes to fetch what it lacks.
-//! A departure goes to all peers at once. Both ends of a new connection nudge, and now and then a node
+//! A departure or an assignment goes to all peers at once. Both ends of a new connection nudge, and now and then a node
 //! compares unasked, so whoever was down or cut off catches up.
 
 use std::{
@@ -132,7 +132,7 @@ async fn absorb(state: &Arc<State>, peer: NodeId, facts: Vec<Fact>) -> Option<bo
 }
 
 /// Gets what a connected peer has and this node lacks.
-async fn fetch(state: &Arc<State>, peer: NodeId) -> Option<()> {
+pub(crate) async fn fetch(state: &Arc<State>, peer: NodeId) -> Option<()> {
     let link = state.peers.link_if_connected(peer)?;
     let log = &state.membership.log;
     let digest = log.lock().digest();

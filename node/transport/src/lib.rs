@@ -16,6 +16,7 @@ mod dial_failures;
 mod dialer;
 mod error;
 mod gossip;
+mod grants;
 mod label;
 mod link;
 mod lookups;
@@ -41,7 +42,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{Handler, Lane, Network, Unreachable};
+use netx_rendezvous::{Handler, Lane, Network, Role, Standing, Unreachable};
 use netx_schemas::{Contact, Identity, NodeId, WIRE_VERSION, decode};
 use netx_storage::Folder;
 use netx_store::{Batch, Store, StoreError, Table};
@@ -61,6 +62,8 @@ pub use self::{
     admin::RevocationOutcome,
     credentials::{OVERLAY_KEY_FILE, stored_id},
     error::{NetError, Refusal},
+    grants::TermsChange,
+    label::Label,
     membership_log::Entry,
     settings::NetConfig,
 };
@@ -72,8 +75,6 @@ const SETTINGS_ROW: &str = "network settings";
 pub struct PeerInfo {
     /// Its public key.
     pub id: NodeId,
-    /// The name that it gives itself.
-    pub label: Option<String>,
     /// It cannot be dialled.
     pub outbound_only: bool,
     /// The far end of the connection: the relay's address, if there is one.
@@ -225,7 +226,7 @@ impl Transport {
     /// Names who answers requests. Until then they wait, in both directions.
     pub fn serve(&self, handler: Arc<dyn Handler>) {
         self.state.handler.send_replace(Some(handler));
-        self.state.report_roles();
+        self.state.report_standings();
     }
 
     /// This node's key pair.
@@ -248,7 +249,7 @@ impl Transport {
         self.address.ip().is_loopback()
     }
 
-    /// Its name for people.
+    /// The name that it gives itself.
     pub fn label(&self) -> Option<String> {
         self.state.membership.note.content.label.clone()
     }
@@ -331,5 +332,23 @@ impl Network for Transport {
 
     fn remembered(&self) -> Vec<NodeId> {
         self.state.contacts().into_iter().map(|contact| contact.id).collect()
+    }
+
+    fn standings(&self) -> Vec<(NodeId, Standing)> {
+        let own = &self.state.credentials;
+        // Until it is admitted, it goes by what its ticket offers.
+        let offered =
+            own.application().map(|it| (it.member(), Standing { role: Role::Holder, terms: it.terms() }));
+        offered.into_iter().chain(self.state.membership.log.lock().standings()).collect()
+    }
+
+    fn catch_up(&self, peer: NodeId) -> BoxFuture<'static, Result<(), Unreachable>> {
+        let state = self.state.clone();
+        async move {
+            let fetched = gossip::fetch(&state, peer).await;
+            state.report_standings();
+            fetched.ok_or(Unreachable)
+        }
+        .boxed()
     }
 }

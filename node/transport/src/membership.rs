@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use netx_rendezvous::Role;
+use netx_rendezvous::{Role, Standing};
 use netx_schemas::{
     ChainError, Hello, NodeId, Signed, Verifier,
     membership::{Application, Fact, Note, Proof},
@@ -41,13 +41,13 @@ pub(crate) struct Membership {
     /// What this node says of itself.
     pub(crate) note: Signed<Note>,
     verifier: Verifier,
-    /// The roles that the handler has yet to hear. It is locked while they are told, which keeps their order.
-    unreported_roles: Mutex<BTreeMap<NodeId, Role>>,
+    /// The standings that the handler has yet to hear. It is locked while they are told, which keeps their order.
+    unreported: Mutex<BTreeMap<NodeId, Standing>>,
     /// Wakes [`keep_saved`].
     changed: Notify,
     /// Wakes whoever spreads the news.
     pub(crate) news: Notify,
-    /// The news includes a departure.
+    /// The news includes a departure or an assignment.
     pub(crate) urgent: AtomicBool,
     /// Unbounded, but a caller waits for the outcome of each request.
     saves: mpsc::UnboundedSender<SaveRequest>,
@@ -85,11 +85,11 @@ impl Membership {
         // A newcomer's is added once it is admitted.
         log.add(Fact::Note(note.clone()), Source::Member, &verifier).ok();
         log.settle();
-        let unreported_roles = Mutex::new(log.take_roles());
+        let unreported = Mutex::new(log.take_changed());
         let changed = Notify::new();
         changed.notify_one();
         let (news, urgent) = Default::default();
-        Ok(Self { log: Mutex::new(log), note, verifier, unreported_roles, changed, news, urgent, saves })
+        Ok(Self { log: Mutex::new(log), note, verifier, unreported, changed, news, urgent, saves })
     }
 
     pub(crate) fn role(&self, node: NodeId) -> Option<Role> {
@@ -113,11 +113,15 @@ pub(crate) struct LogUpdate<'a> {
     pub(crate) log: &'a mut MembershipLog,
     verifier: &'a Verifier,
     is_news: bool,
+    is_urgent: bool,
 }
 
 impl LogUpdate<'_> {
     pub(crate) fn add(&mut self, fact: Fact, source: Source) -> Result<(), ChainError> {
-        self.is_news |= self.log.add(fact, source, self.verifier)?;
+        let is_assignment = matches!(fact, Fact::Assignment(_));
+        let is_news = self.log.add(fact, source, self.verifier)?;
+        self.is_news |= is_news;
+        self.is_urgent |= is_news && is_assignment;
         Ok(())
     }
 
@@ -125,6 +129,8 @@ impl LogUpdate<'_> {
         chain.into_iter().try_for_each(|fact| match &fact {
             Fact::Certificate(_) => self.add(fact, Source::Handshake),
             Fact::Revocation(signed) if signed.author == overlay => self.add(fact, Source::Handshake),
+            // One that does not count here may be of no matter to the chain.
+            Fact::Assignment(_) => self.add(fact, Source::Handshake).or(Ok(())),
             _ => Err(ChainError::Broken),
         })
     }
@@ -143,16 +149,18 @@ impl LogUpdate<'_> {
 impl State {
     /// Adds to the membership log, and acts on what follows.
     pub(crate) fn update_log<T>(self: &Arc<Self>, change: impl FnOnce(&mut LogUpdate<'_>) -> T) -> T {
-        let Membership { log, verifier, unreported_roles, changed, news, urgent, .. } = &self.membership;
+        let Membership { log, verifier, unreported, changed, news, urgent, .. } = &self.membership;
         let mut log = log.lock();
-        let mut update = LogUpdate { log: &mut log, verifier, is_news: false };
+        let mut update = LogUpdate { log: &mut log, verifier, is_news: false, is_urgent: false };
         let outcome = change(&mut update);
         if !update.is_news {
             return outcome;
         }
+        urgent.fetch_or(update.is_urgent, Ordering::Relaxed);
         log.settle();
-        let roles = log.take_roles();
-        unreported_roles.lock().extend(&roles);
+        let standings = log.take_changed();
+        let roles = Vec::from_iter(standings.iter().map(|(&node, standing)| (node, standing.role)));
+        unreported.lock().extend(standings);
         drop(log);
         for (node, role) in roles.into_iter().filter(|(_, role)| matches!(role, Role::Left | Role::Revoked)) {
             urgent.store(true, Ordering::Relaxed);
@@ -171,12 +179,12 @@ impl State {
         outcome
     }
 
-    /// Tells the handler, if there is one, the roles that it has not heard.
-    pub(crate) fn report_roles(&self) {
+    /// Tells the handler, if there is one, the standings that it has not heard.
+    pub(crate) fn report_standings(&self) {
         let Some(handler) = self.handler.borrow().clone() else { return };
-        let mut unreported_roles = self.membership.unreported_roles.lock();
-        for (node, role) in mem::take(&mut *unreported_roles) {
-            handler.assign(node, role);
+        let mut unreported = self.membership.unreported.lock();
+        for (node, standing) in mem::take(&mut *unreported) {
+            handler.assign(node, standing);
         }
     }
 
@@ -270,7 +278,7 @@ pub(crate) async fn keep_saved(
             Some(request) = requests.recv() => Some(request),
             () = state.stopping.cancelled() => return,
         };
-        state.report_roles();
+        state.report_standings();
         unwritten.extend(state.membership.log.lock().take_unsaved());
         let mut batch = Batch::default();
         for (position, fact) in &unwritten {

@@ -2,9 +2,10 @@
 //!
 //! It is a set of signed facts, so any two nodes that have the same facts agree, in whatever order they
 //! learned them. Certificates form a tree under the overlay's key. A revocation counts only while its author
-//! does, and comes from above its target, so one pass from the root settles everything.
+//! does, and comes from above its target, so one pass from the root settles who is in. A second pass settles `rights`.
 
 mod digest;
+mod rights;
 #[cfg(test)]
 mod tests;
 mod validity;
@@ -13,16 +14,17 @@ mod views;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     iter, mem,
+    sync::Arc,
 };
 
-use netx_rendezvous::Role;
+use netx_rendezvous::{Role, Standing};
 use netx_schemas::{
     ChainError, NodeId, Signed, Verifier, encode,
-    membership::{Certificate, Fact, FactId, GENERATIONS_MAX, Note, Revocation},
+    membership::{Certificate, Fact, FactId, GENERATIONS_MAX, Note, Revocation, Rights, Terms},
 };
 
-use self::digest::Index;
 pub use self::views::Entry;
+use self::{digest::Index, rights::Authority};
 use crate::label::is_label;
 
 /// Over 35,000 members. Past half of it, the void certificates are forgotten. Revocations
@@ -34,7 +36,7 @@ enum Validity {
     Valid,
     /// What its revocations spare still counts.
     Revoked,
-    /// A revocation of another certificate took it along, and everything below it.
+    /// Its inviter had no right, or a revocation of another certificate took it along. So is everything below it.
     Void,
 }
 
@@ -43,7 +45,10 @@ struct IndexedCertificate {
     member: NodeId,
     parent: Option<FactId>,
     ticket: FactId,
+    offer: Terms,
+    is_founders: bool,
     validity: Validity,
+    authority: Authority,
 }
 
 /// A revocation's author, and whether it counts.
@@ -58,6 +63,10 @@ struct Member {
     /// One, unless its key has joined by several tickets.
     certificates: Vec<FactId>,
     note: Option<FactId>,
+    /// Those that are about it, each with its version.
+    assignments: BTreeSet<(u64, FactId)>,
+    /// As it was last reported.
+    standing: Option<Standing>,
 }
 
 /// Where a fact comes from.
@@ -86,12 +95,14 @@ pub(crate) struct MembershipLog {
     revocations_on: HashMap<FactId, Vec<FactId>>,
     /// Revocations, by the certificate of their author.
     revocations_by: HashMap<FactId, Vec<FactId>>,
-    /// A revocation has come that the validities do not show yet.
+    /// The rights behind the lateral assignments that count.
+    laterals: HashMap<FactId, Arc<Rights>>,
+    /// A revocation or an assignment has come that the validities do not show yet.
     unsettled: bool,
     /// The positions to write to the store, or to delete from it.
     unsaved: BTreeSet<u64>,
-    /// The roles that have changed since they were last taken.
-    roles: BTreeMap<NodeId, Role>,
+    /// The standings that have changed since they were last taken.
+    changed: BTreeMap<NodeId, Standing>,
 }
 
 impl MembershipLog {
@@ -110,7 +121,8 @@ impl MembershipLog {
             revocations_by: HashMap::new(),
             unsettled: false,
             unsaved: BTreeSet::new(),
-            roles: BTreeMap::new(),
+            laterals: HashMap::new(),
+            changed: BTreeMap::new(),
         }
     }
 
@@ -145,6 +157,9 @@ impl MembershipLog {
             Fact::Revocation(revocation) => {
                 self.add_revocation(id, revocation, source, verifier).map(|()| true)?
             }
+            Fact::Assignment(assignment) => {
+                self.add_assignment(id, assignment, source, verifier).map(|()| true)?
+            }
         };
         if is_news {
             self.bytes += encode(&fact).len();
@@ -176,14 +191,27 @@ impl MembershipLog {
             Some(parent) => self.certificates.get(&parent).ok_or(ChainError::UnknownInviter)?.member,
             None => self.overlay,
         };
-        if application.inviter() != inviter || verifier.is_some_and(|it| !certificate.is_genuine(it)) {
+        let offer = application.terms();
+        if application.inviter() != inviter
+            || !rights::are_sound(Some(&offer.rights), offer.label.as_deref())
+            || verifier.is_some_and(|it| !certificate.is_genuine(it))
+        {
             return Err(ChainError::Broken);
         }
         if self.lineage(parent).count() >= GENERATIONS_MAX {
             return Err(ChainError::TooLong);
         }
-        let mut indexed = IndexedCertificate { member, parent, ticket, validity: Validity::Valid };
+        let mut indexed = IndexedCertificate {
+            member,
+            parent,
+            ticket,
+            offer,
+            is_founders: application.is_founders(),
+            validity: Validity::Valid,
+            authority: Authority::default(),
+        };
         indexed.validity = self.validity(id, &indexed);
+        indexed.authority = self.authority(id, &indexed);
         match source {
             Source::Stored => {}
             _ if indexed.validity == Validity::Void && (source == Source::Handshake || self.is_crowded()) => {
@@ -275,10 +303,16 @@ impl MembershipLog {
         if let Fact::Revocation(signed) = self.fact(id)? { Some(&signed.content) } else { None }
     }
 
-    fn report(&mut self, member: NodeId) {
-        if let Some(role) = self.role(member) {
-            self.roles.insert(member, role);
+    fn report(&mut self, node: NodeId) {
+        let standing = self.role(node).zip(self.terms(node)).map(|(role, terms)| Standing { role, terms });
+        if let Some(member) = self.members.get_mut(&node).filter(|member| member.standing != standing) {
+            member.standing.clone_from(&standing);
+            self.changed.extend(standing.map(|standing| (node, standing)));
         }
+    }
+
+    pub(crate) fn standings(&self) -> Vec<(NodeId, Standing)> {
+        self.members.iter().filter_map(|(&id, member)| Some((id, member.standing.clone()?))).collect()
     }
 
     pub(crate) fn contains(&self, id: FactId) -> bool {
@@ -310,8 +344,8 @@ impl MembershipLog {
         })
     }
 
-    pub(crate) fn take_roles(&mut self) -> BTreeMap<NodeId, Role> {
-        mem::take(&mut self.roles)
+    pub(crate) fn take_changed(&mut self) -> BTreeMap<NodeId, Standing> {
+        mem::take(&mut self.changed)
     }
 
     /// Each position that has changed, with the fact that is there now.

@@ -72,8 +72,8 @@ impl Handler for Echo {
         self.met.lock().push(peer);
     }
 
-    fn assign(&self, node: NodeId, role: Role) {
-        self.roles.lock().insert(node, role);
+    fn assign(&self, node: NodeId, standing: netx_rendezvous::Standing) {
+        self.roles.lock().insert(node, standing.role);
     }
 }
 

@@ -79,6 +79,9 @@ impl Findings {
 impl Rendezvous {
     /// Finds every slot in a topic.
     pub async fn find_all(&self, topic: Topic, wanted: Wanted) -> Findings {
+        if self.permit_finding(self.id, topic, &wanted).is_err() {
+            return Findings { complete: false, ..Findings::default() };
+        }
         let mut all = Findings::default();
         let mut after = None;
         loop {

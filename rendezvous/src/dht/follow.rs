@@ -3,7 +3,11 @@
 //! No view of who holds a shard is agreed, so a reader never concludes that it has seen everything. It
 //! reads every holder that it comes to know from the start, and so finds whatever it missed while cut off.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+};
 
 use netx_schemas::{
     NodeId,
@@ -41,6 +45,9 @@ impl Arrival {
     }
 }
 
+/// Bounds what a dishonest holder can make a follower remember.
+const STRANGERS_MAX: usize = 1024;
+
 type Take = Arc<dyn Fn(Vec<Arrival>) -> Result<(), StoreError> + Send + Sync>;
 
 #[derive(Default)]
@@ -50,6 +57,8 @@ struct State {
     /// Counts the prefilters. Cursors are good for one only.
     generation: u64,
     cursors: BTreeMap<NodeId, Cursor>,
+    /// For each holder, the authors whose records were passed over because they were not known as members.
+    strangers: BTreeMap<NodeId, BTreeSet<NodeId>>,
     read_through: Vec<NodeId>,
     is_caught_up: bool,
 }
@@ -200,7 +209,8 @@ impl Follower {
             let earliest_us = self.rendezvous.clock.now_us();
             let page = self.rendezvous.rpc.call(holder, &read).await?;
             let answered = Moment { earliest_us, latest_us: self.rendezvous.clock.now_us() };
-            (self.take)(self.genuine(holder, page.records, answered)).map_err(Refusal::from)?;
+            let records = self.of_members(holder, page.records).await;
+            (self.take)(self.genuine(holder, records, answered)).map_err(Refusal::from)?;
             if page.is_split && self.children.lock().is_none() {
                 self.children.lock().get_or_insert_default();
                 self.follow_children();
@@ -215,7 +225,10 @@ impl Follower {
             }
             loop {
                 // A renewed lease is no arrival, so everything is read again before the leases seen run out.
-                if leases_read.elapsed() > self.rendezvous.settings.retention / 4 {
+                if leases_read.elapsed() > self.rendezvous.settings.retention / 4
+                    || self.knows_stranger(holder)
+                {
+                    self.state.lock().strangers.remove(&holder);
                     cursor = Cursor::default();
                     *leases_read = Instant::now();
                     break;
@@ -228,6 +241,31 @@ impl Follower {
                 }
             }
         }
+    }
+
+    /// Any key can sign a record, so a member could otherwise act under a new one that has no limits.
+    async fn of_members(&self, holder: NodeId, mut records: Vec<WireRecord>) -> Vec<WireRecord> {
+        let rpc = &self.rendezvous.rpc;
+        let is_strangers = |it: &WireRecord| !rpc.entitlements.knows(it.record.author);
+        if records.iter().any(is_strangers) {
+            rpc.catch_up(holder).await.ok();
+            let mut state = self.state.lock();
+            let strangers = state.strangers.entry(holder).or_default();
+            for passed_over in records.extract_if(.., |it| is_strangers(it)) {
+                strangers.extend((strangers.len() < STRANGERS_MAX).then_some(passed_over.record.author));
+            }
+        }
+        records
+    }
+
+    fn knows_stranger(&self, holder: NodeId) -> bool {
+        let state = self.state.lock();
+        state
+            .strangers
+            .get(&holder)
+            .into_iter()
+            .flatten()
+            .any(|&it| self.rendezvous.rpc.entitlements.knows(it))
     }
 
     fn genuine(&self, holder: NodeId, records: Vec<WireRecord>, answered: Moment) -> Vec<Arrival> {

@@ -161,6 +161,7 @@ impl Rendezvous {
         if read.prefilter.as_ref().is_some_and(|prefilter| prefilter.len() > PREFILTER_MAX) {
             return Err(Refusal::Invalid(format!("a prefilter has at most {PREFILTER_MAX} signatures")));
         }
+        self.permit_following(from, read.shard.topic)?;
         let shard = self.shard(read.shard);
         let after = self.note_watcher(&shard, from, read.after);
         // No need to wait: whatever is handed over arrives after the reader's cursor.
@@ -188,13 +189,15 @@ impl Rendezvous {
     }
 
     async fn answer_watch(self: Arc<Self>, from: NodeId, watch: Watch) -> Result<Watched, Refusal> {
+        self.permit_following(from, watch.shard.topic)?;
         let shard = self.shard(watch.shard);
         let after = self.note_watcher(&shard, from, watch.after);
         let news = timeout(WATCH_WAIT, shard.arrived.until(|| shard.contents.lock().head() > after)).await;
         Ok(Watched { news: news.is_ok(), holders: self.placement.holders(watch.shard) })
     }
 
-    async fn answer_find(self: Arc<Self>, _: NodeId, find: Find) -> Result<Found, Refusal> {
+    async fn answer_find(self: Arc<Self>, from: NodeId, find: Find) -> Result<Found, Refusal> {
+        self.permit_finding(from, find.shard.topic, &find.wanted)?;
         let shard = self.shard(find.shard);
         let ready = shard.catch_up().await;
         shard.update_index().await?;
@@ -230,7 +233,7 @@ impl Rendezvous {
             let mut batch = Batch::default();
             shard.renew(contents, from, compare.lease_us, &mut batch);
             self.store.commit(batch)?;
-            digests = contents.digests(compare.author);
+            digests = contents.digests(self.permitted_author(from, compare.author));
             authors = contents.record_sets.len() as u32;
             is_crowded = shard.is_crowded(contents);
         }
@@ -240,7 +243,14 @@ impl Rendezvous {
         Ok(Compared { digests, authors, is_crowded, holders: self.placement.holders(compare.shard) })
     }
 
-    async fn answer_inventory(self: Arc<Self>, _: NodeId, inventory: Inventory) -> Result<Versions, Refusal> {
+    async fn answer_inventory(
+        self: Arc<Self>,
+        from: NodeId,
+        inventory: Inventory,
+    ) -> Result<Versions, Refusal> {
+        if self.permitted_author(from, Some(inventory.author)) != Some(inventory.author) {
+            return Err(Refusal::NotPermitted);
+        }
         if !(1..=BUCKETS_MAX).contains(&inventory.buckets.len()) {
             return Err(Refusal::Invalid(format!("an inventory has 1 to {BUCKETS_MAX} buckets")));
         }
@@ -253,7 +263,8 @@ impl Rendezvous {
 
     async fn answer_hand_over(self: Arc<Self>, from: NodeId, hand_over: HandOver) -> Result<(), Refusal> {
         let Some(shard) = self.existing_shard(hand_over.shard) else { return Ok(()) };
-        let outcome = shard.reconcile(from, hand_over.author, Duration::ZERO).await;
+        let outcome =
+            shard.reconcile(from, self.permitted_author(from, hand_over.author), Duration::ZERO).await;
         outcome.map(drop).map_err(|error| Refusal::Unable(error.to_string()))
     }
 }

@@ -1,5 +1,6 @@
 //! The set of shards on one node, from loading them to stopping.
 
+mod access;
 mod author;
 mod find;
 mod follow;

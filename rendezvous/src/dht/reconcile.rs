@@ -45,6 +45,10 @@ impl Shard {
         let lease_us = self.own_lease_us();
         let compare = Compare { shard: self.key, author: only, digest: combined(&ours), lease_us };
         let compared = self.rpc.call(peer, &compare).await?;
+        // A stranger is taken for a holder, and shows what it is only on connecting.
+        if only != Some(peer) && !self.rpc.entitlements.of(peer).reads_all() {
+            return Err(Refusal::NotPermitted.into());
+        }
         self.placement.hear_of(peer, &compared.holders);
         self.note_crowded(compared.is_crowded);
         let mut outcome = Reconciled { authors: compared.authors, ..Reconciled::default() };

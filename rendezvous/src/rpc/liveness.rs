@@ -143,6 +143,14 @@ mod tests {
         fn remembered(&self) -> Vec<NodeId> {
             Vec::new()
         }
+
+        fn standings(&self) -> Vec<(NodeId, crate::Standing)> {
+            Vec::new()
+        }
+
+        fn catch_up(&self, _: NodeId) -> BoxFuture<'static, Result<(), Unreachable>> {
+            async { Ok(()) }.boxed()
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,6 +1,9 @@
 //! This node's view of who is in the overlay and who is up. No two nodes need agree on it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use netx_schemas::{NodeId, Point};
 use tokio::time::Instant;
@@ -30,6 +33,9 @@ pub(crate) struct Members {
     others: BTreeMap<NodeId, Member>,
     /// What the network has certified. Hearsay adds nobody here.
     roles: BTreeMap<NodeId, Role>,
+    /// Those that may not read everything, and so hold nothing.
+    limited: BTreeSet<NodeId>,
+    outbound_only: bool,
     /// The holders that are present, this node too.
     present: BTreeMap<Point, NodeId>,
     absent: usize,
@@ -50,6 +56,8 @@ impl Members {
             own,
             others: BTreeMap::new(),
             roles: BTreeMap::new(),
+            limited: BTreeSet::new(),
+            outbound_only,
             present,
             absent: 0,
             epoch: 0,
@@ -61,14 +69,22 @@ impl Members {
         self.roles.get(&id).copied().unwrap_or(Role::Holder)
     }
 
-    pub(crate) fn assign(&mut self, id: NodeId, role: Role) {
-        if id == self.own || self.roles.insert(id, role).unwrap_or(Role::Holder) == role {
+    fn holds(&self, id: NodeId) -> bool {
+        self.role(id) == Role::Holder
+            && !self.limited.contains(&id)
+            && !(id == self.own && self.outbound_only)
+    }
+
+    pub(crate) fn assign(&mut self, id: NodeId, role: Role, reads_all: bool) {
+        let is_limit_new = if reads_all { self.limited.remove(&id) } else { self.limited.insert(id) };
+        let is_role_new = id != self.own && self.roles.insert(id, role).unwrap_or(Role::Holder) != role;
+        if !is_limit_new && !is_role_new {
             return;
         }
         self.present.remove(&id.point());
         if self.role(id).is_gone() {
             self.absent -= usize::from(self.others.remove(&id).is_some_and(|it| it.absent_since.is_some()));
-        } else if self.others.get(&id).is_some_and(|member| member.absent_since.is_none()) {
+        } else if id == self.own || self.others.get(&id).is_some_and(|member| member.absent_since.is_none()) {
             self.mark_present(id);
         }
         self.epoch += 1;
@@ -79,7 +95,7 @@ impl Members {
     }
 
     fn mark_present(&mut self, id: NodeId) {
-        if self.role(id) == Role::Holder {
+        if self.holds(id) {
             self.present.insert(id.point(), id);
         }
         self.epoch += 1;
@@ -94,6 +110,16 @@ impl Members {
         {
             self.others.insert(id, Member::default());
             self.mark_present(id);
+        }
+    }
+
+    /// Learns of the certified holders nearest to a point. Kademlia does not know who holds nothing, and may name only such.
+    pub(crate) fn learn_holders_near(&mut self, point: Point, count: usize) {
+        if !self.limited.is_empty() {
+            let mut holders = Vec::from_iter(self.roles.keys().copied().filter(|&id| self.holds(id)));
+            holders.retain(|&id| !self.is_absent(id));
+            holders.sort_by_cached_key(|id| point.distance(id.point()));
+            holders.into_iter().take(count).for_each(|id| self.learn(id));
         }
     }
 

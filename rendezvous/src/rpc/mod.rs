@@ -1,5 +1,6 @@
 //! Typed requests between nodes.
 
+mod entitlements;
 mod liveness;
 mod members;
 mod network;
@@ -13,7 +14,7 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use futures::{FutureExt, future::BoxFuture};
 use netx_schemas::{
-    NodeId,
+    NodeId, Point,
     call::{Answer, Call, Echo, Lane, Ping, Refusal},
     hints::Hints,
     pack, unpack,
@@ -23,12 +24,13 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use self::quota::{MAILBOX_NOTE_BYTES_MAX, RECORD_OVERHEAD_BYTES};
-use self::{members::Members, vivaldi::Vivaldi};
 pub use self::{
-    network::{Handler, Network, Role, Unreachable},
+    entitlements::{Denied, Entitlement, Entitlements},
+    network::{Handler, Network, Role, Standing, Unreachable},
     quota::{Accounts, QuotaError, Quotas, Usage},
     uplink::Uplink,
 };
+use self::{members::Members, vivaldi::Vivaldi};
 use crate::{Settings, Signal, Tasks};
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(30);
@@ -53,6 +55,8 @@ type Service = Arc<dyn Fn(NodeId, Bytes) -> BoxFuture<'static, Bytes> + Send + S
 pub struct Rpc {
     /// Raised when a member is found, lost or back.
     pub membership: Signal,
+    /// What each member may do.
+    pub entitlements: Arc<Entitlements>,
     pub(crate) members: Mutex<Members>,
     id: NodeId,
     network: Arc<dyn Network>,
@@ -74,8 +78,9 @@ impl Rpc {
     ) -> Self {
         let mut members = Members::new(id, settings.outbound_only);
         network.remembered().into_iter().for_each(|peer| members.learn(peer));
-        Self {
+        let rpc = Self {
             membership: Signal::default(),
+            entitlements: Arc::default(),
             members: Mutex::new(members),
             id,
             network,
@@ -85,7 +90,26 @@ impl Rpc {
             uplink: settings.upload_limit.map(Uplink::new),
             vivaldi: Mutex::new(Vivaldi::new(id)),
             services: DashMap::new(),
-        }
+        };
+        rpc.network.standings().into_iter().for_each(|(node, standing)| rpc.assign(node, standing));
+        rpc
+    }
+
+    fn assign(&self, node: NodeId, Standing { role, terms }: Standing) {
+        self.entitlements.set(node, terms);
+        let reads_all = self.entitlements.of(node).reads_all();
+        self.update_members(|members| members.assign(node, role, reads_all));
+        self.entitlements.changed.raise();
+    }
+
+    /// What this node may do.
+    pub fn own_entitlement(&self) -> Arc<Entitlement> {
+        self.entitlements.of(self.id)
+    }
+
+    /// Learns what a peer has heard of members and their rights. Call it before acting on a member's lack of them.
+    pub async fn catch_up(&self, peer: NodeId) -> Result<(), Unreachable> {
+        if peer == self.id { Ok(()) } else { self.network.catch_up(peer).await }
     }
 
     pub(crate) fn start(self: &Arc<Self>, clock: Clock) {
@@ -95,6 +119,7 @@ impl Rpc {
 
     /// Asks Kademlia for the nodes closest to a key, and counts them as members.
     pub(crate) async fn look_up(&self, routing_key: Vec<u8>, count: usize) -> Vec<NodeId> {
+        self.update_members(|members| members.learn_holders_near(Point::of(&routing_key), count));
         let found =
             timeout(LOOKUP_DEADLINE, self.network.look_up(routing_key, count)).await.unwrap_or_default();
         self.update_members(|members| found.iter().for_each(|&node| members.learn(node)));
@@ -122,6 +147,9 @@ impl Rpc {
             let asked = Instant::now();
             async move {
                 let outcome = match unpack(&message, rpc.settings.message_bytes_max) {
+                    Ok(_) if C::IS_FOR_FULL_READERS && !rpc.entitlements.of(from).reads_all() => {
+                        Err(Refusal::NotPermitted)
+                    }
                     Ok(call) => answer(state, from, call).await,
                     Err(error) => Err(Refusal::Invalid(error.to_string())),
                 };
@@ -300,7 +328,7 @@ impl Handler for RpcHandler {
         }
     }
 
-    fn assign(&self, node: NodeId, role: Role) {
-        self.0.update_members(|members| members.assign(node, role));
+    fn assign(&self, node: NodeId, standing: Standing) {
+        self.0.assign(node, standing);
     }
 }

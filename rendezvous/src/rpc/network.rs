@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use netx_schemas::{NodeId, call::Lane, shard::Topic};
+use netx_schemas::{NodeId, call::Lane, membership::Terms, shard::Topic};
 
 /// A request got no reply. The peer may have acted on it all the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,12 +36,27 @@ pub trait Network: Send + Sync + 'static {
 
     /// Members known from earlier runs or from a ticket, whether or not they are up.
     fn remembered(&self) -> Vec<NodeId>;
+
+    /// Every node that is or was a member, this one too. Changes go to [`Handler::assign`].
+    fn standings(&self) -> Vec<(NodeId, Standing)>;
+
+    /// Learns what a peer has heard of members and their rights, and tells the handler.
+    fn catch_up(&self, peer: NodeId) -> BoxFuture<'static, Result<(), Unreachable>>;
+}
+
+/// What the membership log says of a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    /// What it is.
+    pub role: Role,
+    /// What it is entitled to.
+    pub terms: Terms,
 }
 
 /// What a node is to the overlay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// A member that others can dial, and so a holder of shards.
+    /// A member that others can dial, and so a holder of shards if it may read everything.
     Holder,
     /// A member that only dials out.
     OutboundOnly,
@@ -71,6 +86,6 @@ pub trait Handler: Send + Sync + 'static {
     /// A member has connected, or been connected to.
     fn met(&self, peer: NodeId);
 
-    /// A node's role has become known. The protocol does not store roles, so each run must tell them anew.
-    fn assign(&self, node: NodeId, role: Role);
+    /// A node's standing has become known, or has changed.
+    fn assign(&self, node: NodeId, standing: Standing);
 }

@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::FactId;
+use super::{FactId, Terms};
 use crate::{Identity, NodeId, Signable, Signed, Verifier};
 
 /// The most certificates in a chain.
 pub const GENERATIONS_MAX: usize = 128;
+/// The founder's ticket is known by having expired at once.
+pub const FOUNDING_EXPIRES_US: u64 = 1;
 /// The most members that a ticket names.
 pub(super) const DOORKEEPERS_MAX: usize = 4;
 
@@ -32,7 +34,9 @@ pub enum ChainError {
     #[error("only the members that a ticket names can admit its holder")]
     NotAdmitted,
     /// Its ticket fell with a revocation.
-    #[error("the ticket is void, since its inviter or a node that joined by it was revoked")]
+    #[error(
+        "the ticket is void, since its inviter may not invite, or it or a node that joined by it was revoked"
+    )]
     TicketVoid,
     /// It was shut out, or fell with a node that was.
     #[error("its membership was revoked")]
@@ -45,11 +49,27 @@ pub enum ChainError {
     Full,
 }
 
+/// In whose name a ticket is issued, and on what terms.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Basis {
+    /// The overlay's key, on plain terms.
+    Key,
+    /// The holder of this certificate, on plain terms.
+    Member(FactId),
+    /// Either of those, on other terms.
+    Terms(Option<FactId>, Box<Terms>),
+}
+
+impl From<Option<FactId>> for Basis {
+    fn from(parent: Option<FactId>) -> Self {
+        parent.map_or(Self::Key, Self::Member)
+    }
+}
+
 /// Its author invites whoever has a ticket's key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Grant {
-    /// The author's certificate. None if the author is the overlay's key.
-    pub(super) parent: Option<FactId>,
+    pub(super) basis: Basis,
     pub(super) ticket: NodeId,
     pub(super) expires_us: u64,
     /// Who may say that a newcomer came in time. They are named so that their word needs no chain of its own.
@@ -109,7 +129,25 @@ impl Application {
 
     /// The inviter's certificate. None if the inviter is the overlay's key.
     pub fn parent(&self) -> Option<FactId> {
-        self.grant.content.parent
+        match self.grant.content.basis {
+            Basis::Key => None,
+            Basis::Member(parent) => Some(parent),
+            Basis::Terms(parent, _) => parent,
+        }
+    }
+
+    /// What the ticket offers. The newcomer gets no more of that than its inviter has.
+    pub fn terms(&self) -> Terms {
+        match &self.grant.content.basis {
+            Basis::Terms(_, terms) => (**terms).clone(),
+            _ if self.is_founders() => Terms { rights: super::Rights::all(), label: None },
+            _ => Terms::plain(),
+        }
+    }
+
+    /// Whether it is by the ticket that an overlay's key issues to the founder.
+    pub fn is_founders(&self) -> bool {
+        self.grant.content.basis == Basis::Key && self.grant.content.expires_us == FOUNDING_EXPIRES_US
     }
 
     /// The same for all that join by one ticket.
@@ -166,7 +204,7 @@ mod tests {
     /// 1 invites 3 by the ticket 2, and 4 keeps the door.
     fn application() -> Application {
         let grant =
-            Grant { parent: None, ticket: key(2).id(), expires_us: 100, doorkeepers: vec![key(4).id()] };
+            Grant { basis: Basis::Key, ticket: key(2).id(), expires_us: 100, doorkeepers: vec![key(4).id()] };
         Application::new(Signed::new(&key(1), grant), &key(2), &key(3))
     }
 

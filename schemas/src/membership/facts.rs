@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Certificate, FactId};
-use crate::{Signable, Signed};
+use super::{Certificate, FactId, Rights};
+use crate::{NodeId, Signable, Signed};
 
 /// A statement about a member.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +14,8 @@ pub enum Fact {
     Note(Signed<Note>),
     /// It is shut out.
     Revocation(Signed<Revocation>),
+    /// An admin has changed its rights or its label.
+    Assignment(Box<Signed<Assignment>>),
 }
 
 impl Fact {
@@ -23,6 +25,7 @@ impl Fact {
             Self::Certificate(certificate) => certificate.application.id(),
             Self::Note(note) => FactId::of(Note::DOMAIN, &(note.author, &note.content)),
             Self::Revocation(order) => FactId::of(Revocation::DOMAIN, &(order.author, &order.content)),
+            Self::Assignment(order) => FactId::of(Assignment::DOMAIN, &(order.author, &order.content)),
         }
     }
 }
@@ -53,10 +56,32 @@ pub struct Revocation {
     /// The certificate.
     pub target: FactId,
     /// What still counts, in ascending order: certificates from its ticket or from the tickets that its
-    /// holder issued, and the revocations that its holder made.
+    /// holder issued, and the revocations and assignments that its holder made.
     pub spared: Vec<FactId>,
 }
 
 impl Signable for Revocation {
     const DOMAIN: &'static str = "revocation";
+}
+
+/// Changes what a member is entitled to. Of two, the one with the higher version applies later.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    /// The member.
+    pub member: NodeId,
+    /// Its author's certificate. None for the overlay's key.
+    pub by: Option<FactId>,
+    /// Rises with each change.
+    pub version: u64,
+    /// Its rights from now on, if they change.
+    pub rights: Option<Rights>,
+    /// Its vouched label from now on, if that changes.
+    pub label: Option<Option<String>>,
+    /// The certificates and assignments that the member has signed so far, in ascending order. They keep what it could
+    /// give before. As with a [`Revocation`], no date could tell them from later ones.
+    pub spared: Vec<FactId>,
+}
+
+impl Signable for Assignment {
+    const DOMAIN: &'static str = "assignment";
 }

@@ -6,7 +6,7 @@ use data_encoding::BASE32_DNSSEC;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Application, Contact, FactId,
+    Application, Basis, Contact,
     certificate::{DOORKEEPERS_MAX, Grant},
 };
 use crate::{Identity, NodeId, Signed, Verifier, WIRE_VERSION, decode, encode};
@@ -49,20 +49,20 @@ pub enum TicketError {
 }
 
 impl Ticket {
-    /// An invitation from the holder of the certificate `parent`, or with none from the overlay's key.
+    /// An invitation.
     ///
     /// `secret` is 32 random bytes. The first four `contacts` can admit the newcomer.
     pub fn issue(
         overlay: NodeId,
         inviter: &Identity,
-        parent: Option<FactId>,
+        basis: Basis,
         secret: [u8; 32],
         expires_us: u64,
         contacts: impl IntoIterator<Item = Contact>,
     ) -> Self {
         let named = contacts.into_iter().take(DOORKEEPERS_MAX);
         let (doorkeepers, addresses) = named.map(|contact| (contact.id, contact.addresses)).unzip();
-        let grant = Grant { parent, ticket: Identity::from_secret(secret).id(), expires_us, doorkeepers };
+        let grant = Grant { basis, ticket: Identity::from_secret(secret).id(), expires_us, doorkeepers };
         Self(Invitation { secret, overlay, grant: Signed::new(inviter, grant), addresses })
     }
 
@@ -166,7 +166,7 @@ mod tests {
     fn ticket() -> Ticket {
         let inviter = Identity::from_secret([1; 32]);
         let contact = Contact { id: inviter.id(), addresses: vec!["127.0.0.1:4470".into()] };
-        Ticket::issue(inviter.id(), &inviter, None, [2; 32], 100, [contact])
+        Ticket::issue(inviter.id(), &inviter, Basis::Key, [2; 32], 100, [contact])
     }
 
     #[test]

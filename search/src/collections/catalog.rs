@@ -13,6 +13,7 @@ use netx_schemas::{
     census::Extent,
     collections::{Labels, Manifest, Notice, SegmentId},
     decode,
+    membership::Right,
     shard::{Slot, Topic},
 };
 use tokio::time::timeout;
@@ -184,6 +185,7 @@ impl Collections {
         for (&(slot, author), entry) in &catalog.0 {
             if let Statement::Owns(manifest) = &entry.statement
                 && author != own
+                && self.rpc.entitlements.of(author).require(Right::Publish).is_ok()
                 && is_wanted(manifest)
             {
                 segments.insert(SegmentId(slot.0), (author, manifest.clone()));
@@ -192,7 +194,10 @@ impl Collections {
         let describe = |(id, (owner, manifest)): (SegmentId, (NodeId, Arc<Manifest>))| {
             let others =
                 catalog.in_slot(Slot(id.0)).filter(|(_, statement)| matches!(statement, Statement::Holds));
-            let others = others.map(|(holder, _)| holder).chain([owner]).filter(|&holder| holder != own);
+            // Any other could make up hits in the owner's name.
+            let others =
+                others.map(|(holder, _)| holder).filter(|&it| self.rpc.entitlements.of(it).is_unlimited());
+            let others = others.chain([owner]).filter(|&holder| holder != own);
             let holders = others.chain(local.contains_key(&id).then_some(own));
             let holders =
                 holders.filter(|&holder| manifest.indexes.is_some() && !self.rpc.role(holder).is_gone());

@@ -12,6 +12,7 @@ use netx_schemas::{
     NodeId, Point,
     call::{Ping, Refusal},
     collections::{Replicate, Section, SegmentId},
+    membership::Right,
 };
 use netx_store::StoreError;
 use tokio::time::{Instant, sleep, timeout};
@@ -84,7 +85,9 @@ impl Collections {
                         watch.unheard_of.entry(id).or_insert(since).elapsed() > patience
                     }
                 };
-                doomed.extend((is_withdrawn || self.rpc.role(held.owner).is_gone()).then_some(id));
+                let may_hold = self.rpc.own_entitlement().reads_all();
+                doomed
+                    .extend((is_withdrawn || !may_hold || self.rpc.role(held.owner).is_gone()).then_some(id));
             }
         }
         doomed.into_iter().try_for_each(|segment| self.discard(segment).map(drop))
@@ -147,7 +150,10 @@ impl Collections {
             members.filter(|&node| self.rpc.role(node) == Role::Holder).chain(workers.iter().copied());
         willing
             .filter(|node| {
-                !segment.holders.contains(node) && !refusing.contains_key(node) && !self.rpc.is_absent(*node)
+                self.rpc.entitlements.of(*node).is_unlimited()
+                    && !segment.holders.contains(node)
+                    && !refusing.contains_key(node)
+                    && !self.rpc.is_absent(*node)
             })
             .min_by_key(|node| (!workers.contains(node), point.distance(node.point())))
     }
@@ -206,6 +212,7 @@ impl Collections {
 
     /// Copies the finished segments of the collections with a name, so that this node searches them itself.
     pub async fn fetch(self: &Arc<Self>, name: &str) -> Result<(), CollectionError> {
+        self.rpc.own_entitlement().require_all(Right::Read)?;
         let segments = self.segments(|manifest| manifest.collection == name).await;
         if segments.is_empty() {
             return Err(CollectionError::Unknown(name.into()));

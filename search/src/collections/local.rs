@@ -167,10 +167,13 @@ impl Collections {
 
     pub(super) async fn answer_read_section(
         self: Arc<Self>,
-        _: NodeId,
+        from: NodeId,
         ReadSection { segment, section, offset }: ReadSection,
     ) -> Result<Bytes, Refusal> {
         let held = self.held(segment).ok_or_else(not_held)?;
+        if from != held.owner && !self.rpc.entitlements.of(from).reads_all() {
+            return Err(Refusal::NotPermitted);
+        }
         let file = held.segment.files()[section as usize].ok_or_else(not_held)?.clone();
         let read = move || {
             // The asker would notice damage too, but only this node can mend it.

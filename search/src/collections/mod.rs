@@ -21,7 +21,7 @@ use std::{
 
 use netx_dissemination::Dissemination;
 use netx_rendezvous::{
-    Accounts, BlockingPool, Following, Overlay, QuotaError, Rendezvous, Rpc, Signal, Tasks,
+    Accounts, BlockingPool, Denied, Following, Overlay, QuotaError, Rendezvous, Rpc, Signal, Tasks,
 };
 use netx_schemas::{
     NodeId,
@@ -40,7 +40,7 @@ pub(crate) use self::{
 pub use self::{
     files::Item,
     format_1::migrate,
-    owner::Added,
+    owner::{Added, RecordError},
     repair::repair,
     size::{SEGMENT_BYTES, SegmentSize},
 };
@@ -67,6 +67,9 @@ pub enum CollectionError {
     /// Some of its segments could not be fetched.
     #[error("{0} of the collection's segments are not indexed yet, or their holders do not answer")]
     Unreachable(usize),
+    /// It is beyond this node's rights.
+    #[error(transparent)]
+    Denied(#[from] Denied),
     /// This node has all the room in the index that a member gets.
     #[error(transparent)]
     Quota(#[from] QuotaError),
@@ -196,7 +199,9 @@ impl Collections {
                 .indexes
                 .as_ref()
                 .is_none_or(|it| it.summary.may_match(divisor, &ValueFilter::Unknown));
-            may_match && manifest.has(&scope.labels) && !self.node.shuns(*owner)
+            let is_named =
+                scope.from.is_empty() || self.rpc.entitlements.principal(*owner).is_among(&scope.from);
+            may_match && is_named && manifest.has(&scope.labels) && !self.node.shuns(*owner)
         });
         Ok(Listing { segments, lacks })
     }

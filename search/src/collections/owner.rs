@@ -10,11 +10,12 @@ use std::{
 };
 
 use bytes::Bytes;
-use netx_rendezvous::Usage;
+use netx_rendezvous::{Denied, Entitlement, Usage};
 use netx_schemas::{
     DocumentId, NodeId,
     call::Refusal,
     collections::{Claim, FileDigest, Finish, Labels, Manifest, SegmentId},
+    membership::Right,
 };
 use netx_store::{StoreError, UnlessDamaged, micros};
 use netx_xpath::{Document, DocumentError, Limits};
@@ -32,6 +33,21 @@ const TENURE_MAX: Duration = Duration::from_secs(600);
 /// With its labels and its summary.
 const MANIFEST_BYTES_MAX: u64 = 24 << 10;
 
+/// Why a document was left out of a collection.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum RecordError {
+    /// It is no readable XML, or is past a limit.
+    #[error(transparent)]
+    Document(#[from] DocumentError),
+    /// It is beyond this node's rights.
+    #[error(transparent)]
+    Denied(#[from] Denied),
+}
+
+fn check(bytes: &[u8], limits: &Limits, owner: &Entitlement, now_us: u64) -> Result<(), RecordError> {
+    Ok(owner.require_for(Right::Publish, &Document::parse_for_storing(bytes, limits)?, now_us)?)
+}
+
 /// What became of some documents.
 #[derive(Debug, Default)]
 pub struct Added {
@@ -40,7 +56,7 @@ pub struct Added {
     /// How many were in it already.
     pub known: u64,
     /// The rest, each with its place among those given.
-    pub refused: Vec<(usize, DocumentError)>,
+    pub refused: Vec<(usize, RecordError)>,
 }
 
 struct Lease {
@@ -78,11 +94,15 @@ struct Packed {
     records: Bytes,
     documents: u32,
     document_bytes: u64,
-    refused: Vec<(usize, DocumentError)>,
+    refused: Vec<(usize, RecordError)>,
 }
 
 /// `known` are the collection's segments. Each item comes with its place among those given.
-fn pack(items: Vec<(usize, Item)>, known: &[Arc<Held>], limits: &Limits) -> Result<Packed, StoreError> {
+fn pack(
+    items: Vec<(usize, Item)>,
+    known: &[Arc<Held>],
+    check: impl Fn(&[u8]) -> Result<(), RecordError>,
+) -> Result<Packed, StoreError> {
     let ids = Vec::from_iter(items.iter().map(|(_, item)| DocumentId::of(&item.bytes)));
     let mut new = BTreeSet::from_iter(ids.iter().copied());
     known
@@ -91,8 +111,8 @@ fn pack(items: Vec<(usize, Item)>, known: &[Arc<Held>], limits: &Limits) -> Resu
     let mut sound = Vec::new();
     let mut refused = Vec::new();
     for (id, (place, item)) in ids.into_iter().zip(items) {
-        match new.contains(&id).then(|| Document::parse_for_storing(&item.bytes, limits)) {
-            Some(Ok(_)) => sound.extend(new.take(&id).map(|id| (id, item))),
+        match new.contains(&id).then(|| check(&item.bytes)) {
+            Some(Ok(())) => sound.extend(new.take(&id).map(|id| (id, item))),
             Some(Err(error)) => refused.push((place, error)),
             None => {}
         }
@@ -117,6 +137,7 @@ impl Collections {
         if meta.iter().map(|(key, value)| key.len() + value.len() + 2).sum::<usize>() > LABELS_BYTES_MAX {
             return Err(CollectionError::LabelsTooLarge);
         }
+        self.rpc.own_entitlement().require(Right::Publish)?;
         self.follow_catalog();
         let _adding = self.adding.lock().await;
         let count = items.len();
@@ -134,7 +155,10 @@ impl Collections {
             let is_known = |held: &&Arc<Held>| held.owner == self.id && held.manifest.collection == name;
             let known = Vec::from_iter(self.local.lock().values().filter(is_known).cloned());
             let limits = self.limits;
-            let mut packed = self.blocking.run(move || pack(next, &known, &limits)).await?;
+            let entitlement = self.rpc.own_entitlement();
+            let now_us = self.clock.now_us();
+            let check = move |bytes: &[u8]| check(bytes, &limits, &entitlement, now_us);
+            let mut packed = self.blocking.run(move || pack(next, &known, check)).await?;
             added.new += u64::from(packed.documents);
             added.refused.append(&mut packed.refused);
             if packed.documents > 0 {
@@ -205,7 +229,7 @@ impl Collections {
         from: NodeId,
         Claim(mut segments): Claim,
     ) -> Result<Option<SegmentId>, Refusal> {
-        if self.node.shuns(from) {
+        if self.node.shuns(from) || from != self.id && !self.rpc.entitlements.of(from).is_unlimited() {
             return Ok(None);
         }
         segments.retain(|&segment| self.unfinished(segment).is_some());

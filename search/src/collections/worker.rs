@@ -77,6 +77,7 @@ impl Collections {
         let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for segment in self.known_segments(|manifest| manifest.indexes.is_none()) {
             let is_wanted = self.worker.as_ref().is_some_and(|labels| segment.manifest.has(labels))
+                && self.rpc.own_entitlement().is_unlimited()
                 && !declined.contains(&segment.id)
                 && !self.node.shuns(segment.owner);
             if (is_wanted || segment.owner == self.id) && !self.is_damaged(segment.id) {

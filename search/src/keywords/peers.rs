@@ -10,7 +10,7 @@ use netx_schemas::{
     NodeId,
     call::{Call, Refusal},
     shard::{Prefix, Slot, Topic, Wanted},
-    words::Word,
+    words::{Audit, Watch, Word},
 };
 use netx_signature::Divisor;
 use netx_store::StoreError;
@@ -39,9 +39,6 @@ pub struct Roster {
     /// False if some may be missing.
     pub complete: bool,
 }
-
-/// Where the holders' records are in [`Topic::Rosters`].
-const HOLDERS: Slot = Slot::from_pair(1, 0);
 
 /// The other nodes. Benchmarks that run for simulated weeks provide this without the shards' upkeep.
 pub trait Peers: Send + Sync + 'static {
@@ -152,6 +149,13 @@ impl Peers for OverlayPeers {
     }
 
     async fn call<C: Call>(&self, to: NodeId, call: &C) -> Result<C::Reply, CallError> {
+        // Any member may publish. All else is sent to holders and partners, and tells of words in any document.
+        let is_to_publisher = [Watch::KIND, Audit::KIND].contains(&C::KIND);
+        if !is_to_publisher && !self.rpc.entitlements.of(to).reads_all()
+            || C::IS_FOR_FULL_READERS && !self.rpc.own_entitlement().reads_all()
+        {
+            return Err(Refusal::NotPermitted.into());
+        }
         if self.is_absent(to) { Err(CallError::Unanswered) } else { self.rpc.call(to, call).await }
     }
 
@@ -161,7 +165,8 @@ impl Peers for OverlayPeers {
 
     async fn partner(&self) -> NodeId {
         loop {
-            let present = self.rpc.members_where(|is_absent| !is_absent);
+            let mut present = self.rpc.members_where(|is_absent| !is_absent);
+            present.retain(|&member| self.rpc.entitlements.of(member).reads_all());
             if let Some(place) = self.random().checked_rem(present.len() as u64) {
                 return present[place as usize];
             }
@@ -199,20 +204,22 @@ impl Peers for OverlayPeers {
         }
         let topic = Topic::Rosters;
         let enrol = async {
-            if self.rendezvous.own_body(topic, HOLDERS)?.is_none() {
+            if self.rendezvous.own_body(topic, Slot::LIST_HOLDERS)?.is_none() {
                 self.rendezvous.transact(|records| {
-                    records.announce(topic, Prefix::default(), HOLDERS, Bytes::new());
+                    records.announce(topic, Prefix::default(), Slot::LIST_HOLDERS, Bytes::new());
                     Ok::<_, StoreError>(())
                 })?;
             }
-            self.rendezvous.settle(&self.rendezvous.announced([(topic, Prefix::default(), HOLDERS)])).await
+            self.rendezvous
+                .settle(&self.rendezvous.announced([(topic, Prefix::default(), Slot::LIST_HOLDERS)]))
+                .await
         };
         enrol.await == Ok(ReplicationStatus::Confirmed)
     }
 
     async fn roster(&self, role: Role) -> Roster {
         if role == Role::Holder {
-            let found = self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(HOLDERS)).await;
+            let found = self.rendezvous.find_all(Topic::Rosters, Wanted::Slot(Slot::LIST_HOLDERS)).await;
             return Roster { nodes: found.authors(), expired: BTreeSet::new(), complete: found.complete };
         }
         let found = self.rendezvous.find_all(Topic::Segments, Wanted::DividedBy(Divisor::one()));

@@ -18,7 +18,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::score::fill_term_weights;
-use crate::{Hit, Scope, Search, SearchError, hits::Hits, sources::Sources};
+use crate::{
+    Hit, Scope, Search, SearchError,
+    hits::Hits,
+    sources::{Source, Sources},
+};
 
 /// When candidates fail their check, each further ranking asks for this many times more.
 const GROWTH: u32 = 8;
@@ -77,6 +81,8 @@ pub struct Matches {
     pub next: Option<Cursor>,
     /// The members that did not answer, or could not decide. The page is complete if there are none.
     pub lacks: BTreeSet<NodeId>,
+    /// The revoked nodes whose documents match, and are not shown.
+    pub left_out: BTreeSet<NodeId>,
     /// How the candidates were found, each step with its word.
     pub steps: Vec<(String, Step)>,
 }
@@ -106,7 +112,7 @@ impl Search {
         if after.as_ref().is_some_and(|it| it.query != name || it.term_weights.len() != query.words().len()) {
             return Err(SearchError::Cursor);
         }
-        let criteria = Criteria { filter, keywords: Some(text.clone()), labels: scope.labels.clone() };
+        let criteria = Criteria { filter, keywords: Some(text.clone()), ..self.asker.criteria(&scope)? };
         let mut attempts = 1..ATTEMPTS_MAX;
         let Attempt { mut hits, term_weights, skips_lists, steps, .. } = loop {
             let mut attempt = Attempt {
@@ -120,7 +126,7 @@ impl Search {
                     .as_ref()
                     .map_or_else(|| vec![None; query.words().len()], |it| it.term_weights.clone()),
                 skips_lists: after.as_ref().is_some_and(|cursor| cursor.skips_lists),
-                hits: Hits::for_page(limit),
+                hits: Hits::for_page(limit, &scope),
                 steps: explain.then(Vec::new),
             };
             Box::pin(attempt.run(&scope, limit)).await?;
@@ -132,6 +138,7 @@ impl Search {
         };
 
         let lacks = std::mem::take(&mut hits.lacks);
+        let left_out = std::mem::take(&mut hits.left_out);
         let (page, last) = hits.page();
         let scored = |(Scored { score, .. }, (hit, snippet))| Match {
             hit,
@@ -143,6 +150,7 @@ impl Search {
             hits: page.into_iter().map(scored).collect(),
             next: last.map(|last| Cursor { query: name, term_weights, last, skips_lists }),
             lacks,
+            left_out,
             steps: steps.into_iter().flatten().filter_map(word).collect(),
         })
     }
@@ -196,7 +204,7 @@ impl Attempt<'_> {
             self.weigh_terms(&mut holders, published).await;
         }
         let term_weights = self.settled_weights();
-        let mut collected = Hits::for_page(limit);
+        let mut collected = Hits::for_page(limit, scope);
         let published = async {
             if scope.collection.is_none() {
                 Box::pin(self.search_published()).await;
@@ -261,6 +269,7 @@ impl Attempt<'_> {
     async fn search_lists(&mut self) -> Option<Option<Scored>> {
         let mut after = self.after;
         let mut count = self.hits.lacking().try_into().unwrap_or(u32::MAX);
+        self.skips_lists |= !self.search.asker.rpc.own_entitlement().reads_all();
         // No list can speak for a member that is unknown.
         self.skips_lists |= !self.search.asker.registrar.census().await.knows_all_documents();
         while !self.skips_lists {
@@ -313,14 +322,17 @@ impl Attempt<'_> {
 
     /// One node's hits among some candidates, and those that it left undecided.
     async fn check_at(&self, owner: NodeId, mut left: BTreeSet<Scored>) -> (Vec<Verified>, Vec<Scored>) {
+        let sources = self.search.asker.no_sources();
+        let source = Source { node: owner, among: Among::Public, after: None };
         let mut found = Vec::new();
         let mut open = Vec::new();
         while !left.is_empty() {
-            let check = Check { criteria: self.criteria.clone(), candidates: left.iter().copied().collect() };
-            let Ok(Selected { hits, through, undecided }) = self.search.asker.call(owner, &check).await
-            else {
-                break;
-            };
+            let criteria =
+                Criteria { wants_evidence: sources.needs_evidence(&source), ..self.criteria.clone() };
+            let check = Check { criteria, candidates: left.iter().copied().collect() };
+            let Ok(selected) = self.search.asker.call(owner, &check).await else { break };
+            let Selected { hits, through, undecided } =
+                sources.examine(&source, self.criteria, selected).await;
             let checked =
                 BTreeSet::from_iter(left.extract_if(.., |&it| through.is_none_or(|last| it <= last)));
             if checked.is_empty() {

@@ -11,22 +11,22 @@ mod view;
 
 use std::sync::Arc;
 
-use netx_dissemination::{Dissemination, Transfers};
-use netx_rendezvous::{BlockingPool, Overlay};
+use bytes::Bytes;
+use netx_dissemination::Dissemination;
+use netx_rendezvous::{BlockingPool, Entitlement, Entitlements, Overlay};
 use netx_schemas::{
     NodeId,
     call::Refusal,
-    delivery::Readers,
-    pull::{Among, AwaitIndex, Check, CountWords, Fetch, Fetched, Select, Selected, WordStatistics},
+    membership::Right,
+    pull::{Among, AwaitIndex, Check, CountWords, Fetch, Fetched, Proven, Select, Selected, WordStatistics},
 };
-use netx_store::{DocumentStore, StoreError};
+use netx_store::{Clock, DocumentStore, StoreError};
 use netx_xpath::{Limits, words::Query};
 
-use self::{
-    candidates::Candidates,
-    scoring::Scoring,
-    verifier::{Budget, Verifier, invalid},
-    view::View,
+use self::{candidates::Candidates, scoring::Scoring, verifier::invalid, view::View};
+pub(crate) use self::{
+    verifier::{Budget, Verifier},
+    view::Candidate,
 };
 use crate::{collections::Collections, keywords::TextIndex};
 
@@ -35,7 +35,9 @@ const INLINE_LOOKUPS_MAX: usize = 256;
 pub(crate) struct Responder {
     id: NodeId,
     documents: Arc<DocumentStore>,
-    transfers: Arc<Transfers>,
+    node: Arc<Dissemination>,
+    entitlements: Arc<Entitlements>,
+    clock: Clock,
     collections: Arc<Collections>,
     index: Arc<TextIndex>,
     limits: Limits,
@@ -46,14 +48,16 @@ pub(crate) struct Responder {
 impl Responder {
     pub(crate) fn start(
         overlay: &Overlay,
-        node: &Dissemination,
+        node: &Arc<Dissemination>,
         collections: &Arc<Collections>,
         index: &Arc<TextIndex>,
     ) -> Arc<Self> {
         let responder = Arc::new(Self {
             id: overlay.id,
             documents: node.documents.clone(),
-            transfers: node.transfers.clone(),
+            node: node.clone(),
+            entitlements: overlay.rpc.entitlements.clone(),
+            clock: overlay.clock.clone(),
             collections: collections.clone(),
             index: index.clone(),
             limits: node.settings.limits,
@@ -68,8 +72,16 @@ impl Responder {
         responder
     }
 
+    /// Refuses an asker that may read nothing, and returns the entitlement of one that may read only some documents.
+    async fn admit(&self, asker: NodeId) -> Result<Option<Arc<Entitlement>>, Refusal> {
+        self.node.until_informed().await;
+        let entitlement = self.entitlements.of(asker);
+        entitlement.require(Right::Read).map_err(|_| Refusal::NotPermitted)?;
+        Ok(Some(entitlement).filter(|it| !it.reads_all()))
+    }
+
     fn view(&self, among: &Among, reader: NodeId) -> Result<View, Refusal> {
-        let mut view = View::new(self.documents.clone(), self.id, reader);
+        let mut view = View::new(self.documents.clone(), self.id, self.entitlements.principal(reader));
         match among {
             Among::Segments(ids) => view.add_collected(self.collections.finished(ids)?),
             _ => view.add_published(among),
@@ -106,13 +118,16 @@ impl Responder {
 
     async fn answer_select(self: Arc<Self>, from: NodeId, select: Select) -> Result<Selected, Refusal> {
         let Select { among, criteria, term_weights, after, limit } = select;
-        let verifier = Verifier::new(criteria, self.limits)?;
+        let publishers = criteria.from.clone();
+        let verifier = Verifier::new(criteria, self.admit(from).await?, self.limits)?;
         let scoring =
             verifier.keywords.as_ref().map(|query| Scoring::new(query, term_weights)).transpose()?;
-        let view = if scoring.is_some() { self.indexed_view(&among, from) } else { self.view(&among, from) }?;
+        let mut view =
+            if scoring.is_some() { self.indexed_view(&among, from) } else { self.view(&among, from) }?;
         if view.is_empty() {
             return Ok(Selected::default());
         }
+        view.from = publishers;
         let divisor = verifier.divisor();
         self.verify(view, move |view, budget| {
             let candidates = Candidates::new(view, divisor.as_ref(), scoring.as_ref(), after)?;
@@ -122,8 +137,10 @@ impl Responder {
     }
 
     async fn answer_check(self: Arc<Self>, from: NodeId, check: Check) -> Result<Selected, Refusal> {
-        let verifier = Verifier::new(check.criteria, self.limits)?;
-        let view = self.view(&Among::Public, from)?;
+        let limited = self.admit(from).await?;
+        let mut view = self.view(&Among::Public, from)?;
+        view.from = check.criteria.from.clone();
+        let verifier = Verifier::new(check.criteria, limited, self.limits)?;
         self.verify(view, move |view, budget| {
             let candidates =
                 check.candidates.iter().map(|&scored| view.read(scored, view.locate(scored.id)?));
@@ -138,6 +155,13 @@ impl Responder {
         count: CountWords,
     ) -> Result<WordStatistics, Refusal> {
         let query = Query::parse(&count.keywords, &self.limits).map_err(invalid)?;
+        if self.admit(from).await?.is_some() {
+            // The counts would tell of documents that it may not read.
+            return Ok(WordStatistics {
+                documents: vec![0; query.words().len()],
+                ..WordStatistics::default()
+            });
+        }
         let view = self.indexed_view(&count.among, from)?;
         // A few lookups take less than changing threads would.
         if view.tail.is_empty() && view.parts.len() * query.words().len() <= INLINE_LOOKUPS_MAX {
@@ -154,20 +178,27 @@ impl Responder {
         self: Arc<Self>,
         from: NodeId,
         Fetch { among, id }: Fetch,
-    ) -> Result<Option<Fetched>, Refusal> {
-        let bytes = match among {
-            Among::Segments(_) => {
-                let view = self.view(&among, from)?;
-                self.readers.run(move || view.bytes(id)).await?
-            }
-            _ => {
-                let documents = self.documents.clone();
-                self.readers.run(move || documents.bytes(id, from)).await?
-            }
+    ) -> Result<Option<Proven>, Refusal> {
+        let limited = self.admit(from).await?;
+        let collected = matches!(among, Among::Segments(_)).then(|| self.view(&among, from)).transpose()?;
+        let reader = self.entitlements.principal(from);
+        let responder = self.clone();
+        let read = move || {
+            let Self { documents, entitlements, clock, .. } = &*responder;
+            let bytes = collected.map_or_else(|| documents.bytes(id, reader), |view| view.bytes(id))?;
+            let is_permitted =
+                |bytes: &Bytes| limited.is_none_or(|it| it.permits(Right::Read, bytes, clock.now_us()));
+            let Some(bytes) = bytes.filter(is_permitted) else { return Ok(None) };
+            let is_believed = entitlements.of(responder.id).publishes_all();
+            let entries = if is_believed { Vec::new() } else { documents.entries(id, reader)? };
+            Ok(Some((
+                bytes,
+                entries.into_iter().filter_map(|(entry, _)| Some(*entry.metadata.evidence?)).collect(),
+            )))
         };
-        let asker = Readers([from].into());
-        Ok(bytes.map(|bytes| {
-            self.transfers.offer(id, &bytes, &asker).map_or(Fetched::Whole(bytes), Fetched::Chunked)
+        Ok(self.readers.run(read).await?.map(|(bytes, evidence)| {
+            let outline = self.node.transfers.offer_to(id, &bytes, from);
+            (outline.map_or(Fetched::Whole(bytes), Fetched::Chunked), evidence)
         }))
     }
 }

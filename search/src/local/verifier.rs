@@ -1,11 +1,15 @@
 //! Checking candidates exactly, within the work that one request may cost.
 
+use std::sync::Arc;
+
 use netx_dissemination::inline_budget;
+use netx_rendezvous::Entitlement;
 use netx_schemas::{
     call::Refusal,
     collections::{Labels, has_labels},
     encode,
-    pull::{Criteria, Provenance, Selected, Verified},
+    membership::Right,
+    pull::{Criteria, Evidence, Provenance, Selected, Verified},
 };
 use netx_signature::Divisor;
 use netx_store::{StoreError, segment::parse_stored};
@@ -50,26 +54,30 @@ fn holds(term: &Term, has: &dyn Fn(usize) -> bool) -> bool {
 
 /// The work that a document may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Budget {
+pub(crate) enum Budget {
     Quick,
     Full,
 }
 
-pub(super) struct Verifier {
+pub(crate) struct Verifier {
     limits: Limits,
     filter: Option<Filter>,
     pub(super) keywords: Option<Query>,
     labels: Labels,
+    wants_evidence: bool,
+    /// The asker's, if it may not read everything.
+    limited: Option<Arc<Entitlement>>,
 }
 
 impl Verifier {
-    pub(super) fn new(
-        Criteria { filter, keywords, labels }: Criteria,
+    pub(crate) fn new(
+        Criteria { filter, keywords, labels, wants_evidence, .. }: Criteria,
+        limited: Option<Arc<Entitlement>>,
         limits: Limits,
     ) -> Result<Self, Refusal> {
         let filter = filter.map(|it| Filter::compile(&it, &limits)).transpose().map_err(invalid)?;
         let keywords = keywords.map(|it| Query::parse(&it, &limits)).transpose().map_err(invalid)?;
-        Ok(Self { limits, filter, keywords, labels })
+        Ok(Self { limits, filter, keywords, labels, wants_evidence, limited })
     }
 
     pub(super) fn divisor(&self) -> Option<Divisor> {
@@ -98,7 +106,7 @@ impl Verifier {
     }
 
     /// The first `limit` hits among some candidates. None if one of them needs more than a quick budget.
-    pub(super) fn select(
+    pub(crate) fn select(
         &self,
         candidates: impl Iterator<Item = Result<Candidate, StoreError>>,
         limit: usize,
@@ -111,6 +119,14 @@ impl Verifier {
         let mut overruns = 0;
         for candidate in candidates {
             let mut candidate = candidate?;
+            // An answer must not even end at a document that its asker may not read.
+            if self
+                .limited
+                .as_ref()
+                .is_some_and(|it| !it.permits(Right::Read, &candidate.body, candidate.published_us))
+            {
+                continue;
+            }
             candidate.provenances.retain(|(provenance, _)| match provenance {
                 Provenance::Published { meta, .. } => has_labels(meta, &self.labels),
                 Provenance::Collected(_) => true,
@@ -129,7 +145,13 @@ impl Verifier {
                     Some(Ok(Some(snippet))) => {
                         documents += 1;
                         for (provenance, source) in candidate.provenances {
-                            let hit = Verified { scored, provenance, source, snippet: snippet.clone() };
+                            let evidence = self.wants_evidence.then(|| Evidence {
+                                body: candidate.body.clone(),
+                                publications: candidate.publications.clone(),
+                            });
+                            let snippet = snippet.clone();
+                            let hit =
+                                Verified { scored, published_us, provenance, source, snippet, evidence };
                             reply_bytes += encode(&hit).len();
                             selected.hits.push(hit);
                         }

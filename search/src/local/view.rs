@@ -10,9 +10,9 @@ use std::{
 
 use bytes::Bytes;
 use netx_schemas::{
-    DocumentId, NodeId,
+    DocumentId, NodeId, Principal, Signed,
     collections::SegmentId,
-    delivery::Readers,
+    delivery::{Publication, Readers},
     pull::{Among, Provenance},
     words::Scored,
 };
@@ -54,20 +54,24 @@ pub(super) enum Location {
 }
 
 /// A document that may be a hit.
-pub(super) struct Candidate {
-    pub(super) scored: Scored,
-    pub(super) body: Bytes,
+pub(crate) struct Candidate {
+    pub(crate) scored: Scored,
+    pub(crate) body: Bytes,
     /// When it was last published or added.
-    pub(super) published_us: u64,
+    pub(crate) published_us: u64,
     /// With the name of its file, once for its publications and once for each segment of a collection. There is none if
     /// it is hidden.
-    pub(super) provenances: Vec<(Provenance, Option<String>)>,
+    pub(crate) provenances: Vec<(Provenance, Option<String>)>,
+    /// The publications of it that were kept as evidence.
+    pub(crate) publications: Vec<Signed<Publication>>,
 }
 
 pub(super) struct View {
     documents: Arc<DocumentStore>,
     own: NodeId,
-    reader: NodeId,
+    reader: Principal,
+    /// The only publishers that count, if any are named.
+    pub(super) from: BTreeSet<NodeId>,
     pub(super) parts: Vec<Part>,
     pub(super) tail: Vec<Arc<IndexedDocument>>,
     has_met_damage: AtomicBool,
@@ -75,8 +79,16 @@ pub(super) struct View {
 
 impl View {
     /// One with no documents yet.
-    pub(super) fn new(documents: Arc<DocumentStore>, own: NodeId, reader: NodeId) -> Self {
-        Self { documents, own, reader, parts: Vec::new(), tail: Vec::new(), has_met_damage: false.into() }
+    pub(super) fn new(documents: Arc<DocumentStore>, own: NodeId, reader: Principal) -> Self {
+        Self {
+            documents,
+            own,
+            reader,
+            from: BTreeSet::new(),
+            parts: Vec::new(),
+            tail: Vec::new(),
+            has_met_damage: false.into(),
+        }
     }
 
     pub(super) fn add_collected(&mut self, segments: Vec<(SegmentId, Arc<Held>)>) {
@@ -88,7 +100,7 @@ impl View {
             |readers: &Readers| *among != if readers.is_public() { Among::Private } else { Among::Public };
         let snapshot = self.documents.snapshot();
         let is_readable = |readers: &Readers| {
-            is_wanted(readers) && (readers.admits(self.reader) || self.reader == self.own)
+            is_wanted(readers) && (readers.admits(self.reader) || self.reader.node == self.own)
         };
         let segments = snapshot.segments.into_iter().filter(|sealed| is_readable(&sealed.info.group.readers));
         self.parts.extend(segments.map(Part::Published));
@@ -156,8 +168,13 @@ impl View {
 
     /// Makes one candidate of a document's entries, less those that have ended or are marked.
     pub(super) fn read(&self, scored: Scored, locations: Vec<Location>) -> Result<Candidate, StoreError> {
-        let mut candidate =
-            Candidate { scored, body: Bytes::new(), published_us: 0, provenances: Vec::new() };
+        let mut candidate = Candidate {
+            scored,
+            body: Bytes::new(),
+            published_us: 0,
+            provenances: Vec::new(),
+            publications: Vec::new(),
+        };
         let mut publishers = BTreeSet::new();
         let mut latest = None;
         for location in locations {
@@ -170,6 +187,10 @@ impl View {
                 candidate.provenances.push((Provenance::Collected(*id), entry.metadata.source));
             } else if self.documents.visibility(&entry)? == Some(Visibility::Listed) {
                 let origin = entry.origin(self.own);
+                if !self.from.is_empty() && !self.from.contains(&origin.publisher) {
+                    continue;
+                }
+                candidate.publications.extend(entry.metadata.evidence.as_deref().cloned());
                 publishers.insert(origin.publisher);
                 if origin.number >= candidate.published_us {
                     candidate.published_us = origin.number;

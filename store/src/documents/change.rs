@@ -9,20 +9,27 @@ use super::{Changed, DocumentStore, Mark, marks, tail};
 use crate::{
     StoreError, Table, Transaction,
     keys::{counter, key},
-    segment::{Entry, IndexedDocument},
+    segment::{Entry, IndexedDocument, Origin},
 };
 
-/// A publisher's word that its earlier publications of a document no longer stand.
+/// Says that a publisher's earlier publications of a document no longer stand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retraction {
     /// The document.
     pub id: DocumentId,
-    /// Who says so.
+    /// Whose publications.
     pub publisher: NodeId,
     /// It is about the publications before this number.
     pub before: u64,
     /// What becomes of them.
     pub mark: Mark,
+}
+
+impl Retraction {
+    /// For one publication, and its publisher's earlier ones.
+    pub fn through(id: DocumentId, Origin { publisher, number }: Origin, mark: Mark) -> Self {
+        Self { id, publisher, before: number.saturating_add(1), mark }
+    }
 }
 
 /// A transaction on the documents.
@@ -57,8 +64,8 @@ impl Change<'_> {
     ) -> Result<bool, StoreError> {
         let own = self.documents.id;
         let stored = self.documents.entries(id, own)?.into_iter().map(|(entry, _)| entry);
-        let staged =
-            self.added.iter().filter(|document| document.id == id).map(|document| document.entry.clone());
+        let staged = self.added.iter().filter(|it| it.id == id && it.entry.metadata.adopted_us.is_none());
+        let staged = staged.map(|document| document.entry.clone());
         let mut any_public = false;
         for entry in stored.chain(staged) {
             let origin = entry.origin(own);

@@ -17,7 +17,7 @@ mod tail;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use netx_schemas::{DocumentId, NodeId, decode, delivery::Readers, encode};
+use netx_schemas::{DocumentId, NodeId, Principal, decode, delivery::Readers, encode};
 use parking_lot::{Mutex, RwLock};
 
 pub use self::{
@@ -198,8 +198,8 @@ impl DocumentStore {
             return Ok(None);
         }
         Ok(match self.marks.get(entry.serial)? {
-            None => Some(Visibility::Listed),
-            Some(Mark::Replaced) => Some(Visibility::ById),
+            None if entry.metadata.adopted_us.is_none() => Some(Visibility::Listed),
+            None | Some(Mark::Replaced) => Some(Visibility::ById),
             Some(Mark::Withdrawn) => None,
         })
     }
@@ -218,8 +218,10 @@ impl DocumentStore {
     }
 
     /// Whether a node may know of an entry.
-    pub fn is_for(&self, entry: &Entry, reader: NodeId) -> bool {
-        entry.metadata.to.admits(reader) || [self.id, entry.origin(self.id).publisher].contains(&reader)
+    pub fn is_for(&self, entry: &Entry, reader: Principal) -> bool {
+        entry.metadata.adopted_us.is_none()
+            && (entry.metadata.to.admits(reader)
+                || [self.id, entry.origin(self.id).publisher].contains(&reader.node))
     }
 
     /// Every entry of a document in some kinds of segment and in the tail, whatever has become of it. Damage must
@@ -245,11 +247,15 @@ impl DocumentStore {
     }
 
     /// A document's entries that a reader may be served, less any that are damaged.
-    pub fn entries(&self, id: DocumentId, reader: NodeId) -> Result<Vec<(Entry, Visibility)>, StoreError> {
-        Ok(self.served(id, reader)?.entries)
+    pub fn entries(
+        &self,
+        id: DocumentId,
+        reader: impl Into<Principal>,
+    ) -> Result<Vec<(Entry, Visibility)>, StoreError> {
+        Ok(self.served(id, reader.into())?.entries)
     }
 
-    fn served(&self, id: DocumentId, reader: NodeId) -> Result<Served, StoreError> {
+    fn served(&self, id: DocumentId, reader: Principal) -> Result<Served, StoreError> {
         let now_us = self.clock.now_us();
         let is_live =
             |sealed: &Sealed| sealed.info.group.kind != Kind::Tombstones && sealed.info.last_end_us > now_us;
@@ -263,8 +269,8 @@ impl DocumentStore {
 
     /// A document's bytes, unless it has expired, has been withdrawn, or is not for this reader. It is an error if
     /// damage may be hiding them.
-    pub fn bytes(&self, id: DocumentId, reader: NodeId) -> Result<Option<Bytes>, StoreError> {
-        let Served { mut entries, damage } = self.served(id, reader)?;
+    pub fn bytes(&self, id: DocumentId, reader: impl Into<Principal>) -> Result<Option<Bytes>, StoreError> {
+        let Served { mut entries, damage } = self.served(id, reader.into())?;
         entries.pop().map(|(entry, _)| Ok(entry.body)).or(damage.map(Err)).transpose()
     }
 

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, sync::OnceLock};
 
 use bytes::Bytes;
 use netx_schemas::{
-    DocumentId, NodeId,
-    delivery::{Readers, TreeKind},
+    DocumentId, NodeId, Signed,
+    act::{Links, Origin},
+    delivery::{Publication, Readers, TreeKind},
     words::Word,
 };
 use netx_signature::IndexEntry;
@@ -13,15 +14,6 @@ use netx_xpath::{Document, DocumentError, Limits};
 use serde::{Deserialize, Serialize};
 
 use crate::{Item, StoreError};
-
-/// Another node's publication.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Origin {
-    /// The node.
-    pub publisher: NodeId,
-    /// Its number for the publication.
-    pub number: u64,
-}
 
 /// What is stored with a document.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +32,13 @@ pub struct Metadata {
     pub tree: Option<TreeKind>,
     /// Who may read it.
     pub to: Readers,
+    /// How it bears on other publications.
+    pub links: Links,
+    /// The publication that was kept, if this node's word for it may not be taken.
+    pub evidence: Option<Box<Signed<Publication>>>,
+    /// When this node first stored it, if it stands for a colleague's publication that this node has corrected. Such an
+    /// entry is matched, to find who got the original, and is never sent or served.
+    pub adopted_us: Option<u64>,
 }
 
 /// One reason for a document to be here. The same bytes have an entry for each time that they were published.

@@ -13,10 +13,11 @@ mod words;
 
 use std::sync::{Arc, OnceLock};
 
+pub use netx_schemas::act::Origin;
 use serde::de::DeserializeOwned;
 
 pub use self::{
-    entry::{Entry, IndexedDocument, Metadata, Origin, WordCounts, parse_stored, stored_limits},
+    entry::{Entry, IndexedDocument, Metadata, WordCounts, parse_stored, stored_limits},
     postings::List,
     records::Records,
     signatures::{Coverage, Ranks, Signatures},

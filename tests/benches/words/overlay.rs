@@ -293,6 +293,8 @@ impl Overlay {
             pack(Select::KIND, &Select { among: Among::Public, criteria, term_weights, after: None, limit });
         let exchange = |(node, &id): (usize, &NodeId)| {
             let hit = |number| Verified {
+                published_us: 0,
+                evidence: None,
                 scored: Scored { id: DocumentId::of(&[number as u8]), score: 1 << 18 },
                 provenance: Provenance::Published { publishers: vec![id], meta: BTreeMap::new() },
                 source: None,

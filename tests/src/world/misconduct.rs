@@ -4,10 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{HOLDERS, Handler, Role};
+use netx_rendezvous::{HOLDERS, Handler, Role, Standing};
 use netx_schemas::{
     NodeId, Point,
     call::{Answer, Call},
+    membership::Terms,
     pack,
     shard::{ShardKey, Topic},
     unpack,
@@ -33,8 +34,8 @@ impl Handler for Tampering {
         self.honest.met(peer);
     }
 
-    fn assign(&self, node: NodeId, role: Role) {
-        self.honest.assign(node, role);
+    fn assign(&self, node: NodeId, standing: Standing) {
+        self.honest.assign(node, standing);
     }
 }
 
@@ -67,8 +68,8 @@ impl Handler for Trickling {
         self.honest.met(peer);
     }
 
-    fn assign(&self, node: NodeId, role: Role) {
-        self.honest.assign(node, role);
+    fn assign(&self, node: NodeId, standing: Standing) {
+        self.honest.assign(node, standing);
     }
 }
 
@@ -99,7 +100,19 @@ impl World {
 
     /// Tells all nodes what one is to the overlay, as their networks would.
     pub fn assign(&self, node: Node, role: Role) {
-        self.wires.lock().assign(node, role);
+        self.wires.lock().assign(node, |standing| standing.role = role);
+    }
+
+    /// Tells all nodes what one is entitled to.
+    pub fn entitle(&self, node: Node, terms: Terms) {
+        self.wires.lock().assign(node, |standing| standing.terms = terms);
+    }
+
+    /// Has a node act as if it had every right.
+    pub fn ignore_limits(&self, node: Node) {
+        let mut wires = self.wires.lock();
+        wires.stations[node].ignores_limits = true;
+        wires.assign(node, |_| {});
     }
 
     /// The nodes that are up and should hold a topic's first shard.

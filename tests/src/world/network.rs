@@ -8,8 +8,11 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
-use netx_rendezvous::{Handler, Lane, Network, Role, Unreachable, Uplink};
-use netx_schemas::NodeId;
+use netx_rendezvous::{Handler, Lane, Network, Role, Standing, Unreachable, Uplink};
+use netx_schemas::{
+    NodeId,
+    membership::{Rights, Terms},
+};
 use parking_lot::Mutex;
 use rand::{RngExt, rngs::StdRng, seq::IteratorRandom};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -67,7 +70,9 @@ pub struct Traffic {
 /// One node's place on the network.
 pub(super) struct Station {
     pub(super) id: NodeId,
-    role: Role,
+    standing: Standing,
+    /// It has been made to believe that it may do anything.
+    pub(super) ignores_limits: bool,
     /// On a plane where distance is one-way delay in milliseconds.
     position: (f64, f64),
     /// What its access link adds to every path.
@@ -108,7 +113,8 @@ impl Wires {
         self.by_id.insert(id, self.stations.len());
         self.stations.push(Station {
             id,
-            role: Role::Holder,
+            standing: Standing { role: Role::Holder, terms: Terms::plain() },
+            ignores_limits: false,
             position: (self.random.random_range(0.0..=side), self.random.random_range(0.0..=side)),
             access: setup.access_delay_max.mul_f64(self.random.random()),
             uplink: setup.uplink.map(|rate| Arc::new(Uplink::new(rate))),
@@ -119,18 +125,30 @@ impl Wires {
             contacts: Contacts::new(id.point()),
             traffic: Traffic::default(),
         });
-        self.assign(self.by_id[&id], Role::Holder);
+        self.assign(self.by_id[&id], |_| {});
     }
 
     /// The membership log is not modelled. All know of a change at once, or when they start.
-    pub(super) fn assign(&mut self, node: Node, role: Role) {
-        self.stations[node].role = role;
-        let handlers = self.stations.iter().flat_map(|station| &station.handler);
-        handlers.for_each(|handler| handler.assign(self.stations[node].id, role));
+    pub(super) fn assign(&mut self, node: Node, change: impl FnOnce(&mut Standing)) {
+        change(&mut self.stations[node].standing);
+        for (observer, station) in self.stations.iter().enumerate() {
+            station
+                .handler
+                .iter()
+                .for_each(|it| it.assign(self.stations[node].id, self.standing(node, observer)));
+        }
+    }
+
+    fn standing(&self, node: Node, observer: Node) -> Standing {
+        let Station { standing, ignores_limits, .. } = &self.stations[node];
+        let mut standing = standing.clone();
+        if node == observer && *ignores_limits {
+            standing.terms.rights = Rights::all();
+        }
+        standing
     }
 
     pub(super) fn plug(&mut self, node: Node, handler: Arc<dyn Handler>) {
-        self.stations.iter().for_each(|station| handler.assign(station.id, station.role));
         self.stations[node].handler = Some(handler);
     }
 
@@ -316,5 +334,14 @@ impl Network for Socket {
     fn remembered(&self) -> Vec<NodeId> {
         let wires = self.wires.lock();
         wires.stations[self.node].contacts.all().map(|(node, _)| wires.stations[node].id).collect()
+    }
+
+    fn standings(&self) -> Vec<(NodeId, Standing)> {
+        let wires = self.wires.lock();
+        wires.stations.iter().enumerate().map(|(node, it)| (it.id, wires.standing(node, self.node))).collect()
+    }
+
+    fn catch_up(&self, _: NodeId) -> BoxFuture<'static, Result<(), Unreachable>> {
+        async { Ok(()) }.boxed()
     }
 }

@@ -50,7 +50,7 @@ async fn ranking(world: &World, node: Node, name: &str, query: &str) -> Vec<(Doc
     let mut hits = Vec::new();
     let mut after = None;
     loop {
-        let scope = Scope { collection: Some(name.into()), labels: Labels::new() };
+        let scope = Scope { collection: Some(name.into()), ..Scope::default() };
         let keywords = Keywords { query: query.into(), filter: None, scope, after, limit: 7, explain: false };
         let page = at(world, node).search.search(keywords).await.unwrap();
         assert!(page.lacks.is_empty());
@@ -168,7 +168,7 @@ fn a_fetched_collection_is_searched_with_every_other_node_down() {
             world.crash(node).await;
         }
         world.start(3);
-        let scope = Scope { collection: Some("c".into()), labels: Labels::new() };
+        let scope = Scope { collection: Some("c".into()), ..Scope::default() };
         let keywords =
             Keywords { query: "bay".into(), filter: None, scope, after: None, limit: 99, explain: false };
         let page = at(world, 3).search.search(keywords).await.unwrap();

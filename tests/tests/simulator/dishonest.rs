@@ -174,7 +174,7 @@ fn a_forwarder_can_neither_alter_nor_repeat_a_delivery() {
             |routed| routed.wire_payload.payload.body = Some("<alert>false</alert>".into()),
             |routed| routed.wire_payload.payload.body = None,
             |routed| routed.wire_payload.prepared_us = u64::MAX,
-            |routed| routed.wire_payload.payload.publication.as_mut().unwrap().content.withdraws = true,
+            |routed| routed.wire_payload.payload.publication.as_mut().unwrap().content.act.withdraws = true,
             |routed| routed.headers[0].0.position.count += 1,
         ];
         for alter in alterations {
@@ -225,7 +225,7 @@ fn spam(
         let publication = Publication {
             number: count,
             id,
-            withdraws: false,
+            act: Default::default(),
             meta: Default::default(),
             source: Default::default(),
             expires_us: Default::default(),

@@ -3,7 +3,12 @@
 use std::sync::Arc;
 
 use netx_dissemination::{EventKind, PublishError, PublishOptions, SubscribeOptions};
-use netx_schemas::{DocumentId, call::Call, delivery::Readers};
+use netx_schemas::{
+    DocumentId,
+    call::Call,
+    delivery::Readers,
+    membership::{Right, Rights, Terms},
+};
 use netx_search::{Keywords, Scope};
 use netx_tests::{Node, Running, Setup, World, simulate};
 use parking_lot::Mutex;
@@ -102,4 +107,21 @@ pub(crate) fn overhear<C: Call>(world: &World, nodes: impl IntoIterator<Item = N
         world.tamper(node, move |call: C, _| heard.lock().push(call));
     }
     heard
+}
+
+/// An empty XPath is no filter.
+pub(crate) fn limited(may: &[Right], publishes: &str, reads: &str) -> Terms {
+    let filters = |xpath: &str| Vec::from_iter((!xpath.is_empty()).then(|| Arc::new(xpath.into())));
+    let rights =
+        Rights { may: may.iter().copied().collect(), publishes: filters(publishes), reads: filters(reads) };
+    Terms { rights, label: None }
+}
+
+pub(crate) fn withdrawn(world: &World, node: Node) -> Vec<DocumentId> {
+    let id = |event| if let EventKind::Withdrawn { id, .. } = event { Some(id) } else { None };
+    events(world, node, "s").into_iter().filter_map(id).collect()
+}
+
+pub(crate) fn replacing(original: DocumentId) -> PublishOptions {
+    PublishOptions { replaces: vec![original], ..PublishOptions::default() }
 }

@@ -53,7 +53,7 @@ fn derivations() -> Vec<(String, Bytes)> {
     let compiled = Filter::compile(&"/r[a = 'Zoë'][b > 2]".into(), &limits).unwrap();
     let filter = FilterSignature::of(&compiled);
     let contact = Contact { id: founder.id(), addresses: vec!["127.0.0.1:4470".into()] };
-    let ticket = Ticket::issue(founder.id(), &founder, None, [3; 32], 100, [contact]);
+    let ticket = Ticket::issue(founder.id(), &founder, None.into(), [3; 32], 100, [contact]);
     let chain = vec![Fact::Certificate(ticket.redeem(&member).admit(&founder, 0).unwrap().into())];
     let note =
         Signed::new(&member, Note { left: false, version: 1, label: Some("m".into()), outbound_only: true });

@@ -87,7 +87,7 @@ impl Rig {
                     let publication = Publication {
                         number,
                         id: DocumentId([0; 32]),
-                        withdraws: false,
+                        act: Default::default(),
                         meta: BTreeMap::new(),
                         source: None,
                         expires_us,

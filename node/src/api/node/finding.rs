@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::Node;
-use crate::{Added, Collection, DocumentId, Error, Page, Query, Record, Search};
+use crate::{Added, Addition, Collection, DocumentId, Error, Page, Query, Record, Search};
 
 impl Node {
     /// Finds up to `limit` stored documents that match, at most 10,000. `after` is the last [`Page::next`].
@@ -45,7 +45,18 @@ impl Node {
         meta: &[(&str, &str)],
         records: impl IntoIterator<Item = impl Into<Record>>,
     ) -> Result<Added, Error> {
-        self.0.collections.add(name, meta, records).await
+        let addition =
+            meta.iter().fold(Addition::new(name), |addition, &(key, value)| addition.meta(key, value));
+        self.collection_add_with(&addition, records).await
+    }
+
+    /// The same, with other options.
+    pub async fn collection_add_with(
+        &self,
+        addition: &Addition,
+        records: impl IntoIterator<Item = impl Into<Record>>,
+    ) -> Result<Added, Error> {
+        self.0.collections.add(addition, records).await
     }
 
     /// The overlay's collections, by name, as far as their segments have all these labels.

@@ -1,7 +1,7 @@
 //! Inviting, listing, blocking, revoking and leaving.
 
 use super::Node;
-use crate::{Error, Invitation, Invite, Member, NodeId, OverlayKey, Revocation, Revoked};
+use crate::{Error, Grant, Granted, Invitation, Invite, Member, NodeId, OverlayKey, Revocation, Revoked};
 
 impl Node {
     /// Makes a ticket to this node's overlay, which lasts a day. It is an error if this node knows that the ticket
@@ -20,12 +20,18 @@ impl Node {
         self.0.members.list().await
     }
 
-    /// The member that `name` stands for: an id, or a label that only one has.
+    /// The member that `name` stands for: an id, or a vouched label that only one has.
     ///
-    /// The label of one that has departed counts only if no present member has it. Members choose their own
-    /// labels, so only an id is proof of who is meant.
+    /// The label of one that has departed counts only if no present member has it.
     pub async fn resolve(&self, name: &str) -> Result<NodeId, Error> {
-        self.0.members.resolve(name).await
+        self.0.members.resolve(name, false).await
+    }
+
+    /// Changes a member's rights or label, and returns once that is on disk and the peers are told.
+    ///
+    /// This node must be an admin, and gives no more than it has. Those that the member has invited keep what they have.
+    pub async fn grant(&self, grant: Grant) -> Result<Granted, Error> {
+        self.0.members.grant(grant).await
     }
 
     /// Shuts a node out of the whole overlay, and returns once that is on disk and the peers are told.

@@ -28,7 +28,9 @@ use tokio_util::task::TaskTracker;
 use self::{migration::migrate, services::Services};
 use crate::{
     Config, Error, NodeId,
-    api::{blocking::blocking, collections::labels, lifecycle::Layers, lifetimes::Lifetimes},
+    api::{
+        blocking::blocking, collections::labels, default_readers, lifecycle::Layers, lifetimes::Lifetimes,
+    },
 };
 
 /// How long a start with a ticket waits to be admitted. After that the node keeps trying as it runs.
@@ -65,6 +67,7 @@ impl Node {
         let store = folder.store();
         let lifetimes = Lifetimes::recall(&*store, &config)?;
         lifetimes.remember(&*store).await?;
+        let default_to = default_readers::recall(&*store, config.default_to.clone()).await?;
         let Lifetimes { retention, default_ttl } = lifetimes;
         let Config { listen, advertise, label, mailbox_bytes_max, fanout, .. } = config;
         let join = config.join.map(|ticket| ticket.0);
@@ -108,13 +111,14 @@ impl Node {
         let rendezvous = Rendezvous::start(&overlay)?;
         let layers = Layers { transport, rendezvous, jobs };
         let settings = netx_dissemination::Settings { limits, fanout, default_ttl, ..Default::default() };
-        let services = match Services::start(folder, &overlay, &layers, settings, lifetimes, worker) {
-            Ok(services) => services,
-            Err(error) => {
-                layers.halt().await;
-                return Err(error.into());
-            }
-        };
+        let services =
+            match Services::start(folder, &overlay, &layers, settings, lifetimes, default_to, worker) {
+                Ok(services) => services,
+                Err(error) => {
+                    layers.halt().await;
+                    return Err(error.into());
+                }
+            };
         layers.transport.serve(overlay.rpc.handler());
 
         let node = Self(Arc::new(services));
@@ -175,6 +179,11 @@ impl Node {
     #[cfg(feature = "http")]
     pub(crate) fn document_bytes_max(&self) -> usize {
         self.0.limits.document_bytes_max
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn membership(&self) -> &crate::api::members::Members {
+        &self.0.members
     }
 
     #[cfg(feature = "http")]

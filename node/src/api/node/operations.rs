@@ -7,10 +7,13 @@ use std::{
 
 use humantime::format_duration;
 use netx_storage::Backup;
-use netx_transport::NetError;
+use netx_transport::{NetError, PeerInfo};
 
 use super::Node;
-use crate::{Error, ErrorCode, Peer, Status, api::blocking::blocking};
+use crate::{
+    Error, ErrorCode, Peer, Status,
+    api::{blocking::blocking, party::label_of},
+};
 
 impl Node {
     /// How this node stands now.
@@ -18,13 +21,16 @@ impl Node {
         let transport = &self.0.transport;
         let index = self.0.rendezvous.status();
         let delivery = self.0.dissemination.status();
-        let peers = transport.peers().into_iter();
-        let connected: Vec<_> = peers
-            .map(|peer| Peer { id: peer.id, label: peer.label, address: peer.address, relay: peer.relay })
-            .collect();
+        let describe = |PeerInfo { id, address, relay, .. }| {
+            let (label, verified) = label_of(id, transport);
+            Peer { id, label, verified, address, relay }
+        };
+        let connected = Vec::from_iter(transport.peers().into_iter().map(describe));
+        let (label, verified) = label_of(self.id(), transport);
         Status {
             id: self.id(),
-            label: transport.label(),
+            label: label.or_else(|| transport.label()),
+            verified,
             overlay: transport.overlay_id(),
             version: env!("CARGO_PKG_VERSION").into(),
             listen: transport.address(),
@@ -50,6 +56,7 @@ impl Node {
             document_bytes_max: self.0.limits.document_bytes_max,
             retention: format_duration(self.0.lifetimes.retention).to_string(),
             default_ttl: self.0.lifetimes.default_ttl.map(|ttl| format_duration(ttl).to_string()),
+            default_to: self.0.default_to.iter().cloned().collect(),
         }
     }
 

@@ -21,7 +21,8 @@ impl Node {
         self.0.publisher.publish_all(publications).await
     }
 
-    /// Withdraws this node's publication of a document, and tells the subscriptions that got it.
+    /// Withdraws a document that this node published, or has kept from its own organisation, and tells the subscriptions
+    /// that got it.
     pub async fn withdraw(&self, id: DocumentId) -> Result<(), Error> {
         self.0.publisher.withdraw(id).await
     }
@@ -30,7 +31,7 @@ impl Node {
     pub async fn trace(&self, id: DocumentId) -> Result<Trace, Error> {
         let dissemination = self.0.dissemination.clone();
         let own = self.id();
-        let peers = self.0.transport.peers();
-        self.while_running(blocking(move || trace(&dissemination, id, own, &peers))).await
+        let transport = self.0.transport.clone();
+        self.while_running(blocking(move || trace(&dissemination, id, own, &transport))).await
     }
 }

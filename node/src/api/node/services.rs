@@ -1,6 +1,9 @@
 //! Starts the upper layers, and gives each of a node's services what it needs.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use netx_dissemination::{Dissemination, Settings};
 use netx_rendezvous::{Overlay, Rendezvous};
@@ -11,7 +14,7 @@ use netx_transport::Transport;
 use netx_xpath::Limits;
 
 use crate::{
-    NodeId,
+    NodeId, Party,
     api::{
         collections::Collections,
         consumer_lock::ConsumerLocks,
@@ -21,6 +24,7 @@ use crate::{
         lifetimes::Lifetimes,
         members::Members,
         overlay_key::KeyFile,
+        party::Directory,
         publish::Publisher,
         senders::Senders,
         subscriptions::Subscriptions,
@@ -35,6 +39,7 @@ pub(super) struct Services {
     pub(super) id: NodeId,
     pub(super) limits: Limits,
     pub(super) lifetimes: Lifetimes,
+    pub(super) default_to: BTreeSet<Party>,
     pub(super) folder: Folder,
     pub(super) transport: Arc<Transport>,
     pub(super) rendezvous: Arc<Rendezvous>,
@@ -59,6 +64,7 @@ impl Services {
         layers: &Layers,
         settings: Settings,
         lifetimes: Lifetimes,
+        default_to: BTreeSet<Party>,
         worker: Option<BTreeMap<String, String>>,
     ) -> Result<Self, StoreError> {
         let Layers { transport, rendezvous, .. } = layers.clone();
@@ -69,6 +75,7 @@ impl Services {
         let dead_letters = DeadLetters::load(folder.store(), dissemination.clone())?;
         let lifecycle = Arc::new(Lifecycle::new(layers.clone(), dissemination.clone(), search.clone()));
 
+        let directory = Directory::new(transport.clone(), overlay.rpc.entitlements.clone());
         let locks = Arc::new(ConsumerLocks::default());
         #[cfg(feature = "http")]
         let webhooks = {
@@ -84,6 +91,7 @@ impl Services {
         };
         let subscriptions = Subscriptions::new(
             dissemination.clone(),
+            directory.clone(),
             locks,
             dead_letters.clone(),
             #[cfg(feature = "http")]
@@ -91,16 +99,22 @@ impl Services {
             lifecycle.clone(),
         );
         Ok(Self {
-            publisher: Publisher::new(dissemination.clone(), lifecycle.clone()),
+            publisher: Publisher::new(
+                dissemination.clone(),
+                directory.clone(),
+                default_to.clone(),
+                lifecycle.clone(),
+            ),
             subscriptions: Arc::new(subscriptions),
-            finder: Finder::new(transport.clone(), search.clone(), dissemination.clone(), lifecycle.clone()),
-            collections: Collections::new(search, lifecycle.clone()),
-            members: Members::new(transport.clone(), lifecycle.clone()),
+            finder: Finder::new(transport.clone(), search.clone(), directory.clone(), lifecycle.clone()),
+            collections: Collections::new(search, !default_to.is_empty(), lifecycle.clone()),
+            members: Members::new(transport.clone(), directory, lifecycle.clone()),
             senders: Senders::new(id, dissemination.clone(), lifecycle.clone()),
             key_file: KeyFile::new(folder.path().into(), transport.clone()),
             id,
             limits,
             lifetimes,
+            default_to,
             folder,
             transport,
             rendezvous,

@@ -112,3 +112,8 @@ impl Dialect {
 pub(crate) fn for_node(source: &FilterSource) -> Result<Filter> {
     Ok(serde_json::from_value(source.to_json())?)
 }
+
+/// A node's filter, as it could be typed.
+pub(crate) fn shown(filter: &Filter) -> Result<String> {
+    Ok(FilterSource::from_json(&serde_json::to_value(filter)?)?.to_string())
+}

@@ -99,6 +99,8 @@ enum Command {
     Invite(members::InviteOptions),
     /// List the overlay's members, past and present
     Members,
+    /// Change a member's rights, or vouch for its label
+    Grant(members::GrantOptions),
     /// Shut a node out of the overlay
     Revoke(members::RevokeOptions),
     /// Drop all that a publisher sends, and hide its documents from query and search
@@ -143,7 +145,7 @@ enum Command {
     },
     /// Show the tree that a publication took, and who has acknowledged it
     Trace(trace::Options),
-    /// Withdraw this node's publication of a document
+    /// Withdraw a document that this node published, or has kept from its organisation
     Rm {
         /// The document's id
         id: DocumentId,
@@ -234,6 +236,7 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Check(options) => check::run(options, &common, out).await,
             Command::Invite(options) => members::invite(options, &client()?, out).await,
             Command::Members => members::list(&client()?, out).await,
+            Command::Grant(options) => members::grant(options, &client()?, out).await,
             Command::Revoke(options) => members::revoke(options, &client()?, out).await,
             Command::Block { node } => members::set_block("block", &node, &client()?).await,
             Command::Unblock { node } => members::set_block("unblock", &node, &client()?).await,

@@ -18,8 +18,12 @@ const TICKET_CHARACTERS_MIN: usize = 65;
 /// Parts of the names of the options that take a secret, which most misspellings keep.
 const SECRET_OPTIONS: [&str; 6] = ["tok", "secret", "webhook", "join", "ticket", "tls"];
 /// The options of `netx node` that take a secret, each with its variable.
-const SECRET_VARIABLES: [(&str, &str); 3] =
-    [("--join", "NETX_JOIN"), ("--token", "NETX_TOKEN"), ("--read-token", "NETX_READ_TOKEN")];
+const SECRET_VARIABLES: [(&str, &str); 4] = [
+    ("--join", "NETX_JOIN"),
+    ("--token", "NETX_TOKEN"),
+    ("--read-token", "NETX_READ_TOKEN"),
+    ("--publish-token", "NETX_PUBLISH_TOKEN"),
+];
 
 /// Gives a child this command's arguments. Every user can list those, so secrets go in its environment instead.
 pub(crate) fn pass_arguments(child: &mut Command) {

@@ -1,6 +1,9 @@
 use std::collections::HashSet;
 
-use netx_schemas::{Contact, Identity, Ticket};
+use netx_schemas::{
+    Contact, Identity, Ticket,
+    membership::{Basis, Right},
+};
 use rand::{SeedableRng, rngs::SmallRng, seq::SliceRandom};
 
 use super::*;
@@ -36,7 +39,7 @@ impl Fixture {
     fn ticket(&self, inviter: u16) -> Ticket {
         let contact = Contact { id: key(inviter).id(), addresses: vec![] };
         let parent = self.certificates.get(&inviter);
-        Ticket::issue(key(0).id(), &key(inviter), parent.copied(), rand::random(), 1, [contact])
+        Ticket::issue(key(0).id(), &key(inviter), parent.copied().into(), rand::random(), 2, [contact])
     }
 
     fn join_by(&mut self, ticket: &Ticket, admitter: u16, member: u16) -> Result<bool, ChainError> {
@@ -195,4 +198,99 @@ fn only_what_is_missing_travels() {
     assert!(other.log.differences(&fixture.log.bucket_digests()).1.len() < 20);
     assert_eq!((other.fetch_from(&mut fixture), fixture.fetch_from(&mut other)), (1, 0));
     assert_eq!(other.log.digest(), fixture.log.digest());
+}
+
+fn may(rights: &[Right]) -> Rights {
+    Rights { may: rights.iter().copied().collect(), ..Rights::default() }
+}
+
+impl Fixture {
+    fn join_on(&mut self, inviter: u16, member: u16, rights: Rights, label: Option<&str>) {
+        let contact = Contact { id: key(inviter).id(), addresses: vec![] };
+        let terms = Terms { rights, label: label.map(Into::into) };
+        let basis = Basis::Terms(self.certificates.get(&inviter).copied(), terms.into());
+        let ticket = Ticket::issue(key(0).id(), &key(inviter), basis, rand::random(), 2, [contact]);
+        self.join_by(&ticket, inviter, member).unwrap();
+    }
+
+    fn assign(&mut self, author: u16, member: u16, rights: Option<Rights>, label: Option<&str>) {
+        let by = self.certificates.get(&author).copied();
+        let draft =
+            self.log.draft_assignment(by, key(member).id(), rights, label.map(|it| Some(it.into())), 0);
+        self.add(Fact::Assignment(Signed::new(&key(author), draft).into())).unwrap();
+    }
+
+    fn terms(&self, member: u16) -> Terms {
+        self.log.terms(key(member).id()).unwrap()
+    }
+
+    fn assert_is_copied_alike(&mut self) {
+        let mut copy = Self::new();
+        copy.fetch_from(self);
+        assert_eq!(copy.log.standings(), self.log.standings());
+    }
+}
+
+#[test]
+fn nobody_passes_on_more_than_it_has() {
+    let zone = |name: &str| Arc::new(format!("//zone = '{name}'").as_str().into());
+    let mut fixture = Fixture::new();
+    fixture.join_on(0, 1, Rights::all(), None);
+    fixture.join_on(
+        1,
+        2,
+        Rights { reads: vec![zone("A")], ..may(&[Right::Read, Right::Invite]) },
+        Some("town"),
+    );
+    fixture.join_on(2, 3, Rights { reads: vec![zone("B")], ..Rights::all() }, Some("met"));
+    let inherited = Rights { reads: vec![zone("B"), zone("A")], ..may(&[Right::Read, Right::Invite]) };
+    assert_eq!(fixture.terms(2).label.unwrap(), "town");
+    assert_eq!(fixture.terms(3), Terms { rights: inherited.clone(), label: None });
+
+    fixture.assign(2, 3, Some(Rights::all()), Some("met"));
+    fixture.assign(3, 3, Some(Rights::all()), Some("met"));
+    assert_eq!(fixture.terms(3), Terms { rights: inherited, label: None });
+    fixture.join_on(1, 4, may(&[Right::Read]), None);
+    fixture.join(4, 5).unwrap();
+    assert_eq!(fixture.members(), [1, 2, 3, 4]);
+    fixture.assert_is_copied_alike();
+}
+
+#[test]
+fn a_narrowed_member_keeps_its_invitees_and_gets_no_more() {
+    let mut fixture = Fixture::new();
+    fixture.join_on(0, 1, Rights::all(), None);
+    fixture.join_on(1, 2, Rights::all(), None);
+    fixture.join(2, 3).unwrap();
+    fixture.assign(2, 3, None, Some("met"));
+    let earlier = fixture.ticket(2);
+    fixture.assign(1, 2, Some(may(&[Right::Read])), None);
+    fixture.join_by(&earlier, 2, 4).unwrap();
+    fixture.assign(2, 3, Some(Rights::default()), Some("other"));
+    assert_eq!(fixture.members(), [1, 2, 3]);
+    assert_eq!(fixture.terms(3), Terms { label: Some("met".into()), ..Terms::plain() });
+
+    fixture.revoke(1, 2, true, false);
+    assert_eq!(fixture.terms(3), Terms::plain());
+    fixture.assert_is_copied_alike();
+}
+
+#[test]
+fn an_admin_beside_a_member_changes_it_unless_either_side_of_the_change_is_an_admin() {
+    let mut fixture = Fixture::new();
+    fixture.join_on(0, 1, Rights::all(), None);
+    fixture.join_on(1, 2, Rights::all(), None);
+    fixture.join_on(1, 3, may(&[Right::Read]), None);
+    fixture.assign(2, 1, Some(Rights::default()), None);
+    fixture.assign(2, 3, Some(Rights::all()), None);
+    assert_eq!([1, 3].map(|member| fixture.terms(member).rights), [Rights::all(), Rights::plain()]);
+
+    // A peer that has heard of none of this lets in the member's invitee by its proof alone.
+    fixture.join(3, 4).unwrap();
+    let mut peer = Fixture::new();
+    for fact in fixture.log.proof(fixture.certificates[&4], false) {
+        peer.log.add(fact, Source::Handshake, &peer.verifier).unwrap();
+    }
+    assert_eq!((peer.members(), peer.terms(4)), (vec![1, 2, 3, 4], Terms::plain()));
+    fixture.assert_is_copied_alike();
 }

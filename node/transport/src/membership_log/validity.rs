@@ -2,36 +2,42 @@
 
 use std::{collections::BTreeSet, mem};
 
-use netx_schemas::membership::{FactId, Revocation};
+use netx_schemas::membership::{FactId, Revocation, Right};
 
 use super::{IndexedCertificate, MembershipLog, Validity};
 
 impl MembershipLog {
-    /// Works out what the latest revocations mean.
+    /// Works out what the latest revocations and assignments mean.
     pub(crate) fn settle(&mut self) {
         if !mem::take(&mut self.unsettled) {
             return;
         }
-        let top_down: Vec<_> = self.facts.values().map(|(id, _)| *id).collect();
-        let mut changed = Vec::new();
-        for id in top_down {
-            let Some(validity) = self.certificates.get(&id).map(|indexed| self.validity(id, indexed)) else {
-                continue;
-            };
+        self.laterals.clear();
+        self.judge_from_the_root();
+        self.laterals = self.lateral_bounds();
+        if !self.laterals.is_empty() {
+            self.judge_from_the_root();
+        }
+        Vec::from_iter(self.members.keys().copied()).into_iter().for_each(|member| self.report(member));
+        if self.is_crowded() {
+            self.forget_void_certificates();
+        }
+    }
+
+    fn judge_from_the_root(&mut self) {
+        for id in Vec::from_iter(self.facts.values().map(|(id, _)| *id)) {
+            let Some(indexed) = self.certificates.get(&id) else { continue };
+            let validity = self.validity(id, indexed);
+            let authority = self.authority(id, indexed);
             let indexed = self.certificates.get_mut(&id).expect("just seen");
-            changed.extend(
-                (mem::replace(&mut indexed.validity, validity) != validity).then_some(indexed.member),
-            );
+            indexed.validity = validity;
+            indexed.authority = authority;
             for revocation_id in self.revocations_by.get(&id).into_iter().flatten() {
                 let in_force = self.backs(id, *revocation_id);
                 self.revocations
                     .entry(*revocation_id)
                     .and_modify(|revocation_id| revocation_id.in_force = in_force);
             }
-        }
-        changed.into_iter().for_each(|member| self.report(member));
-        if self.is_crowded() {
-            self.forget_void_certificates();
         }
     }
 
@@ -58,9 +64,12 @@ impl MembershipLog {
         for member in self.members.values_mut() {
             member.certificates.retain(|indexed| self.certificates.contains_key(indexed));
         }
-        forgotten.extend(
-            self.members.extract_if(.., |_, it| it.certificates.is_empty()).flat_map(|(_, it)| it.note),
-        );
+        let unsigned =
+            self.assignments().filter(|(_, it)| it.by.is_some_and(|by| !self.certificates.contains_key(&by)));
+        forgotten.extend(unsigned.map(|(id, _)| id));
+        for (_, member) in self.members.extract_if(.., |_, it| it.certificates.is_empty()) {
+            forgotten.extend(member.note.into_iter().chain(member.assignments.into_iter().map(|(_, id)| id)));
+        }
         forgotten.into_iter().for_each(|id| self.remove(id));
 
         let is_idle =
@@ -84,7 +93,9 @@ impl MembershipLog {
                 return Validity::Void;
             }
         }
-        if indexed.parent.is_none_or(|parent| self.backs(parent, id)) { validity } else { Validity::Void }
+        let was_invited =
+            self.rights_behind(indexed.parent, id).is_some_and(|rights| rights.has(Right::Invite));
+        if was_invited { validity } else { Validity::Void }
     }
 
     /// Whether a fact counts that the holder of a certificate signed.

@@ -2,21 +2,27 @@
 
 use netx_rendezvous::Role;
 use netx_schemas::{
-    NodeId,
-    membership::{Fact, FactId, Revocation},
+    NodeId, encode,
+    membership::{Fact, FactId, Revocation, Rights},
 };
 
 use super::{IndexedCertificate, Member, MembershipLog};
+use crate::Label;
 
 /// The most names in the revocations that a proof carries.
 pub(super) const PROOF_SPARED_MAX: usize = 8192;
+
+/// The most bytes of assignments, and of their authors' certificates, that it carries.
+const PROOF_ASSIGNMENT_BYTES_MAX: usize = 128 << 10;
 
 /// A member as the membership log has it.
 pub struct Entry {
     /// Its public key.
     pub id: NodeId,
-    /// The name that it gives itself.
-    pub label: Option<String>,
+    /// Its name.
+    pub label: Option<Label>,
+    /// What it may do.
+    pub rights: Rights,
     /// None for the overlay's key.
     pub inviter: Option<NodeId>,
     /// It cannot be dialled.
@@ -26,10 +32,15 @@ pub struct Entry {
 }
 
 impl MembershipLog {
-    pub(crate) fn labelled(&self, label: &str) -> impl Iterator<Item = NodeId> {
-        let has_it =
-            move |id: &NodeId| self.note_of(*id).is_some_and(|it| it.label.as_deref() == Some(label));
-        self.members.keys().copied().filter(has_it)
+    /// A vouched label, or failing that the one that a member gives itself.
+    pub(crate) fn label_of(&self, node: NodeId) -> Option<Label> {
+        let vouched = self.members.get(&node)?.standing.as_ref()?.terms.label.clone();
+        let is_vouched = vouched.is_some();
+        Some(Label { text: vouched.or_else(|| self.note_of(node)?.label.clone())?, is_vouched })
+    }
+
+    pub(crate) fn labelled(&self, label: &Label) -> impl Iterator<Item = NodeId> {
+        self.members.keys().copied().filter(move |&id| self.label_of(id).as_ref() == Some(label))
     }
 
     /// In order of id.
@@ -39,7 +50,8 @@ impl MembershipLog {
             let parent = self.certificates[member.certificates.first()?].parent;
             Some(Entry {
                 id,
-                label: note.and_then(|note| note.label.clone()),
+                label: self.label_of(id),
+                rights: member.standing.as_ref()?.terms.rights.clone(),
                 inviter: parent.map(|parent| self.certificates[&parent].member),
                 outbound_only: note.is_some_and(|note| note.outbound_only),
                 role: self.role(id)?,
@@ -55,9 +67,18 @@ impl MembershipLog {
     pub(crate) fn proof(&self, certificate: FactId, was_refused: bool) -> Vec<Fact> {
         let mut facts = Vec::new();
         let mut spared = 0;
+        let mut room = PROOF_ASSIGNMENT_BYTES_MAX;
         for (id, indexed) in
             self.lineage(Some(certificate)).filter_map(|id| Some((id, self.certificates.get(&id)?)))
         {
+            if id != certificate {
+                let assignments =
+                    Vec::from_iter(self.with_authors(id).filter_map(|id| self.fact(id).cloned()));
+                if let Some(left) = room.checked_sub(encode(&assignments).len()) {
+                    room = left;
+                    facts.extend(assignments.into_iter().rev());
+                }
+            }
             let mut made = self.revocations_by.get(&id).into_iter().flatten();
             if was_refused || made.any(|revocation_id| !self.revocations[revocation_id].in_force) {
                 for revocation_id in self.revocations_on.get(&indexed.ticket).into_iter().flatten() {
@@ -75,6 +96,17 @@ impl MembershipLog {
         }
         facts.reverse();
         facts
+    }
+
+    /// The assignments that changed a certificate's rights, each after what shows a lateral author to be an admin.
+    fn with_authors(&self, certificate: FactId) -> impl Iterator<Item = FactId> {
+        let changes = move |id| self.certificates[&id].authority.changes.iter().map(|&(change, _)| change);
+        changes(certificate).flat_map(move |change| {
+            let by = self.assignment(change).and_then(|it| it.by);
+            let lateral = by.filter(|_| !self.is_vertical(by, self.certificates[&certificate].parent));
+            let top_down = Vec::from_iter(self.lineage(lateral)).into_iter().rev();
+            top_down.flat_map(move |id| [id].into_iter().chain(changes(id))).chain([change])
+        })
     }
 
     /// Whether `upper` invited `lower`, or invited one that did, and so on.
@@ -102,6 +134,8 @@ impl MembershipLog {
             let revocations = self.revocations_by.get(&target).into_iter().flatten();
             let revocations = revocations.filter(|id| spare_revocations && self.revocations[id].in_force);
             let mut spared: Vec<_> = certificates.map(|(id, _)| id).chain(revocations).copied().collect();
+            let assignments = self.assignments().filter(|(_, it)| spare_revocations && it.by == Some(target));
+            spared.extend(assignments.map(|(id, _)| id));
             spared.sort_unstable();
             Revocation { target, spared }
         };

@@ -99,7 +99,9 @@ async fn the_overlays_key_undoes_what_a_thief_of_the_founder_did() {
     other.hears(owner.id, Role::Holder).await;
     other.hears(stolen.id, Role::Revoked).await;
 
-    let heir = Home::new().join(config(Some(owner.net.try_invite(DAY, Some(&key)).unwrap()))).await;
+    let heir = Home::new()
+        .join(config(Some(owner.net.try_invite(DAY, Default::default(), Some(&key)).unwrap())))
+        .await;
     heir.reach(&other).await;
     assert!(matches!(owner.revoke(&heir, false).await, Err(NetError::NotAbove(_))));
     assert_eq!(stolen.ask(&other, "hello").await, Err(Unreachable));

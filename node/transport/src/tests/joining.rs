@@ -9,14 +9,12 @@ async fn any_member_can_invite() {
     let founder = Home::new().join(NetConfig { label: Some("Zürich".into()), ..config(None) }).await;
     assert!(founder.net.loopback_only());
     let child = founder.invitee().await;
-    let seen = PeerInfo {
-        id: founder.id,
-        label: Some("Zürich".into()),
-        outbound_only: false,
-        address: founder.net.address(),
-        relay: None,
-    };
+    let seen = PeerInfo { id: founder.id, outbound_only: false, address: founder.net.address(), relay: None };
     assert_eq!(child.net.peers(), [seen]);
+    assert_eq!(
+        child.net.label_of(founder.id),
+        Some(crate::Label { text: "Zürich".into(), is_vouched: true })
+    );
 
     let grandchild = child.invitee().await;
     assert_eq!(grandchild.net.overlay_id(), founder.net.overlay_id());
@@ -88,8 +86,14 @@ async fn a_late_newcomer_is_refused_and_one_in_time_stays() {
             let home = Home::new();
             let expires_us = Clock::system().now_us() + seconds * 1_000_000;
             let parent = Some(own.certificate);
-            let brief =
-                Ticket::issue(own.overlay, &own.identity, parent, [7; 32], expires_us, [contact.clone()]);
+            let brief = Ticket::issue(
+                own.overlay,
+                &own.identity,
+                parent.into(),
+                [7; 32],
+                expires_us,
+                [contact.clone()],
+            );
             if let Ok(late) = home.try_start(config(Some(brief))).await {
                 return (late, expires_us);
             }
@@ -109,7 +113,7 @@ async fn a_late_newcomer_is_refused_and_one_in_time_stays() {
 async fn stranger_at(member: &Member) -> Member {
     let overlay = Identity::from_secret([1; 32]);
     let contacts = member.net.invite(DAY).contacts()[..1].to_vec();
-    let ticket = Ticket::issue(overlay.id(), &overlay, None, [3; 32], u64::MAX, contacts);
+    let ticket = Ticket::issue(overlay.id(), &overlay, None.into(), [3; 32], u64::MAX, contacts);
     Home::new().start(config(Some(ticket))).await
 }
 

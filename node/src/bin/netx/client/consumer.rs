@@ -45,6 +45,10 @@ pub(crate) fn report_backfill(lacks: &[Lacked]) {
     }
 }
 
+pub(crate) fn report_publishers_gone() {
+    say!("netx: all the publishers that the subscription names have left or been revoked");
+}
+
 /// The time that was given has run out.
 #[derive(Debug, thiserror::Error)]
 #[error("timed out")]
@@ -137,6 +141,9 @@ impl Consumer<'_> {
             bail!(error);
         }
         report_backfill(&envelope.lacks);
+        if envelope.r#type == "publishers_gone" {
+            report_publishers_gone();
+        }
         let Some(seq) = envelope.seq else { return Ok(Outcome::Done) };
         let handled = self.handler.handle(line, out).await?;
         self.until_taken(out).await?;

@@ -7,7 +7,7 @@ mod trust;
 use std::{fs, io, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use netx::{DocumentId, NodeId};
+use netx::DocumentId;
 use reqwest::{
     Method, RequestBuilder, Response, Url,
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
@@ -131,18 +131,12 @@ impl Client {
         self.call(self.request(Method::GET, &["status"])).await
     }
 
-    /// The members that these ids or labels stand for.
-    pub(crate) async fn resolve(&self, names: &[String]) -> Result<Vec<NodeId>> {
-        #[derive(Deserialize)]
-        struct Resolved {
-            id: NodeId,
-        }
-        let mut ids = Vec::new();
+    /// Fails unless each name is a member's id or vouched label. A mistyped id would otherwise just match nothing.
+    pub(crate) async fn check_members(&self, names: &[String]) -> Result<()> {
         for name in names {
-            let request = self.request(Method::GET, &["resolve"]).query(&[("node", name)]);
-            ids.push(self.call::<Resolved>(request).await?.id);
+            self.send(self.request(Method::GET, &["resolve"]).query(&[("node", name)])).await?;
         }
-        Ok(ids)
+        Ok(())
     }
 
     pub(crate) async fn document(&self, id: DocumentId) -> Result<bytes::Bytes> {
@@ -154,6 +148,11 @@ impl Client {
 /// Labels as parameters, such as `meta.K=V`.
 pub(crate) fn prefixed<'a>(prefix: &str, labels: &'a [(String, String)]) -> Vec<(String, &'a str)> {
     labels.iter().map(|(key, value)| (format!("{prefix}.{key}"), value.as_str())).collect()
+}
+
+/// One parameter for each value.
+pub(crate) fn repeated<'a>(name: &'a str, values: &'a [String]) -> Vec<(&'a str, &'a str)> {
+    values.iter().map(|value| (name, value.as_str())).collect()
 }
 
 /// Later messages quote the address, so it must have no part that could hold a token.

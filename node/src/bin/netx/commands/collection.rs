@@ -57,6 +57,9 @@ pub(crate) struct AddOptions {
     /// A label for all these documents (repeatable)
     #[arg(long, value_name = "K=V", value_parser = pair)]
     meta: Vec<(String, String)>,
+    /// Add them though the node has --default-to; a collection is for every member
+    #[arg(long)]
+    public: bool,
     /// End once the node has the documents, and do not wait until they are indexed
     #[arg(long)]
     detach: bool,
@@ -93,7 +96,7 @@ pub(crate) async fn run(command: Command, client: &Client, out: &mut Output) -> 
 }
 
 async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let AddOptions { name, paths, meta, detach, splitting } = options;
+    let AddOptions { name, paths, meta, public, detach, splitting } = options;
     let status = client.status().await?;
     let reader = splitting.reader(status.document_bytes_max)?;
     let files = Vec::from_iter(reader.files.find(paths));
@@ -111,7 +114,10 @@ async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<O
     let mut known = 0;
     let mut refused = 0;
     while let Some((body, origins)) = segments.recv().await {
-        let request = client.request(Method::POST, &["collections", &name]).query(&prefixed("meta", &meta));
+        let request = client
+            .request(Method::POST, &["collections", &name])
+            .query(&prefixed("meta", &meta))
+            .query(&[("public", public)]);
         let segment: Added =
             client.call(request.body(body)).await.context("run the same command to resume")?;
         added += segment.added;

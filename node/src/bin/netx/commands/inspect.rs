@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use crate::{
     client::Client,
-    output::{Outcome, Output, counted, printable},
+    filters,
+    output::{Outcome, Output, counted, label, printable},
 };
 
 const FILTER_CHARACTERS_SHOWN: usize = 200;
@@ -18,8 +19,7 @@ pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome>
         return out.object(&status).map(|()| Outcome::Done);
     }
     let mut row = |name: &str, value: String| out.line(format_args!("{name:15}{}", value.trim_end()));
-    let label = |label: &Option<String>| printable(label.as_deref().unwrap_or_default()).into_owned();
-    row("node", format!("{}  {}", status.id, label(&status.label)))?;
+    row("node", format!("{}  {}", status.id, label(&status.label, status.verified)))?;
     row("overlay", status.overlay.to_string())?;
     if status.has_overlay_key {
         row("", "its key is still in the data folder; see `netx export-key`".into())?;
@@ -33,7 +33,7 @@ pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome>
     row("peers", status.peers.to_string())?;
     for peer in &status.connected {
         let way = peer.relay.map_or_else(|| peer.address.to_string(), |relay| format!("through {relay:.8}"));
-        row("", format!("{:.8}  {way}  {}", peer.id, label(&peer.label)))?;
+        row("", format!("{:.8}  {way}  {}", peer.id, label(&peer.label, peer.verified)))?;
     }
     row("subscriptions", status.subscriptions.to_string())?;
     if status.aside > 0 {
@@ -46,6 +46,10 @@ pub(crate) async fn status(client: &Client, out: &mut Output) -> Result<Outcome>
     row("documents", format!("{stored} stored, {received} received, {forwarded} forwarded"))?;
     let ttl = status.default_ttl.as_ref().map_or("until withdrawn".into(), |ttl| format!("for {ttl}"));
     row("keeps", format!("events for {}, documents {ttl}", status.retention))?;
+    status
+        .default_to
+        .iter()
+        .try_for_each(|reader| row("private to", printable(&reader.to_string()).into()))?;
     for sender in &status.senders {
         let state = [(sender.throttled, ", throttled"), (sender.blocked, ", blocked")];
         let state: String = state.iter().filter(|(holds, _)| *holds).map(|(_, word)| *word).collect();
@@ -79,14 +83,16 @@ fn describe(subscription: &SubscriptionStatus) -> Result<String> {
     ];
     facts.extend((subscription.aside > 0).then(|| format!("{} SET ASIDE", subscription.aside)));
     facts.extend(subscription.last_delivery.map(|time| format!("last delivery {time:.0}")));
+    facts.extend(subscription.from_labels.iter().map(|label| format!("from {}", printable(label))));
     facts.extend(subscription.from.iter().map(|publisher| format!("from {publisher:.8}")));
+    facts.extend(subscription.publishers_gone.then(|| "ALL ITS PUBLISHERS HAVE LEFT OR BEEN REVOKED".into()));
+    facts.extend(
+        subscription.where_meta.iter().map(|(key, value)| printable(&format!("where {key}={value}")).into()),
+    );
     facts.extend(subscription.distinct.then(|| "distinct".into()));
     facts.extend(subscription.keep.then(|| "keeps documents".into()));
 
-    let json = serde_json::to_value(&subscription.filter)?;
-    let bare =
-        json.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("xpath")?.as_str());
-    let mut filter = bare.map_or_else(|| json.to_string(), String::from);
+    let mut filter = filters::shown(&subscription.filter)?;
     if let Some((end, _)) = filter.char_indices().nth(FILTER_CHARACTERS_SHOWN) {
         filter.replace_range(end.., "...");
     }

@@ -1,22 +1,74 @@
-//! `netx invite`, `members`, `block`, `unblock`, `revoke`, `leave` and `export-key`.
+//! `netx invite`, `members`, `grant`, `block`, `unblock`, `revoke`, `leave` and `export-key`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use netx::{Invitation, Invite, Member, MemberState, OverlayKey, Revocation, Revoked};
+use netx::{Filter, Granted, Invitation, Member, MemberState, OverlayKey, Revocation, Revoked};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use crate::{
     Common,
     client::Client,
-    output::{Outcome, Output, counted, printable, say},
+    filters::{self, Dialect},
+    output::{Outcome, Output, counted, label, printable, say},
 };
+
+/// What a ticket or a grant gives.
+#[derive(Args)]
+struct TermsOptions {
+    /// Its rights, with commas between [default for a ticket: read,publish,invite]
+    #[arg(long, value_name = "RIGHTS", value_delimiter = ',')]
+    #[arg(value_parser = ["read", "publish", "invite", "admin", "none"])]
+    may: Option<Vec<String>>,
+    /// Let it publish only what matches this filter; '' lifts that
+    #[arg(long, value_name = "XPATH")]
+    publishes: Option<String>,
+    /// Let it read only what matches this filter; '' lifts that
+    #[arg(long, value_name = "XPATH")]
+    reads: Option<String>,
+    /// Vouch that it belongs to the organisation of this name; '' takes that back
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+    #[command(flatten)]
+    dialect: Dialect,
+}
+
+impl TermsOptions {
+    /// As the fields of a request, with the overlay's key if a file is named.
+    fn fields(self, overlay_key: Option<PathBuf>) -> Result<Map<String, Value>> {
+        let restriction = |text: Option<String>| match text.as_deref() {
+            None | Some("") => Ok(json!(text)),
+            Some(text) => self.dialect.parse(text).map(|source| source.to_json()),
+        };
+        let fields = [
+            ("may", json!(self.may.map(|all| Vec::from_iter(all.into_iter().filter(|it| it != "none"))))),
+            ("publishes", restriction(self.publishes)?),
+            ("reads", restriction(self.reads)?),
+            ("label", json!(self.label)),
+            ("overlay_key", json!(overlay_key.map(OverlayKey::load).transpose()?)),
+        ];
+        Ok(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct GrantOptions {
+    /// Its id, or its label
+    node: String,
+    #[command(flatten)]
+    terms: TermsOptions,
+    /// Grant in the name of the overlay's key in this file, which is above every member
+    #[arg(long, value_name = "FILE")]
+    overlay_key: Option<PathBuf>,
+}
 
 #[derive(Args)]
 pub(crate) struct InviteOptions {
+    #[command(flatten)]
+    terms: TermsOptions,
     /// How long the ticket admits newcomers; those who joined in time stay [default: 1d]
     #[arg(long, value_name = "TIME")]
     ttl: Option<humantime::Duration>,
@@ -32,7 +84,7 @@ pub(crate) struct RevokeOptions {
     /// Also shut out those that it invited, those that they invited, and so on
     #[arg(long)]
     with_invitees: bool,
-    /// Let back in those that it has revoked, as when a thief has used its key
+    /// Let back in those that it has revoked, and undo its grants, as when a thief has used its key
     #[arg(long, conflicts_with = "with_invitees")]
     undo_revocations: bool,
     /// Revoke in the name of the overlay's key in this file, which is above every member
@@ -50,13 +102,8 @@ pub(crate) struct ExportOptions {
 }
 
 pub(crate) async fn invite(options: InviteOptions, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let mut terms = Invite::default();
-    if let Some(ttl) = options.ttl {
-        terms = terms.ttl(ttl.into());
-    }
-    if let Some(file) = options.overlay_key {
-        terms = terms.overlay_key(OverlayKey::load(file)?);
-    }
+    let mut terms = options.terms.fields(options.overlay_key)?;
+    terms.extend(options.ttl.map(|ttl| ("ttl".into(), ttl.to_string().into())));
     let invitation: Invitation = client.call(client.request(Method::POST, &["invite"]).json(&terms)).await?;
     if invitation.loopback_only {
         say!(
@@ -73,20 +120,47 @@ pub(crate) async fn list(client: &Client, out: &mut Output) -> Result<Outcome> {
         members: Vec<Member>,
     }
     let list: List = client.call(client.request(Method::GET, &["members"])).await?;
-    for member in &list.members {
-        let state = match member.state {
-            MemberState::Up if member.outbound_only => "up, outbound-only",
-            MemberState::Up => "up",
-            MemberState::Down if member.outbound_only => "down, outbound-only",
-            MemberState::Down => "down",
-            MemberState::Left => "left",
-            MemberState::Revoked => "revoked",
-            _ => "unknown",
-        };
-        let inviter = member.invited_by.map_or("the key".into(), |id| format!("{id:.8}"));
-        let label = printable(member.label.as_deref().unwrap_or_default());
-        out.either(member, format!("{}  {state:19}  invited by {inviter:8}  {label}", member.id).trim_end())?;
+    list.members.iter().try_for_each(|member| out.either(member, describe(member)?))?;
+    Ok(Outcome::Done)
+}
+
+fn describe(member: &Member) -> Result<String> {
+    let state = match member.state {
+        MemberState::Up if member.outbound_only => "up, outbound-only",
+        MemberState::Up => "up",
+        MemberState::Down if member.outbound_only => "down, outbound-only",
+        MemberState::Down => "down",
+        MemberState::Left => "left",
+        MemberState::Revoked => "revoked",
+        _ => "unknown",
+    };
+    let inviter = member.invited_by.map_or("the key".into(), |id| format!("{id:.8}"));
+    let rights = Vec::from_iter(member.may.iter().map(ToString::to_string)).join(",");
+    let mut fields = vec![
+        format!("{}  {state:19}  invited by {inviter:8}", member.id),
+        label(&member.label, member.verified),
+        format!("may {}", if rights.is_empty() { "nothing" } else { &rights }),
+    ];
+    for (verb, all) in [("publishes", &member.publishes), ("reads", &member.reads)] {
+        let shown = |filter: &Filter| Ok(format!("{verb} {}", printable(&filters::shown(filter)?)));
+        fields.extend(all.iter().map(shown).collect::<Result<Vec<_>>>()?);
     }
+    fields.retain(|field| !field.is_empty());
+    Ok(fields.join("  "))
+}
+
+fn warn_if_untold(told: usize) {
+    if told == 0 {
+        say!("netx: no other member has heard of it yet; keep this node running until one connects");
+    }
+}
+
+pub(crate) async fn grant(options: GrantOptions, client: &Client, out: &mut Output) -> Result<Outcome> {
+    let mut grant = options.terms.fields(options.overlay_key)?;
+    grant.insert("node".into(), options.node.into());
+    let granted: Granted = client.call(client.request(Method::POST, &["grant"]).json(&grant)).await?;
+    out.either(&granted, describe(&granted.member)?)?;
+    warn_if_untold(granted.told);
     Ok(Outcome::Done)
 }
 
@@ -106,9 +180,12 @@ pub(crate) async fn revoke(options: RevokeOptions, client: &Client, out: &mut Ou
         let kept = counted(outcome.kept.len(), "member");
         say!("netx: kept {kept} that it invited or shared a ticket with; revoke any that you do not know");
     }
-    if outcome.told == 0 {
-        say!("netx: no other member has heard of it yet; keep this node running until one connects");
+    if let Some(id) = outcome.revoked.first() {
+        say!(
+            "netx: the documents that others kept from it are now left out of answers; `query` and `search` find them with --from {id}"
+        );
     }
+    warn_if_untold(outcome.told);
     Ok(Outcome::Done)
 }
 

@@ -18,7 +18,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{
-    client::{Client, prefixed},
+    client::{Client, prefixed, repeated},
     files::save,
     filters::pair,
     output::{
@@ -41,6 +41,9 @@ pub(crate) struct Paging {
     /// Look only at documents that have this label (repeatable)
     #[arg(long = "where", value_name = "K=V", value_parser = pair)]
     labels: Vec<(String, String)>,
+    /// Look only at the documents of this node, by id or vouched label (repeatable)
+    #[arg(long, value_name = "NODE")]
+    from: Vec<String>,
     /// Stop after this many documents [default: all]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
@@ -59,13 +62,16 @@ pub(crate) async fn page_through(
     if let Some(folder) = &options.save {
         fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }
+    client.check_members(&options.from).await?;
     let mut wanted = options.limit.map_or(usize::MAX, NonZeroUsize::get);
     let mut outcome = Outcome::Done;
     let mut lacks = BTreeSet::new();
+    let mut left_out = BTreeSet::new();
     let mut after = None;
     loop {
         let request = request(after.is_none()).query(&[("collection", &options.collection)]);
-        let request = request.query(&prefixed("where", &options.labels));
+        let request =
+            request.query(&prefixed("where", &options.labels)).query(&repeated("from", &options.from));
         let request = request.query(&[("limit", wanted.min(PAGE_HITS))]).query(&[("after", after)]);
         let page: Page = tokio::select! {
             reply = client.send_patiently(request) => client.read(reply?).await?,
@@ -81,11 +87,18 @@ pub(crate) async fn page_through(
         }
         out.flush()?;
         lacks.extend(page.lacks);
+        left_out.extend(page.left_out);
         wanted = wanted.saturating_sub(page.hits.len());
         after = page.next;
         if wanted == 0 || after.is_none() {
             break;
         }
+    }
+    if !left_out.is_empty() {
+        say!(
+            "netx: some documents were left out, since these members were revoked; --from ID finds them:{}",
+            members(&left_out)
+        );
     }
     if !lacks.is_empty() {
         say!(

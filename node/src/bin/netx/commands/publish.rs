@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 use indicatif::ProgressBar;
-use netx::{DocumentId, Receipt, Tree};
+use netx::{DocumentId, NodeId, Receipt, Tree};
 use reqwest::Method;
+use serde::Deserialize;
 
 use crate::{
     Common,
-    client::Client,
+    client::{Client, repeated},
     filters::pair,
     output::{Outcome, Output, printable, say},
     sources,
@@ -50,9 +51,12 @@ pub(crate) struct Options {
     /// Correct this earlier document: whoever got it gets the new one, matching or not (repeatable)
     #[arg(long, value_name = "ID")]
     replaces: Vec<DocumentId>,
-    /// Keep the documents private to this node, by id or label (repeatable)
+    /// Keep the documents private to this node, by id or vouched label (repeatable)
     #[arg(long, value_name = "NODE")]
     to: Vec<String>,
+    /// Publish to everyone, though the node has --default-to
+    #[arg(long, conflicts_with = "to")]
+    public: bool,
     /// The kind of tree: star, low-delay or pipeline [default: by size and audience]
     #[arg(long, value_name = "KIND")]
     tree: Option<Tree>,
@@ -61,6 +65,15 @@ pub(crate) struct Options {
     idempotency_key: Option<String>,
     #[command(flatten)]
     splitting: SplitOptions,
+}
+
+/// All that a publish token may learn of the node.
+#[derive(Deserialize)]
+struct Readiness {
+    id: NodeId,
+    peers: usize,
+    refused: Option<String>,
+    document_bytes_max: usize,
 }
 
 pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> Result<Outcome> {
@@ -74,6 +87,7 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
         ttl,
         replaces,
         to,
+        public,
         tree,
         idempotency_key,
         splitting,
@@ -84,14 +98,15 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
         ensure!(meta.insert(key.clone(), value).is_none(), "--meta {key} is given twice");
     }
     let ttl = ttl.map(|ttl| ttl.to_string());
-    let to = client.resolve(&to).await?;
-    let status = client.status().await?;
+    let check = client.request(Method::GET, &["publishing"]).query(&repeated("to", &to));
+    let status: Readiness = client.call(check.query(&[("public", public)])).await?;
     if status.peers == 0 {
         let cause =
             status.refused.as_deref().map(|cause| format!(" ({})", printable(cause))).unwrap_or_default();
         say!("netx: the node has no peers{cause}, so no other node gets these documents until it has");
     }
-    let options = PublishOptions { meta, ttl, replaces, to, tree, idempotency_key, first_number: None };
+    let options =
+        PublishOptions { meta, ttl, replaces, to, public, tree, idempotency_key, first_number: None };
     if let Some(url) = feed {
         let split = splitting.or(["entry", "item"]).split(status.document_bytes_max)?;
         let feed = Feed::open(&url, split, options, interval.into(), status.id, &common.folder()?)?;

@@ -34,7 +34,7 @@ pub(crate) struct Options {
     /// The address that other nodes should dial, if it is not the one listened on
     #[arg(long, value_name = "HOST:PORT", env = "NETX_ADVERTISE")]
     advertise: Option<String>,
-    /// A name for people
+    /// A name for people; unless this node is the founder, it is shown as unverified
     #[arg(long, value_name = "TEXT", env = "NETX_LABEL")]
     label: Option<String>,
     /// For a node that others cannot dial, as behind NAT: they reach it through relays, and it holds no shards
@@ -71,6 +71,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "TIME", env = "NETX_DEFAULT_TTL")]
     #[arg(value_parser = |text: &str| period_or(text, Duration::ZERO))]
     default_ttl: Option<Duration>,
+    /// Keep documents private to this node, by id or vouched label, unless `pub` says otherwise (repeatable) [default: as
+    /// last time; at first, or if empty, public]
+    #[arg(long, value_name = "NODE", env = "NETX_DEFAULT_TO", value_delimiter = '\n')]
+    default_to: Option<Vec<String>>,
     /// The most nodes that this one sends a document to
     #[arg(long, value_name = "N", env = "NETX_FANOUT", default_value_t = Config::default().fanout)]
     fanout: u16,
@@ -103,6 +107,10 @@ struct HttpOptions {
     #[arg(long, value_name = "TOKEN", env = "NETX_READ_TOKEN", hide_env_values = true)]
     #[arg(value_delimiter = '\n')]
     read_token: Option<Vec<String>>,
+    /// A further token that may publish documents, and do nothing else (repeatable)
+    #[arg(long, value_name = "TOKEN", env = "NETX_PUBLISH_TOKEN", hide_env_values = true)]
+    #[arg(value_delimiter = '\n')]
+    publish_token: Option<Vec<String>>,
     /// Let the pages of this site, such as https://app.example, use the API (repeatable)
     #[arg(long, value_name = "ORIGIN", env = "NETX_ALLOW_ORIGIN", value_delimiter = ',')]
     allow_origin: Option<Vec<String>>,
@@ -137,6 +145,7 @@ impl HttpOptions {
         config.address = self.http;
         config.token = common.token.clone();
         config.read_tokens = self.read_token.clone();
+        config.publish_tokens = self.publish_token.clone();
         config.allow_origins = self.allow_origin.clone();
         config.allow_hosts = self.allow_host.clone();
         config.tls_cert = self.tls_cert.clone().map(Into::into);
@@ -162,6 +171,8 @@ impl Options {
         config.worker = (self.worker || !self.worker_where.is_empty()).then_some(self.worker_where);
         config.retention = self.retention.unwrap_or_default();
         config.default_ttl = self.default_ttl;
+        config.default_to =
+            self.default_to.map(|all| all.into_iter().filter(|it| !it.is_empty()).map(Into::into).collect());
         config.fanout = self.fanout;
         config.upload_limit = self.upload_limit;
         config.connections_max = self.connections_max;

@@ -14,12 +14,12 @@ use tokio::time::{sleep, timeout_at};
 use crate::{
     client::{
         Client,
-        consumer::{Consumer, TimedOut, report_backfill},
+        consumer::{Consumer, TimedOut, report_backfill, report_publishers_gone},
         handlers::{Handler, HandlerOptions},
         name,
     },
     filters,
-    filters::Dialect,
+    filters::{Dialect, pair},
     output::{Outcome, Output, code_of, counted, say},
 };
 
@@ -47,15 +47,18 @@ pub(crate) struct Options {
     /// Subscribe without reading
     #[arg(long, requires = "name", requires = "filter", conflicts_with = "count")]
     detach: bool,
-    /// Give a named subscription another filter, --from, --distinct or --keep, keeping its backlog
+    /// Give a named subscription another filter, --from, --where, --distinct or --keep, keeping its backlog
     #[arg(long, requires = "name", requires = "filter")]
     replace: bool,
     /// Begin with the stored matches of this last period, such as 2h, or with all
     #[arg(long, value_name = "TIME|all", value_parser = age, requires = "filter")]
     since: Option<Duration>,
-    /// Accept only this publisher, by id or label, and let no other node read the filter (repeatable)
+    /// Accept only this publisher, by id or vouched label, and let no other node read the filter (repeatable)
     #[arg(long, value_name = "NODE", requires = "filter")]
     from: Vec<String>,
+    /// Take only documents that have this label (repeatable)
+    #[arg(long = "where", value_name = "K=V", value_parser = pair, requires = "filter")]
+    labels: Vec<(String, String)>,
     /// Drop bytes that were already delivered, as redundant publishers send them
     #[arg(long, requires = "filter")]
     distinct: bool,
@@ -106,15 +109,22 @@ impl Options {
             );
             filter = filter.with_words(words);
         }
-        let subscription = Subscription::new(filter).distinct(self.distinct).keep(self.keep);
+        let mut subscription = Subscription::new(filter).distinct(self.distinct).keep(self.keep);
+        subscription = self.from.iter().fold(subscription, |it, name| it.only_from(name.as_str()));
+        for (at, (key, value)) in self.labels.iter().enumerate() {
+            ensure!(
+                self.labels[..at].iter().all(|(earlier, _)| earlier != key),
+                "--where {key} is given twice"
+            );
+            subscription = subscription.where_meta(key, value);
+        }
         Ok(Some(self.since.into_iter().fold(subscription.replace(self.replace), Subscription::since)))
     }
 
     /// Subscribes, says so, and returns the stream of events unless they are to be left.
     async fn open(&self, client: &Client, out: &mut Output) -> Result<Option<Response>> {
         let subscription = self.subscription()?;
-        let from = client.resolve(&self.from).await?;
-        let subscription = subscription.map(|it| from.into_iter().fold(it, Subscription::only_from));
+        client.check_members(&self.from).await?;
         let form = [("exact", self.handlers.save.is_some())];
         let Some(name) = &self.name else {
             let events = client
@@ -149,6 +159,9 @@ impl Options {
         }
         if status.in_force || subscription.is_some() {
             say!("netx: the subscription {name:?} is in force");
+        }
+        if status.publishers_gone && events.is_none() {
+            report_publishers_gone();
         }
         report_backfill(&lacks);
         if !status.in_force {

@@ -9,7 +9,7 @@ use reqwest::Method;
 
 use crate::{
     client::Client,
-    output::{Outcome, Output, counted, printable},
+    output::{Outcome, Output, counted, label},
 };
 
 #[derive(Args)]
@@ -30,14 +30,14 @@ pub(crate) async fn run(Options { id, dot }: Options, client: &Client, out: &mut
 }
 
 fn describe(hop: &Hop) -> String {
-    let label = hop.label.as_deref().map(|label| format!(" {}", printable(label))).unwrap_or_default();
+    let label = format!(" {}", label(&hop.label, hop.verified));
     let state = match hop.state {
         HopState::Acknowledged => "acknowledged",
         HopState::InMailbox => "in its mailbox",
         HopState::Pending => "pending",
         _ => "no longer known",
     };
-    format!("{:.8}{label}: {state}, {}", hop.id, counted(hop.subscriptions, "subscription"))
+    format!("{:.8}{}: {state}, {}", hop.id, label.trim_end(), counted(hop.subscriptions, "subscription"))
 }
 
 fn drawing(Trace { publisher, published, nodes, .. }: &Trace) -> Vec<String> {

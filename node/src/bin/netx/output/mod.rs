@@ -139,6 +139,12 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
         .collect()
 }
 
+/// A member's label, or nothing if it has none.
+pub(crate) fn label(label: &Option<String>, is_verified: bool) -> String {
+    let doubt = if is_verified { "" } else { " (unverified)" };
+    label.as_deref().map(|label| format!("{}{doubt}", printable(label))).unwrap_or_default()
+}
+
 /// `1 document`, `2 documents`.
 pub(crate) fn counted(count: impl Display, noun: &str) -> String {
     let count = count.to_string();

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use netx::{DocumentId, NodeId, Receipt, Tree};
+use netx::{DocumentId, Receipt, Tree};
 use reqwest::{Body, Method};
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -38,7 +38,9 @@ pub(crate) struct PublishOptions {
     pub(crate) ttl: Option<String>,
     pub(crate) replaces: Vec<DocumentId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) to: Vec<NodeId>,
+    pub(crate) to: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) public: bool,
     pub(crate) tree: Option<Tree>,
     pub(crate) idempotency_key: Option<String>,
     /// Each document's key ends in its number, from this one, so that equal records are no repeats of each other.

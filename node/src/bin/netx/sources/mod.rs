@@ -19,7 +19,7 @@ use tokio::time::sleep;
 use crate::{
     Common,
     client::Client,
-    output::{Outcome, Output, code_of, say},
+    output::{Outcome, Output, say},
     signals::StopSignals,
     sources::receipts::even_if_unread,
 };
@@ -52,7 +52,12 @@ pub(crate) fn state_file(folder: &Path, kind: &str, name: &[u8]) -> Result<PathB
 
 /// Whether the node refused a document for a cause that is not in the document, and so may pass.
 pub(crate) fn is_passing(error: &anyhow::Error) -> bool {
-    code_of(error).is_some_and(|code| !matches!(code, ErrorCode::BadDocument | ErrorCode::LimitExceeded))
+    // One that is beyond the node's rights must not hold up the rest.
+    let is_in_document = |error: &netx::Error| match error.code() {
+        ErrorCode::NotPermitted => error.is_beyond_filter(),
+        code => matches!(code, ErrorCode::BadDocument | ErrorCode::LimitExceeded),
+    };
+    error.downcast_ref().is_some_and(|error| !is_in_document(error))
 }
 
 pub(crate) async fn poll(
