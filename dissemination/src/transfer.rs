@@ -31,8 +31,7 @@ const WHOLE_KEPT: Duration = Duration::from_secs(60);
 const PART_KEPT: Duration = Duration::from_secs(600);
 
 /// The requests that one source has at a time. It grows while chunks come within [`QUEUEING`], or within
-/// what a slow link needs.
-const WINDOW_FIRST: usize = 16;
+/// what a slow link needs. It starts small, or requests queued at a slow source would pass their deadline.
 const WINDOW_MIN: usize = 2;
 const WINDOW_MAX: usize = 64;
 const QUEUEING: Duration = Duration::from_secs(2);
@@ -309,7 +308,7 @@ impl Download {
     pub async fn draw_from(&self, source: NodeId, patience: Duration) -> Option<Bytes> {
         let transfer = &*self.transfer;
         let mut asking = FuturesUnordered::new();
-        let mut window = WINDOW_FIRST;
+        let mut window = WINDOW_MIN;
         while self.whole().is_none() {
             while asking.len() < window
                 && let Some(claim) = transfer.claim()
@@ -333,7 +332,7 @@ impl Download {
             };
             self.drawn.fetch_add(1, Ordering::Relaxed);
             let is_prompt = took < QUEUEING || took < self.rpc.reply_timeout(source);
-            window = if is_prompt { window + 1 } else { window - 1 }.clamp(WINDOW_MIN, WINDOW_MAX);
+            window = if is_prompt { window + 1 } else { window / 2 }.clamp(WINDOW_MIN, WINDOW_MAX);
         }
         self.whole()
     }

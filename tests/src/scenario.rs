@@ -117,6 +117,8 @@ impl Scenario {
         if !seed.is_multiple_of(3) {
             // Segments of a few documents each, so that faults meet sealing, merging and expiry.
             setup.sealing.bytes = 4096;
+            // Deliveries wait for sealing, so at 2 s for each of those a node would take in only 2 KB a second.
+            setup.long_job = Duration::from_millis(400);
         }
         simulate(seed, setup, async |world| {
             world.populate(self.nodes).await;

@@ -47,8 +47,6 @@ const EPOCH: Duration = Duration::from_secs(1_767_225_600);
 /// A ticket names the inviter and this many of its peers, as the real one does.
 const TICKET_PEERS: usize = 3;
 
-/// What work takes on the blocking pool, unless a node is given another pace.
-const LONG_JOB: Duration = Duration::from_secs(2);
 const SHORT_JOB: Duration = Duration::from_millis(1);
 
 /// What all nodes of a world have in common.
@@ -60,6 +58,8 @@ pub struct Setup {
     pub fanout: u16,
     /// When documents are sealed and merged.
     pub sealing: Sealing,
+    /// What long work, such as sealing, takes on the blocking pool, unless a node is given another pace.
+    pub long_job: Duration,
     /// The one-way delay between the farthest nodes, their access links aside.
     pub delay_max: Duration,
     /// The most that a node's access link adds to a path.
@@ -79,6 +79,7 @@ impl Default for Setup {
             fanout: 3,
             // Far sooner than on a real node, so that short runs have segments.
             sealing: Sealing { idle: Duration::from_secs(1), merged_at_once: 2, ..Sealing::default() },
+            long_job: Duration::from_secs(2),
             delay_max: Duration::from_millis(80),
             access_delay_max: Duration::ZERO,
             uplink: None,
@@ -197,7 +198,7 @@ impl World {
             disk: Disk::new(self.setup.sync_time_max.mul_f64(random.random())),
             running: None,
             worker: None,
-            job_time: LONG_JOB,
+            job_time: self.setup.long_job,
         });
         let life =
             Life { id, runs: Vec::new(), stops: Vec::new(), has_departed: false, forgotten: Vec::new() };

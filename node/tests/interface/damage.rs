@@ -160,7 +160,6 @@ async fn no_flip_or_cut_in_any_file_is_silent() {
             let path = sample.join(name);
             let whole = fs::read(&path).unwrap();
             fs::write(&path, damaged(&whole, &mut random)).unwrap();
-            println!("{}", name.display());
             let damage = Node::check(sample).await.unwrap().damage;
             if damage.is_empty() {
                 // A file that nothing reads would take most of the time.
@@ -180,7 +179,6 @@ async fn no_flip_or_cut_in_any_file_is_silent() {
             }
             fs::write(&path, whole).unwrap();
         }
-        println!("harmless: {harmless:?}");
     }
     assert!(named > FAULTS_PER_FOLDER * 3 / 2, "{named}");
 }

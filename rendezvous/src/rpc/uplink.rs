@@ -1,14 +1,16 @@
 //! Sharing a limited rate of upload.
 
-use std::{num::NonZeroU64, sync::Arc, time::Duration};
+use std::{num::NonZeroU64, ops::RangeInclusive, sync::Arc, time::Duration};
 
 use dashmap::DashMap;
 use netx_schemas::{NodeId, call::Lane};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-/// A small message waits for at most this much of each other stream.
-const SLICE_BYTES: usize = 16 << 10;
+/// A small message waits for one slice of each other stream. On a slow link, long slices would make pings late, and
+/// live peers seem absent.
+const SLICES_PER_SECOND: u64 = 64;
+const SLICE_BYTES: RangeInclusive<u64> = 1 << 10..=16 << 10;
 
 /// Timers fire late, and that time is not taken from the rate.
 const SLACK: Duration = Duration::from_millis(2);
@@ -32,7 +34,9 @@ impl Uplink {
     pub async fn admit(&self, to: NodeId, lane: Lane, bytes: usize) -> Instant {
         let stream = self.streams.entry((to, lane)).or_default().clone();
         let _turn = stream.lock().await;
-        let slices = bytes.div_ceil(SLICE_BYTES).max(1);
+        let slice =
+            (self.bytes_per_second.get() / SLICES_PER_SECOND).clamp(*SLICE_BYTES.start(), *SLICE_BYTES.end());
+        let slices = bytes.div_ceil(slice as usize).max(1);
         let each = Duration::from_secs_f64(bytes as f64 / slices as f64 / self.bytes_per_second.get() as f64);
         let mut start = self.reserve(each);
         for _ in 1..slices {
