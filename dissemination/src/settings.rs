@@ -22,11 +22,19 @@ pub struct Settings {
     pub default_ttl: Option<Duration>,
     /// When documents are sealed and merged.
     pub sealing: Sealing,
+    /// A document for at least this many of the node's subscriptions is checked and stored for them all together.
+    pub broadcast_min: usize,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { limits: Limits::default(), fanout: 8, default_ttl: None, sealing: Sealing::default() }
+        Self {
+            limits: Limits::default(),
+            fanout: 8,
+            default_ttl: None,
+            sealing: Sealing::default(),
+            broadcast_min: 32,
+        }
     }
 }
 

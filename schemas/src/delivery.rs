@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Tells a node's subscriptions apart. It is random, so a name used again is a new subscription.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SubscriptionId(#[serde(with = "postcard::fixint::le")] pub u64);
 
 /// One filter of a subscription, and the span of time that it answers for.

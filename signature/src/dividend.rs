@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Multiplying out costs time quadratic in the factors, so a longer list is cut into products of this many.
-const BLOCK: usize = 32;
+const BLOCK: usize = 8;
 
 /// A document's polynomial, multiplied out block by block as divisions reach it.
 ///
@@ -21,13 +21,33 @@ pub(crate) struct Dividend<'a> {
     features: &'a [Feature],
     blocks: Vec<OnceCell<Polynomial>>,
     has_any: bool,
+    /// A bit for each feature, so that most of those that it lacks are refused at a glance.
+    bits: [u64; 64],
+}
+
+/// Twelve bits of a feature's hash.
+#[derive(Clone, Copy)]
+pub(crate) struct Fingerprint(u16);
+
+impl Fingerprint {
+    pub(crate) fn of(feature: Feature) -> Self {
+        let (tag, rest) = feature.halves();
+        Self((tag ^ rest) as u16)
+    }
+
+    fn bit(self) -> (usize, u64) {
+        (usize::from(self.0 / 64 % 64), 1 << (self.0 % 64))
+    }
 }
 
 impl<'a> Dividend<'a> {
     /// The features are distinct and ascending.
     pub(crate) fn new(features: &'a [Feature]) -> Self {
         let blocks = vec![OnceCell::new(); features.len().div_ceil(BLOCK).max(1)];
-        Self { features, blocks, has_any: features.iter().any(|feature| feature.kind() == Kind::Any) }
+        let has_any = features.iter().any(|feature| feature.kind() == Kind::Any);
+        let mut bits = [if has_any || is_zero(features) { u64::MAX } else { 0 }; _];
+        features.iter().map(|&it| Fingerprint::of(it).bit()).for_each(|(word, bit)| bits[word] |= bit);
+        Self { features, blocks, has_any, bits }
     }
 
     /// Every feature that it has, unless it also has some that are not listed.
@@ -37,7 +57,17 @@ impl<'a> Dividend<'a> {
 
     /// Whether it has a feature, going by the hashes.
     pub(crate) fn has(&self, feature: Feature) -> bool {
-        self.features.binary_search(&feature).is_ok() || self.waives(feature) || is_zero(self.features)
+        self.may_have(Fingerprint::of(feature))
+            && (self.features.binary_search(&feature).is_ok()
+                || self.waives(feature)
+                || is_zero(self.features))
+    }
+
+    /// False only if it lacks the feature.
+    #[inline]
+    pub(crate) fn may_have(&self, fingerprint: Fingerprint) -> bool {
+        let (word, bit) = fingerprint.bit();
+        self.bits[word] & bit != 0
     }
 
     fn waives(&self, feature: Feature) -> bool {

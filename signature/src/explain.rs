@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use netx_xpath::{Document, Filter};
+use netx_xpath::{Bounds, Document, Filter};
 
 use crate::{
     DocumentSignature, FilterSignature, Polynomial,
@@ -58,13 +58,17 @@ pub fn describe_polynomials(filter: &Filter, document: Option<&Document>) -> Str
         lines.push(format!("Alternative {}:", number + 1));
         let is_waived = |factor: Feature| features.is_some_and(|features| waives(features, factor));
         for &factor in divisor {
-            let need = needs.iter().flatten().find(|need| need.factor() == Some(factor));
+            let is_for = |need: &&Need| [need.factor(), need.spelling()].contains(&Some(factor));
+            let need = needs.iter().flatten().find(is_for);
+            let how =
+                if need.is_some_and(|need| need.factor() == Some(factor)) { "" } else { ", so spelled" };
             let remark = match &document {
                 _ if is_waived(factor) => " (left out: the document has ANY for this name)",
                 Some(document) if !document.dividend().has(factor) => " (missing)",
                 _ => "",
             };
-            lines.extend(need.map(|need| format!("  factor     {:#x}  {need}{remark}", factor.factor())));
+            lines
+                .extend(need.map(|need| format!("  factor     {:#x}  {need}{how}{remark}", factor.factor())));
         }
         let divisor = product(&Vec::from_iter(divisor.iter().copied().filter(|&factor| !is_waived(factor))));
         lines.push(format!("  polynomial {divisor}"));
@@ -110,6 +114,7 @@ impl fmt::Display for Label<'_> {
 impl fmt::Display for Need<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.parent {
+            _ if self.is_word_or_area() || self.label == Label::NAMESPACE => Ok(()),
             None => write!(f, "{}", self.label),
             Some(Label::DOCUMENT) => write!(f, "the root element <{}>", self.label.local),
             Some(parent) if self.label.is_attribute => write!(f, "{} on <{}>", self.label, parent.local),
@@ -117,7 +122,9 @@ impl fmt::Display for Need<'_> {
         }?;
         match self.fact {
             Fact::Exists => Ok(()),
-            Fact::Equals(Constant::Text(text)) => write!(f, " with the value {text:?}"),
+            Fact::Equals(Constant::Text(text) | Constant::Folded(text)) => {
+                write!(f, " with the value {text:?}")
+            }
             Fact::Equals(Constant::Number(number)) => write!(f, " with the number {number}"),
             Fact::Equals(Constant::EmptyTextNode) => write!(f, " with an empty text node"),
             Fact::Has(Position::Start, text) => write!(f, " that starts with {text:?}"),
@@ -125,6 +132,15 @@ impl fmt::Display for Need<'_> {
             Fact::Has(Position::End, text) => write!(f, " that ends with {text:?}"),
             Fact::AtLeast(low) => write!(f, " with a number of at least {low}"),
             Fact::AtMost(high) => write!(f, " with a number of at most {high}"),
+            Fact::Namespace("") => write!(f, "an element in no namespace"),
+            Fact::Namespace(uri) => write!(f, "an element in the namespace {uri:?}"),
+            Fact::Word(_, text) => write!(f, "the word {text:?}"),
+            Fact::Meets(Bounds { latitudes: [south, north], longitudes: [west, east] }) => {
+                write!(
+                    f,
+                    "an area that reaches latitudes {south:.3} to {north:.3} and longitudes {west:.3} to {east:.3}"
+                )
+            }
         }
     }
 }

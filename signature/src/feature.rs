@@ -1,5 +1,6 @@
 //! The hashes that stand for names and features. They are wire format: changing one loses matches.
 
+use netx_xpath::words::Word;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,6 +20,13 @@ impl Name {
     pub(crate) const ANY_ELEMENT: Self = Self(2 << 32);
     /// The same for attributes.
     pub(crate) const ANY_ATTRIBUTE: Self = Self(3 << 32);
+    /// What a document's words are values of.
+    pub(crate) const WORD: Self = Self(4 << 32);
+    /// What the bounds of a document's areas are numbers of.
+    pub(crate) const LATITUDE: Self = Self(5 << 32);
+    pub(crate) const LONGITUDE: Self = Self(6 << 32);
+    /// What the namespaces of a document's elements are filed under.
+    pub(crate) const NAMESPACE: Self = Self(7 << 32);
 
     pub(crate) fn element(local: &str) -> Self {
         Self(xxh3_64(local.as_bytes()))
@@ -38,16 +46,44 @@ impl Name {
     }
 }
 
-/// An attribute with a value, which tells an element from its namesakes, as in `Data[@Name = 'User']`.
+/// An attribute or a child with a value, which tells an element from its namesakes, as in `Data[@Name = 'User']`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Key {
-    pub(crate) attribute: Name,
+    pub(crate) name: Name,
     hash: u64,
 }
 
 impl Key {
-    pub(crate) fn new(attribute: Name, value: u64) -> Self {
-        Self { attribute, hash: mix(attribute.0, value) }
+    pub(crate) fn new(name: Name, value: u64) -> Self {
+        Self { name, hash: mix(name.0, value) }
+    }
+}
+
+/// Counts that tell apart most texts which fold alike. Those of a text are the sums of those of its parts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spelling {
+    bytes: usize,
+    capitals: usize,
+}
+
+impl Spelling {
+    pub(crate) fn of(text: &str) -> Self {
+        // Counted in bytes, it vectorises.
+        let count = |bytes: &[u8]| bytes.iter().map(|byte| u8::from(byte.is_ascii_uppercase())).sum::<u8>();
+        let capitals = text.as_bytes().chunks(128).map(|bytes| usize::from(count(bytes))).sum();
+        Self { bytes: text.len(), capitals }
+    }
+
+    pub(crate) fn then(self, next: Self) -> Self {
+        Self { bytes: self.bytes + next.bytes, capitals: self.capitals + next.capitals }
+    }
+
+    pub(crate) fn since(self, start: Self) -> Self {
+        Self { bytes: self.bytes - start.bytes, capitals: self.capitals - start.capitals }
+    }
+
+    fn hash(self) -> u64 {
+        mix(self.bytes as u64, self.capitals as u64)
     }
 }
 
@@ -67,7 +103,7 @@ pub(crate) enum Kind {
 }
 
 /// Where in a text a piece is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Position {
     Start,
     Inside,
@@ -111,6 +147,25 @@ impl Feature {
         Self::new(name.tag(), Kind::Value, mix(value, parent.0))
     }
 
+    /// An element's value together with that of a sibling.
+    pub(crate) fn value_beside(sibling: Key, name: Name, value: u64) -> Self {
+        Self::new(name.tag(), Kind::Value, mix(value, sibling.hash))
+    }
+
+    /// A value in one of its spellings. Those differ only in the top six bits of the detail.
+    pub(crate) fn spelled(self, spelling: Spelling) -> Self {
+        Self(self.0 ^ (spelling.hash() & 0x3f) << 24)
+    }
+
+    /// Some element is in this namespace, which is empty for none.
+    pub(crate) fn namespace(uri: &str) -> Self {
+        Self::new(Name::NAMESPACE.tag(), Kind::Structure, xxh3_64(uri.as_bytes()))
+    }
+
+    pub(crate) fn word(word: Word) -> Self {
+        Self::value(Name::WORD, word.0 << 8)
+    }
+
     pub(crate) fn any(tag: Tag) -> Self {
         Self::new(tag, Kind::Any, 0)
     }
@@ -142,9 +197,13 @@ impl Feature {
         self.kind() != Kind::Structure
     }
 
+    pub(crate) fn scrambled(self) -> u64 {
+        mix(self.0, 0)
+    }
+
     /// The irreducible polynomial that stands for it.
     pub(crate) fn factor(self) -> u32 {
-        irreducible(mix(self.0, 0))
+        irreducible(self.scrambled())
     }
 
     pub(crate) fn place(self) -> u64 {

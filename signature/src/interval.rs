@@ -3,9 +3,13 @@
 //! `a > 10 and a < 20` is true of a document whose two `a` are 5 and 25. So a document does not give points but a
 //! span for each name, from its least number to its greatest, and a range needs only to overlap that.
 
+use netx_xpath::Bounds;
 use serde::{Deserialize, Serialize};
 
-use crate::{factors::Malformed, feature::Tag};
+use crate::{
+    factors::Malformed,
+    feature::{Name, Tag},
+};
 
 /// A number rounded to single precision, as an integer that sorts the same. Rounding never reverses an order, so
 /// it is safe as long as bounds are inclusive.
@@ -34,8 +38,37 @@ impl Interval {
         self.high.max(self.low).abs_diff(self.low)
     }
 
+    fn cover(self, other: Self) -> Self {
+        Self { low: self.low.min(other.low), high: self.high.max(other.high), ..self }
+    }
+
     pub(crate) fn overlaps(&self, span: &Self) -> bool {
         (self.low <= span.high) & (self.high >= span.low)
+    }
+}
+
+/// A box on the Earth: an interval of latitudes, and one of longitudes.
+#[derive(Clone, Copy)]
+pub(crate) struct Area(pub(crate) [Interval; 2]);
+
+impl Area {
+    pub(crate) fn of(bounds: Bounds) -> Self {
+        let interval = |name: Name, [low, high]: [f64; 2]| Interval {
+            tag: name.tag(),
+            low: rank(low),
+            high: rank(high),
+        };
+        Self([interval(Name::LATITUDE, bounds.latitudes), interval(Name::LONGITUDE, bounds.longitudes)])
+    }
+
+    /// The one that a profile's intervals start with.
+    pub(crate) fn leading(intervals: &[Interval]) -> Option<Self> {
+        let &first = intervals.first_chunk::<2>()?;
+        (first.map(|it| it.tag) == [Name::LATITUDE, Name::LONGITUDE].map(Name::tag)).then_some(Self(first))
+    }
+
+    pub(crate) fn cover(self, other: Self) -> Self {
+        Self([0, 1].map(|axis| self.0[axis].cover(other.0[axis])))
     }
 }
 
@@ -73,10 +106,7 @@ impl Spans {
         let (Some(own), Some(others)) = (&mut self.0, &other.0) else { return *self = Self::UNKNOWN };
         for other in others {
             match own.binary_search_by_key(&other.tag, |span| span.tag) {
-                Ok(at) => {
-                    own[at].low = own[at].low.min(other.low);
-                    own[at].high = own[at].high.max(other.high);
-                }
+                Ok(at) => own[at] = own[at].cover(*other),
                 Err(at) => own.insert(at, *other),
             }
         }
@@ -88,8 +118,7 @@ impl Spans {
         numbers.dedup_by(|next, span| {
             let same_name = next.tag == span.tag;
             if same_name {
-                span.low = span.low.min(next.low);
-                span.high = span.high.max(next.high);
+                *span = span.cover(*next);
             }
             same_name
         });
@@ -109,6 +138,11 @@ impl Spans {
     pub(crate) fn get(&self, tag: Tag) -> Option<Interval> {
         let Some(spans) = &self.0 else { return Some(Interval::unbounded(tag)) };
         spans.binary_search_by_key(&tag, |span| span.tag).ok().map(|at| spans[at])
+    }
+
+    /// The box around all of the document's areas.
+    pub(crate) fn area(&self) -> Option<Area> {
+        Some(Area([self.get(Name::LATITUDE.tag())?, self.get(Name::LONGITUDE.tag())?]))
     }
 
     pub(crate) fn meet(&self, intervals: &[Interval]) -> bool {

@@ -16,6 +16,7 @@ mod interval;
 mod matcher;
 mod stored;
 mod text;
+mod twig;
 mod wants;
 
 pub use document::{DocumentSignature, names};

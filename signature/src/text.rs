@@ -88,6 +88,10 @@ impl Reading {
         if number.is_nan() { Self::Text(xxh3_64(head)) } else { Self::Number(number) }
     }
 
+    pub(crate) fn is_text(self) -> bool {
+        matches!(self, Self::Text(_))
+    }
+
     pub(crate) fn hash(self) -> u64 {
         match self {
             // Adding zero makes -0 into 0.

@@ -88,6 +88,8 @@ pub enum Table {
     Substitutes = 49,
     /// The publications that a colleague of their publisher has corrected or withdrawn, by publisher and document.
     Retracted = 50,
+    /// The events that one received document gave many subscriptions, by its serial, until each has filed its own.
+    Broadcasts = 51,
 }
 
 impl Table {

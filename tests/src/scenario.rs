@@ -114,6 +114,9 @@ impl Scenario {
         if seed % 2 == 1 {
             setup.settings.shard_records_max = CROWDED_RECORDS;
         }
+        if seed % 5 < 2 {
+            setup.broadcast_min = 1 + seed as usize % 5;
+        }
         if !seed.is_multiple_of(3) {
             // Segments of a few documents each, so that faults meet sealing, merging and expiry.
             setup.sealing.bytes = 4096;

@@ -58,6 +58,8 @@ pub struct Setup {
     pub fanout: u16,
     /// When documents are sealed and merged.
     pub sealing: Sealing,
+    /// How many of a node's subscriptions make a document a broadcast there.
+    pub broadcast_min: usize,
     /// What long work, such as sealing, takes on the blocking pool, unless a node is given another pace.
     pub long_job: Duration,
     /// The one-way delay between the farthest nodes, their access links aside.
@@ -79,6 +81,7 @@ impl Default for Setup {
             fanout: 3,
             // Far sooner than on a real node, so that short runs have segments.
             sealing: Sealing { idle: Duration::from_secs(1), merged_at_once: 2, ..Sealing::default() },
+            broadcast_min: netx_dissemination::Settings::default().broadcast_min,
             long_job: Duration::from_secs(2),
             delay_max: Duration::from_millis(80),
             access_delay_max: Duration::ZERO,
@@ -248,6 +251,7 @@ impl World {
         let settings = netx_dissemination::Settings {
             fanout: self.setup.fanout,
             sealing: self.setup.sealing,
+            broadcast_min: self.setup.broadcast_min,
             ..Default::default()
         };
         let overlay = Overlay::new(host, self.setup.settings);

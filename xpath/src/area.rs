@@ -1,6 +1,8 @@
 //! Places on the Earth as CAP and GeoRSS write them, and whether two of them meet.
 
+mod bounds;
 mod georss;
+mod search;
 
 use geo::{
     BoundingRect, Closest, Coord, Distance, Haversine, HaversineClosestPoint, Intersects, Line, Point,
@@ -8,6 +10,8 @@ use geo::{
 };
 use roxmltree::Node;
 
+pub use self::bounds::Bounds;
+pub(crate) use self::search::bounds_in;
 use crate::{Overrun, work::Work};
 
 /// An edge is straight in latitude and longitude. A piece of this many degrees is within metres of a great circle.

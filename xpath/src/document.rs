@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt, sync::OnceLock};
 use roxmltree::{Error, ParsingOptions};
 
 use crate::{
-    DocumentError, Limits, attributes, doctype,
+    Bounds, DocumentError, Limits, area, attributes, doctype,
     encoding::{body_start, decode},
     entities,
     error::line_and_column,
@@ -80,6 +80,16 @@ impl Document {
     /// Read when a keyword query first needs them.
     pub(crate) fn words(&self) -> &Text {
         self.1.get_or_init(|| Text::of(self.tree()))
+    }
+
+    /// Its words, each once.
+    pub fn distinct_words(&self) -> &[Word] {
+        self.words().distinct()
+    }
+
+    /// Boxes around all of its elements, attributes and texts that are areas.
+    pub fn areas(&self) -> Vec<Bounds> {
+        area::bounds_in(self.tree())
     }
 
     /// Calls `take` with each passage of its text, and then with each attribute's.

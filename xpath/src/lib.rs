@@ -38,6 +38,7 @@ pub mod syntax;
 pub mod words;
 mod work;
 
+pub use area::Bounds;
 pub use document::Document;
 pub use encoding::{as_utf_8, declared_encoding, self_describing, text};
 pub use error::{DocumentError, FilterError, Overrun};

@@ -78,6 +78,19 @@ impl Comparison {
         }
     }
 
+    /// Whether it is true of two numbers.
+    #[inline]
+    pub fn holds(self, left: f64, right: f64) -> bool {
+        match self {
+            Self::Equal => left == right,
+            Self::NotEqual => left != right,
+            Self::Less => left < right,
+            Self::LessOrEqual => left <= right,
+            Self::Greater => left > right,
+            Self::GreaterOrEqual => left >= right,
+        }
+    }
+
     /// Whether it is `=` or `!=`. The others always compare numbers.
     pub fn is_equality(self) -> bool {
         matches!(self, Self::Equal | Self::NotEqual)

@@ -33,7 +33,11 @@ pub(super) fn convert(migration: &Migration<'_>) -> Result<(), StoreError> {
     })?;
     migration.convert(Table::Progress, |key, value, batch| {
         let rows::Progress { last_seq, acknowledged, matches, last_delivery_us, .. } = decode(&value)?;
-        batch.put(Table::Progress, key, &Progress { last_seq, acknowledged, matches, last_delivery_us });
+        batch.put(
+            Table::Progress,
+            key,
+            &Progress { last_seq, acknowledged, matches, last_delivery_us, unfiled: 0 },
+        );
         Ok(())
     })?;
     let bodies =

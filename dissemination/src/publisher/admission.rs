@@ -55,7 +55,7 @@ impl Admission {
 
 /// No document can match before the first one that has one of the filter's anchors.
 fn first_possible(new_filter: &NewFilter, log: &Log) -> u64 {
-    let anchors = FilterSignature::of(&new_filter.filter).by_anchor_name().into_iter();
+    let anchors = FilterSignature::without_words_and_areas(&new_filter.filter).by_anchor_name().into_iter();
     let first_uses = anchors.filter_map(|(name, _)| name.map_or(Some(0), |name| log.names.first_use(name)));
     first_uses.min().unwrap_or(u64::MAX).max(new_filter.from_us)
 }

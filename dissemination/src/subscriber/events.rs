@@ -27,6 +27,12 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+impl Event {
+    fn bytes(&self) -> usize {
+        if let EventKind::Document { bytes, .. } = &self.kind { bytes.len() } else { 0 }
+    }
+}
+
 /// What can happen to a subscription.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EventKind {
@@ -115,14 +121,30 @@ impl Inbox {
 }
 
 impl Dissemination {
-    /// The next events after `after`: at most `limit`, and fewer if they are large. One gap stands for any
+    /// The next events after `after`: at most `limit`, and none only if there are none. One gap stands for any
     /// that have been pruned. After 0 is from the subscription's first event.
     pub fn events(&self, name: &str, after: u64, limit: usize) -> Result<Vec<Event>, SubscriptionError> {
-        let (id, readable) = self.inbox.registry.lock().find(name).map(|(id, it)| (id, it.readable))?;
         let after = self.inbox.reading_position(name, after)?;
+        let (id, readable, unfiled) = {
+            let registry = self.inbox.registry.lock();
+            let (id, subscription) = registry.find(name)?;
+            let last_filed = subscription.progress.last_filed();
+            let skipped = after.checked_sub(last_filed).unwrap_or(u64::MAX);
+            let count = subscription.readable.saturating_sub(after).min(limit as u64);
+            let unfiled = subscription.unfiled.iter().skip(skipped as usize).take(count as usize);
+            (id, subscription.readable.min(last_filed), Vec::from_iter(unfiled.cloned()))
+        };
         let mut events = Vec::new();
         let mut last = after;
         let mut read_bytes = 0;
+        for (broadcast, before) in unfiled.iter().zip(after..=u64::MAX) {
+            let event = self.inbox.expand(Some(broadcast.publisher), broadcast.event(before + 1))?;
+            read_bytes += event.bytes();
+            events.push(event);
+            if read_bytes >= READ_BYTES {
+                break;
+            }
+        }
         let mut chunk_seq = after;
         while last < readable && events.len() < limit {
             let Some((row, chunk)) =
@@ -141,9 +163,7 @@ impl Dissemination {
                     return Ok(events);
                 }
                 let event = self.inbox.expand(chunk.publisher, stored)?;
-                if let EventKind::Document { bytes, .. } = &event.kind {
-                    read_bytes += bytes.len();
-                }
+                read_bytes += event.bytes();
                 last = event.seq;
                 events.push(event);
                 if read_bytes >= READ_BYTES || events.len() == limit {

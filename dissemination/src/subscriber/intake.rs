@@ -13,7 +13,7 @@ use netx_store::{
     keys::key,
     segment::{Entry, IndexedDocument, Metadata, Origin},
 };
-use netx_xpath::{Context, Document, Filter};
+use netx_xpath::{Context, Document};
 use tokio::time::timeout;
 
 use super::{
@@ -74,6 +74,7 @@ impl Inbox {
         self.screen(publisher, || vec![publisher], &mut deliveries).await?;
         self.upkeep.until_room().await?;
         self.sealer.until_room().await?;
+        self.file_if_due().await?;
         self.hear(publisher, reset)?;
         let sender = Sender { node: publisher, clock_us: sent_us };
         let mut outcome = Ok(());
@@ -199,35 +200,31 @@ impl Inbox {
         }
         verified.matched.sort_unstable();
         verified.matched.dedup();
-        let mut addressed: Vec<_> = {
-            let registry = self.registry.lock();
-            let willing =
-                verified.matched.drain(..).filter_map(|id| Some((id, registry.accepting(id, publisher)?)));
-            willing.map(|(id, subscription)| (id, subscription.filters.clone(), subscription.keep)).collect()
-        };
-        if addressed.is_empty() {
+        let mut keeping = Vec::new();
+        let registry = self.registry.lock();
+        verified.matched.retain(|&id| {
+            registry.accepting(id, publisher).inspect(|it| keeping.extend(it.keep.then_some(id))).is_some()
+        });
+        drop(registry);
+        if verified.matched.is_empty() {
             return verified;
         }
         match Document::parse(body, &self.limits) {
             Ok(document) => {
                 let published_ms = (signed.content.number / 1000).cast_signed();
                 let context = inline_budget(Context { published_ms, work_max: self.limits.work_max }, body);
-                let may_match = |filter: &Filter| filter.matches(&document, &context).unwrap_or(true);
                 if signed.content.replaces.is_empty() {
-                    addressed.retain(|(_, filters, _)| {
-                        filters.as_ref().is_none_or(|all| all.iter().any(may_match))
-                    });
+                    self.retain_matching(&mut verified.matched, &document, &context);
                 }
-                verified.index_entry =
-                    addressed.iter().any(|&(.., keeps)| keeps).then(|| IndexEntry::of(&document));
+                let is_kept = keeping.iter().any(|id| verified.matched.binary_search(id).is_ok());
+                verified.index_entry = is_kept.then(|| IndexEntry::of(&document));
             }
             Err(error) if error.is_limit() => {}
             Err(error) => {
                 tracing::warn!(%error, ?publisher, "a publisher sent what is no XML");
-                addressed.clear();
+                verified.matched.clear();
             }
         }
-        verified.matched.extend(addressed.into_iter().map(|(id, ..)| id));
         verified
     }
 
@@ -265,10 +262,22 @@ impl Inbox {
         let serial = writer.log.next_serial();
         let mut events = 0;
         let mut is_kept = false;
-        for &id in matched {
-            if writer.append(id, arrived, StoredKind::Document { body: serial, late: retracted.is_some() })? {
-                events += 1;
-                is_kept |= index_entry.is_some() && writer.registry.subscriptions[&id].keep;
+        let registry = writer.registry;
+        let mut note_taken = |id| {
+            events += 1;
+            is_kept |= index_entry.is_some() && registry.subscriptions[&id].keep;
+        };
+        if matched.len() >= self.broadcast_min && retracted.is_none() && writer.is_new(arrived) {
+            writer.broadcast(matched, arrived, serial, note_taken)?;
+        } else {
+            for &id in matched {
+                if writer.append(
+                    id,
+                    arrived,
+                    StoredKind::Document { body: serial, late: retracted.is_some() },
+                )? {
+                    note_taken(id);
+                }
             }
         }
         if events > 0 {

@@ -1,9 +1,11 @@
 //! From a subscription to its events.
 //!
 //! `subscriptions` are announced as `profiles`. Each publisher's deliveries come to the `intake` in order,
-//! by a tree or from the `mailbox`, and the `writer` adds them to the `log` of each subscription that they name.
-//! Readers get them as `events`, until `retention` ends.
+//! by a tree or from the `mailbox`. After a `check`, the `writer` adds them to the `log` of each subscription that
+//! they name, or as `broadcasts` if those are many. Readers get them as `events`, until `retention` ends.
 
+mod broadcasts;
+mod check;
 pub(crate) mod chores;
 pub(crate) mod distinct;
 mod events;
@@ -22,7 +24,7 @@ mod subscriptions;
 mod writer;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64},
@@ -34,6 +36,7 @@ use netx_schemas::{
     NodeId,
     delivery::{Position, SubscriptionId},
 };
+use netx_signature::Matcher;
 use netx_store::{
     Clock, Store, StoreError, Table,
     documents::DocumentStore,
@@ -54,10 +57,14 @@ pub(crate) use self::{
     intake::{Delivery, is_genuine},
     profiles::{Definition, FilterVersion},
 };
-use self::{log::Bodies, sealer::Sealer};
+use self::{
+    log::{Bodies, Broadcast},
+    sealer::Sealer,
+};
 use crate::{Settings, stored::Upkeep};
 
 /// What is kept in memory of a subscription.
+#[derive(Default)]
 struct Subscription {
     /// Of its present filter version and its recent ones. None if this node's limits now refuse one of them.
     filters: Option<Arc<[Filter]>>,
@@ -65,19 +72,37 @@ struct Subscription {
     from: BTreeSet<NodeId>,
     distinct: bool,
     keep: bool,
+    is_in_matcher: bool,
     progress: Progress,
+    /// Its last events, which are in no chunk yet.
+    unfiled: Vec<Arc<Broadcast>>,
     /// Events up to this one are on disk, and may be read.
     readable: u64,
     changed: Arc<Signal>,
 }
 
-/// A row of [`Table::Progress`].
+/// A row of [`Table::Progress`], which may lack the latest broadcasts.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub(crate) last_seq: u64,
     pub(crate) acknowledged: u64,
     pub(crate) matches: u64,
     pub(crate) last_delivery_us: Option<u64>,
+    /// How many of the last events are stored only as broadcasts.
+    pub(crate) unfiled: u64,
+}
+
+impl Progress {
+    fn last_filed(&self) -> u64 {
+        self.last_seq - self.unfiled
+    }
+
+    /// Counts an event that is a document.
+    fn count_match(&mut self, now_us: u64) {
+        self.last_seq += 1;
+        self.matches += 1;
+        self.last_delivery_us = Some(now_us);
+    }
 }
 
 /// A row of [`Table::Positions`]: where this node stands with one publisher.
@@ -99,8 +124,19 @@ struct Registry {
     names: BTreeMap<String, SubscriptionId>,
     subscriptions: BTreeMap<SubscriptionId, Subscription>,
     sources: BTreeMap<NodeId, PublisherState>,
-    /// The last event of each subscription that has some which are not yet readable.
-    unsynced: BTreeMap<SubscriptionId, u64>,
+    /// For each transaction whose events are not yet readable, the last that it gave each subscription.
+    unsynced: VecDeque<Vec<(SubscriptionId, u64)>>,
+    /// How many transactions have left that queue.
+    synced: usize,
+    /// The filter versions of the subscriptions that have been sent a broadcast.
+    matcher: Matcher<(SubscriptionId, usize)>,
+    /// By serial.
+    broadcasts: BTreeMap<u64, broadcasts::Stored>,
+    broadcast_events: usize,
+    /// The subscriptions with unfiled events.
+    to_file: BTreeSet<SubscriptionId>,
+    /// A publication with a higher number than its publisher has here is new to every subscription.
+    highest: BTreeMap<NodeId, u64>,
 }
 
 impl Registry {
@@ -143,6 +179,9 @@ pub(crate) struct Inbox {
     sealer: Arc<Sealer>,
     limits: Limits,
     fanout: u16,
+    broadcast_min: usize,
+    /// Held while broadcasts are filed.
+    filing: tokio::sync::Mutex<()>,
     /// Held through each transaction, and changed only when that has succeeded.
     registry: Mutex<Registry>,
     started: Instant,
@@ -183,6 +222,8 @@ impl Inbox {
             bodies,
             limits: settings.limits,
             fanout: settings.fanout,
+            broadcast_min: settings.broadcast_min,
+            filing: Default::default(),
             registry: Registry { entitlements: overlay.rpc.entitlements.clone(), ..Registry::default() }
                 .into(),
             started: Instant::now(),
@@ -203,15 +244,15 @@ impl Inbox {
         let store = &*self.store;
         let registry = &mut *self.registry.lock();
         registry.sources = all_rows(store, Table::Positions).collect::<Result<_, _>>()?;
+        registry.highest = log::highest_numbers(store)?;
+        let mut ephemeral = Vec::new();
         for definition in all_rows::<Definition>(store, Table::Subscriptions) {
             let definition = definition?;
-            if definition.options.ephemeral {
-                self.remove(registry, &definition)?;
-            } else {
-                let progress = store.load(Table::Progress, &key(definition.id))?.unwrap_or_default();
-                registry.register(&definition, self.compile(&definition), progress);
-            }
+            let progress = store.load(Table::Progress, &key(definition.id))?.unwrap_or_default();
+            registry.register(&definition, self.compile(&definition), progress);
+            ephemeral.extend(definition.options.ephemeral.then_some(definition));
         }
-        Ok(())
+        self.load_broadcasts(registry)?;
+        ephemeral.iter().try_for_each(|definition| self.remove(registry, definition))
     }
 }

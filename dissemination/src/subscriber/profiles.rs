@@ -53,7 +53,10 @@ pub(crate) struct FilterVersion {
 
 impl FilterVersion {
     pub(super) fn new(number: u64, options: &SubscribeOptions, filter: &Filter) -> Self {
-        let signature = FilterSignature::of(filter);
+        let signature = match options.from.is_empty() {
+            true => FilterSignature::of(filter),
+            false => FilterSignature::without_words_and_areas(filter),
+        };
         let mut anchors = signature.by_anchor_name();
         if anchors.len() > ANCHOR_NAMES_MAX {
             anchors = vec![(None, signature)];

@@ -38,7 +38,7 @@ pub(crate) fn repair(salvage: &mut Salvage, now_us: u64) -> Result<(), StoreErro
         let Definition { id, name, .. } = definition?;
         let mut progress: Progress = store.load(Table::Progress, &key(id))?.unwrap_or_default();
         progress.last_seq = progress.last_seq.max(last_seqs.get(&id).copied().unwrap_or(0));
-        batch.put(Table::Progress, key(id), &progress);
+        batch.put(Table::Progress, key(id), &Progress { unfiled: 0, ..progress });
         names.push(format!("{name:?}"));
     }
     if has_lost_rows {

@@ -33,6 +33,7 @@ impl Inbox {
     pub(crate) async fn sweep(&self) -> Result<(), StoreError> {
         let is_in_touch = !self.rpc.is_cut_off();
         self.report_absence(is_in_touch)?;
+        self.file_if_due().await?;
         let now_us = self.clock.now_us();
         self.note_clock_jump()?;
         let is_spared = self.store.load(Table::Counters, counter::SPARED_UNTIL)? > Some(now_us);

@@ -1,9 +1,6 @@
 //! Making, replacing, listing and removing subscriptions.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use netx_rendezvous::{Denied, QuotaError, ReplicationStatus, Usage};
 use netx_schemas::{
@@ -116,11 +113,8 @@ impl Registry {
         progress: Progress,
     ) {
         self.names.insert(definition.name.clone(), definition.id);
-        let readable = progress.last_seq;
-        let changed = Arc::default();
-        let from = BTreeSet::new();
-        let fresh =
-            Subscription { filters: None, from, distinct: false, keep: false, progress, readable, changed };
+        self.leave_matcher(definition.id);
+        let fresh = Subscription { progress, readable: progress.last_seq, ..Subscription::default() };
         let subscription = self.subscriptions.entry(definition.id).or_insert(fresh);
         subscription.distinct = definition.options.distinct;
         subscription.keep = definition.options.keep;
@@ -255,7 +249,12 @@ impl Inbox {
     /// Removes a subscription. Its events go in a later sweep.
     pub(super) fn remove(&self, registry: &mut Registry, definition: &Definition) -> Result<(), StoreError> {
         let id = definition.id;
-        let last_seq = registry.subscriptions.get(&id).map_or(0, |it| it.progress.last_seq);
+        let Progress { last_seq, unfiled, .. } =
+            registry.subscriptions.get(&id).map(|it| it.progress).unwrap_or_default();
+        if unfiled > 0 {
+            // The sweep lets go of the documents that it finds in chunks.
+            self.write_to(registry, |writer| writer.file(id))?;
+        }
         self.announce(|announcer| {
             if last_seq > 0 && !definition.options.ephemeral {
                 announcer.rows.put(Table::RemovedNames, definition.name.as_bytes(), &last_seq);
@@ -270,6 +269,7 @@ impl Inbox {
             Ok(())
         })?;
         registry.names.remove(&definition.name);
+        registry.leave_matcher(id);
         registry.subscriptions.remove(&id).inspect(|subscription| subscription.changed.raise());
         Ok(())
     }

@@ -1,21 +1,29 @@
 //! The cost of matching, in units of roxmltree parsing the same documents.
 //!
-//! `cargo bench -p netx-signature --bench matcher -- [million] [shapes] [sizes] [changes]`
+//! `cargo bench -p netx-signature --bench matcher -- [million] [shapes] [dense] [sizes] [changes]`, or
+//! `-- FOLDER FILTERS` with absolute paths, for your own documents and a file with a filter on each line.
 
 mod changes;
+mod dense;
 mod matching;
 mod measure;
 mod workload;
 
-use std::{env, process::Command};
+use std::{env, path::Path, process::Command};
 
 use rand::{SeedableRng, rngs::StdRng};
 
 fn main() {
     let chosen: Vec<_> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if let [folder, filters] = &chosen[..]
+        && Path::new(folder).is_absolute()
+    {
+        return dense::files(folder, filters);
+    }
     let parts: [(_, fn(&mut StdRng)); _] = [
         ("million", matching::million),
         ("shapes", matching::shapes),
+        ("dense", dense::generated),
         ("sizes", matching::sizes),
         ("changes", changes::changes),
     ];

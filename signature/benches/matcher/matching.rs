@@ -57,6 +57,9 @@ pub(crate) fn million(rng: &mut StdRng) {
         let time = median_of(rounds, |round| round.matching);
         println!("{name:32}{ratio:.2}x parsing, {time:.1} µs");
     }
+    let none =
+        Vec::from_iter((0..100).map(|_| Round::run(&Matcher::default(), &batch(100, || alert(rng, 1, 1)))));
+    println!("{:32}{:.2}x parsing", "no filter", median_of(&none, Round::ratio));
     let growth = median(many.iter().zip(&few).map(|(many, few)| many.matching / few.matching).collect());
     println!("{:32}{growth:.2}x 1,000 filters", "1,000,000 filters");
     println!("{:32}{bytes} bytes", "resident memory a filter");
@@ -66,37 +69,30 @@ pub(crate) fn million(rng: &mut StdRng) {
 pub(crate) fn shapes(rng: &mut StdRng) {
     println!(
         "{:32}{:>10}{:>12}{:>18}{:>16}{:>20}",
-        "100,000 filters", "matches", "x parsing", "of which matches'", "bytes a filter", "loading x parsing"
+        "100,000 filters", "matches", "x parsing", "x 1,000 filters", "bytes a filter", "loading x parsing"
     );
     // Nothing is freed before the end, so that each shape's memory is new to the process.
     let mut kept = Vec::new();
     for shape in SHAPES {
         let xpaths = Vec::from_iter((0..FILTERS).map(|n| (shape.filter)(rng, n)));
         let Loaded { matcher, bytes, parses } = Loaded::new(&xpaths, &batch(50, || (shape.document)(rng)));
+        let small = loaded(xpaths[..1000].iter().cloned());
         let mut rounds = Vec::new();
-        let mut own = Vec::new();
+        let mut growth = Vec::new();
         let mut matches = 0;
         for _ in 0..40 {
             let documents = batch(100, || (shape.document)(rng));
             let round = Round::run(&matcher, &documents);
-            let documents = Vec::from_iter(documents.iter().map(|xml| parse(xml)));
-            let mut pairs = Vec::new();
-            for document in &documents {
-                let mut found = matcher.matches(document, &CONTEXT);
-                matches += found.len();
-                found.dedup_by_key(|&mut (key, _)| &xpaths[key]);
-                pairs.extend(found.iter().map(|&(key, _)| (document, compile(&xpaths[key]))));
-            }
-            let evaluating =
-                micros(|| pairs.iter().all(|(document, filter)| filter.matches(document, &CONTEXT).unwrap()));
-            own.push(evaluating / 100.0 / round.parsing);
+            growth.push(round.matching / Round::run(&small, &documents).matching);
+            matches +=
+                documents.iter().map(|xml| matcher.matches(&parse(xml), &CONTEXT).len()).sum::<usize>();
             rounds.push(round);
         }
         let matches = matches as f64 / 4000.0;
         let ratio = median_of(&rounds, Round::ratio);
-        let own = median(own);
-        println!("{:32}{matches:10.1}{ratio:12.2}{own:18.2}{bytes:16}{parses:20.2}", shape.name);
-        kept.push((xpaths, matcher));
+        let growth = median(growth);
+        println!("{:32}{matches:10.1}{ratio:12.2}{growth:18.2}{bytes:16}{parses:20.2}", shape.name);
+        kept.push((xpaths, matcher, small));
     }
 }
 

@@ -4,13 +4,18 @@ use std::hint::black_box;
 
 use cpu_time::ThreadTime;
 use netx_signature::Matcher;
-use netx_xpath::{Context, Document, Filter, Limits, roxmltree};
+use netx_xpath::{Context, Document, Filter, FilterSource, Limits, roxmltree};
 
 pub(crate) const CONTEXT: Context = Context { published_ms: 0, work_max: u64::MAX };
 pub(crate) const MILLION: usize = 1_000_000;
 
-pub(crate) fn compile(xpath: &str) -> Filter {
-    Filter::compile(&xpath.into(), &Limits::default()).unwrap()
+/// A bare XPath, or JSON.
+pub(crate) fn compile(filter: &str) -> Filter {
+    let source = match filter.starts_with('{') {
+        true => FilterSource::from_json(&serde_json::from_str(filter).unwrap()).unwrap(),
+        false => filter.into(),
+    };
+    Filter::compile(&source, &Limits::default()).unwrap()
 }
 
 pub(crate) fn parse(xml: &str) -> Document {
@@ -41,7 +46,11 @@ pub(crate) fn loaded(xpaths: impl Iterator<Item = String>) -> Matcher<usize> {
 
 /// Microseconds a document for roxmltree alone, with the text already decoded and in the cache.
 pub(crate) fn parsing(batch: &[String]) -> f64 {
-    let parse_all = || batch.iter().for_each(|xml| drop(black_box(roxmltree::Document::parse(xml).unwrap())));
+    let parse = |xml: &String| {
+        let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+        black_box(roxmltree::Document::parse_with_options(xml, options).unwrap());
+    };
+    let parse_all = || batch.iter().for_each(parse);
     parse_all();
     micros(parse_all) / batch.len() as f64
 }

@@ -55,6 +55,29 @@ fn event(rng: &mut StdRng, values: usize) -> String {
     )
 }
 
+/// An alert whose area is a polygon of twelve corners, half a degree across.
+fn alert_with_polygon(rng: &mut StdRng) -> String {
+    let (lat, lon) = place(rng);
+    let corner = |hour: u8| {
+        let (sine, cosine) = (f64::from(hour) * std::f64::consts::TAU / 12.0).sin_cos();
+        format!("{:.4},{:.4}", lat + sine / 4.0, lon + cosine / 4.0)
+    };
+    let polygon = Vec::from_iter((0..=12).map(corner)).join(" ");
+    alert(rng, FILTERS, 1).replace("</area>", &format!("<polygon>{polygon}</polygon></area>"))
+}
+
+fn place(rng: &mut StdRng) -> (f64, f64) {
+    (rng.random_range(-60.0..70.0), rng.random_range(-179.0..179.0))
+}
+
+/// Keyword filters and their documents draw on this many words.
+const COMMON_WORDS: usize = 10_000;
+
+fn alert_of_common_words(rng: &mut StdRng) -> String {
+    let words = Vec::from_iter((0..40).map(|_| word(rng.random_range(0..COMMON_WORDS)))).join(" ");
+    alert(rng, FILTERS, 1).replace("</area>", &format!("<areaDesc>{words}</areaDesc></area>"))
+}
+
 /// Four filters a zone, of which a document in that zone matches about two.
 pub(crate) fn zone_filter(n: usize) -> String {
     format!("//info[area/zone='Z{}' and magnitude > {}]", n / 4, 2 + n % 4 * 2)
@@ -87,6 +110,22 @@ pub(crate) const SHAPES: &[Shape] = &[
             format!("//area[lat >= {lat:.2} and lat < {north:.2} and lon >= {lon:.2} and lon < {east:.2}]")
         },
         document: |rng| alert(rng, FILTERS, 1),
+    },
+    Shape {
+        name: "areas",
+        filter: |rng, _| {
+            let (lat, lon) = place(rng);
+            format!("intersects(//polygon | //circle, '{lat:.2},{lon:.2} 20')")
+        },
+        document: alert_with_polygon,
+    },
+    Shape {
+        name: "two words",
+        filter: |rng, _| {
+            let words = [(); 2].map(|()| word(rng.random_range(0..COMMON_WORDS))).join(" ");
+            serde_json::json!({ "xpath": "/*", "words": words }).to_string()
+        },
+        document: alert_of_common_words,
     },
     Shape {
         name: "contains",

@@ -1,13 +1,37 @@
 //! The features of one name or one text.
 
+use netx_xpath::Document;
+
 use crate::{
-    feature::{Feature, Name, Position},
-    interval::{Interval, Spans, rank},
+    feature::{Feature, Key, Name, Position, Spelling},
+    interval::{Area, Interval, Spans, rank},
     text::Reading,
     wants::{Vocabulary, Wants},
 };
 
 const RECENT: usize = 128;
+
+/// An element with more pairs of siblings than this gives ANY(name) in their place.
+const PAIRS_MAX: usize = 256;
+
+/// Past this many areas, neighbours in the document share a box.
+const AREAS_MAX: usize = 64;
+
+/// What a document has of the things that someone wants.
+pub(crate) struct Gathered {
+    /// Distinct and ascending.
+    pub(crate) features: Vec<Feature>,
+    pub(crate) spans: Spans,
+    /// The spans have one box around them all.
+    pub(crate) areas: Vec<Area>,
+}
+
+/// An element's value, kept until its siblings have been read.
+pub(super) struct Sibling<'a> {
+    pub(super) name: Name,
+    pub(super) wants: &'a Wants,
+    pub(super) value: u64,
+}
 
 pub(super) struct Found<'a, V> {
     pub(super) vocabulary: &'a V,
@@ -20,15 +44,21 @@ pub(super) struct Found<'a, V> {
 /// A text, read as a value at most once however many names it is filed under.
 pub(super) struct Text<'a> {
     folded: &'a str,
+    spelling: Option<Spelling>,
     reading: Option<Reading>,
 }
 
 impl<'a> Text<'a> {
-    pub(super) const EMPTY_NODE: Self = Self { folded: "", reading: Some(Reading::EMPTY_TEXT_NODE) };
+    pub(super) const EMPTY_NODE: Self =
+        Self { folded: "", spelling: None, reading: Some(Reading::EMPTY_TEXT_NODE) };
 
     pub(super) fn trimmed(folded: &'a str) -> Self {
         let folded = folded.strip_prefix(' ').unwrap_or(folded);
-        Self { folded: folded.strip_suffix(' ').unwrap_or(folded), reading: None }
+        Self { folded: folded.strip_suffix(' ').unwrap_or(folded), spelling: None, reading: None }
+    }
+
+    pub(super) fn spelled(self, spelling: Spelling) -> Self {
+        Self { spelling: Some(spelling), ..self }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -50,13 +80,40 @@ impl<'a, V: Vocabulary> Found<'a, V> {
         }
     }
 
-    pub(super) fn finish(mut self) -> (Vec<Feature>, Spans) {
+    /// Adds what belongs to the document as a whole.
+    pub(super) fn finish(mut self, document: &Document) -> Gathered {
+        if self.vocabulary.wants(Name::WORD).value {
+            self.features.extend(document.distinct_words().iter().map(|&word| Feature::word(word)));
+        }
+        let mut areas = Vec::new();
+        if self.vocabulary.wants(Name::LATITUDE).span {
+            let all = Vec::from_iter(document.areas().into_iter().map(Area::of));
+            let neighbours = all.chunks(all.len().div_ceil(AREAS_MAX).max(1));
+            areas.extend(neighbours.filter_map(|areas| areas.iter().copied().reduce(Area::cover)));
+            self.numbers.extend(areas.iter().flat_map(|area| area.0));
+        }
         self.features.sort_unstable();
         self.features.dedup();
-        (self.features, Spans::of(self.numbers))
+        Gathered { features: self.features, spans: Spans::of(self.numbers), areas }
     }
 
-    fn add(&mut self, feature: Feature) {
+    /// The pairs among the children of one element.
+    pub(super) fn pairs(&mut self, children: &[Sibling]) {
+        let keys = children.iter().filter(|child| child.wants.sibling_key);
+        let values = children.iter().filter(|child| child.wants.beside);
+        let are_many = keys.clone().count() * values.clone().count() > PAIRS_MAX;
+        for &Sibling { name, value, .. } in values {
+            if are_many {
+                self.add(Feature::any(name.tag()));
+                continue;
+            }
+            for key in keys.clone().filter(|key| key.name != name) {
+                self.add(Feature::value_beside(Key::new(key.name, key.value), name, value));
+            }
+        }
+    }
+
+    pub(super) fn add(&mut self, feature: Feature) {
         let (tag, rest) = feature.halves();
         let recent = &mut self.recent[(tag ^ rest) as usize % RECENT];
         if *recent != feature || feature == Feature::ZERO {
@@ -76,8 +133,8 @@ impl<'a, V: Vocabulary> Found<'a, V> {
 
     /// All but the pieces inside. A text child has no `parent` to give.
     pub(super) fn text(&mut self, name: Name, wants: &Wants, parent: Option<Name>, text: &mut Text) {
-        if wants.value | wants.value_under | wants.span {
-            self.value(name, wants, parent, text.reading());
+        if wants.reading() {
+            self.value(name, wants, parent, text);
         }
         let bytes = text.folded.as_bytes();
         for length in lengths(wants.starts, bytes.len()) {
@@ -88,7 +145,12 @@ impl<'a, V: Vocabulary> Found<'a, V> {
         }
     }
 
-    fn value(&mut self, name: Name, wants: &Wants, parent: Option<Name>, reading: Reading) {
+    fn value(&mut self, name: Name, wants: &Wants, parent: Option<Name>, text: &mut Text) {
+        let reading = text.reading();
+        if wants.spelled {
+            let value = Feature::value(name, reading.hash());
+            self.add(text.spelling.filter(|_| reading.is_text()).map_or(value, |it| value.spelled(it)));
+        }
         if wants.value {
             self.add(Feature::value(name, reading.hash()));
         }

@@ -5,9 +5,9 @@ mod walk;
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
+pub(crate) use self::{found::Gathered, walk::gather};
 use netx_xpath::Document;
 use serde::{Deserialize, Serialize};
-pub(crate) use walk::gather;
 
 use crate::{
     FilterSignature,
@@ -23,9 +23,9 @@ const FACTORS_WANTED: usize = 1024;
 /// A document with so many names that even then it has more than this gets the signature zero.
 const FACTORS_MAX: usize = 4096;
 
-/// The distinct names of a document's elements and attributes, in order.
+/// The distinct names of a document's elements and attributes, and the name of all words, in order.
 pub fn names(document: &Document) -> Vec<Name> {
-    let mut names = foldhash::HashSet::default();
+    let mut names = foldhash::HashSet::from_iter([Name::WORD]);
     for element in document.tree().descendants().filter(|node| node.is_element()) {
         names.insert(Name::element(element.tag_name().name()));
         names.extend(element.attributes().map(|attribute| Name::attribute(attribute.name())));
@@ -45,7 +45,7 @@ pub struct DocumentSignature {
 impl DocumentSignature {
     /// Takes one pass over the document.
     pub fn of(document: &Document) -> Self {
-        let (mut features, spans) = gather(document, &Shareable);
+        let Gathered { mut features, spans, .. } = gather(document, &Shareable);
         if features.len() > FACTORS_WANTED {
             generalise(&mut features);
         }

@@ -6,26 +6,27 @@ use netx_xpath::{
 };
 use smallvec::SmallVec;
 
-use super::found::{Found, Text};
+use super::found::{Found, Gathered, Sibling, Text};
 use crate::{
-    feature::{Feature, Key, Name},
-    interval::Spans,
+    feature::{Feature, Key, Name, Spelling},
     text::{enough_for_a_value, fold_into},
     wants::{Vocabulary, Wants},
 };
 
-/// A document's features, distinct and ascending, and the spans of its numbers.
-pub(crate) fn gather(document: &Document, vocabulary: &impl Vocabulary) -> (Vec<Feature>, Spans) {
+pub(crate) fn gather(document: &Document, vocabulary: &impl Vocabulary) -> Gathered {
     let mut walk = Walk {
         found: Found::new(vocabulary),
         any_element: vocabulary.wants(Name::ANY_ELEMENT),
         any_attribute: vocabulary.wants(Name::ANY_ATTRIBUTE),
         open: Vec::with_capacity(16),
-        readers: Vec::with_capacity(16),
+        readers: SmallVec::new(),
         whole_readers: 0,
         scanning: Vec::new(),
         text: String::with_capacity(512),
+        spelling: Spelling::default(),
         keys: Vec::new(),
+        siblings: Vec::new(),
+        namespace: None,
     };
     for node in document.tree().root_element().descendants() {
         match node.node_type() {
@@ -35,7 +36,7 @@ pub(crate) fn gather(document: &Document, vocabulary: &impl Vocabulary) -> (Vec<
         }
     }
     walk.close_down_to(None);
-    walk.found.finish()
+    walk.found.finish(document)
 }
 
 struct Walk<'a, V> {
@@ -44,7 +45,7 @@ struct Walk<'a, V> {
     any_attribute: &'a Wants,
     open: Vec<Open>,
     /// Those of the open elements, outermost first.
-    readers: Vec<Reader<'a>>,
+    readers: SmallVec<[Reader<'a>; 8]>,
     /// How many of them need all of their text, however long.
     whole_readers: usize,
     /// The names of those that will scan their text. One nested in a namesake need not.
@@ -52,15 +53,23 @@ struct Walk<'a, V> {
     /// The folded text inside the outermost reader. Each one's string value is a tail of it, so nesting costs
     /// nothing more.
     text: String,
+    /// Of all the text that has been read.
+    spelling: Spelling,
     /// The current element's.
     keys: Vec<Key>,
+    /// Among the children of the open elements.
+    siblings: Vec<Sibling<'a>>,
+    /// That of the last element.
+    namespace: Option<&'a str>,
 }
 
 struct Open {
     id: NodeId,
     name: Name,
     text_start: usize,
+    spelling_start: Spelling,
     readers_start: usize,
+    siblings_start: usize,
 }
 
 /// A name under which a node's text is wanted: its own, the wildcard, or its own with a key.
@@ -71,7 +80,13 @@ struct Reader<'a> {
 }
 
 impl<'a, V: Vocabulary> Walk<'a, V> {
-    fn element(&mut self, node: Node) {
+    fn element(&mut self, node: Node<'a, '_>) {
+        if V::IS_FINE {
+            let uri = node.tag_name().namespace().unwrap_or_default();
+            if self.namespace.replace(uri).is_none_or(|last| !std::ptr::eq(last, uri)) {
+                self.found.add(Feature::namespace(uri));
+            }
+        }
         self.close_down_to(node.parent());
         let name = Name::element(node.tag_name().name());
         let wants = self.found.vocabulary.wants(name);
@@ -109,14 +124,21 @@ impl<'a, V: Vocabulary> Walk<'a, V> {
             let outer = std::mem::take(&mut self.whole_readers);
             self.add_readers(name, wants, (Name::ANY_ATTRIBUTE, self.any_attribute), false);
             self.append(value);
-            self.read(readers_start, text_start, element);
+            self.read(readers_start, text_start, Self::spelling(value), element);
             self.text.truncate(text_start);
             self.whole_readers = outer;
         }
     }
 
     fn open(&mut self, id: NodeId, name: Name, wants: &'a Wants, wildcard: (Name, &'a Wants)) {
-        self.open.push(Open { id, name, text_start: self.text.len(), readers_start: self.readers.len() });
+        self.open.push(Open {
+            id,
+            name,
+            text_start: self.text.len(),
+            spelling_start: self.spelling,
+            readers_start: self.readers.len(),
+            siblings_start: self.siblings.len(),
+        });
         self.add_readers(name, wants, wildcard, true);
     }
 
@@ -148,13 +170,23 @@ impl<'a, V: Vocabulary> Walk<'a, V> {
         let readers_start = parent.readers_start;
         let raw = node.text().unwrap_or_default();
         let start = self.append(raw);
-        let mut text = if raw.is_empty() { Text::EMPTY_NODE } else { Text::trimmed(&self.text[start..]) };
+        let spelling = Self::spelling(raw);
+        self.spelling = self.spelling.then(spelling);
+        let mut text = if raw.is_empty() {
+            Text::EMPTY_NODE
+        } else {
+            Text::trimmed(&self.text[start..]).spelled(spelling)
+        };
         // An only child says nothing that its parent's value does not.
         if raw.is_empty() || !text.is_empty() && node.has_siblings() {
             for reader in &self.readers[readers_start..] {
                 self.found.text(reader.name, reader.wants, None, &mut text);
             }
         }
+    }
+
+    fn spelling(text: &str) -> Spelling {
+        if V::IS_FINE { Spelling::of(text) } else { Spelling::default() }
     }
 
     fn append(&mut self, text: &str) -> usize {
@@ -171,17 +203,25 @@ impl<'a, V: Vocabulary> Walk<'a, V> {
     fn close_down_to(&mut self, parent: Option<Node>) {
         let parent = parent.map(|parent| parent.id());
         while let Some(element) = self.open.pop_if(|element| Some(element.id) != parent) {
+            if element.siblings_start < self.siblings.len() {
+                self.found.pairs(&self.siblings[element.siblings_start..]);
+                self.siblings.truncate(element.siblings_start);
+            }
             if element.readers_start < self.readers.len() {
-                self.read(element.readers_start, element.text_start, self.parent());
+                let spelling = self.spelling.since(element.spelling_start);
+                self.read(element.readers_start, element.text_start, spelling, self.parent());
             }
         }
     }
 
     /// Gives the innermost readers their text, and ends them.
-    fn read(&mut self, readers_start: usize, text_start: usize, parent: Name) {
-        let mut text = Text::trimmed(&self.text[text_start..]);
+    fn read(&mut self, readers_start: usize, text_start: usize, spelling: Spelling, parent: Name) {
+        let mut text = Text::trimmed(&self.text[text_start..]).spelled(spelling);
         for &Reader { name, wants, scans } in &self.readers[readers_start..] {
             self.found.text(name, wants, Some(parent), &mut text);
+            if wants.sibling_key | wants.beside {
+                self.siblings.push(Sibling { name, wants, value: text.reading().hash() });
+            }
             if scans {
                 self.found.scan(name, wants, &text);
                 self.scanning.pop();

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::need::{Fact, Need};
+use super::need::Need;
 
 /// An alternative keeps this many needs.
 pub(crate) const NEEDS_MAX: usize = 48;
@@ -57,7 +57,7 @@ impl<'a> Needs<'a> {
 }
 
 fn says_something(need: &Need) -> bool {
-    need.fact != Fact::Exists
+    !need.fact.is_structure()
 }
 
 fn trimmed(mut needs: Alternative) -> Alternative {

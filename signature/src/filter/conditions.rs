@@ -2,11 +2,15 @@
 //!
 //! The trap is the empty node-set: `a = ''` needs an `a`, but `string(a) = ''` is true without one.
 
-use netx_xpath::syntax::{self, Comparison, Expr, Function, Kind, Type};
+use netx_xpath::{
+    Bounds,
+    syntax::{self, Comparison, Expr, Function, Kind, Type},
+    words::{Query, Term},
+};
 
 use super::{
     alternatives::Needs,
-    need::{Constant, Fact, Label},
+    need::{Constant, Fact, Label, Need},
     paths::{At, name_in},
 };
 use crate::feature::Position;
@@ -35,6 +39,12 @@ impl<'a> Needs<'a> {
                     Function::String | Function::NormalizeSpace => {
                         return self.reads(condition, at, Fact::Exists);
                     }
+                    Function::Intersects => {
+                        return arguments.for_each(|second| {
+                            self.meets(first, second, at);
+                            self.meets(second, first, at);
+                        });
+                    }
                     Function::StartsWith => Position::Start,
                     Function::Contains => Position::Inside,
                     Function::EndsWith => Position::End,
@@ -47,6 +57,36 @@ impl<'a> Needs<'a> {
                 }
             }
             Kind::Arithmetic(..) | Kind::Negate(_) | Kind::Literal(_) | Kind::Number(_) => {}
+        }
+    }
+
+    /// A term of a keyword query holds.
+    pub(super) fn has_words(&mut self, query: &'a Query, term: &Term) {
+        match term {
+            Term::Phrase(places) => self.all.extend(places.iter().map(|&place| {
+                let (word, text) = &query.words()[place];
+                Need::new(Label::WORD, Fact::Word(*word, text))
+            })),
+            Term::All(terms) => terms.iter().for_each(|term| self.has_words(query, term)),
+            Term::Any(terms) => self.one_of(terms.iter().map(|term| {
+                let mut needs = Self::default();
+                needs.has_words(query, term);
+                needs
+            })),
+            Term::Not(_) => {}
+        }
+    }
+
+    /// What a true `intersects()` needs of one side.
+    fn meets(&mut self, areas: Expr<'a>, other: Expr<'a>, at: At<'a>) {
+        let selecting = |fact| {
+            let mut needs = Self::default();
+            needs.selects(areas, at, fact);
+            needs
+        };
+        match other.kind() {
+            Kind::Literal(text) => self.one_of(Bounds::of_text(text).map(Fact::Meets).map(selecting)),
+            _ => drop(self.selects(areas, at, Fact::Exists)),
         }
     }
 
@@ -122,10 +162,12 @@ impl<'a> Needs<'a> {
         };
         let fact = match (function, fact) {
             // Folding sees through these, except for the case of letters outside ASCII.
-            (Function::LowerCase, Fact::Equals(Constant::Text(text)) | Fact::Has(_, text))
-                if !text.is_ascii() =>
-            {
-                Fact::Exists
+            (
+                Function::LowerCase,
+                Fact::Equals(Constant::Text(text) | Constant::Folded(text)) | Fact::Has(_, text),
+            ) if !text.is_ascii() => Fact::Exists,
+            (Function::NormalizeSpace | Function::LowerCase, Fact::Equals(Constant::Text(text))) => {
+                Fact::Equals(Constant::Folded(text))
             }
             (Function::String | Function::NormalizeSpace | Function::LowerCase, _) => fact,
             (
@@ -146,7 +188,7 @@ impl<'a> Needs<'a> {
 }
 
 /// The value of a literal, as a number if the comparison is of numbers. None for NaN.
-fn constant(expr: Expr<'_>, numeric: bool) -> Option<Constant<'_>> {
+pub(crate) fn constant(expr: Expr<'_>, numeric: bool) -> Option<Constant<'_>> {
     let number = match expr.kind() {
         Kind::Literal(text) if !numeric => return Some(Constant::Text(text)),
         // What strict mode reads as a number is that number in both modes.

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use alternatives::Needs;
 pub(crate) use alternatives::{NEEDS_MAX, common};
+pub(crate) use conditions::constant;
 pub(crate) use need::{Constant, Fact, Label, Need};
 use netx_xpath::Filter;
 use paths::At;
@@ -30,7 +31,9 @@ pub(crate) const ALTERNATIVES_MAX: usize = 1024;
 pub(crate) fn needs(filter: &Filter) -> Vec<Vec<Need<'_>>> {
     let mut alternatives = Vec::new();
     for branch in filter.branches() {
-        alternatives.extend(Needs::of(branch.expr, At::DOCUMENT).into_alternatives());
+        let mut needs = Needs::of(branch.expr, At::DOCUMENT);
+        branch.words.inspect(|query| needs.has_words(query, query.root()));
+        alternatives.extend(needs.into_alternatives());
     }
     if alternatives.iter().any(Vec::is_empty) { vec![Vec::new()] } else { alternatives }
 }
@@ -54,14 +57,16 @@ impl Alternative {
     fn of(needs: &[Need]) -> Self {
         let Profile { factors: by_promise, intervals } = shareable_profile(needs);
         let factors = Factors::multiple_of(by_promise.to_vec());
-        let named = by_promise.iter().filter_map(|factor| {
-            let need = needs
-                .iter()
-                .find(|need| need.label.name.tag() == factor.tag() && !need.label.is_wildcard())?;
-            Some((factor.is_selective(), need.label.name, factors.binary_search(factor).ok()? as u8))
-        });
-        let anchor =
-            named.min_by_key(|&(selective, ..)| !selective).map(|(_, name, position)| (name, position));
+        let named =
+            by_promise.iter().filter(|factor| factor.tag() != Name::NAMESPACE.tag()).filter_map(|factor| {
+                let need = needs
+                    .iter()
+                    .find(|need| need.label.name.tag() == factor.tag() && !need.label.is_wildcard())?;
+                // Every publisher follows the shard of words, so any other name is better.
+                let rank = (need.label == Label::WORD, !factor.is_selective());
+                Some((rank, need.label.name, factors.binary_search(factor).ok()? as u8))
+            });
+        let anchor = named.min_by_key(|&(rank, ..)| rank).map(|(_, name, position)| (name, position));
         Self { factors, intervals: intervals.into_vec(), anchor }
     }
 
@@ -73,13 +78,23 @@ impl Alternative {
 impl FilterSignature {
     /// Always succeeds: a filter that needs nothing has the signature 1, which divides everything.
     pub fn of(filter: &Filter) -> Self {
-        let needs = needs(filter);
+        Self::of_needs(&needs(filter))
+    }
+
+    /// For a sealed filter, whose signature must show none of its words and areas.
+    pub fn without_words_and_areas(filter: &Filter) -> Self {
+        let mut needs = needs(filter);
+        needs.iter_mut().for_each(|needs| needs.retain(|need| !need.is_word_or_area()));
+        Self::of_needs(&needs)
+    }
+
+    fn of_needs(needs: &[Vec<Need>]) -> Self {
         let mut seen = foldhash::HashSet::default();
         let mut alternatives: Vec<_> = needs.iter().map(|needs| Alternative::of(needs)).collect();
         alternatives.retain(|alternative| seen.insert(alternative.clone()));
         let needs_nothing = |one: &Alternative| one.factors.is_empty() && one.intervals.is_empty();
         if alternatives.len() > ALTERNATIVES_MAX || alternatives.iter().any(needs_nothing) {
-            alternatives = vec![Alternative::of(&common(&needs))];
+            alternatives = vec![Alternative::of(&common(needs))];
         }
         Self(alternatives)
     }

@@ -1,6 +1,6 @@
 //! What a path needs in order to select a node.
 
-use netx_xpath::syntax::{Axis, Comparison, Expr, Exprs, Function, Kind, NodeTest, Start, Step};
+use netx_xpath::syntax::{Axis, Comparison, Expr, Exprs, Function, Kind, Namespace, NodeTest, Start, Step};
 
 use super::{
     alternatives::Needs,
@@ -15,22 +15,35 @@ pub(super) enum At<'a> {
     Node {
         label: Label<'a>,
         parent: Option<Label<'a>>,
-        key: Option<Key>,
+        keys: Keys,
     },
     /// A text child of an element.
     Text(Label<'a>, Option<Key>),
     Unknown,
 }
 
+/// What tells a node from its namesakes.
+#[derive(Clone, Copy)]
+pub(super) struct Keys {
+    /// One of the element's, or of the attribute's element.
+    attribute: Option<Key>,
+    child: Option<Key>,
+    sibling: Option<Key>,
+}
+
+impl Keys {
+    const NONE: Self = Self { attribute: None, child: None, sibling: None };
+}
+
 impl<'a> At<'a> {
-    pub(super) const DOCUMENT: Self = Self::Node { label: Label::DOCUMENT, parent: None, key: None };
+    pub(super) const DOCUMENT: Self = Self::Node { label: Label::DOCUMENT, parent: None, keys: Keys::NONE };
 
     fn label(self) -> Option<Label<'a>> {
         if let Self::Node { label, .. } = self { Some(label) } else { None }
     }
 
-    fn key(self) -> Option<Key> {
-        if let Self::Node { key, .. } = self { key } else { None }
+    fn keys(self) -> Keys {
+        if let Self::Node { keys, .. } = self { keys } else { Keys::NONE }
     }
 
     fn parent(self) -> Option<Label<'a>> {
@@ -80,17 +93,23 @@ impl<'a> Needs<'a> {
             (At::Text(..), Fact::Equals(Constant::Text(""))) => Fact::Equals(Constant::EmptyTextNode),
             _ => fact,
         };
-        let (label, parent, key) = match at {
+        let (label, parent, keys) = match at {
+            At::Unknown => return,
             _ if fact == Fact::Exists => return,
+            _ if matches!(fact, Fact::Meets(_)) => (Label::AREA, None, Keys::NONE),
             // The document node's text is the root element's.
-            At::Node { label, .. } if label == Label::DOCUMENT => (Label::element(None), None, None),
-            At::Node { label, parent, key } => (label, parent, key),
-            At::Text(element, key) if !fact.allows_blank() => (element, None, key),
-            At::Text(..) | At::Unknown => return,
+            At::Node { label, .. } if label == Label::DOCUMENT => (Label::element(None), None, Keys::NONE),
+            At::Node { label, parent, keys } => (label, parent, keys),
+            At::Text(element, attribute) if !fact.allows_blank() => {
+                (element, None, Keys { attribute, ..Keys::NONE })
+            }
+            At::Text(..) => return,
         };
-        let (parent, key) = if label.is_wildcard() { (None, None) } else { (parent, key) };
+        let (parent, keys) = if label.is_wildcard() { (None, Keys::NONE) } else { (parent, keys) };
+        let [key, sibling] =
+            [keys.attribute, keys.sibling].map(|key| key.filter(|key| key.name != label.name));
         if matches!(fact, Fact::Equals(_)) || !fact.allows_blank() {
-            self.all.push(Need { label, parent, key: key.filter(|key| key.attribute != label.name), fact });
+            self.all.push(Need { label, parent, key, sibling, fact });
         }
     }
 
@@ -107,13 +126,13 @@ impl<'a> Needs<'a> {
                 return from.parent().map_or(At::Unknown, |label| At::Node {
                     label,
                     parent: None,
-                    key: None,
+                    keys: Keys::NONE,
                 });
             }
             (axis, NodeTest::Text) => {
                 return At::Text(
                     parent.unwrap_or(Label::element(None)),
-                    from.key().filter(|_| axis == Axis::Child),
+                    from.keys().attribute.filter(|_| axis == Axis::Child),
                 );
             }
             (_, NodeTest::Name { local, .. }) => {
@@ -124,19 +143,32 @@ impl<'a> Needs<'a> {
         let label =
             if step.axis == Axis::Attribute { Label::attribute(local) } else { Label::element(local) };
         let parent = parent.filter(|parent| !parent.is_wildcard());
+        let uri = match step.test {
+            NodeTest::Name { namespace: Namespace::Uri(uri), .. } => Some(uri),
+            NodeTest::Name { namespace: Namespace::None, .. } => Some(""),
+            _ => None,
+        };
+        let namespace = uri.map(|uri| Need::new(Label::NAMESPACE, Fact::Namespace(uri)));
+        self.all.extend(namespace.filter(|need| !label.is_attribute && !self.all.contains(need)));
         self.exists(label, parent);
         if let (Axis::Parent, Some(child), false) = (step.axis, from.label(), label.is_wildcard()) {
             self.exists(child, Some(label));
         }
-        let key =
-            if label.is_attribute { from.key() } else { find_equality(step.predicates.clone(), key_in) };
-        At::Node { label, parent, key }
+        let keys = match label.is_attribute {
+            true => Keys { attribute: from.keys().attribute, ..Keys::NONE },
+            false => Keys {
+                attribute: find_equality(step.predicates.clone(), |a, b| key_in(Axis::Attribute, a, b)),
+                child: find_equality(step.predicates.clone(), |a, b| key_in(Axis::Child, a, b)),
+                sibling: from.keys().child.filter(|_| step.axis == Axis::Child),
+            },
+        };
+        At::Node { label, parent, keys }
     }
 
     pub(super) fn exists(&mut self, label: Label<'a>, parent: Option<Label<'a>>) {
         if !label.is_wildcard() {
-            self.all.push(Need { label, parent: None, key: None, fact: Fact::Exists });
-            self.all.extend(parent.map(|_| Need { label, parent, key: None, fact: Fact::Exists }));
+            self.all.push(Need::new(label, Fact::Exists));
+            self.all.extend(parent.map(|_| Need { parent, ..Need::new(label, Fact::Exists) }));
         }
     }
 }
@@ -150,19 +182,19 @@ fn find_equality<'a, T>(mut conditions: Exprs<'a>, read: fn(Expr<'a>, Expr<'a>) 
     })
 }
 
-/// The key of `@a = 'x'`.
-fn key_in(attribute: Expr, literal: Expr) -> Option<Key> {
-    let (Kind::Path(mut path), Kind::Literal(value)) = (attribute.kind(), literal.kind()) else {
+/// The key of `@a = 'x'`, or on the child axis of `a = 'x'`.
+fn key_in(axis: Axis, nodes: Expr, literal: Expr) -> Option<Key> {
+    let (Kind::Path(mut path), Kind::Literal(value)) = (nodes.kind(), literal.kind()) else {
         return None;
     };
-    match (path.start, path.steps.next()?, path.steps.is_empty()) {
-        (
-            Start::Context,
-            Step { axis: Axis::Attribute, test: NodeTest::Name { local: Some(local), .. }, .. },
-            true,
-        ) => Some(Key::new(Name::attribute(local), Constant::Text(value).hash())),
-        _ => None,
-    }
+    let step = path.steps.next().filter(|step| step.axis == axis)?;
+    let (Start::Context, NodeTest::Name { local: Some(local), .. }, true) =
+        (path.start, step.test, path.steps.is_empty())
+    else {
+        return None;
+    };
+    let name = if axis == Axis::Attribute { Name::attribute(local) } else { Name::element(local) };
+    Some(Key::new(name, Constant::Text(value).hash()))
 }
 
 /// The `a` of `local-name() = 'a'` or `name(.) = 'p:a'`.

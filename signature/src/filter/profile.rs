@@ -2,11 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::need::{Constant, Fact, Need};
+use super::{
+    NEEDS_MAX,
+    need::{Constant, Fact, Need},
+};
 use crate::{
-    feature::{Feature, Name, Position},
+    feature::{Feature, Name, Position, Tag},
     index::Profile,
-    interval::{Interval, rank},
+    interval::{Area, Interval, rank},
     text::fold,
     wants::Want,
 };
@@ -24,6 +27,15 @@ impl Need<'_> {
         factor(self.label.name, self.parent.map(|parent| parent.name), self.fact).map(|(_, factor)| factor)
     }
 
+    /// The further factor by which such a signature tells spellings apart.
+    pub(crate) fn spelling(&self) -> Option<Feature> {
+        let Fact::Equals(value @ Constant::Text(_)) = self.fact else { return None };
+        let name = self.label.name;
+        value
+            .spelled(name)
+            .filter(|&it| !self.label.is_wildcard() && it != Feature::value(name, value.hash()))
+    }
+
     /// A value is hashed with its name and its parent's, so it already says that the one is in the other.
     fn implies_edge_of(&self, other: &Self) -> bool {
         let names = |need: &Self| (need.label.name, need.parent.map(|parent| parent.name));
@@ -39,7 +51,9 @@ fn factor(name: Name, parent: Option<Name>, fact: Fact) -> Option<(Want, Feature
         (Fact::Equals(value), Some(parent)) => {
             (Want::ValueUnder, Feature::value_under(parent, name, value.hash()))
         }
-        (Fact::Has(..) | Fact::AtLeast(_) | Fact::AtMost(_), _) => return None,
+        (Fact::Namespace(uri), _) => (Want::Edge, Feature::namespace(uri)),
+        (Fact::Word(word, _), _) => (Want::Value, Feature::word(word)),
+        (Fact::Has(..) | Fact::AtLeast(_) | Fact::AtMost(_) | Fact::Meets(_), _) => return None,
     })
 }
 
@@ -49,6 +63,8 @@ fn factor(name: Name, parent: Option<Name>, fact: Fact) -> Option<(Want, Feature
 struct Draft {
     factors: SmallVec<[(Want, Feature); 16]>,
     intervals: SmallVec<[Interval; 2]>,
+    /// Only one, since two boxes may be met by different areas.
+    area: Option<Area>,
 }
 
 impl Draft {
@@ -58,6 +74,7 @@ impl Draft {
             Fact::AtMost(high) => {
                 self.narrow(Interval { high: rank(high), ..Interval::unbounded(name.tag()) })
             }
+            Fact::Meets(bounds) => self.area = Some(Area::of(bounds)),
             _ => self.factors.extend(factor(name, parent, fact)),
         }
     }
@@ -85,19 +102,20 @@ impl Draft {
         self.factors.extend(pieces.map(|piece| (want, Feature::piece(name, position, piece))));
     }
 
-    fn finish(mut self, mut uses: impl FnMut(Want, Feature)) -> Profile {
+    fn finish(mut self, mut uses: impl FnMut(Tag, Want)) -> Profile {
         self.intervals.sort_by_key(Interval::width);
-        self.intervals.iter().for_each(|interval| uses(Want::Span, Feature::present(interval.tag)));
+        let intervals = self.area.into_iter().flat_map(|area| area.0).chain(self.intervals).take(NEEDS_MAX);
+        let intervals = intervals.inspect(|interval| uses(interval.tag, Want::Span)).collect();
         let mut kept = SmallVec::<[Feature; 16]>::new();
         for &(want, factor) in &self.factors {
             let implied =
                 || self.factors.iter().any(|&(_, other)| other.tag() == factor.tag() && other != factor);
             if !(kept.contains(&factor) || want == Want::Presence && implied()) {
-                uses(want, factor);
+                uses(factor.tag(), want);
                 kept.push(factor);
             }
         }
-        Profile { factors: kept[..].into(), intervals: self.intervals }
+        Profile { factors: kept[..].into(), intervals }
     }
 }
 
@@ -108,22 +126,29 @@ pub(crate) fn shareable_profile(needs: &[Need]) -> Profile {
         .iter()
         .rev()
         .for_each(|need| draft.add(need.label.name, need.parent.map(|parent| parent.name), need.fact));
+    let spellings =
+        needs.iter().filter_map(Need::spelling).take(NEEDS_MAX.saturating_sub(draft.factors.len()));
+    draft.factors.extend(spellings.map(|factor| (Want::Value, factor)));
     draft.finish(|_, _| {})
 }
 
 /// With pieces and keys as well. `uses` hears of all that a document must be read for.
-pub(crate) fn local_profile(needs: &[Need], mut uses: impl FnMut(Want, Feature)) -> Profile {
+pub(crate) fn local_profile(needs: &[Need], mut uses: impl FnMut(Tag, Want)) -> Profile {
     let mut draft = Draft::default();
     for need in needs.iter().rev() {
         let mut name = need.label.name;
         let mut parent = need.parent.map(|parent| parent.name);
         if let Some(key) = need.key {
-            uses(Want::Key, Feature::present(key.attribute.tag()));
-            uses(Want::Keyed, Feature::present(name.tag()));
+            uses(key.name.tag(), Want::Key);
+            uses(name.tag(), Want::Keyed);
             name = name.with(key);
             parent = None;
         }
         match need.fact {
+            Fact::Equals(value) if let (Some(sibling), None) = (need.sibling, need.key) => {
+                uses(sibling.name.tag(), Want::SiblingKey);
+                draft.factors.push((Want::Beside, Feature::value_beside(sibling, name, value.hash())));
+            }
             Fact::Has(position, needle) => draft.add_pieces(name, position, needle),
             Fact::Exists if needs.iter().any(|other| other.implies_edge_of(need)) => {}
             fact => draft.add(name, parent, fact),

@@ -9,38 +9,54 @@ use std::collections::{BTreeSet, hash_map::Entry::*};
 use smallvec::SmallVec;
 
 use super::{
+    areas::AreaIndex,
     ranges::RangeIndex,
     slab::{Id, Slab},
     table::Table,
 };
 use crate::{
-    dividend::Dividend,
+    dividend::{Dividend, Fingerprint},
     feature::Feature,
-    interval::{Interval, Spans},
+    interval::{Area, Interval, Spans},
 };
 
 /// A leaf's profiles are all divided, which past this many costs more than another level.
 const LEAF_MAX: usize = 12;
 
+/// Unless they need a further value, whose fingerprint spares most of them that.
+const SIFTED_LEAF_MAX: usize = 64;
+
 /// One alternative of a filter.
 pub(crate) struct Profile {
     /// Distinct. The first are its anchors, one for each level above it; the rest are in order of promise.
-    pub(crate) factors: SmallVec<[Feature; 6]>,
-    /// The narrowest first.
-    pub(crate) intervals: SmallVec<[Interval; 2]>,
+    pub(crate) factors: SmallVec<[Feature; 2]>,
+    /// Those of an area first, and then the narrowest.
+    pub(crate) intervals: SmallVec<[Interval; 1]>,
 }
 
-struct Filed {
+/// A document as the tree reads it.
+pub(crate) struct Probe<'a> {
+    pub(crate) dividend: Dividend<'a>,
+    pub(crate) spans: &'a Spans,
+    pub(crate) areas: &'a [Area],
+}
+
+struct Filed<O> {
     profile: Profile,
-    owner: Id,
+    owner: O,
     /// The owner's next profile.
     next: Option<Id>,
 }
 
-#[derive(Default)]
-pub(super) struct AnchorTree {
-    profiles: Slab<Filed>,
+pub(crate) struct AnchorTree<O> {
+    profiles: Slab<Filed<O>>,
     root: Inner,
+}
+
+impl<O> Default for AnchorTree<O> {
+    fn default() -> Self {
+        Self { profiles: Slab::default(), root: Inner::default() }
+    }
 }
 
 #[derive(Default)]
@@ -53,12 +69,15 @@ struct Inner {
     anchored: Table<Feature, Child>,
     /// Profiles whose most selective remaining need is a range.
     ranged: RangeIndex,
+    /// Or an area.
+    placed: AreaIndex,
     /// Profiles with nothing more to tell them apart.
     spent: BTreeSet<Id>,
 }
 
 enum Child {
-    Leaf(SmallVec<[Id; 4]>),
+    /// Each with the fingerprint of another of its factors, if it has one.
+    Leaf(SmallVec<[(Id, Fingerprint); 4]>),
     Inner(Box<Inner>),
 }
 
@@ -71,9 +90,17 @@ impl Child {
     }
 }
 
+#[derive(Default)]
+struct Reached {
+    ids: Vec<Id>,
+    /// From leaves. They are copied before any is looked at, so that their cache misses overlap.
+    listed: SmallVec<[(Id, Fingerprint); 32]>,
+}
+
 enum Way {
     Anchored,
     Ranged,
+    Placed(Area),
     Spent,
 }
 
@@ -82,7 +109,7 @@ impl Profile {
     fn way(&self, depth: usize) -> Way {
         let unused = &self.factors[depth..];
         if !self.intervals.is_empty() && !unused.iter().any(|factor| factor.is_selective()) {
-            Way::Ranged
+            Area::leading(&self.intervals).map_or(Way::Ranged, Way::Placed)
         } else if unused.is_empty() {
             Way::Spent
         } else {
@@ -91,9 +118,9 @@ impl Profile {
     }
 }
 
-impl AnchorTree {
+impl<O: Copy + Ord> AnchorTree<O> {
     /// Files an owner's profiles, and returns what removes them.
-    pub(super) fn insert(&mut self, owner: Id, profiles: impl IntoIterator<Item = Profile>) -> Option<Id> {
+    pub(crate) fn insert(&mut self, owner: O, profiles: impl IntoIterator<Item = Profile>) -> Option<Id> {
         profiles.into_iter().fold(None, |next, profile| {
             let id = self.profiles.insert(Filed { profile, owner, next });
             self.root.insert(id, 0, &mut self.profiles);
@@ -101,7 +128,7 @@ impl AnchorTree {
         })
     }
 
-    pub(super) fn remove(&mut self, mut first: Option<Id>) {
+    pub(crate) fn remove(&mut self, mut first: Option<Id>) {
         while let Some(id) = first {
             let filed = self.profiles.remove(id);
             self.root.remove(id, 0, &filed.profile);
@@ -109,23 +136,42 @@ impl AnchorTree {
         }
     }
 
+    /// The profiles that one `insert` filed.
+    pub(crate) fn profiles(&self, first: Option<Id>) -> impl Iterator<Item = &Profile> {
+        std::iter::successors(first, |&id| self.profiles[id].next).map(|id| &self.profiles[id].profile)
+    }
+
+    pub(crate) fn owner_mut(&mut self, id: Id) -> &mut O {
+        &mut self.profiles[id].owner
+    }
+
     /// The owners of the profiles that divide the document and meet its spans, each once.
-    pub(super) fn search(&self, document: &Dividend, spans: &Spans) -> Vec<Id> {
-        let mut reached = Vec::new();
-        self.root.search(document, spans, &mut reached);
-        reached.retain_mut(|id| {
-            let Filed { profile, owner, .. } = &self.profiles[*id];
-            *id = *owner;
-            spans.meet(&profile.intervals) && document.is_divisible_by(&profile.factors)
+    pub(crate) fn search(&self, document: &Probe) -> SmallVec<[O; 8]> {
+        let mut reached = Reached::default();
+        self.root.search(document, &mut reached);
+        let Probe { dividend, spans, .. } = document;
+        let Reached { ids: mut reached, listed } = reached;
+        reached.extend(listed.iter().filter(|it| dividend.may_have(it.1)).map(|it| it.0));
+        // With no branch that depends on what is read, the cache misses of this loop overlap.
+        let mut kept = 0;
+        for at in 0..reached.len() {
+            reached[kept] = reached[at];
+            let factors = self.profiles[reached[at]].profile.factors.iter();
+            kept += usize::from(factors.fold(true, |all, &it| all & dividend.may_have(Fingerprint::of(it))));
+        }
+        let filed = reached[..kept].iter().map(|&id| &self.profiles[id]);
+        let dividing = filed.filter(|Filed { profile, .. }| {
+            spans.meet(&profile.intervals) && dividend.is_divisible_by(&profile.factors)
         });
-        reached.sort_unstable();
-        reached.dedup();
-        reached
+        let mut owners = SmallVec::from_iter(dividing.map(|filed| filed.owner));
+        owners.sort_unstable();
+        owners.dedup();
+        owners
     }
 }
 
 impl Inner {
-    fn insert(&mut self, id: Id, depth: usize, profiles: &mut Slab<Filed>) {
+    fn insert<O>(&mut self, id: Id, depth: usize, profiles: &mut Slab<Filed<O>>) {
         let profile = &mut profiles[id].profile;
         let unused = &profile.factors[depth..];
         if self.count == 0 {
@@ -135,6 +181,7 @@ impl Inner {
         self.count += 1;
         match profile.way(depth) {
             Way::Ranged => self.ranged.insert(id, &profile.intervals),
+            Way::Placed(area) => self.placed.insert(id, area),
             Way::Spent => drop(self.spent.insert(id)),
             Way::Anchored => {
                 let best = self.least_shared(unused);
@@ -153,14 +200,17 @@ impl Inner {
             .map_or(0, |(at, _)| at)
     }
 
-    fn file_under(&mut self, anchor: Feature, id: Id, depth: usize, profiles: &mut Slab<Filed>) {
+    fn file_under<O>(&mut self, anchor: Feature, id: Id, depth: usize, profiles: &mut Slab<Filed<O>>) {
+        let further = profiles[id].profile.factors[depth + 1..].iter().find(|factor| factor.is_selective());
+        let room = if further.is_some() { SIFTED_LEAF_MAX } else { LEAF_MAX };
+        let fingerprint = Fingerprint::of(*further.unwrap_or(&anchor));
         let child = self.anchored.entry(anchor).or_insert(Child::Leaf(SmallVec::new()));
         match child {
             Child::Inner(inner) => inner.insert(id, depth + 1, profiles),
-            Child::Leaf(ids) if ids.len() < LEAF_MAX => ids.push(id),
+            Child::Leaf(ids) if ids.len() < room => ids.push((id, fingerprint)),
             Child::Leaf(ids) => {
                 let mut inner = Box::<Self>::default();
-                for &id in ids.iter().chain([&id]) {
+                for id in ids.iter().map(|&(id, _)| id).chain([id]) {
                     inner.insert(id, depth + 1, profiles);
                 }
                 *child = Child::Inner(inner);
@@ -172,24 +222,27 @@ impl Inner {
         self.count -= 1;
         match profile.way(depth) {
             Way::Ranged => self.ranged.remove(id, &profile.intervals),
+            Way::Placed(area) => self.placed.remove(id, area),
             Way::Spent => drop(self.spent.remove(&id)),
             Way::Anchored => match self.anchored.entry(profile.factors[depth]) {
                 Occupied(child) if child.get().count() == 1 => drop(child.remove()),
                 Occupied(child) => match child.into_mut() {
                     Child::Inner(inner) => inner.remove(id, depth + 1, profile),
-                    Child::Leaf(ids) => ids.retain(|held| *held != id),
+                    Child::Leaf(ids) => ids.retain(|&mut (held, _)| held != id),
                 },
                 Vacant(_) => unreachable!("a profile is filed under its anchor"),
             },
         }
     }
 
-    fn search(&self, document: &Dividend, spans: &Spans, reached: &mut Vec<Id>) {
+    fn search(&self, probe: &Probe, reached: &mut Reached) {
+        let document = &probe.dividend;
         if !self.gcd.iter().all(|&factor| document.has(factor)) {
             return;
         }
-        reached.extend(&self.spent);
-        self.ranged.search(spans, reached);
+        reached.ids.extend(&self.spent);
+        self.ranged.search(probe.spans, &mut reached.ids);
+        self.placed.search(probe.areas, &mut reached.ids);
         // Gathered before any is entered, so that their cache misses overlap.
         let children: SmallVec<[&Child; 16]> = match document.listed() {
             Some(features) if !self.anchored.is_smaller_than(features.len() / 2) => {
@@ -204,8 +257,8 @@ impl Inner {
         };
         for child in children {
             match child {
-                Child::Leaf(ids) => reached.extend_from_slice(ids),
-                Child::Inner(inner) => inner.search(document, spans, reached),
+                Child::Leaf(ids) => reached.listed.extend_from_slice(ids),
+                Child::Inner(inner) => inner.search(probe, reached),
             }
         }
     }

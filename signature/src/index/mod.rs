@@ -1,6 +1,8 @@
 //! The index of filters, and the parts that it is built of.
 
 mod anchor_tree;
+mod areas;
+mod interner;
 mod pieces;
 mod profiles;
 mod ranges;
@@ -8,8 +10,10 @@ mod registry;
 mod slab;
 mod table;
 
-pub(crate) use anchor_tree::Profile;
+pub(crate) use anchor_tree::{AnchorTree, Probe, Profile};
+pub(crate) use interner::{HashIndex, Interner};
 pub(crate) use pieces::{PieceSet, Sieve};
 pub use profiles::ProfileIndex;
-pub(crate) use profiles::Profiles;
+pub(crate) use registry::Registry;
+pub(crate) use slab::{Id, Slab};
 pub(crate) use table::Table;

@@ -2,29 +2,21 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    hash::{BuildHasher, Hash},
+    hash::Hash,
 };
-
-use foldhash::fast::RandomState;
 
 use super::{
+    interner::HashIndex,
     slab::{Id, Slab},
-    table::Table,
 };
 
+/// `A` is what the registry's owner makes of a value when it first comes.
 pub(crate) struct Registry<K, V, A> {
     ids: BTreeMap<K, Id>,
-    /// Of two unequal values with one hash, only the first is found here, and so shared.
-    by_hash: Table<u32, Id>,
-    hasher: RandomState,
-    shared: Slab<Shared<K, V, A>>,
-}
-
-pub(crate) struct Shared<K, V, A> {
-    pub(crate) value: V,
-    /// What the registry's owner made of the value when it first came.
-    pub(crate) attached: A,
-    keys: Keys<K>,
+    index: HashIndex,
+    values: Slab<(V, A)>,
+    /// Under the same ids. They are apart, since thousands may be read for a document with no look at the values.
+    keys: Slab<Keys<K>>,
 }
 
 enum Keys<K> {
@@ -33,68 +25,70 @@ enum Keys<K> {
     Many(Box<BTreeSet<K>>),
 }
 
-impl<K: Copy, V, A> Shared<K, V, A> {
-    pub(crate) fn keys(&self) -> impl Iterator<Item = K> {
-        let (one, many) = match &self.keys {
-            Keys::One(key) => (Some(key), None),
-            Keys::Many(keys) => (None, Some(keys.iter())),
-        };
-        one.into_iter().chain(many.into_iter().flatten()).copied()
-    }
-}
-
 impl<K, V, A> Default for Registry<K, V, A> {
     fn default() -> Self {
         Self {
             ids: BTreeMap::new(),
-            by_hash: Table::default(),
-            hasher: RandomState::default(),
-            shared: Slab::default(),
+            index: HashIndex::default(),
+            values: Slab::default(),
+            keys: Slab::default(),
         }
     }
 }
 
-impl<K: Ord + Copy, V: Hash + Eq, A: Default> Registry<K, V, A> {
+impl<K: Ord + Copy, V: Hash + Eq, A: Copy + Default> Registry<K, V, A> {
     pub(crate) fn len(&self) -> usize {
         self.ids.len()
     }
 
-    pub(crate) fn get(&self, id: Id) -> &Shared<K, V, A> {
-        &self.shared[id]
+    pub(crate) fn value(&self, id: Id) -> &V {
+        &self.values[id].0
     }
 
-    /// Adds a key that is not in use. `attach` is called if no equal value is here yet.
-    pub(crate) fn insert(&mut self, key: K, value: V, attach: impl FnOnce(Id, &V) -> A) {
-        let hash = self.hasher.hash_one(&value) as u32;
-        if let Some(&id) = self.by_hash.get(&hash)
-            && self.shared[id].value == value
-        {
-            match &mut self.shared[id].keys {
-                Keys::One(first) => self.shared[id].keys = Keys::Many(Box::new([*first, key].into())),
+    pub(crate) fn attached(&self, id: Id) -> A {
+        self.values[id].1
+    }
+
+    pub(crate) fn attach(&mut self, id: Id, attached: A) {
+        self.values[id].1 = attached;
+    }
+
+    #[inline]
+    pub(crate) fn for_each_key(&self, id: Id, mut take: impl FnMut(K)) {
+        match &self.keys[id] {
+            Keys::One(key) => take(*key),
+            Keys::Many(keys) => keys.iter().copied().for_each(take),
+        }
+    }
+
+    /// Adds a key that is not in use. Returns the id of a new value, or gives back one that is here already.
+    pub(crate) fn insert(&mut self, key: K, value: V) -> Result<Id, V> {
+        if let Some(id) = self.index.find(&value, |id| *self.value(id) == value) {
+            match &mut self.keys[id] {
+                Keys::One(first) => self.keys[id] = Keys::Many(Box::new([*first, key].into())),
                 Keys::Many(keys) => drop(keys.insert(key)),
             }
             self.ids.insert(key, id);
-            return;
+            return Err(value);
         }
-        let id = self.shared.insert(Shared { value, attached: A::default(), keys: Keys::One(key) });
-        self.shared[id].attached = attach(id, &self.shared[id].value);
-        self.by_hash.entry(hash).or_insert(id);
+        let id = self.values.insert((value, A::default()));
+        self.keys.insert(Keys::One(key));
+        self.index.insert(&self.values[id].0, id);
         self.ids.insert(key, id);
+        Ok(id)
     }
 
     /// Whether the key was in use. `detach` is called if it was its value's last.
     pub(crate) fn remove(&mut self, key: &K, detach: impl FnOnce(V, A)) -> bool {
         let Some(id) = self.ids.remove(key) else { return false };
-        if let Keys::Many(keys) = &mut self.shared[id].keys
+        if let Keys::Many(keys) = &mut self.keys[id]
             && keys.len() > 1
         {
             return keys.remove(key);
         }
-        let Shared { value, attached, .. } = self.shared.remove(id);
-        let hash = self.hasher.hash_one(&value) as u32;
-        if self.by_hash.get(&hash) == Some(&id) {
-            self.by_hash.remove(&hash);
-        }
+        self.keys.remove(id);
+        let (value, attached) = self.values.remove(id);
+        self.index.remove(&value, id);
         detach(value, attached);
         true
     }

@@ -28,6 +28,7 @@ pub struct Alternative {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Value {
+    /// And so in any spelling.
     pub(super) is_under_any_name: bool,
     /// The value's own, and the one that stands for every value of its name.
     pub(super) keys: [Key; 2],
@@ -39,13 +40,18 @@ impl Alternative {
         let mut values = Vec::new();
         for need in needs {
             let name = need.label.name;
-            if !need.label.is_wildcard() {
+            if let Fact::Namespace(uri) = need.fact {
+                structure.push(Feature::namespace(uri));
+            } else if !need.label.is_wildcard() && !need.is_word_or_area() {
                 structure.push(Feature::present(name.tag()));
                 structure.extend(need.parent.map(|parent| Feature::edge(parent.name, name)));
             }
             if let Fact::Equals(constant) = need.fact {
-                let keys = [Feature::value(name, constant.hash()), Feature::any(name.tag())].map(Key::of);
-                values.push(Value { is_under_any_name: need.label.is_wildcard(), keys });
+                let spelled = constant.spelled(name);
+                let value = spelled.unwrap_or_else(|| Feature::value(name, constant.hash()));
+                let is_under_any_name = need.label.is_wildcard() || spelled.is_none();
+                values
+                    .push(Value { is_under_any_name, keys: [value, Feature::any(name.tag())].map(Key::of) });
             }
         }
         structure.sort_unstable();
@@ -57,7 +63,7 @@ impl Alternative {
         Self {
             structure: Lcm::product(structure.iter().take(2 * NEEDS_MAX).map(|feature| feature.factor())),
             values,
-            intervals: shareable_profile(&named).intervals.into_iter().take(NEEDS_MAX).collect(),
+            intervals: shareable_profile(&named).intervals.into_vec(),
         }
     }
 

@@ -7,21 +7,22 @@ use serde::{Deserialize, Serialize};
 
 use super::Lcm;
 use crate::{
-    document::gather,
+    document::{Gathered, gather},
     feature::{Feature, Name, mix},
     gf2::irreducible,
     interval::Spans,
     wants::Indexed,
 };
 
-/// A name's value: 24 bits of the value's hash, and then 8 of the name's. One value's keys under all names are adjacent.
+/// A name's value: 24 bits of the value's hash, and then 8 of its name and spelling. All of one value's keys are
+/// adjacent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key(#[serde(with = "postcard::fixint::le")] pub u32);
 
 impl Key {
     pub(super) fn of(feature: Feature) -> Self {
         let (tag, detail) = feature.halves();
-        Self(detail << 8 | tag & 0xff)
+        Self(detail << 8 | (tag ^ detail >> 24) & 0xff)
     }
 
     /// Stands for a document's id among the values of a summary.
@@ -57,7 +58,7 @@ pub struct IndexEntry {
 impl IndexEntry {
     /// Takes one pass over the document.
     pub fn of(document: &Document) -> Self {
-        let (mut features, spans) = gather(document, &Indexed);
+        let Gathered { mut features, spans, .. } = gather(document, &Indexed);
         let mut keys = Vec::with_capacity(features.len());
         keys.extend(features.extract_if(.., |feature| feature.is_selective()).map(Key::of));
         keys.sort_unstable();

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Grows, shrinks to nearly nothing and grows again. `step` gets a key and whether to insert under it.
-fn churn(random: &mut Random, mut step: impl FnMut(&mut Random, u32, bool, bool)) {
+pub(crate) fn churn(random: &mut Random, mut step: impl FnMut(&mut Random, u32, bool, bool)) {
     for round in 0..3600 {
         let inserting = random.0.random_bool(if round / 1200 == 1 { 0.02 } else { 0.8 });
         let key = random.0.random_range(0..300);

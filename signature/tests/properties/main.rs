@@ -4,6 +4,8 @@ mod indexes;
 mod limits;
 mod pruning;
 mod random;
+mod twigs;
+mod words_and_areas;
 
 use std::fmt::Display;
 
@@ -58,42 +60,48 @@ fn is_pulled(filter: &Filter, entry: &IndexEntry) -> bool {
 }
 
 /// `NETX_SEEDS=1000` searches for longer.
-#[test]
-fn no_match_is_lost() {
-    let seeds = std::env::var("NETX_SEEDS").map_or(3, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
-        let mut random = Random::new(seed);
-        let filters: Vec<_> = (0..400).map(|_| random.filter()).collect();
-        let signatures: Vec<_> = filters.iter().map(|(_, filter)| FilterSignature::of(filter)).collect();
-        let mut matcher = Matcher::default();
-        let mut profiles = ProfileIndex::default();
-        for (key, (_, filter)) in filters.iter().enumerate() {
-            matcher.insert(key, filter.clone());
-            profiles.insert(key, &signatures[key]);
-        }
-        let mut due = 0;
-        for _ in 0..30 {
-            let document = random.document();
-            let signature = DocumentSignature::of(&document);
-            let entry = IndexEntry::of(&document);
-            let candidates = profiles.candidates(&signature);
-            let verdicts = matcher.matches(&document, &CONTEXT);
-            for (key, (source, filter)) in filters.iter().enumerate() {
-                let what =
-                    &std::fmt::from_fn(|f| write!(f, "{source} on {:.2000} (seed {seed})", document.text()));
-                assert_eq!(verdicts.contains(&(key, Verdict::Match)), matches(filter, &document), "{what}");
-                if verdicts.contains(&(key, Verdict::Match)) {
-                    due += 1;
-                    assert_found(&signatures[key], &document, &signature, what);
-                    assert!(candidates.contains(&key), "push lost {what}");
-                    assert!(is_pulled(filter, &entry), "pull lost {what}");
-                    // Alone, a filter cannot lean on what others have the document read for.
-                    let mut alone = Matcher::default();
-                    alone.insert((), filter.clone());
-                    assert_eq!(alone.matches(&document, &CONTEXT).len(), 1, "alone, {what}");
-                }
+fn seeds() -> impl Iterator<Item = u64> {
+    0..std::env::var("NETX_SEEDS").map_or(3, |seeds| seeds.parse().unwrap())
+}
+
+/// Holds every index against evaluating each filter alone, and returns how many pairs matched.
+fn assert_no_match_is_lost(filters: &[(String, Filter)], documents: impl Iterator<Item = Document>) -> usize {
+    let signatures: Vec<_> = filters.iter().map(|(_, filter)| FilterSignature::of(filter)).collect();
+    let mut matcher = Matcher::default();
+    let mut profiles = ProfileIndex::default();
+    for (key, (_, filter)) in filters.iter().enumerate() {
+        matcher.insert(key, filter.clone());
+        profiles.insert(key, &signatures[key]);
+    }
+    let mut due = 0;
+    for document in documents {
+        let signature = DocumentSignature::of(&document);
+        let entry = IndexEntry::of(&document);
+        let candidates = profiles.candidates(&signature);
+        let verdicts = matcher.matches(&document, &CONTEXT);
+        for (key, (source, filter)) in filters.iter().enumerate() {
+            let what = &std::fmt::from_fn(|f| write!(f, "{source} on {:.2000}", document.text()));
+            assert_eq!(verdicts.contains(&(key, Verdict::Match)), matches(filter, &document), "{what}");
+            if verdicts.contains(&(key, Verdict::Match)) {
+                due += 1;
+                assert_found(&signatures[key], &document, &signature, what);
+                assert!(candidates.contains(&key), "push lost {what}");
+                assert!(is_pulled(filter, &entry), "pull lost {what}");
+                // Alone, a filter cannot lean on what others have the document read for.
+                let mut alone = Matcher::default();
+                alone.insert((), filter.clone());
+                assert_eq!(alone.matches(&document, &CONTEXT).len(), 1, "alone, {what}");
             }
         }
+    }
+    due
+}
+
+#[test]
+fn no_match_is_lost() {
+    for mut random in seeds().map(Random::new) {
+        let filters: Vec<_> = (0..400).map(|_| random.filter()).collect();
+        let due = assert_no_match_is_lost(&filters, (0..30).map(|_| random.document()));
         assert!(due > 1000, "only {due} pairs matched, which tests little");
     }
 }

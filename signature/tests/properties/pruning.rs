@@ -1,6 +1,9 @@
 //! What signatures rule out, since one that ruled out nothing would lose no match either.
 
-use netx_signature::{DocumentSignature, FilterSignature, describe, describe_polynomials};
+use netx_signature::{
+    Divisor, DocumentSignature, FilterSignature, IndexEntry, describe, describe_polynomials,
+};
+use netx_xpath::{Expression, Filter, Limits};
 
 use crate::random::{compile, parse};
 
@@ -15,6 +18,8 @@ fn signatures_tell_these_filters_from_a_match() {
         "//storm",
         "/alert/event",
         "//event = 'Fire'",
+        "//event = 'flood'",
+        "//event = ' Flood'",
         "//info[zone = 9]",
         "//zone[@k = 'y']",
         "//event/@k",
@@ -33,6 +38,34 @@ fn signatures_tell_these_filters_from_a_match() {
     ] {
         assert!(!document.is_divisible_by(&FilterSignature::of(&compile(xpath))), "{xpath}");
     }
+}
+
+#[test]
+fn a_namespace_that_no_element_has_rules_a_document_out() {
+    let document = parse("<alert xmlns='urn:cap:1.2'/>");
+    let admits = |namespaces: &[(&str, &str)], xpath: &str| {
+        let namespaces = namespaces.iter().map(|&(prefix, uri)| (prefix.into(), uri.into())).collect();
+        let source = Expression { namespaces, strict: true, ..xpath.into() }.into();
+        let filter = Filter::compile(&source, &Limits::default()).unwrap();
+        let is_pushed = DocumentSignature::of(&document).is_divisible_by(&FilterSignature::of(&filter));
+        assert_eq!(Divisor::of(&filter).admits(&IndexEntry::of(&document)), is_pushed);
+        is_pushed
+    };
+    assert!(admits(&[("c", "urn:cap:1.2")], "/c:alert"));
+    assert!(!admits(&[("c", "urn:cap:1.1")], "/c:alert") && !admits(&[], "/alert"));
+}
+
+#[test]
+fn the_stored_index_tells_spellings_apart_unless_the_filter_does_not() {
+    let entry = IndexEntry::of(&parse(ALERT));
+    let admitted = [
+        "//event = 'flood'",
+        "//event = 'Flood'",
+        "lower-case(//event) = 'flood'",
+        "lower-case(//event) = 'fire'",
+    ]
+    .map(|xpath| Divisor::of(&compile(xpath)).admits(&entry));
+    assert_eq!(admitted, [false, true, true, false]);
 }
 
 #[test]

@@ -57,11 +57,11 @@ impl Random {
         Self(StdRng::seed_from_u64(seed))
     }
 
-    fn below(&mut self, limit: usize) -> usize {
+    pub(crate) fn below(&mut self, limit: usize) -> usize {
         self.0.random_range(0..limit)
     }
 
-    fn pick(&mut self, options: &[&'static str]) -> &'static str {
+    pub(crate) fn pick(&mut self, options: &[&'static str]) -> &'static str {
         options.choose(&mut self.0).unwrap()
     }
 
@@ -132,6 +132,47 @@ impl Random {
             if let Ok(filter) = Filter::compile(&source, &Limits::default()) {
                 return (source.to_json().to_string(), filter);
             }
+        }
+    }
+
+    /// A filter that the matcher evaluates together with others.
+    pub(crate) fn twig(&mut self) -> (String, Filter) {
+        loop {
+            let xpath = match self.below(8) {
+                0 => format!("{} and //{}", self.twig_path(1), self.twig_condition(1)),
+                1 => format!("/{}", self.twig_path(2)),
+                _ => format!("//{}", self.twig_path(2)),
+            };
+            let namespaces = [("p".into(), "urn:p".into())].into();
+            let source = Expression { xpath, namespaces, strict: self.below(5) == 0, words: None }.into();
+            if let Ok(filter) = Filter::compile(&source, &Limits::default()) {
+                return (source.to_string(), filter);
+            }
+        }
+    }
+
+    fn twig_path(&mut self, depth: usize) -> String {
+        let mut path =
+            self.pick(&["a", "b", "c", "a", "b", "*", "*", "p:a", "p:*", "@k", "@a", "text()"]).to_owned();
+        while depth > 0 && self.below(3) == 0 {
+            path += &format!("[{}]", self.twig_condition(depth - 1));
+        }
+        if self.below(3) == 0 {
+            format!("{path}{}{}", self.pick(&["/", "//"]), self.twig_path(depth))
+        } else {
+            path
+        }
+    }
+
+    fn twig_condition(&mut self, depth: usize) -> String {
+        let how = self.pick(&["=", "=", "=", "!=", "<", ">="]);
+        match self.below(10) {
+            0 => format!("{} and {}", self.twig_condition(depth), self.twig_condition(depth)),
+            1 => format!(".//{}", self.twig_path(depth)),
+            2 => format!(". {how} {}", self.constant()),
+            3 => format!("{} {how} {}", self.constant(), self.twig_path(depth)),
+            4 | 5 => format!("{} {how} {}", self.twig_path(depth), self.constant()),
+            _ => self.twig_path(depth),
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{
     wait,
 };
 
-fn rows(world: &World, node: Node, table: Table) -> usize {
+pub(crate) fn rows(world: &World, node: Node, table: Table) -> usize {
     at(world, node).overlay.store.raw_rows(table, &[], &[]).count()
 }
 

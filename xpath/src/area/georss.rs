@@ -39,7 +39,21 @@ pub(super) fn read(node: Node, work: &Work) -> Result<Option<Area>, Overrun> {
         Some(wrapper) if WRAPPERS.contains(&name(wrapper)) => wrapper.first_element_child(),
         shape => shape,
     };
-    let Some(shape) = shape else { return Ok(None) };
+    shape.map_or(Ok(None), |shape| read_shape(shape, work))
+}
+
+/// The element itself if it has a shape's name, or its parent if it is a `lat`. No other node is a shape.
+#[inline]
+pub(super) fn shape_marked_by<'a, 'x>(element: Node<'a, 'x>) -> Option<Node<'a, 'x>> {
+    match name(element) {
+        "point" | "Point" | "circle" | "box" | "Envelope" | "line" | "LineString" | "polygon" | "Polygon"
+        | "LinearRing" => Some(element),
+        "lat" => element.parent(),
+        _ => None,
+    }
+}
+
+pub(super) fn read_shape(shape: Node, work: &Work) -> Result<Option<Area>, Overrun> {
     // Each of a shape's parts reads all of it.
     work.spend(shape.descendants().len())?;
     let texts = shape.descendants().filter(Node::is_text).filter_map(|node| node.text());

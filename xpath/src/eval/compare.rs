@@ -18,17 +18,6 @@ pub(super) enum Values<'a> {
     Bound(f64),
 }
 
-fn holds(how: Comparison, left: f64, right: f64) -> bool {
-    match how {
-        Comparison::Equal => left == right,
-        Comparison::NotEqual => left != right,
-        Comparison::Less => left < right,
-        Comparison::LessOrEqual => left <= right,
-        Comparison::Greater => left > right,
-        Comparison::GreaterOrEqual => left >= right,
-    }
-}
-
 impl<'a> Evaluator<'a> {
     pub(super) fn compare(
         &self,
@@ -55,7 +44,7 @@ impl<'a> Evaluator<'a> {
             (String, String) if how.is_equality() => {
                 Ok((self.string(left, focus)? == self.string(right, focus)?) == (how == Comparison::Equal))
             }
-            _ => Ok(holds(how, self.number(left, focus)?, self.number(right, focus)?)),
+            _ => Ok(how.holds(self.number(left, focus)?, self.number(right, focus)?)),
         }
     }
 
@@ -66,7 +55,7 @@ impl<'a> Evaluator<'a> {
         right: Expr<'a>,
         focus: Focus,
     ) -> Result<bool> {
-        Ok(holds(how, self.boolean(left, focus)?.into(), self.boolean(right, focus)?.into()))
+        Ok(how.holds(self.boolean(left, focus)?.into(), self.boolean(right, focus)?.into()))
     }
 
     /// Compares nodes with a string or a number.
@@ -78,9 +67,11 @@ impl<'a> Evaluator<'a> {
             });
         }
         let number = self.number(other, focus)?;
-        self.any(nodes, focus, &mut |item| {
-            Ok(holds(how, self.read_number(&self.string_value(item)?)?, number))
-        })
+        self.any(
+            nodes,
+            focus,
+            &mut |item| Ok(how.holds(self.read_number(&self.string_value(item)?)?, number)),
+        )
     }
 
     /// Whether the string value of `item` is `text`. It stops at the first difference, and copies nothing.
@@ -98,7 +89,7 @@ impl<'a> Evaluator<'a> {
     fn compare_with_set(&self, how: Comparison, left: Expr<'a>, set: Expr<'a>, focus: Focus) -> Result<bool> {
         let values = self.remember(|memo| &memo.values, set, || self.values(how, set, focus).map(Rc::new))?;
         let test = |text: &str| match &*values {
-            Values::Bound(bound) => Ok(holds(how, self.read_number(text)?, *bound)),
+            Values::Bound(bound) => Ok(how.holds(self.read_number(text)?, *bound)),
             Values::Texts(texts) => {
                 self.work().spend(LOOKUP + text.len() / 8)?;
                 let equal = texts.contains(text);

@@ -35,6 +35,10 @@ impl Text {
         Self { distinct, spelled }
     }
 
+    pub(crate) fn distinct(&self) -> &[Word] {
+        &self.distinct
+    }
+
     pub(super) fn has(&self, word: Word) -> bool {
         self.distinct.binary_search(&word).is_ok()
     }

@@ -3,9 +3,11 @@
 //! A transaction of the `writer` gives each subscription a `chunk` of events, and notes them as `seen`. The documents
 //! are stored once, as `bodies`: first in the `tail`, and then in compressed `files`, which `jobs` write. Events hold
 //! `references` to them. A file is deleted with its last reference and written again once it is half garbage, so a
-//! subscription that nobody reads keeps little more than its own documents.
+//! subscription that nobody reads keeps little more than its own documents. A `broadcast` stands for the chunks of many
+//! subscriptions until those are written.
 
 mod bodies;
+mod broadcast;
 mod chunk;
 mod files;
 mod jobs;
@@ -19,8 +21,9 @@ mod writer;
 
 pub(crate) use self::{
     bodies::Bodies,
+    broadcast::{Broadcast, BroadcastRow},
     chunk::{Chunk, End, StoredEvent, StoredKind},
-    seen::{Cause, Novelty, allow_replay, forget_publisher},
+    seen::{Cause, Novelty, allow_replay, forget_publisher, highest_numbers},
     tail::Received,
     writer::LogWriter,
 };

@@ -18,16 +18,17 @@ use netx_store::{
 };
 
 use super::{
-    Chunk, Received, StoredEvent, StoredKind,
+    BroadcastRow, Chunk, Received, StoredEvent, StoredKind,
     files::FileInfo,
     references::Reference,
     seen::{self, Seen},
     tail,
 };
-use crate::subscriber::chores::Chore;
+use crate::subscriber::{Progress, chores::Chore};
 
 /// The tables that must agree with each other.
-pub(crate) const TABLES: [Table; 9] = [
+pub(crate) const TABLES: [Table; 10] = [
+    Table::Broadcasts,
     Table::Events,
     Table::Received,
     Table::ReceivedFiles,
@@ -71,6 +72,7 @@ pub(crate) fn repair(
         files.extend(rewrite(salvage, &*source, &mut documents)?);
     }
     let tail_rows = take_stock_of_tail(salvage, &mut documents)?;
+    file_broadcasts(salvage)?;
     let last_seqs = mend_events(salvage, &mut documents, now_us)?;
 
     salvage.clear(Table::ReceivedFiles)?;
@@ -148,6 +150,29 @@ fn take_stock_of_tail(salvage: &Salvage, documents: &mut Documents) -> Result<Ve
         documents.extend(items.into_iter().map(reference));
     }
     Ok(spans)
+}
+
+/// Gives each unfiled event a chunk.
+fn file_broadcasts(salvage: &Salvage) -> Result<(), StoreError> {
+    let store = &*salvage.store;
+    for row in all_rows::<BroadcastRow>(store, Table::Broadcasts) {
+        let (broadcast, events) = row?;
+        let mut batch = Batch::default();
+        for (id, seq) in events {
+            // The progress may be lost, so a chunk that spans the event also shows that it was filed.
+            let progress: Progress = store.load(Table::Progress, &key(id))?.unwrap_or_default();
+            let later = store.first_row::<Chunk>(Table::Events, &key(id), &key(seq))?;
+            let is_filed = seq <= progress.last_filed()
+                || later.is_some_and(|(_, chunk)| chunk.events.first().is_some_and(|first| first.seq <= seq));
+            if !is_filed && store.get(Table::Subscriptions, &key(id))?.is_some() {
+                let chunk =
+                    Chunk { publisher: Some(broadcast.publisher), events: vec![broadcast.event(seq)] };
+                batch.put(Table::Events, key(id).and(seq), &chunk);
+            }
+        }
+        store.commit(batch)?;
+    }
+    salvage.clear(Table::Broadcasts)
 }
 
 /// Counts each document's events, notes those as seen, and has every chunk trimmed in time.

@@ -189,6 +189,18 @@ impl<'a> Seen<'a> {
     }
 }
 
+/// For each publisher, the highest number that any subscription has had.
+pub(crate) fn highest_numbers(store: &(dyn Store + 'static)) -> Result<BTreeMap<NodeId, u64>, StoreError> {
+    let mut numbers = BTreeMap::new();
+    for row in store.rows::<Heard>(Table::Heard, &[], &[]) {
+        let (key, heard) = row?;
+        let Some(&publisher) = key.last_chunk() else { continue };
+        let highest = numbers.entry(NodeId(publisher)).or_default();
+        *highest = heard.highest.max(*highest);
+    }
+    Ok(numbers)
+}
+
 /// Empties all the sets and keeps their marks, for a repair to insert the events that it has saved.
 pub(super) fn clear_sets(salvage: &Salvage) -> Result<(), StoreError> {
     salvage.clear(Table::Seen)?;
