@@ -7,7 +7,7 @@ use crate::{
     eval::{Evaluator, Focus},
     parser,
     program::{Node, Program},
-    syntax::{Branch, Expr},
+    syntax::{Branch, Expr, Kind},
 };
 
 /// A compiled filter. Clones share it. Filters that differ only in spacing or prefixes are equal.
@@ -30,6 +30,14 @@ impl Filter {
             }
         }
         Ok(false)
+    }
+
+    /// The terms of its outermost `or`, each as a filter. None if it has no such `or`, or has words or patterns.
+    pub fn terms(&self) -> Option<impl Iterator<Item = Self>> {
+        let mut branches = self.branches();
+        let branch = branches.next().filter(|_| branches.next().is_none() && self.0.rare.is_none())?;
+        let Kind::Or(terms) = branch.expr.kind() else { return None };
+        Some(terms.map(move |term| Self(Arc::new(self.0.part(branch.strict, term.nodes())))))
     }
 
     /// Its alternatives, one for each expression of its source.

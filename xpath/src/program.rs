@@ -3,6 +3,8 @@
 //! `a[b = 'x']/c` is `Branch Path Step(a) Compare Path Step(b) Literal(x) Step(c)`. A node with operands is
 //! followed by them and knows its `size`, itself included. A step's predicates follow it within its path.
 
+use std::collections::HashMap;
+
 use crate::{
     function::Function,
     operators::{Axis, Comparison, Operator},
@@ -108,6 +110,27 @@ impl Node {
 }
 
 impl Program {
+    /// A program of one of its expressions, which uses nothing [`Rare`]. It depends on nothing else in this one.
+    pub(crate) fn part(&self, strict: bool, expression: &[Node]) -> Self {
+        let mut strings = String::new();
+        let mut spans = HashMap::new();
+        let mut copy = |span: Span| {
+            *spans.entry(span).or_insert_with(|| {
+                let start = strings.len() as u32;
+                strings += self.string(span);
+                Span { start, end: strings.len() as u32 }
+            })
+        };
+        let nodes = expression.iter().map(|&node| match node {
+            Node::Literal(span) => Node::Literal(copy(span)),
+            Node::Uri(span) => Node::Uri(copy(span)),
+            Node::Step { axis, test, plain, name } => Node::Step { axis, test, plain, name: copy(name) },
+            other => other,
+        });
+        let nodes = [Node::Branch { strict, words: None }].into_iter().chain(nodes).collect();
+        Self { nodes, strings: strings.into(), rare: None }
+    }
+
     pub(crate) fn pattern(&self, index: u16) -> &Pattern {
         &self.rare.as_ref().expect("a call of matches() has its pattern").patterns[usize::from(index)]
     }

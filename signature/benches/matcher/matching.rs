@@ -57,9 +57,10 @@ pub(crate) fn million(rng: &mut StdRng) {
         let time = median_of(rounds, |round| round.matching);
         println!("{name:32}{ratio:.2}x parsing, {time:.1} µs");
     }
-    let none =
-        Vec::from_iter((0..100).map(|_| Round::run(&Matcher::default(), &batch(100, || alert(rng, 1, 1)))));
-    println!("{:32}{:.2}x parsing", "no filter", median_of(&none, Round::ratio));
+    let mut absent = Matcher::default();
+    absent.insert(0, compile("/absent"));
+    let none = Vec::from_iter((0..100).map(|_| Round::run(&absent, &batch(100, || alert(rng, 1, 1)))));
+    println!("{:32}{:.2}x parsing", "one filter, and no candidate", median_of(&none, Round::ratio));
     let growth = median(many.iter().zip(&few).map(|(many, few)| many.matching / few.matching).collect());
     println!("{:32}{growth:.2}x 1,000 filters", "1,000,000 filters");
     println!("{:32}{bytes} bytes", "resident memory a filter");

@@ -120,6 +120,15 @@ pub(crate) const SHAPES: &[Shape] = &[
         document: alert_with_polygon,
     },
     Shape {
+        name: "areas, or an alert with none",
+        filter: |rng, _| {
+            let (lat, lon) = place(rng);
+            let shapes = "//polygon | //circle";
+            format!("intersects({shapes}, '{lat:.2},{lon:.2} 20') or not(({shapes})[normalize-space()])")
+        },
+        document: alert_with_polygon,
+    },
+    Shape {
         name: "two words",
         filter: |rng, _| {
             let words = [(); 2].map(|()| word(rng.random_range(0..COMMON_WORDS))).join(" ");

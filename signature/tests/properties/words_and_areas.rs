@@ -117,3 +117,18 @@ fn a_document_with_thousands_of_areas_reaches_each_and_one_that_has_gone_is_not_
     let found = matcher.matches(&parse(&format!("<r>{points}</r>")), &CONTEXT);
     assert!(found.into_iter().map(|(key, _)| key).eq((0..2000).step_by(100)));
 }
+
+#[test]
+fn the_terms_of_an_or_give_their_filter_one_verdict() {
+    let mut matcher = Matcher::default();
+    for (key, place) in ["54,10", "48,11"].into_iter().enumerate() {
+        matcher.insert(key, compile(&format!("intersects(//circle, '{place}') or not(//circle) or //all")));
+    }
+    let found = |matcher: &Matcher<_>, xml| {
+        Vec::from_iter(matcher.matches(&parse(xml), &CONTEXT).iter().map(|it| it.0))
+    };
+    assert_eq!(found(&matcher, "<a><circle>48,11 5</circle></a>"), [1]);
+    assert_eq!(found(&matcher, "<all/>"), [0, 1]);
+    assert!(matcher.remove(&0) && !matcher.remove(&0));
+    assert_eq!((found(&matcher, "<all/>"), matcher.len()), (vec![1], 1));
+}
