@@ -20,8 +20,8 @@ impl Name {
     pub(crate) const ANY_ELEMENT: Self = Self(2 << 32);
     /// The same for attributes.
     pub(crate) const ANY_ATTRIBUTE: Self = Self(3 << 32);
-    /// What a document's words are values of.
-    pub(crate) const WORD: Self = Self(4 << 32);
+    /// What a document's words are values of. Every document has it.
+    pub const WORD: Self = Self(4 << 32);
     /// What the bounds of a document's areas are numbers of.
     pub(crate) const LATITUDE: Self = Self(5 << 32);
     pub(crate) const LONGITUDE: Self = Self(6 << 32);

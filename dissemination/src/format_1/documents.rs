@@ -49,9 +49,11 @@ pub(super) fn convert(migration: &Migration<'_>) -> Result<(), StoreError> {
     converter.seal(true)?;
     // Which documents had a name was not kept, so each name lasts as long as any document.
     let until_us = last_end_us.saturating_add(retention_us);
-    migration.convert(Table::Names, |key, value, batch| {
+    migration.convert(Table::Names, |row, value, batch| {
         let (name, first): (Name, u64) = decode(&value)?;
-        batch.put(Table::Names, key, &(name, Use { first, until_us }));
+        batch.put(Table::Names, row, &(name, Use { first, until_us }));
+        // Format 1 filed no profile under it.
+        batch.put(Table::Names, key(Name::WORD.0), &(Name::WORD, Use { first: 0, until_us }));
         Ok(())
     })
 }

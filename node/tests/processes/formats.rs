@@ -43,6 +43,19 @@ fn carries_on(mut subscriber: Member) {
         "http://127.0.0.1:1"
     );
 
+    let by_word = subscriber.netx::<Value>(&[
+        "sub",
+        "--words",
+        "handled",
+        "--since",
+        "all",
+        "--count",
+        "1",
+        "--timeout",
+        "60",
+    ]);
+    assert_eq!(by_word[0]["publisher"], publisher.status().id.to_string());
+
     // The first has been published under that key.
     for word in ["owed", "new"] {
         fs::write(publisher.home().join("tick.xml"), format!("<tick>{word}</tick>\n")).unwrap();
