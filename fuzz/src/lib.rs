@@ -71,7 +71,7 @@ pub fn assert_never_missed(filter: &Filter, document: &Document) {
 /// Does what a holder does. Returns the candidate filters of each document.
 pub fn index(filters: &[FilterSignature], documents: &[DocumentSignature]) -> Vec<Vec<usize>> {
     let mut profiles = ProfileIndex::default();
-    documents.iter().for_each(|document| drop(document.places(document.root())));
+    documents.iter().for_each(|document| drop(document.places(netx_signature::Name::WORD)));
     for (key, filter) in filters.iter().enumerate() {
         profiles.insert(key, filter);
         filter.by_anchor_name().iter().for_each(|(_, part)| drop(part.places()));

@@ -118,6 +118,8 @@ pub(super) struct Mirror {
     /// The filter versions that are served. One that has ended stays until the next sweep, since a publication from
     /// before its end may be logged and not yet routed.
     pub(super) live: Matcher<FilterVersionId>,
+    /// Those of them whose verdict is not the whole answer, since they have ended, have conditions or are undecidable.
+    qualified: BTreeSet<FilterVersionId>,
     pub(super) new_filters: Vec<NewFilter>,
     /// The nodes with a filter version here, and what it says of them.
     pub(super) hints: BTreeMap<NodeId, Hints>,
@@ -146,6 +148,7 @@ impl Mirror {
             states: Default::default(),
             conditions: Default::default(),
             live: Default::default(),
+            qualified: Default::default(),
             new_filters: Default::default(),
             hints: Default::default(),
             lagging: Default::default(),
@@ -169,7 +172,7 @@ impl Mirror {
             state.is_undecidable = compiled.is_err();
             let everything = |_| Filter::compile(&FilterSource::from("/*"), &Limits::default());
             match compiled.or_else(everything) {
-                Ok(filter) if state.is_served => self.make_live(id, filter, state.stage),
+                Ok(filter) if state.is_served => self.make_live(id, filter, state),
                 Ok(filter) => {
                     self.new_filters.push(NewFilter {
                         id,
@@ -190,9 +193,22 @@ impl Mirror {
         *count = (*count + u64::from(state.stage == Stage::Open)).saturating_sub(was_counted.into());
     }
 
-    fn make_live(&mut self, id: FilterVersionId, filter: Filter, stage: Stage) {
+    fn make_live(&mut self, id: FilterVersionId, filter: Filter, state: State) {
         self.live.insert(id, filter);
-        self.ended.extend((stage != Stage::Open).then_some(id));
+        let has_ended = state.stage != Stage::Open;
+        self.ended.extend(has_ended.then_some(id));
+        self.qualified
+            .extend((has_ended || state.is_undecidable || self.conditions.contains_key(&id)).then_some(id));
+    }
+
+    fn retire(&mut self, id: FilterVersionId) {
+        self.live.remove(&id);
+        self.qualified.remove(&id);
+    }
+
+    /// Whether a live filter version's subscriber is owed just what its filter says, which is quicker to learn.
+    pub(super) fn is_unqualified(&self, id: FilterVersionId) -> bool {
+        !self.qualified.contains(&id)
     }
 
     /// Takes in records of profiles. Each comes many times, from each holder and under each anchor.
@@ -232,7 +248,7 @@ impl Mirror {
     fn replace(&mut self, id: FilterVersionId, arrival: &Arrival, earlier: Option<State>, batch: &mut Batch) {
         match describe(&self.keys, id, arrival, earlier) {
             Ok(row) => {
-                self.live.remove(&id);
+                self.retire(id);
                 self.admit(&row);
                 batch.put(Table::Mirror, id.key(), &row);
             }
@@ -250,7 +266,7 @@ impl Mirror {
         };
         state.is_served = true;
         let state = *state;
-        self.make_live(id, filter, state.stage);
+        self.make_live(id, filter, state);
         if let Some(row) = self.store.load::<Row>(Table::Mirror, &id.key())? {
             batch.put(Table::Mirror, id.key(), &Row { state, ..row });
         }
@@ -269,7 +285,7 @@ impl Mirror {
         };
         let row = Row { state: State { from_us: number, is_served: false, ..*state }, ..row };
         batch.put(Table::Mirror, id.key(), &row);
-        self.live.remove(&id);
+        self.retire(id);
         self.lagging.insert(id.subscriber());
         self.admit(&row);
         Ok(self.new_filters.pop_if(|new_filter| new_filter.id == id))
@@ -353,7 +369,7 @@ impl Mirror {
     pub(super) fn sweep(&mut self, has_fresh_leases: bool) -> Result<bool, StoreError> {
         for id in std::mem::take(&mut self.ended) {
             if self.states.get(&id).is_some_and(|state| state.stage != Stage::Open) {
-                self.live.remove(&id);
+                self.retire(id);
             }
         }
         let gone = self.counts.keys().filter(|&&node| self.rpc.role(node).is_gone());
@@ -404,7 +420,7 @@ impl Mirror {
 
     fn forget(&mut self, id: FilterVersionId, batch: &mut Batch) {
         let Some(state) = self.states.remove(&id) else { return };
-        self.live.remove(&id);
+        self.retire(id);
         self.conditions.remove(&id);
         batch.delete(Table::Mirror, id.key());
         self.disputes

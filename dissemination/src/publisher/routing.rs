@@ -204,6 +204,7 @@ impl Routing<'_> {
                 Some(stored_us) => {
                     self.mirror.was_owed(filter_version, publication, stored_us)?.then_some(verdict)
                 }
+                None if self.group.is_none() && self.mirror.is_unqualified(filter_version) => Some(verdict),
                 None => self.mirror.owed(filter_version, publication, verdict),
             };
             let Some(owed) = owed else { continue };

@@ -122,7 +122,7 @@ pub(crate) struct PublisherState {
 struct Registry {
     entitlements: Arc<Entitlements>,
     names: BTreeMap<String, SubscriptionId>,
-    subscriptions: BTreeMap<SubscriptionId, Subscription>,
+    subscriptions: foldhash::HashMap<SubscriptionId, Subscription>,
     sources: BTreeMap<NodeId, PublisherState>,
     /// For each transaction whose events are not yet readable, the last that it gave each subscription.
     unsynced: VecDeque<Vec<(SubscriptionId, u64)>>,

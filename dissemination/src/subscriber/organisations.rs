@@ -38,12 +38,13 @@ impl Inbox {
     }
 
     async fn reseal_all(&self) -> Result<(), StoreError> {
-        let concerned = {
+        let mut concerned = {
             let subscriptions = &self.registry.lock().subscriptions;
             let concerned =
                 subscriptions.iter().filter(|(_, it)| it.from.iter().any(NodeId::is_organisation));
             Vec::from_iter(concerned.map(|(&id, _)| id))
         };
+        concerned.sort_unstable();
         for ids in concerned.chunks(RESEALED_AT_ONCE) {
             self.reseal(ids)?;
             yield_now().await;

@@ -293,7 +293,7 @@ impl Inbox {
 impl Registry {
     fn apply(&mut self, Outcome { changed, broadcasts, highest, sources }: Outcome) {
         let mut changed = Vec::from_iter(changed);
-        // In order, the lookups share most of their way. It also keeps the order of waking the same on every run.
+        // Readers are woken in the same order on every run.
         changed.sort_unstable_by_key(|&(id, _)| id);
         let mut unsynced = Vec::new();
         for (id, Changed { progress, has_filed, mut unfiled, .. }) in changed {

@@ -17,12 +17,14 @@ pub(crate) struct Registry<K, V, A> {
     values: Slab<(V, A)>,
     /// Under the same ids. They are apart, since thousands may be read for a document with no look at the values.
     keys: Slab<Keys<K>>,
+    key_sets: Slab<BTreeSet<K>>,
 }
 
+#[derive(Clone, Copy)]
 enum Keys<K> {
     One(K),
-    #[expect(clippy::box_collection, reason = "nearly every value has one key, and should pay for one")]
-    Many(Box<BTreeSet<K>>),
+    /// In `key_sets`. Nearly every value has one key, and should pay for one.
+    Many(Id),
 }
 
 impl<K, V, A> Default for Registry<K, V, A> {
@@ -32,6 +34,7 @@ impl<K, V, A> Default for Registry<K, V, A> {
             index: HashIndex::default(),
             values: Slab::default(),
             keys: Slab::default(),
+            key_sets: Slab::default(),
         }
     }
 }
@@ -55,18 +58,18 @@ impl<K: Ord + Copy, V: Hash + Eq, A: Copy + Default> Registry<K, V, A> {
 
     #[inline]
     pub(crate) fn for_each_key(&self, id: Id, mut take: impl FnMut(K)) {
-        match &self.keys[id] {
-            Keys::One(key) => take(*key),
-            Keys::Many(keys) => keys.iter().copied().for_each(take),
+        match self.keys[id] {
+            Keys::One(key) => take(key),
+            Keys::Many(set) => self.key_sets[set].iter().copied().for_each(take),
         }
     }
 
     /// Adds a key that is not in use. Returns the id of a new value, or gives back one that is here already.
     pub(crate) fn insert(&mut self, key: K, value: V) -> Result<Id, V> {
         if let Some(id) = self.index.find(&value, |id| *self.value(id) == value) {
-            match &mut self.keys[id] {
-                Keys::One(first) => self.keys[id] = Keys::Many(Box::new([*first, key].into())),
-                Keys::Many(keys) => drop(keys.insert(key)),
+            match self.keys[id] {
+                Keys::One(first) => self.keys[id] = Keys::Many(self.key_sets.insert([first, key].into())),
+                Keys::Many(set) => _ = self.key_sets[set].insert(key),
             }
             self.ids.insert(key, id);
             return Err(value);
@@ -81,10 +84,11 @@ impl<K: Ord + Copy, V: Hash + Eq, A: Copy + Default> Registry<K, V, A> {
     /// Whether the key was in use. `detach` is called if it was its value's last.
     pub(crate) fn remove(&mut self, key: &K, detach: impl FnOnce(V, A)) -> bool {
         let Some(id) = self.ids.remove(key) else { return false };
-        if let Keys::Many(keys) = &mut self.keys[id]
-            && keys.len() > 1
-        {
-            return keys.remove(key);
+        if let Keys::Many(set) = self.keys[id] {
+            if self.key_sets[set].len() > 1 {
+                return self.key_sets[set].remove(key);
+            }
+            self.key_sets.remove(set);
         }
         self.keys.remove(id);
         let (value, attached) = self.values.remove(id);

@@ -39,9 +39,9 @@ pub(crate) struct Options {
 #[derive(Serialize)]
 struct Row<'a> {
     path: Cow<'a, str>,
-    matches: Vec<usize>,
+    matches: Vec<u32>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    overrun: Vec<usize>,
+    overrun: Vec<u32>,
 }
 
 pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
@@ -49,7 +49,10 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let mut words = options.words.into_iter();
     let mut matcher = Matcher::default();
     let mut insert = |line: usize, source: FilterSource| {
-        matcher.insert(line, Filter::compile(&source, &limits)?);
+        matcher.insert(
+            u32::try_from(line).context("the file has too many lines")?,
+            Filter::compile(&source, &limits)?,
+        );
         Ok(())
     };
     if let Some(file) = &options.filters {
