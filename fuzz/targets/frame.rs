@@ -184,7 +184,7 @@ fuzz_target!(|message: &[u8]| {
     call::<chunks::ReadChunk>(message, drop, drop);
     call::<pull::Select>(message, |it| it.criteria.filter.into_iter().for_each(filter), drop);
     call::<pull::Fetch>(message, drop, |it| {
-        if let Some(pull::Fetched::Chunked(it)) = it {
+        if let Some((pull::Fetched::Chunked(it), _)) = it {
             outline(&it)
         }
     });
