@@ -2,8 +2,7 @@
 
 import { call, documentText, filterOf } from "./api.js";
 import { attempt, byId, disclosure, element, onSubmit } from "./dom.js";
-import { labelOf } from "./overlay.js";
-import { nameOf } from "./overlay.js";
+import { labelOf, nameOf } from "./overlay.js";
 
 /**
  * @typedef {{ id: string, publishers: string[], source: string | null, collection?: string, snippet?: string }} Hit

@@ -34,7 +34,13 @@ export function nameOf(id) {
 function drawPeer(peer) {
   const { id, address, relay } = peer;
   const way = element("span", "quiet", relay ? `through ${nameOf(relay)}` : address);
-  return element("li", "", element("code", "", id.slice(0, 8)), element("span", "wide", labelOf(peer) ?? ""), way);
+  return element(
+    "li",
+    "",
+    element("code", "", id.slice(0, 8)),
+    element("span", "wide", labelOf(peer) ?? ""),
+    way,
+  );
 }
 
 /** @returns {Promise<void>} */
