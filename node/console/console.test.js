@@ -29,7 +29,7 @@ function start(node, flags) {
   started.push(node);
 }
 
-const samplePath = (name) => `../src/bin/netx/demo/samples/${name}`;
+const samplePath = (name) => `../src/bin/netx/commands/demo/samples/${name}`;
 const sample = (name) => readFileSync(samplePath(name), "utf8");
 
 async function open(t, options = {}) {
