@@ -4,8 +4,9 @@
 //! Those of an absent author stay where they are, and readers read the parent too. The marker first only
 //! points. Once the children have the records, it also tells the parent's holders to drop them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use futures::future::join_all;
 use netx_schemas::{
     NodeId, encode,
     shard::{Record, ShardKey, Slot, Topic},
@@ -97,6 +98,9 @@ impl Rendezvous {
     }
 
     async fn move_down(self: &Arc<Self>, shard: &Arc<Shard>) -> Result<(), StoreError> {
+        while !self.recall_before_moving(shard).await {
+            sleep(4 * RETRY).await;
+        }
         let (announced, moved_before) = self.copy_down(shard)?;
         while self.settle(&announced).await? != ReplicationStatus::Confirmed || self.rpc.is_cut_off() {
             sleep(4 * RETRY).await;
@@ -106,6 +110,14 @@ impl Rendezvous {
         let mut batch = Batch::default();
         shard.drop_moved(&mut shard.contents.lock(), self.id, &mut batch);
         self.store.commit(batch)
+    }
+
+    /// After a restore, the holders may have later records than this node's, which its marker would have them drop
+    /// unseen. False if that failed with one of them.
+    async fn recall_before_moving(&self, shard: &Shard) -> bool {
+        let others = self.placement.holders(shard.key).into_iter().filter(|&holder| holder != self.id);
+        let recall = |holder| shard.reconcile_and_recall(holder, Some(self.id), Duration::ZERO);
+        join_all(others.map(recall)).await.iter().all(Result::is_ok)
     }
 
     /// Returns where the copies stand, and a version that is higher than any of theirs.

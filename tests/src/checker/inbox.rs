@@ -148,7 +148,18 @@ impl<'a> Inbox<'a> {
         let (publisher, id) = self.subject(statement);
         let document_of =
             |reading: &Reading| -> Option<Doc> { Some(statements[serial(&reading.event)?].document) };
-        self.subscription.inbox.iter().find(|reading| match statement.act {
+        let inbox = &self.subscription.inbox;
+        inbox.iter().find(|reading| match statement.act {
+            // Another publisher's notice serves, unless the document has come again since.
+            Act::Withdraw if self.subscription.distinct => {
+                let is_undone = |later: &Reading| {
+                    document_of(later) == Some(statement.document)
+                        && later.event.seq > reading.event.seq
+                        && later.read < statement.attempt.asked
+                };
+                matches!(reading.event.kind, EventKind::Withdrawn { id: other, .. } if other == id)
+                    && !inbox.iter().any(is_undone)
+            }
             Act::Withdraw => {
                 reading.read > statement.attempt.asked
                     && reading.event.kind == EventKind::Withdrawn { id, publisher }
