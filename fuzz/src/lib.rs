@@ -17,7 +17,7 @@ pub const LIMITS: Limits = Limits {
     xpath_depth_max: 16,
     work_max: 20_000,
 };
-pub const CONTEXT: Context = Context { published_ms: 1_454_241_600_000, work_max: LIMITS.work_max };
+pub const CONTEXT: Context = Context::at(1_454_241_600_000, LIMITS.work_max);
 
 /// What the seeds are written for.
 pub static SAMPLE: LazyLock<Document> = LazyLock::new(|| {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::{LIMITS, SAMPLE, assert_never_missed, index};
-use netx_schemas::{
+use netx_schemas::{tally, 
     DocumentId, Hello, Verifier,
     call::{Answer, Call, Ping},
     chunks::{self, Outline},
@@ -189,6 +189,13 @@ fuzz_target!(|message: &[u8]| {
         }
     });
     call::<pull::Check>(message, |it| it.criteria.filter.into_iter().for_each(filter), drop);
+    call::<tally::Count>(message, drop, |it| {
+        let measures = [tally::Measure::Sum, tally::Measure::Max];
+        let mut sums = tally::Tally::default();
+        it.tally.into_iter().flat_map(|it| [it.clone(), it]).for_each(|it| _ = sums.absorb(it, &measures));
+        sums.groups.into_values().flat_map(|group| group.figures).for_each(|figure| drop(figure.value()));
+    });
+    call::<tally::ListRows>(message, drop, drop);
     call::<pull::CountWords>(message, drop, drop);
     call::<pull::AwaitIndex>(message, drop, drop);
     call::<collections::ReadSection>(message, drop, drop);

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::{CONTEXT, LIMITS, SAMPLE, halves};
-use netx_xpath::{
+use netx_xpath::{Context, 
     Document, Expression, Filter,
     words::{Query, split},
 };
@@ -23,20 +23,20 @@ fuzz_target!(|input: &[u8]| {
 
     let own = Document::parse(&[b"<r>", prose, b"</r>"].concat(), &LIMITS);
     let document = own.as_ref().ok().filter(|_| !prose.is_empty()).unwrap_or(&SAMPLE);
-    let matches = query.matches(document, u64::MAX).unwrap();
+    let matches = query.matches(document, &Context::at(0, u64::MAX)).unwrap();
     let source = Expression { words: Some(text.into()), ..Expression::default() }.into();
     assert_ne!(Filter::compile(&source, &LIMITS).unwrap().matches(document, &CONTEXT), Ok(!matches));
 
     // Otherwise no posting list would lead to it.
     let mut indexed = BTreeSet::new();
     document.each_word(|word| _ = indexed.insert(word));
-    assert!(!matches || query.words().iter().any(|(word, _)| indexed.contains(word)));
+    assert!(!matches || !query.is_plain() || query.words().iter().any(|(word, _)| indexed.contains(word)));
 
     // Any text is found by quoting it.
-    if !text.contains(['"', '“', '”', '„', '<', '&'])
+    if !text.contains(['"', '“', '”', '„', '<', '&', '*'])
         && let Ok(phrase) = Query::parse(&format!("\"{text}\""), &LIMITS)
         && let Ok(holder) = Document::parse(format!("<r>{text}</r>").as_bytes(), &LIMITS)
     {
-        assert_eq!(phrase.matches(&holder, u64::MAX), Ok(true), "{words:?}");
+        assert_eq!(phrase.matches(&holder, &Context::at(0, u64::MAX)), Ok(true), "{words:?}");
     }
 });

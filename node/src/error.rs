@@ -187,6 +187,8 @@ impl From<RecordError> for Error {
         match error {
             RecordError::Document(cause) => cause.into(),
             RecordError::Denied(cause) => cause.into(),
+            RecordError::NoKey => Self::new(ErrorCode::BadDocument, error),
+            RecordError::Key(_) => Self::new(ErrorCode::LimitExceeded, error),
         }
     }
 }
@@ -303,6 +305,7 @@ impl From<CollectionError> for Error {
     fn from(error: CollectionError) -> Self {
         let code = match error {
             CollectionError::Store(cause) => return cause.into(),
+            CollectionError::Key(cause) => return cause.into(),
             CollectionError::Denied(_) => ErrorCode::NotPermitted,
             CollectionError::BadName | CollectionError::LabelsTooLarge => ErrorCode::BadRequest,
             CollectionError::Quota(_) => ErrorCode::QuotaExceeded,
@@ -322,6 +325,7 @@ impl From<SearchError> for Error {
             SearchError::Query(cause) | SearchError::Filter(cause) => cause.into(),
             SearchError::UnknownCollection(_) => Self::new(ErrorCode::UnknownCollection, error),
             SearchError::Denied(cause) => cause.into(),
+            SearchError::Groups(_) | SearchError::Columns(_) => Self::new(ErrorCode::LimitExceeded, error),
             SearchError::Cursor => Self::new(ErrorCode::BadRequest, error),
         }
     }

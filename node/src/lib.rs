@@ -29,19 +29,24 @@ pub use api::{
     check::{Checked, Damage},
     collections::{Added, Addition, Collection, Refused},
     config::{Config, Ticket},
+    counts::{Counts, Group, Grouping},
+    csv::csv_header,
     dead_letters::SetAside,
     event::{Document, Event, GapReason},
     events::Events,
     explain::Explanation,
+    exploration::{Exploration, PathSummary, ValueCount},
     filter::Filter,
     grant::{Grant, Granted},
     invite::{Invitation, Invite},
     members::{Lacked, Member, MemberState, Revocation, Revoked},
+    moment::Moment,
     node::Node,
     overlay_key::OverlayKey,
+    page::{Hit, Page, Value},
     party::Party,
     publish::{Publication, Receipt},
-    query::{Hit, Page, Query},
+    query::Query,
     search::Search,
     senders::Sender,
     split::{Record, Split},
@@ -66,7 +71,10 @@ pub mod internal {
     pub use netx_search::collections::SegmentSize;
 
     pub use crate::{
-        api::explain::{analyse, context_now},
+        api::{
+            dump::DUMP_START,
+            explain::{analyse, context_now},
+        },
         backoff::Backoff,
         error::record_location,
     };

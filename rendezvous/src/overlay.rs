@@ -53,6 +53,10 @@ pub struct Overlay {
     pub blocking: BlockingPool,
     /// For reading segments.
     pub readers: BlockingPool,
+    /// For going through whole segments, one on each core.
+    pub scanners: BlockingPool,
+    /// How many those are.
+    pub cores: usize,
     /// What each member has used of its quotas.
     pub accounts: Arc<Accounts>,
     /// Its peers.
@@ -75,6 +79,8 @@ impl Overlay {
             keys: Arc::new(Keyring::new(identity)),
             rpc: Arc::new(Rpc::new(id, network, accounts.clone(), settings, tasks.clone())),
             blocking: BlockingPool::new(run_blocking.clone(), JobLength::Long, LONG_JOBS_AT_ONCE),
+            scanners: BlockingPool::new(run_blocking.clone(), JobLength::Short, cores),
+            cores,
             readers: BlockingPool::new(run_blocking, JobLength::Short, 2 * cores),
             random: Random(Arc::new(Mutex::new(random))),
             cache: PageCache::default(),

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{census, chunks, collections, deliver, hints::Coordinates, pull, shard, words};
+use crate::{census, chunks, collections, deliver, hints::Coordinates, pull, shard, tally, words};
 
 /// Requests in one lane never wait behind those in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,6 +61,9 @@ pub enum Refusal {
     /// The request is beyond its sender's rights, as far as the peer has heard.
     #[error("the peer does not know this node to have the right")]
     NotPermitted,
+    /// It has so many segments still to scan, and goes on with that if it is soon asked again.
+    #[error("the peer has {0} segments still to scan")]
+    Scanning(u64),
 }
 
 /// Asks for a sign of life. The reply is the peer's clock, in microseconds since 1970.
@@ -97,6 +100,8 @@ calls! {
     34: pull::AwaitIndex => Option<u64>, Bulk;
     35: census::Enquire => census::Holdings, Control;
     36: census::TakeCensus => census::Returns, Bulk;
+    37: tally::Count => tally::Counted, Bulk;
+    38: tally::ListRows => tally::Rows, Bulk;
     42: words::Post => Vec<u64>, Bulk;
     50: collections::ReadSection => Bytes, Chunks;
     51: collections::Claim => Option<collections::SegmentId>, Bulk;

@@ -61,7 +61,7 @@ pub struct Manifest {
     pub collection: String,
     /// The labels of all its documents.
     pub meta: Labels,
-    /// On the owner's clock.
+    /// On the owner's clock. Its documents were added one a microsecond, up to this.
     pub added_us: u64,
     /// How many documents it has.
     pub documents: u32,
@@ -71,6 +71,33 @@ pub struct Manifest {
     pub records: FileDigest,
     /// Once it is finished.
     pub indexes: Option<Indexes>,
+    /// The documents that have been removed from it since.
+    pub removed: Places,
+    /// The segment whose remaining documents it has, if it is one that was written again.
+    pub supersedes: Option<SegmentId>,
+}
+
+/// A set of places in a segment.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Places(#[serde(with = "serde_bytes")] Vec<u8>);
+
+impl Places {
+    /// Whether it has a place.
+    pub fn has(&self, place: u16) -> bool {
+        self.0.get(usize::from(place / 8)).is_some_and(|byte| byte >> (place % 8) & 1 == 1)
+    }
+
+    /// Adds a place.
+    pub fn insert(&mut self, place: u16) {
+        let at = usize::from(place / 8);
+        self.0.resize(self.0.len().max(at + 1), 0);
+        self.0[at] |= 1 << (place % 8);
+    }
+
+    /// How many it has.
+    pub fn count(&self) -> u32 {
+        self.0.iter().map(|byte| byte.count_ones()).sum()
+    }
 }
 
 impl Manifest {

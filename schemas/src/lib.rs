@@ -16,6 +16,7 @@ pub mod membership;
 pub mod pull;
 pub mod shard;
 mod signed;
+pub mod tally;
 pub mod words;
 
 pub use codec::{

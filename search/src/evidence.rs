@@ -52,7 +52,7 @@ impl Examiner {
         let examiner = self.clone();
         let criteria = Criteria { wants_evidence: false, ..criteria.clone() };
         let examine = move || {
-            let mut examined = Selected { hits: Vec::new(), through, undecided };
+            let mut examined = Selected { undecided, ..Selected::default() };
             let verifier = Verifier::new(criteria, None, examiner.limits);
             let verifier = verifier.map_err(|error| StoreError::Failed(error.to_string()))?;
             for hit in hits {
@@ -67,7 +67,9 @@ impl Examiner {
             }
             Ok(examined)
         };
-        self.pool.run(examine).await.unwrap_or(Selected { hits: Vec::new(), through, undecided: true })
+        let examined =
+            self.pool.run(examine).await.unwrap_or(Selected { undecided: true, ..Selected::default() });
+        Selected { through, ..examined }
     }
 
     /// None if the evidence is missing or false. One that nobody had the right to publish has no provenance.
@@ -77,7 +79,8 @@ impl Examiner {
         owners: &BTreeMap<SegmentId, NodeId>,
         hit: Verified,
     ) -> Option<Candidate> {
-        let Verified { scored, mut published_us, mut provenance, source: mut file, evidence, .. } = hit;
+        let Verified { position, mut published_us, mut provenance, source: mut file, evidence, .. } = hit;
+        let scored = position.scored;
         let Evidence { body, mut publications } =
             evidence.filter(|it| DocumentId::of(&it.body) == scored.id)?;
         let is_permitted = match &mut provenance {
@@ -103,6 +106,6 @@ impl Examiner {
             }
         };
         let provenances = Vec::from_iter(is_permitted.then_some((provenance, file)));
-        Some(Candidate { scored, body, published_us, provenances, publications: Vec::new() })
+        Some(Candidate { position, body, published_us, provenances, publications: Vec::new() })
     }
 }

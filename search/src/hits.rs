@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use netx_schemas::{
     DocumentId, NodeId,
-    pull::{Among, Criteria, Provenance, Select, Selected, Verified},
-    words::{Scored, TermWeight},
+    pull::{Among, Criteria, Excerpt, Position, Provenance, Select, Selected, Verified},
+    words::TermWeight,
 };
 
 use crate::sources::{Scope, Source, Sources};
@@ -25,14 +25,24 @@ pub struct Hit {
     pub meta: BTreeMap<String, String>,
     /// The collection that it is in, if it is in one.
     pub collection: Option<String>,
+    /// What is shown of it.
+    pub excerpt: Excerpt,
 }
 
-/// A hit with its snippet.
-type Snipped = (Hit, String);
+impl Hit {
+    /// Adds what another source says of the same bytes.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.publishers.extend(other.publishers);
+        self.publishers.sort_unstable();
+        self.publishers.dedup();
+        self.published_us = self.published_us.max(other.published_us);
+        self.collection = self.collection.take().or(other.collection);
+    }
+}
 
-/// The first hits of a page: best first, and by id among equals. Those of an XPath query all have the score zero.
+/// The first hits of a page.
 pub(crate) struct Hits {
-    found: BTreeMap<Scored, Snipped>,
+    pub(crate) found: BTreeMap<Position, Hit>,
     /// One more than the page takes, which shows that there is a next one.
     wanted: usize,
     /// The members that did not answer, or could not decide.
@@ -61,30 +71,26 @@ impl Hits {
     }
 
     /// Whether a candidate is known to be a hit, or could not be on the page anyway.
-    pub(crate) fn is_settled(&self, scored: Scored) -> bool {
-        self.found.contains_key(&scored) || !self.has_room_after(Some(scored))
+    pub(crate) fn is_settled(&self, position: &Position) -> bool {
+        self.found.contains_key(position) || !self.has_room_after(Some(position))
     }
 
     /// Whether a hit after this one could still be on the page.
-    fn has_room_after(&self, after: Option<Scored>) -> bool {
-        self.lacking() > 0 || after < self.found.keys().next_back().copied()
+    fn has_room_after(&self, after: Option<&Position>) -> bool {
+        self.lacking() > 0 || after < self.found.keys().next_back()
     }
 
-    fn insert(&mut self, scored: Scored, (hit, snippet): Snipped) {
-        if let Some((merged, _)) = self.found.get_mut(&scored) {
-            merged.publishers.extend(hit.publishers);
-            merged.publishers.sort_unstable();
-            merged.publishers.dedup();
-            merged.published_us = merged.published_us.max(hit.published_us);
-            merged.collection = merged.collection.take().or(hit.collection);
-        } else if self.found.insert(scored, (hit, snippet)).is_none() && self.found.len() > self.wanted {
+    fn insert(&mut self, position: Position, hit: Hit) {
+        if let Some(merged) = self.found.get_mut(&position) {
+            merged.absorb(hit);
+        } else if self.found.insert(position, hit).is_none() && self.found.len() > self.wanted {
             self.found.pop_last();
         }
     }
 
     /// Adds a source's hit, without its blocked and revoked publishers.
     pub(crate) fn add(&mut self, sources: &Sources<'_>, among: &Among, verified: Verified) {
-        let Verified { scored, published_us, provenance, source, snippet, .. } = verified;
+        let Verified { position, published_us, provenance, source, excerpt, .. } = verified;
         let (mut publishers, meta, collection) = match (provenance, among) {
             (Provenance::Collected(id), Among::Segments(_)) => {
                 let Some(segment) = sources.segment(id) else { return };
@@ -106,10 +112,8 @@ impl Hits {
         if publishers.is_empty() {
             self.left_out.extend(hidden.into_iter().filter(|&publisher| asker.is_revoked(publisher)));
         } else {
-            self.insert(
-                scored,
-                (Hit { id: scored.id, publishers, published_us, source, meta, collection }, snippet),
-            );
+            let id = position.scored.id;
+            self.insert(position, Hit { id, publishers, published_us, source, meta, collection, excerpt });
         }
     }
 
@@ -124,7 +128,7 @@ impl Hits {
         let mut limit = self.wanted.min(16 + self.wanted / sources.pending.len().max(1) * 2);
         loop {
             let mut due = std::mem::take(&mut sources.pending);
-            due.retain(|source| self.has_room_after(source.after));
+            due.retain(|source| self.has_room_after(source.after.as_ref()));
             if due.is_empty() {
                 break;
             }
@@ -132,7 +136,7 @@ impl Hits {
                 among: source.among.clone(),
                 criteria: Criteria { wants_evidence: sources.needs_evidence(source), ..criteria.clone() },
                 term_weights: term_weights.to_vec(),
-                after: source.after,
+                after: source.after.clone(),
                 limit,
             };
             for (source, selected) in sources.ask(due, select).await {
@@ -140,7 +144,7 @@ impl Hits {
                     sources.examine(&source, criteria, selected).await;
                 let is_stuck = through.is_some() && through <= source.after;
                 self.lacks.extend((undecided || is_stuck).then_some(source.node));
-                for hit in hits.into_iter().filter(|hit| Some(hit.scored) > source.after) {
+                for hit in hits.into_iter().filter(|hit| Some(&hit.position) > source.after.as_ref()) {
                     self.add(&sources, &source.among, hit);
                 }
                 sources
@@ -155,13 +159,13 @@ impl Hits {
     pub(crate) fn merge(&mut self, other: Self) {
         self.lacks.extend(other.lacks);
         self.left_out.extend(other.left_out);
-        other.found.into_iter().for_each(|(scored, snipped)| self.insert(scored, snipped));
+        other.found.into_iter().for_each(|(position, hit)| self.insert(position, hit));
     }
 
     /// The page, and its last hit if there are more.
-    pub(crate) fn page(mut self) -> (BTreeMap<Scored, Snipped>, Option<Scored>) {
+    pub(crate) fn page(mut self) -> (BTreeMap<Position, Hit>, Option<Position>) {
         let has_more = self.lacking() == 0 && self.found.pop_last().is_some();
-        let last = self.found.keys().next_back().copied().filter(|_| has_more);
+        let last = self.found.keys().next_back().filter(|_| has_more).cloned();
         (self.found, last)
     }
 }

@@ -2,16 +2,18 @@
 //!
 //! An [`xpath`](Search::query) query divides the LCMs in the overlay's index to find its `sources`: the nodes whose
 //! segments may match. A search by [`keywords`] has posting lists combined, or asks those sources too. Each source finds
-//! and verifies its `local` hits, so no document travels, and the asker merges the `hits`. The segments of
+//! and verifies its `local` hits, so no document travels, and the asker merges the `hits`, or their `count`. The segments of
 //! [`collections`] are asked in the same way. A `census` of the members shows whom the index may have left out.
 
 mod census;
 pub mod collections;
+mod count;
 mod evidence;
 mod get;
 mod hits;
 pub mod keywords;
 mod local;
+mod question;
 mod sources;
 mod xpath;
 
@@ -31,11 +33,13 @@ use self::{
     sources::Asker,
 };
 pub use self::{
+    count::Counts,
     get::GetError,
     hits::Hit,
-    keywords::{Cursor, Keywords, Match, Matches},
+    keywords::{Cursor, Match, Matches},
+    question::Question,
     sources::{Scope, SearchError},
-    xpath::Page,
+    xpath::{Bookmark, Page},
 };
 
 /// A node's part in pulling: it asks, and it answers for the documents that it stores.

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use futures::{
@@ -14,15 +15,16 @@ use netx_dissemination::Dissemination;
 use netx_rendezvous::{CallError, Denied, Overlay, Rendezvous, Role, Rpc};
 use netx_schemas::{
     DocumentId, NodeId,
-    call::Call,
+    call::{Call, Refusal},
     collections::{Labels, SegmentId},
-    membership::Right,
-    pull::{Among, Criteria, Selected},
+    pull::{Among, Check, Criteria, Moment, Position, Selected, Verified},
     shard::{Slot, Topic, Wanted},
+    tally::TooManyGroups,
     words::Scored,
 };
 use netx_signature::Divisor;
 use netx_xpath::FilterError;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     census::Registrar,
@@ -33,6 +35,11 @@ use crate::{
 /// How many nodes are asked at once.
 pub(crate) const CALLS_AT_ONCE: usize = 128;
 
+/// A node that is scanning is waited for so long, and is given up if it finishes no segment within the second.
+const SCAN_MAX: Duration = Duration::from_secs(3600);
+const SCAN_STALL_MAX: Duration = Duration::from_secs(120);
+const SCAN_PAUSE: Duration = Duration::from_millis(100);
+
 /// Which documents a query or a search is about. The default is all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
@@ -42,6 +49,10 @@ pub struct Scope {
     pub labels: Labels,
     /// Only those of these nodes and organisations, if any are named. A revoked node's are found only by its id.
     pub from: BTreeSet<NodeId>,
+    /// Only those that were published then or later.
+    pub since: Option<Moment>,
+    /// Only those that were published before then.
+    pub until: Option<Moment>,
 }
 
 /// Why a query or a search was refused.
@@ -57,8 +68,14 @@ pub enum SearchError {
     #[error(transparent)]
     Denied(#[from] Denied),
     /// The cursor came from another query.
-    #[error("`after` is not the `next` of an earlier page of this search")]
+    #[error("`after` is not the `next` of an earlier page of this query or search")]
     Cursor,
+    /// Its values are too varied.
+    #[error(transparent)]
+    Groups(#[from] TooManyGroups),
+    /// It asks for more values than a row may have.
+    #[error("there are more than the limit of {0} columns")]
+    Columns(usize),
     /// A mistyped name would otherwise give an empty answer.
     #[error("there is no collection named {0:?}")]
     UnknownCollection(String),
@@ -70,7 +87,7 @@ pub(crate) struct Source {
     pub(crate) node: NodeId,
     pub(crate) among: Among,
     /// Its hits up to this one are known.
-    pub(crate) after: Option<Scored>,
+    pub(crate) after: Option<Position>,
 }
 
 /// The sources of one answer.
@@ -114,7 +131,19 @@ impl Asker {
 
     /// Fails at once for a node that is known to be away.
     pub(crate) async fn call<C: Call>(&self, node: NodeId, call: &C) -> Result<C::Reply, CallError> {
-        if self.rpc.is_absent(node) { Err(CallError::Unanswered) } else { self.rpc.call(node, call).await }
+        let began = Instant::now();
+        let mut progress = (u64::MAX, began);
+        while !self.rpc.is_absent(node) && progress.1.elapsed() < SCAN_STALL_MAX && began.elapsed() < SCAN_MAX
+        {
+            match self.rpc.call(node, call).await {
+                Err(CallError::Refused(Refusal::Scanning(left))) => {
+                    progress = progress.min((left, Instant::now()))
+                }
+                outcome => return outcome,
+            }
+            sleep(SCAN_PAUSE).await;
+        }
+        Err(CallError::Unanswered)
     }
 
     pub(crate) fn shuns(&self, node: NodeId) -> bool {
@@ -123,14 +152,6 @@ impl Asker {
 
     pub(crate) fn is_revoked(&self, node: NodeId) -> bool {
         self.rpc.role(node) == Role::Revoked
-    }
-
-    /// What the sources are told of a scope.
-    pub(crate) fn criteria(&self, Scope { labels, from, .. }: &Scope) -> Result<Criteria, Denied> {
-        self.rpc.own_entitlement().require(Right::Read)?;
-        // An organisation's own id stays, so that one with no nodes does not read as anybody.
-        let from = from | &self.rpc.entitlements.nodes(from);
-        Ok(Criteria { labels: labels.clone(), from, ..Criteria::default() })
     }
 
     pub(crate) fn no_sources(&self) -> Sources<'_> {
@@ -191,18 +212,18 @@ impl Asker {
 
 impl<'a> Sources<'a> {
     /// Has them all begin after a hit.
-    pub(crate) fn after(mut self, after: Option<Scored>) -> Self {
-        self.pending.iter_mut().for_each(|source| source.after = after);
+    pub(crate) fn after(mut self, after: Option<&Position>) -> Self {
+        self.pending.iter_mut().for_each(|source| source.after = after.cloned());
         self
     }
 
     /// Adds sources of published documents. A node's public and private ones take one request, if they can.
-    pub(crate) fn and(mut self, other: Self) -> Self {
+    pub(crate) fn and(mut self, other: Sources<'_>) -> Self {
         self.lacks.extend(other.lacks);
         for source in other.pending {
             let is_other_half = |it: &&mut Source| {
-                (it.node, it.after, &it.among, &source.among)
-                    == (source.node, source.after, &Among::Public, &Among::Private)
+                (it.node, &it.after, &it.among, &source.among)
+                    == (source.node, &source.after, &Among::Public, &Among::Private)
             };
             match self.pending.iter_mut().find(is_other_half) {
                 Some(public) => public.among = Among::Published,
@@ -219,7 +240,7 @@ impl<'a> Sources<'a> {
     /// Who would have published what a source has, unless that has kept it for another.
     pub(crate) fn authors(&self, source: &Source) -> Vec<NodeId> {
         match &source.among {
-            Among::Segments(ids) => ids.iter().filter_map(|&id| Some(self.segment(id)?.owner)).collect(),
+            Among::Segments(ids) => ids.iter().filter_map(|&(id, _)| Some(self.segment(id)?.owner)).collect(),
             _ => vec![source.node],
         }
     }
@@ -241,22 +262,67 @@ impl<'a> Sources<'a> {
         self.asker.examiner.examine(source.node, owners, criteria, selected).await
     }
 
+    /// Whether no document can be at two of some sources, as none is twice in one collection.
+    pub(crate) fn are_distinct<'s>(&self, sources: impl Iterator<Item = &'s Source>) -> bool {
+        let mut collections = BTreeSet::new();
+        for source in sources {
+            let Among::Segments(ids) = &source.among else { return false };
+            let segments = ids.iter().filter_map(|&(id, _)| self.segment(id));
+            collections.extend(segments.map(|it| (it.owner, &it.manifest.collection)));
+        }
+        collections.len() <= 1
+    }
+
+    /// One source's hits among some candidates, and those that it left undecided.
+    pub(crate) async fn check(
+        &self,
+        source: &Source,
+        criteria: &Criteria,
+        mut left: BTreeSet<Scored>,
+    ) -> (Vec<Verified>, Vec<Scored>) {
+        let mut found = Vec::new();
+        let mut open = Vec::new();
+        while !left.is_empty() {
+            let check = Check {
+                among: source.among.clone(),
+                criteria: Criteria { wants_evidence: self.needs_evidence(source), ..criteria.clone() },
+                candidates: left.iter().copied().collect(),
+            };
+            let Ok(selected) = self.asker.call(source.node, &check).await else { break };
+            let Selected { hits, through, undecided } = self.examine(source, criteria, selected).await;
+            let is_checked = |scored: &Scored| through.as_ref().is_none_or(|last| *scored <= last.scored);
+            let checked = BTreeSet::from_iter(left.extract_if(.., is_checked));
+            if checked.is_empty() {
+                break;
+            }
+            found.extend(hits.into_iter().filter(|hit| checked.contains(&hit.position.scored)));
+            open.extend(checked.into_iter().filter(|_| undecided));
+        }
+        open.extend(left);
+        (found, open)
+    }
+
     /// To this node if it can, and otherwise to a holder that depends on the segment, so that they share the work.
     fn assign(
         &mut self,
         segments: impl Iterator<Item = &'a CatalogEntry>,
-        after: Option<Scored>,
+        after: Option<Position>,
     ) -> Vec<Source> {
         let Asker { id: own, rpc, .. } = self.asker;
         let mut by_holder = BTreeMap::<_, Vec<_>>::new();
         for segment in segments {
             let able = segment.holders.iter().filter(|&it| !self.failed.contains(it) && !rpc.is_absent(*it));
             match able.min_by_key(|&it| (it != own, self.asker.shuns(*it), it.0[0] ^ segment.id.0[0])) {
-                Some(&holder) => by_holder.entry(holder).or_default().push(segment.id),
+                Some(&holder) => {
+                    by_holder.entry(holder).or_default().push((segment.id, segment.manifest.removed.count()))
+                }
                 None => self.lacks.extend(segment.holders.iter().copied().chain([segment.owner])),
             }
         }
-        by_holder.into_iter().map(|(node, ids)| Source { node, among: Among::Segments(ids), after }).collect()
+        by_holder
+            .into_iter()
+            .map(|(node, ids)| Source { node, among: Among::Segments(ids), after: after.clone() })
+            .collect()
     }
 
     /// The replies of some sources. A holder's segments go to others if it fails.
@@ -277,7 +343,7 @@ impl<'a> Sources<'a> {
                     (Ok(reply), _) => replies.push((source, reply)),
                     (Err(_), Among::Segments(ids)) => {
                         self.failed.insert(source.node);
-                        let segments = Vec::from_iter(ids.iter().filter_map(|&id| self.segment(id)));
+                        let segments = Vec::from_iter(ids.iter().filter_map(|&(id, _)| self.segment(id)));
                         sources.extend(self.assign(segments.into_iter(), source.after));
                     }
                     (Err(_), _) => _ = self.lacks.insert(source.node),

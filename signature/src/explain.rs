@@ -127,6 +127,7 @@ impl fmt::Display for Need<'_> {
             }
             Fact::Equals(Constant::Number(number)) => write!(f, " with the number {number}"),
             Fact::Equals(Constant::EmptyTextNode) => write!(f, " with an empty text node"),
+            Fact::Has(_, text) if self.label == Label::WORD => write!(f, "a word that starts with {text:?}"),
             Fact::Has(Position::Start, text) => write!(f, " that starts with {text:?}"),
             Fact::Has(Position::Inside, text) => write!(f, " that contains {text:?}"),
             Fact::Has(Position::End, text) => write!(f, " that ends with {text:?}"),

@@ -26,4 +26,6 @@ pub use filter::FilterSignature;
 pub use gf2::Polynomial;
 pub use index::ProfileIndex;
 pub use matcher::{Matcher, Verdict};
-pub use stored::{Alternative, Divisor, IndexEntry, Key, Lcm, Numbers, Structures, Summary, ValueFilter};
+pub use stored::{
+    Alternative, Divisor, IndexEntry, Key, Lcm, Needles, Numbers, Structures, Summary, ValueFilter,
+};

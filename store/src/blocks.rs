@@ -208,6 +208,19 @@ impl Blocks {
         item.ok_or_else(|| file.damaged("an item is not in its block"))
     }
 
+    /// The items at the first of some ascending places, and at the others in its block, past the cache. It takes
+    /// those places from the rest, even if it fails.
+    pub fn take_block(&self, file: &PagedFile, places: &mut &[u32]) -> Result<Vec<Item>, StoreError> {
+        let next = self.blocks.partition_point(|block| Some(&block.first_place) <= places.first());
+        let end = self.blocks.get(next).map_or(u32::MAX, |block| block.first_place);
+        let count = places.partition_point(|&place| place < end).max(1).min(places.len());
+        let wanted = places.split_off(..count).unwrap_or_default();
+        let items =
+            self.read(file, next.saturating_sub(1))?.filter(|item| wanted.binary_search(&item.place).is_ok());
+        let items = Vec::from_iter(items.take(count));
+        if items.len() == count { Ok(items) } else { Err(file.damaged("an item is not in its block")) }
+    }
+
     /// The item with a serial, if there is one.
     pub fn find(&self, file: &PagedFile, serial: u64) -> Result<Option<Item>, StoreError> {
         Ok(self

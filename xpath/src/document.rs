@@ -94,7 +94,7 @@ impl Document {
 
     /// Calls `take` with each passage of its text, and then with each attribute's.
     pub fn each_passage(&self, take: impl FnMut(&Passage)) {
-        each_passage(self.tree(), take);
+        each_passage(self.tree().root(), take);
     }
 
     /// Calls `take` with each of its words, as often as it occurs.

@@ -6,8 +6,9 @@ use crate::{
     Context, Document, FilterError, FilterSource, Limits, Overrun,
     eval::{Evaluator, Focus},
     parser,
-    program::{Node, Program},
-    syntax::{Branch, Expr, Kind},
+    program::{Node, Operation, Program},
+    syntax::{Branch, Expr, Function, Kind},
+    words::Query,
 };
 
 /// A compiled filter. Clones share it. Filters that differ only in spacing or prefixes are equal.
@@ -38,6 +39,13 @@ impl Filter {
         let branch = branches.next().filter(|_| branches.next().is_none() && self.0.rare.is_none())?;
         let Kind::Or(terms) = branch.expr.kind() else { return None };
         Some(terms.map(move |term| Self(Arc::new(self.0.part(branch.strict, term.nodes())))))
+    }
+
+    /// Whether it calls `now()`, and so may judge a stored document otherwise when it is asked again.
+    pub fn reads_clock(&self) -> bool {
+        let is_now =
+            |node: &Node| matches!(node, Node::Parent { operation: Operation::Call(Function::Now), .. });
+        self.0.nodes.iter().any(is_now) || self.branches().any(|it| it.words.is_some_and(Query::reads_clock))
     }
 
     /// Its alternatives, one for each expression of its source.

@@ -71,6 +71,7 @@ functions! {
     EndsWith "ends-with" (2..=2) -> Boolean;
     Seconds "seconds" (1..=1) -> Number;
     Timediff "timediff" (1..=2) -> Number;
+    Now "now" (0..=0) -> String;
     Band "band" (2..=2) -> Boolean;
     CompareIntegers "compare-integers" (2..=2) -> Number;
     Intersects "intersects" (2..=2) -> Boolean;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Expression, FilterError, FilterSource, Limits, as_utf_8, query_list};
+use crate::{Expression, FilterError, FilterSource, Keywords, Limits, as_utf_8, query_list};
 
 impl FilterSource {
     /// Reads `{"xpath": ..., "namespaces": ..., "strict": ..., "words": ...}`, `{"any": [filter, ...]}` or
@@ -57,11 +57,12 @@ impl Expression {
     fn from_json(fields: &Map<String, Value>) -> Result<Self, FilterError> {
         let mut expression = Self::default();
         for (key, value) in fields {
+            let text = || value.as_str().map(String::from).ok_or_else(|| must_be(key, "a string"));
             match key.as_str() {
-                "xpath" => expression.xpath = value.as_str().ok_or_else(|| must_be(key, "a string"))?.into(),
-                "words" => {
-                    expression.words = Some(value.as_str().ok_or_else(|| must_be(key, "a string"))?.into())
-                }
+                "xpath" => expression.xpath = text()?,
+                "words" => expression.words.get_or_insert_default().query = text()?,
+                "in" => expression.words.get_or_insert_default().within = Some(text()?),
+                "stem" => expression.words.get_or_insert_default().stem = Some(text()?),
                 "strict" => {
                     expression.strict = value.as_bool().ok_or_else(|| must_be(key, "true or false"))?
                 }
@@ -71,10 +72,13 @@ impl Expression {
                 }
                 _ => {
                     return Err(FilterError::invalid(format_args!(
-                        r#"unknown field {key:?}; a filter has "xpath", "namespaces", "strict" and "words", or "any""#
+                        r#"unknown field {key:?}; a filter has "xpath", "namespaces", "strict", "words", "in" and "stem", or "any""#
                     )));
                 }
             }
+        }
+        if expression.words.is_some() && !fields.contains_key("words") {
+            return Err(FilterError::invalid(r#"the fields "in" and "stem" need "words""#));
         }
         if !fields.contains_key("xpath") && expression.words.is_none() {
             return Err(FilterError::invalid(r#"a filter needs the field "xpath", "words" or "any""#));
@@ -87,8 +91,10 @@ impl Expression {
         if !self.xpath.is_empty() || self.words.is_none() {
             json["xpath"] = json!(self.xpath);
         }
-        if let Some(words) = &self.words {
-            json["words"] = json!(words);
+        if let Some(Keywords { query, within, stem }) = &self.words {
+            json["words"] = json!(query);
+            within.iter().for_each(|within| json["in"] = json!(within));
+            stem.iter().for_each(|stem| json["stem"] = json!(stem));
         }
         if !self.namespaces.is_empty() {
             json["namespaces"] = json!(self.namespaces);

@@ -6,7 +6,7 @@
 //! let limits = Limits::default();
 //! let filter = Filter::compile(&"//quake[magnitude > 6]".into(), &limits)?;
 //! let document = Document::parse(b"<quake><magnitude>6.4</magnitude></quake>", &limits)?;
-//! assert!(filter.matches(&document, &Context { published_ms: 0, work_max: limits.work_max })?);
+//! assert!(filter.matches(&document, &Context::at(0, limits.work_max))?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -26,6 +26,7 @@ mod json;
 mod lexer;
 mod limits;
 mod operators;
+mod outline;
 mod parser;
 mod pattern;
 mod program;
@@ -45,8 +46,9 @@ pub use error::{DocumentError, FilterError, Overrun};
 pub use explain::{Explanation, explain};
 pub use filter::Filter;
 pub use limits::Limits;
+pub use outline::{Outline, outline};
 pub use query_list::query_list;
 pub use roxmltree;
-pub use select::select;
-pub use source::{Expression, FilterSource};
+pub use select::{Scalar, select, values};
+pub use source::{Expression, FilterSource, Keywords};
 pub use work::Context;

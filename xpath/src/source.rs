@@ -14,7 +14,65 @@ pub struct Expression {
     /// Whether to read it exactly as XPath 1.0 says.
     pub strict: bool,
     /// A keyword query that a document must meet as well.
-    pub words: Option<String>,
+    #[serde(with = "encoded")]
+    pub words: Option<Keywords>,
+}
+
+/// A keyword query with its options.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Keywords {
+    /// The words and operators.
+    pub query: String,
+    /// An XPath for the nodes within which the words must lie. It is read as its expression's own is.
+    pub within: Option<String>,
+    /// The language in which a word's other forms count too.
+    pub stem: Option<String>,
+}
+
+impl From<&str> for Keywords {
+    fn from(query: &str) -> Self {
+        Self { query: query.into(), ..Self::default() }
+    }
+}
+
+/// The first two variants are how format 1 stores keywords. In those a `*` is punctuation.
+mod encoded {
+    use std::borrow::Cow;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Keywords;
+
+    #[derive(Serialize, Deserialize)]
+    enum Encoded<'a> {
+        None,
+        Plain(Cow<'a, str>),
+        Full(Cow<'a, Keywords>),
+    }
+
+    pub(super) fn serialize<S: Serializer>(
+        words: &Option<Keywords>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        match words {
+            None => Encoded::None,
+            Some(Keywords { query, within: None, stem: None }) if !query.contains('*') => {
+                Encoded::Plain(query.into())
+            }
+            Some(keywords) => Encoded::Full(Cow::Borrowed(keywords)),
+        }
+        .serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Keywords>, D::Error> {
+        Ok(match Encoded::deserialize(deserializer)? {
+            Encoded::None => None,
+            Encoded::Plain(query) => Some(query.replace('*', "_").as_str().into()),
+            Encoded::Full(keywords) => Some(keywords.into_owned()),
+        })
+    }
 }
 
 /// A filter before it is compiled. It matches a document if any of its expressions does.

@@ -9,8 +9,17 @@ use crate::Overrun;
 pub struct Context {
     /// When the document was published, in milliseconds since 1970: the "now" of `timediff()`.
     pub published_ms: i64,
+    /// What `now()` gives: the same in a subscription, and the time of asking in a query.
+    pub now_ms: i64,
     /// The work allowed, as in [`Limits::work_max`](crate::Limits::work_max).
     pub work_max: u64,
+}
+
+impl Context {
+    /// For a document that is judged as it is published.
+    pub const fn at(published_ms: i64, work_max: u64) -> Self {
+        Self { published_ms, now_ms: published_ms, work_max }
+    }
 }
 
 /// The work that an evaluation has done, and may do.
@@ -28,6 +37,10 @@ impl Work {
     pub(crate) fn spend(&self, units: usize) -> Result<(), Overrun> {
         self.left.set(self.left.get().checked_sub(units as u64).ok_or(Overrun)?);
         Ok(())
+    }
+
+    pub(crate) fn left(&self) -> u64 {
+        self.left.get()
     }
 
     #[inline]

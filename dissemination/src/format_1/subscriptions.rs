@@ -6,6 +6,7 @@ use netx_schemas::{
     NodeId, decode,
     delivery::{Conditions, SubscriptionId},
     encode,
+    pull::Moment,
 };
 use netx_signature::{FilterSignature, Name};
 use netx_store::{StoreError, Table};
@@ -35,6 +36,7 @@ fn version((number, filter, from, began_us, anchors): Version) -> FilterVersion 
 
 fn definition(row: &[u8]) -> Result<Definition, StoreError> {
     let (id, name, (filter, from, since, distinct, keep, ephemeral), current, ended): Row = decode(row)?;
+    let since = since.map(Moment::Ago);
     let options = SubscribeOptions { from, since, distinct, keep, ephemeral, ..filter.into() };
     let ended = ended.into_iter().map(|(old, ended_us)| (version(old), ended_us)).collect();
     Ok(Definition { id, name, options, current: version(current), ended })

@@ -183,7 +183,7 @@ impl Routing<'_> {
             return Ok(to);
         };
         let number = entry.number();
-        let full = Context { published_ms: (number / 1000).cast_signed(), work_max: self.work_max };
+        let full = Context::at((number / 1000).cast_signed(), self.work_max);
         let mut context = inline_budget(full, bytes);
         let mut verdicts: Vec<_> = match self.group.as_deref() {
             Some(BackfillGroup { verdict: Some((decided, verdict)), members, .. }) if *decided == number => {

@@ -212,7 +212,7 @@ impl Inbox {
         match Document::parse(body, &self.limits) {
             Ok(document) => {
                 let published_ms = (signed.content.number / 1000).cast_signed();
-                let context = inline_budget(Context { published_ms, work_max: self.limits.work_max }, body);
+                let context = inline_budget(Context::at(published_ms, self.limits.work_max), body);
                 if signed.content.replaces.is_empty() {
                     self.retain_matching(&mut verified.matched, &document, &context);
                 }

@@ -1,8 +1,8 @@
 //! What a subscription asks for.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
-use netx_schemas::{NodeId, delivery::Conditions};
+use netx_schemas::{NodeId, delivery::Conditions, pull::Moment};
 use netx_xpath::FilterSource;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +15,8 @@ pub struct SubscribeOptions {
     pub conditions: Conditions,
     /// The only nodes and organisations that it accepts, and that can read its filter, if it names any.
     pub from: BTreeSet<NodeId>,
-    /// Also those already stored that are no older than this. [`Duration::MAX`] is all of them.
-    pub since: Option<Duration>,
+    /// Also those already stored that were published since then.
+    pub since: Option<Moment>,
     /// Leaves out bytes that it has had within the retention period.
     pub distinct: bool,
     /// Stores its documents here too, for others to pull.

@@ -10,7 +10,7 @@ use netx_schemas::{
     membership::Right,
     shard::{Prefix, Slot, Topic},
 };
-use netx_store::{StoreError, Table, keys::key, micros};
+use netx_store::{StoreError, Table, keys::key};
 use netx_xpath::{Filter, FilterError};
 use tokio::task::yield_now;
 
@@ -206,7 +206,8 @@ impl Inbox {
         Request { name, options, version, .. }: Request,
     ) -> Result<(Subscribed, Definition), StoreError> {
         let now_us = self.clock.now_us();
-        let mut version = version.beginning(now_us.saturating_sub(options.since.map_or(0, micros)));
+        let mut version =
+            version.beginning(options.since.map_or(now_us, |since| since.time_us(now_us).min(now_us)));
         let (outcome, definition) = match earlier {
             Some(same) if same.options == options => return Ok((Subscribed::Unchanged, same)),
             Some(mut definition) => {

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, future::ready, stream};
 use netx_search::{
     Search,
     collections::{Item, Summary},
@@ -13,7 +15,10 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(doc)]
 use crate::Node;
-use crate::{Error, ErrorCode, NodeId, Record, api::lifecycle::Lifecycle};
+use crate::{
+    DocumentId, Error, ErrorCode, Filter, NodeId, Record,
+    api::{blocking::blocking, dump, lifecycle::Lifecycle},
+};
 
 /// How one owner's collection stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,13 +50,14 @@ pub struct Collection {
 pub struct Addition {
     name: String,
     meta: Vec<(String, String)>,
+    key: Option<Filter>,
     public: bool,
 }
 
 impl Addition {
     /// To this node's collection of a name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), meta: Vec::new(), public: false }
+        Self { name: name.into(), meta: Vec::new(), key: None, public: false }
     }
 
     /// Adds a label for all these documents.
@@ -59,6 +65,12 @@ impl Addition {
     pub fn meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.meta.push((key.into(), value.into()));
         self
+    }
+
+    /// Has each document replace those in the collection for which an XPath has the same value.
+    #[must_use]
+    pub fn key(self, xpath: impl Into<Filter>) -> Self {
+        Self { key: Some(xpath.into()), ..self }
     }
 
     /// Whether to add them though this node has a [`Config::default_to`](crate::Config::default_to). Every member can
@@ -76,8 +88,11 @@ impl Addition {
 pub struct Added {
     /// The documents that are new to the collection.
     pub added: u64,
-    /// Those that it had already.
+    /// Those that it had already, or that a later one with the same key stands for.
     pub known: u64,
+    /// The earlier documents that have made way for one with the same key.
+    #[serde(default)]
+    pub replaced: u64,
     /// The rest.
     pub refused: Vec<Refused>,
 }
@@ -108,7 +123,7 @@ impl Collections {
 
     pub(crate) async fn add(
         &self,
-        Addition { name, meta, public }: &Addition,
+        Addition { name, meta, key, public }: &Addition,
         records: impl IntoIterator<Item = impl Into<Record>>,
     ) -> Result<Added, Error> {
         if self.is_private && !public {
@@ -117,11 +132,23 @@ impl Collections {
         }
         let item = |Record { xml, source, line }| (Item { source, bytes: xml }, line);
         let (items, lines): (_, Vec<_>) = records.into_iter().map(|record| item(record.into())).unzip();
-        let added =
-            self.lifecycle.while_running(self.search.collections.add(name, &labels(meta)?, items)).await?;
+        let added = self
+            .lifecycle
+            .while_running(self.search.collections.add(
+                name,
+                &labels(meta)?,
+                key.as_ref().map(|key| &key.0),
+                items,
+            ))
+            .await?;
         let refused = (added.refused.into_iter())
             .map(|(index, cause)| Refused { index, error: Error::from(cause).in_record(lines[index]) });
-        Ok(Added { added: added.new, known: added.known, refused: refused.collect() })
+        Ok(Added {
+            added: added.new,
+            known: added.known,
+            replaced: added.replaced,
+            refused: refused.collect(),
+        })
     }
 
     pub(crate) async fn list(&self, meta: &[(&str, &str)]) -> Result<Vec<Collection>, Error> {
@@ -157,6 +184,30 @@ impl Collections {
 
     pub(crate) async fn fetch(&self, name: &str) -> Result<(), Error> {
         self.lifecycle.while_running(self.search.collections.fetch(name)).await
+    }
+
+    pub(crate) async fn export(
+        &self,
+        name: &str,
+    ) -> Result<impl Stream<Item = Result<Bytes, Error>> + Send + use<>, Error> {
+        let segments = self.lifecycle.while_running(self.search.collections.export(name)).await?;
+        let records = segments.map_err(Error::from).and_then(|items| {
+            blocking(move || {
+                let mut text = String::new();
+                items.iter().for_each(|item| dump::write(&mut text, item));
+                Ok(text.into())
+            })
+        });
+        let fixed = |text: &'static str| stream::iter([Ok(text.into())]);
+        // Nothing follows an error, so a dump that lacks records also lacks its end.
+        let pieces = fixed(dump::DUMP_START).chain(records).chain(fixed(dump::DUMP_END));
+        Ok(pieces
+            .scan(true, |is_sound, piece| ready(std::mem::replace(is_sound, piece.is_ok()).then_some(piece))))
+    }
+
+    /// False if it is in none of this node's collections.
+    pub(crate) async fn remove_document(&self, id: DocumentId) -> Result<bool, Error> {
+        self.lifecycle.while_running(self.search.collections.remove_document(id)).await
     }
 
     pub(crate) async fn remove(&self, name: &str) -> Result<(), Error> {

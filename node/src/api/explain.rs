@@ -22,7 +22,7 @@ pub struct Explanation {
 /// Without a publication, `timediff()` counts from now.
 #[cfg_attr(not(feature = "http"), allow(unreachable_pub))]
 pub fn context_now(limits: &Limits) -> Context {
-    Context { published_ms: Timestamp::now().as_millisecond(), work_max: limits.work_max }
+    Context::at(Timestamp::now().as_millisecond(), limits.work_max)
 }
 
 /// What a filter needs, and how a document fares if there is one.

@@ -36,6 +36,28 @@ impl Filter {
         self
     }
 
+    /// Has its words lie within the nodes that an XPath selects.
+    #[must_use]
+    pub fn words_in(mut self, xpath: &str) -> Self {
+        self.0
+            .any
+            .iter_mut()
+            .flat_map(|it| &mut it.words)
+            .for_each(|words| words.within = Some(xpath.into()));
+        self
+    }
+
+    /// Lets a word's other forms in a language count too, such as `english` or `de`.
+    #[must_use]
+    pub fn stem(mut self, language: &str) -> Self {
+        self.0
+            .any
+            .iter_mut()
+            .flat_map(|it| &mut it.words)
+            .for_each(|words| words.stem = Some(language.into()));
+        self
+    }
+
     /// Matches the events that a Windows QueryList selects and does not suppress.
     pub fn query_list(xml: &str) -> Result<Self, Error> {
         Ok(Self(FilterSource::of_query_list(xml)?))
@@ -104,6 +126,8 @@ impl schemars::JsonSchema for Filter {
                 "namespaces": { "type": "object", "additionalProperties": { "type": "string" } },
                 "strict": { "type": "boolean" },
                 "words": { "type": "string" },
+                "in": { "type": "string" },
+                "stem": { "type": "string" },
                 "any": { "type": "array", "minItems": 1, "items": generator.subschema_for::<Self>() },
                 "query_list": { "type": "string" },
             },

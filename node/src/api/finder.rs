@@ -1,27 +1,61 @@
 //! Finding and fetching stored documents, wherever they are.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use bytes::Bytes;
 use data_encoding::BASE64URL_NOPAD;
 use futures::TryFutureExt;
-use netx_schemas::{decode, encode};
-use netx_search::{GetError, Keywords, Match, Scope, SearchError};
+use netx_schemas::{decode, encode, pull};
+use netx_search::{Bookmark, GetError, Match, Question, Scope, SearchError};
 use netx_transport::Transport;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    DocumentId, Error, ErrorCode, Hit, Lacked, Page, Query, Search, Subscription,
+    Counts, DocumentId, Error, Exploration, Grouping, Hit, Lacked, NodeId, Page, Query, Subscription,
     api::{
         collections,
+        exploration::{Explorer, SAMPLE_DOCUMENTS},
         lifecycle::Lifecycle,
+        page::check_limit,
         party::Directory,
         plan::step,
-        query::{Within, check_limit},
+        query::Order,
     },
 };
+
+const EXPLORED_AT_ONCE: usize = 500;
+
+fn write_cursor(cursor: &impl Serialize) -> String {
+    BASE64URL_NOPAD.encode(&encode(cursor))
+}
+
+fn read_cursor<T: DeserializeOwned>(text: &str) -> Result<T, SearchError> {
+    BASE64URL_NOPAD
+        .decode(text.as_bytes())
+        .ok()
+        .and_then(|bytes| decode(&bytes).ok())
+        .ok_or(SearchError::Cursor)
+}
+
+fn after_id(id: DocumentId) -> Bookmark {
+    Bookmark { last: pull::Position::new(Bytes::new(), id), asked_us: None, newest_us: None }
+}
+
+/// The last hit's id, if that says it all.
+fn write_bookmark(bookmark: &Bookmark) -> String {
+    let id = bookmark.last.scored.id;
+    if *bookmark == after_id(id) { id.to_string() } else { write_cursor(bookmark) }
+}
+
+fn read_bookmark(text: &str) -> Result<Bookmark, SearchError> {
+    text.parse().map(after_id).or_else(|_| read_cursor(text))
+}
 
 /// Runs queries and searches, and fetches their hits.
 pub(crate) struct Finder {
@@ -42,58 +76,104 @@ impl Finder {
         Self { transport, search, directory, lifecycle, documents_fetched: AtomicU64::default() }
     }
 
-    async fn scope(&self, Within { collection, labels, from }: Within) -> Result<Scope, Error> {
-        Ok(Scope {
-            collection,
-            labels: collections::labels(&labels)?,
-            from: self.directory.resolve(&from).await?,
+    async fn question(&self, query: &Query) -> Result<Question, Error> {
+        let by_value = |xpath, descending| pull::Order::Value { of: query.column(xpath), descending };
+        let mut keywords = query.keywords.clone();
+        keywords.iter_mut().for_each(|keywords| query.adapt(keywords));
+        Ok(Question {
+            filter: query.filter.clone().map(|filter| filter.0),
+            scope: Scope {
+                collection: query.collection.clone(),
+                labels: collections::labels(&query.labels)?,
+                from: self.directory.resolve(&query.from).await?,
+                since: query.since.map(|since| since.0),
+                until: query.until.map(|until| until.0),
+            },
+            order: match &query.order {
+                Order::Usual if keywords.is_some() => pull::Order::Score,
+                Order::Usual => pull::Order::Id,
+                Order::Newest => pull::Order::Newest,
+                Order::Ascending(xpath) => by_value(xpath, false),
+                Order::Descending(xpath) => by_value(xpath, true),
+            },
+            columns: query.columns.iter().map(|xpath| query.column(xpath)).collect(),
+            wants_paths: false,
+            keywords,
         })
     }
 
-    pub(crate) async fn query(&self, query: Query, after: Option<&str>, limit: usize) -> Result<Page, Error> {
+    fn named(&self, members: BTreeSet<NodeId>) -> Vec<Lacked> {
+        Lacked::all(members, &self.transport)
+    }
+
+    pub(crate) async fn page(&self, query: Query, after: Option<&str>, limit: usize) -> Result<Page, Error> {
         check_limit(limit)?;
-        let no_cursor = |_| Error::new(ErrorCode::BadRequest, "`after` is not the `next` of an earlier page");
-        let after = after.map(str::parse).transpose().map_err(no_cursor)?;
-        let Query { filter, within } = query;
-        let scope = self.scope(within).await?;
-        let page = self.lifecycle.while_running(self.search.query(&filter.0, &scope, after, limit)).await?;
+        let question = self.question(&query).await?;
+        if question.order == pull::Order::Score {
+            return self.ranked(&question, after, limit, query.explain).await;
+        }
+        let after = after.map(read_bookmark).transpose()?;
+        let page = self.lifecycle.while_running(self.search.query(&question, after, limit)).await?;
         Ok(Page {
             hits: page.hits.into_iter().map(Hit::new).collect(),
             complete: page.lacks.is_empty(),
-            lacks: Lacked::all(page.lacks, &self.transport),
-            left_out: Lacked::all(page.left_out, &self.transport),
-            next: page.next.map(|id| id.to_string()),
+            lacks: self.named(page.lacks),
+            left_out: self.named(page.left_out),
+            next: page.next.as_ref().map(write_bookmark),
             plan: None,
         })
     }
 
-    pub(crate) async fn search(
+    async fn ranked(
         &self,
-        search: Search,
+        question: &Question,
         after: Option<&str>,
         limit: usize,
+        explain: bool,
     ) -> Result<Page, Error> {
-        let Search { query, filter, within, explain } = search;
-        check_limit(limit)?;
-        let cursor = |text: &str| decode(&BASE64URL_NOPAD.decode(text.as_bytes()).ok()?).ok();
-        let after = after.map(|text| cursor(text).ok_or(SearchError::Cursor)).transpose()?;
-        let filter = filter.map(|filter| filter.0);
-        let scope = self.scope(within).await?;
-        let keywords = Keywords { query, filter, scope, after, limit, explain };
-        let found = self.lifecycle.while_running(self.search.search(keywords)).await?;
-        let hit = |Match { hit, score, snippet }| Hit {
-            score: Some(score),
-            snippet: Some(snippet),
-            ..Hit::new(hit)
-        };
+        let after = after.map(read_cursor).transpose()?;
+        let found = self.lifecycle.while_running(self.search.search(question, after, limit, explain)).await?;
+        let hit = |Match { hit, score }| Hit { score: Some(score), ..Hit::new(hit) };
         Ok(Page {
             hits: found.hits.into_iter().map(hit).collect(),
             complete: found.lacks.is_empty(),
-            lacks: Lacked::all(found.lacks, &self.transport),
-            left_out: Lacked::all(found.left_out, &self.transport),
-            next: found.next.map(|cursor| BASE64URL_NOPAD.encode(&encode(&cursor))),
+            lacks: self.named(found.lacks),
+            left_out: self.named(found.left_out),
+            next: found.next.as_ref().map(write_cursor),
             plan: explain.then(|| found.steps.into_iter().map(step).collect()),
         })
+    }
+
+    pub(crate) async fn count(&self, query: Query, grouping: &Grouping) -> Result<Counts, Error> {
+        let (measures, measured): (Vec<_>, Vec<_>) = grouping.measures.iter().cloned().unzip();
+        let question =
+            self.question(&Query { columns: [&grouping.by[..], &measured].concat(), ..query }).await?;
+        let counts = self.lifecycle.while_running(self.search.count(&question, &measures)).await?;
+        Ok(Counts {
+            count: counts.tally.documents,
+            groups: grouping.groups(counts.tally),
+            complete: counts.lacks.is_empty(),
+            lacks: self.named(counts.lacks),
+            left_out: self.named(counts.left_out),
+        })
+    }
+
+    pub(crate) async fn explore(&self, query: Query) -> Result<Exploration, Error> {
+        let question = self.question(&Query { columns: Vec::new(), ..query }).await?;
+        let question = Question { order: pull::Order::Id, wants_paths: true, ..question };
+        let mut explorer = Explorer::default();
+        let mut lacks = BTreeSet::new();
+        let mut after = None;
+        loop {
+            let page =
+                self.lifecycle.while_running(self.search.query(&question, after, EXPLORED_AT_ONCE)).await?;
+            page.hits.into_iter().for_each(|hit| explorer.add(hit.excerpt.paths.unwrap_or_default()));
+            lacks.extend(page.lacks);
+            after = page.next;
+            if after.is_none() || explorer.documents >= SAMPLE_DOCUMENTS {
+                return Ok(explorer.finish(after.is_some(), self.named(lacks)));
+            }
+        }
     }
 
     pub(crate) async fn get(&self, id: DocumentId) -> Result<Bytes, Error> {

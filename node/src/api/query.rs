@@ -1,141 +1,163 @@
-//! XPath queries, and the pages of hits that they and searches give.
+//! Queries, and the options that they share with searches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use netx_xpath::{Expression, FilterSource};
 
-#[cfg(doc)]
-use crate::Node;
-use crate::{DocumentId, Error, ErrorCode, Filter, Lacked, NodeId, Party, Step, api::period::timestamp};
+use crate::{Filter, Moment, Party};
 
-#[cfg(feature = "http")]
-pub(crate) const PAGE_HITS_DEFAULT: usize = 100;
-const PAGE_HITS_MAX: usize = 10_000;
-
-/// Which stored documents to look in.
+/// Which hits come first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Within {
-    pub(crate) collection: Option<String>,
-    pub(crate) labels: Vec<(String, String)>,
-    pub(crate) from: BTreeSet<Party>,
+pub(crate) enum Order {
+    /// By id in a query, and by score in a search.
+    #[default]
+    Usual,
+    Newest,
+    Ascending(Filter),
+    Descending(Filter),
 }
 
-/// An XPath query with its options. A [`Filter`] or an XPath converts into one.
+/// An XPath query with its options. A [`Filter`] or an XPath converts into one, and so does a
+/// [`Search`](crate::Search).
+///
+/// ```
+/// # use std::time::Duration;
+/// let failed = netx::Query::new("/Event[System/EventID = 4625]").since(Duration::from_secs(3600));
+/// let latest = failed.sort_descending("//@SystemTime").select("//Computer");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Query {
-    pub(super) filter: Filter,
-    pub(crate) within: Within,
+    pub(super) filter: Option<Filter>,
+    /// An expression with only words.
+    pub(super) keywords: Option<Expression>,
+    pub(super) collection: Option<String>,
+    pub(super) labels: Vec<(String, String)>,
+    pub(super) from: BTreeSet<Party>,
+    pub(super) since: Option<Moment>,
+    pub(super) until: Option<Moment>,
+    pub(super) order: Order,
+    pub(super) columns: Vec<Filter>,
+    pub(crate) explain: bool,
 }
 
 impl Query {
     /// Finds the published documents that match, and those in collections.
     pub fn new(filter: impl Into<Filter>) -> Self {
-        Self { filter: filter.into(), within: Within::default() }
+        Self { filter: Some(filter.into()), ..Self::empty() }
     }
 
-    /// Looks only in the collections of this name.
-    #[must_use]
-    pub fn collection(mut self, name: impl Into<String>) -> Self {
-        self.within.collection = Some(name.into());
+    pub(super) fn empty() -> Self {
+        Self {
+            filter: None,
+            keywords: None,
+            collection: None,
+            labels: Vec::new(),
+            from: BTreeSet::new(),
+            since: None,
+            until: None,
+            order: Order::Usual,
+            columns: Vec::new(),
+            explain: false,
+        }
+    }
+
+    fn query(&mut self) -> &mut Self {
         self
     }
 
-    /// Looks only at documents that have this label, besides any given before.
-    #[must_use]
-    pub fn where_meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.within.labels.push((key.into(), value.into()));
-        self
+    /// Has another XPath of this query read as its filter is, with the same prefixes.
+    pub(super) fn adapt(&self, expression: &mut Expression) {
+        let Some(model) = self.filter.as_ref().and_then(|filter| filter.0.any.first()) else { return };
+        expression.strict |= model.strict;
+        for (prefix, uri) in &model.namespaces {
+            expression.namespaces.entry(prefix.clone()).or_insert_with(|| uri.clone());
+        }
     }
 
-    /// Looks only at the documents of the publishers that are named so. A revoked node's are found only by its id.
-    #[must_use]
-    pub fn only_from(mut self, publisher: impl Into<Party>) -> Self {
-        self.within.from.insert(publisher.into());
-        self
+    pub(super) fn column(&self, xpath: &Filter) -> FilterSource {
+        let mut source = xpath.0.clone();
+        source.any.iter_mut().for_each(|expression| self.adapt(expression));
+        source
     }
 }
+
+/// Gives a type that has a `query()` the options of one.
+macro_rules! query_options {
+    ($name:ident) => {
+        impl $name {
+            /// Looks only in the collections of this name.
+            #[must_use]
+            pub fn collection(mut self, name: impl Into<String>) -> Self {
+                self.query().collection = Some(name.into());
+                self
+            }
+
+            /// Looks only at documents that have this label, besides any given before.
+            #[must_use]
+            pub fn where_meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+                self.query().labels.push((key.into(), value.into()));
+                self
+            }
+
+            /// Looks only at the documents of the publishers that are named so. A revoked node's are found only by
+            /// its id.
+            #[must_use]
+            pub fn only_from(mut self, publisher: impl Into<Party>) -> Self {
+                self.query().from.insert(publisher.into());
+                self
+            }
+
+            /// Looks only at what was published or added then or later.
+            #[must_use]
+            pub fn since(mut self, since: impl Into<Moment>) -> Self {
+                self.query().since = Some(since.into());
+                self
+            }
+
+            /// Looks only at what was published or added before then.
+            #[must_use]
+            pub fn until(mut self, until: impl Into<Moment>) -> Self {
+                self.query().until = Some(until.into());
+                self
+            }
+
+            /// Adds a column to [`Hit::selected`](crate::Hit::selected).
+            #[must_use]
+            pub fn select(mut self, xpath: impl Into<Filter>) -> Self {
+                self.query().columns.push(xpath.into());
+                self
+            }
+
+            /// Orders hits by an XPath's first value: as a number if it gives one, and otherwise as text. Those with
+            /// none come last.
+            #[must_use]
+            pub fn sort(mut self, xpath: impl Into<Filter>) -> Self {
+                self.query().order = Order::Ascending(xpath.into());
+                self
+            }
+
+            /// The same with the greatest first.
+            #[must_use]
+            pub fn sort_descending(mut self, xpath: impl Into<Filter>) -> Self {
+                self.query().order = Order::Descending(xpath.into());
+                self
+            }
+
+            /// Puts the latest publication first.
+            #[must_use]
+            pub fn newest(mut self) -> Self {
+                self.query().order = Order::Newest;
+                self
+            }
+        }
+    };
+}
+pub(super) use query_options;
+
+query_options!(Query);
 
 impl<F: Into<Filter>> From<F> for Query {
     fn from(filter: F) -> Self {
         Self::new(filter)
     }
-}
-
-/// A part of the answer to a query or a search.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Page {
-    /// The documents that match: in order of id for a query, and best first for a search.
-    pub hits: Vec<Hit>,
-    /// False if hits may be missing.
-    pub complete: bool,
-    /// Whose hits those would be: the members that did not answer, or could not decide.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lacks: Vec<Lacked>,
-    /// The revoked members whose documents match, and are left out unless they are asked for by the member's id.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub left_out: Vec<Lacked>,
-    /// Where the next page starts, if there is more.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub next: Option<String>,
-    /// How a search found the page, if it was asked to explain.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[doc(hidden)]
-    pub plan: Option<Vec<Step>>,
-}
-
-/// A stored document that matches.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Hit {
-    /// What to give [`Node::get`].
-    pub id: DocumentId,
-    /// The nodes that published these bytes.
-    pub publishers: Vec<NodeId>,
-    /// When they were last published, or were added to the collection.
-    #[cfg_attr(feature = "http", schemars(with = "String"))]
-    pub published: Timestamp,
-    /// The name of the file that it was published from.
-    pub source: Option<String>,
-    /// What its publisher said about it.
-    pub meta: BTreeMap<String, String>,
-    /// The collection that it is in, if it is in one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub collection: Option<String>,
-    /// In a search, its BM25.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub score: Option<f64>,
-    /// In a search, some of its plain text around the query's words.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub snippet: Option<String>,
-}
-
-impl Hit {
-    pub(crate) fn new(
-        netx_search::Hit { id, publishers, published_us, source, meta, collection }: netx_search::Hit,
-    ) -> Self {
-        Self {
-            id,
-            publishers,
-            published: timestamp(published_us),
-            source,
-            meta,
-            collection,
-            score: None,
-            snippet: None,
-        }
-    }
-}
-
-pub(crate) fn check_limit(limit: usize) -> Result<(), Error> {
-    if (1..=PAGE_HITS_MAX).contains(&limit) {
-        return Ok(());
-    }
-    Err(Error::new(
-        ErrorCode::BadRequest,
-        format!("the limit is {limit}, and must be from 1 to {PAGE_HITS_MAX}"),
-    ))
 }

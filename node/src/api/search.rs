@@ -1,6 +1,11 @@
 //! Keyword searches.
 
-use crate::{Filter, Party, api::query::Within};
+use netx_xpath::{Expression, Keywords};
+
+use crate::{
+    Filter, Moment, Party, Query,
+    api::query::{Order, query_options},
+};
 
 /// A keyword query with its options. A string converts into one.
 ///
@@ -9,43 +14,43 @@ use crate::{Filter, Party, api::query::Within};
 /// let search = Search::new(r#"(flood OR "storm surge") -exercise"#).filter("//severity = 'Severe'");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Search {
-    pub(super) query: String,
-    pub(super) filter: Option<Filter>,
-    pub(crate) within: Within,
-    pub(super) explain: bool,
-}
+pub struct Search(Query);
 
 impl Search {
-    /// Finds documents that have all the words. `OR`, parentheses, `-word` and `"phrases"` refine that.
+    /// Finds documents that have all the words. `OR`, parentheses, `-word`, `word*` and `"phrases"` refine that.
     pub fn new(query: impl Into<String>) -> Self {
-        Self { query: query.into(), filter: None, within: Within::default(), explain: false }
+        let words = Keywords { query: query.into(), ..Keywords::default() };
+        Self(Query {
+            keywords: Some(Expression { words: Some(words), ..Expression::default() }),
+            ..Query::empty()
+        })
+    }
+
+    fn query(&mut self) -> &mut Query {
+        &mut self.0
     }
 
     /// Keeps only the hits that match a filter.
     #[must_use]
     pub fn filter(self, filter: impl Into<Filter>) -> Self {
-        Self { filter: Some(filter.into()), ..self }
+        Self(Query { filter: Some(filter.into()), ..self.0 })
     }
 
-    /// Looks only in the collections of this name.
+    /// Has the words lie within the nodes that an XPath selects. Of a filter with several, the first counts.
     #[must_use]
-    pub fn collection(mut self, name: impl Into<String>) -> Self {
-        self.within.collection = Some(name.into());
+    pub fn words_in(mut self, xpath: impl Into<Filter>) -> Self {
+        let Expression { xpath, namespaces, strict, .. } =
+            xpath.into().0.any.into_iter().next().unwrap_or_default();
+        let words = self.0.keywords.take().and_then(|keywords| keywords.words).unwrap_or_default();
+        let words = Some(Keywords { within: Some(xpath), ..words });
+        self.0.keywords = Some(Expression { xpath: String::new(), namespaces, strict, words });
         self
     }
 
-    /// Looks only at documents that have this label, besides any given before.
+    /// Lets a word's other forms in a language count too, such as `english` or `de`.
     #[must_use]
-    pub fn where_meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.within.labels.push((key.into(), value.into()));
-        self
-    }
-
-    /// Looks only at the documents of the publishers that are named so. A revoked node's are found only by its id.
-    #[must_use]
-    pub fn only_from(mut self, publisher: impl Into<Party>) -> Self {
-        self.within.from.insert(publisher.into());
+    pub fn stem(mut self, language: impl Into<String>) -> Self {
+        self.0.keywords.get_or_insert_default().words.get_or_insert_default().stem = Some(language.into());
         self
     }
 
@@ -53,9 +58,11 @@ impl Search {
     #[must_use]
     #[doc(hidden)]
     pub fn explain(self, explain: bool) -> Self {
-        Self { explain, ..self }
+        Self(Query { explain, ..self.0 })
     }
 }
+
+query_options!(Search);
 
 impl From<&str> for Search {
     fn from(query: &str) -> Self {
@@ -66,5 +73,11 @@ impl From<&str> for Search {
 impl From<String> for Search {
     fn from(query: String) -> Self {
         Self::new(query)
+    }
+}
+
+impl From<Search> for Query {
+    fn from(search: Search) -> Self {
+        search.0
     }
 }

@@ -10,7 +10,7 @@ use netx_xpath::{
     split::{Entities, Piece, Pieces},
 };
 
-use crate::{Error, ErrorCode, Publication};
+use crate::{Error, ErrorCode, Publication, api::dump};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const DECLARATION_BYTES_MAX: u64 = 1024;
@@ -177,7 +177,7 @@ fn decoded<'a>(
     Ok((buffered(text), encoding.filter(|_| !is_wide)))
 }
 
-fn record(Piece { line, xml }: Piece, encoding: Option<&'static Encoding>) -> Result<Record, Error> {
+fn record(Piece { line, xml, note }: Piece, encoding: Option<&'static Encoding>) -> Result<Record, Error> {
     let xml = xml.map_err(|cause| Error::from(cause).within(format_args!("line {line}")))?;
     if let Some(encoding) = encoding
         && str::from_utf8(&xml).is_ok_and(|text| text.contains(char::REPLACEMENT_CHARACTER))
@@ -185,5 +185,5 @@ fn record(Piece { line, xml }: Piece, encoding: Option<&'static Encoding>) -> Re
         let cause = format!("the text is not valid {}", encoding.name());
         return Err(Error::new(ErrorCode::BadDocument, cause).in_record(Some(line)));
     }
-    Ok(Record { xml: xml.into(), source: None, line: Some(line) })
+    dump::read(&note.unwrap_or_default(), Record { xml: xml.into(), source: None, line: Some(line) })
 }

@@ -1,9 +1,6 @@
 //! What a subscription asks for, and how it stands.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
@@ -13,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[cfg(doc)]
 use crate::Node;
 use crate::{
-    Error, Filter, NodeId, Party,
+    Error, Filter, Moment, NodeId, Party,
     api::{
         party::{Directory, some_parties},
         period,
@@ -33,9 +30,9 @@ pub struct Subscription {
     /// Labels that a document must all have.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     r#where: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Option::is_none", with = "period")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
-    since: Option<Duration>,
+    since: Option<Moment>,
     #[serde(default, skip_serializing_if = "is_false")]
     distinct: bool,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -82,10 +79,11 @@ impl Subscription {
         self
     }
 
-    /// Begins with the stored matches that are at most this old. [`Duration::MAX`] means all of them.
+    /// Begins with the stored matches that were published since a time, or are at most so old.
+    /// [`Duration::MAX`](std::time::Duration::MAX) means all of them.
     #[must_use]
-    pub fn since(self, age: Duration) -> Self {
-        Self { since: Some(age), ..self }
+    pub fn since(self, since: impl Into<Moment>) -> Self {
+        Self { since: Some(since.into()), ..self }
     }
 
     /// Whether to drop bytes that were already delivered, as redundant publishers send them.
@@ -113,7 +111,7 @@ impl Subscription {
             filter: filter.0,
             conditions,
             from: directory.ids(&from)?,
-            since,
+            since: since.map(|since| since.0),
             distinct,
             keep,
             ephemeral,

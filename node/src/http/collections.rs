@@ -1,6 +1,12 @@
-//! The routes that add to, list, fetch and withdraw collections.
+//! The routes that add to, list, export, fetch and withdraw collections.
 
-use axum::{Json, body::Body, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,7 +15,7 @@ use super::{
     Api,
     request::{
         NoParameters, Nothing, Pairs, Parameters, PathParameter, bad_request, remaining, take_labels,
-        take_one,
+        take_one, take_xpath,
     },
     upload::{Splitting, Upload},
 };
@@ -75,9 +81,11 @@ pub(super) async fn add(
     let meta = take_labels(&mut pairs, "meta.");
     let splitting = Splitting::take(&mut pairs)?;
     let source = if splitting.is_some() { take_one(&mut pairs, "source")? } else { None };
+    let key = take_xpath(&mut pairs, "key")?;
     let Options { public } = remaining(&pairs)?;
     let addition =
         meta.into_iter().fold(Addition::new(name), |it, (key, value)| it.meta(key, value)).public(public);
+    let addition = key.into_iter().fold(addition, Addition::key);
     let mut upload = Upload::new(&api, body, splitting, Publication { source, ..Publication::default() })?;
     let tally = add_all(&api, &addition, &mut upload).await;
     upload.discard();
@@ -110,9 +118,11 @@ async fn add_all(api: &Api, addition: &Addition, upload: &mut Upload) -> Result<
             }
             count += 1;
         }
-        let Added { added, known, refused } = api.node.collection_add_with(addition, segment).await?;
+        let Added { added, known, replaced, refused } =
+            api.node.collection_add_with(addition, segment).await?;
         tally.outcome.added += added;
         tally.outcome.known += known;
+        tally.outcome.replaced += replaced;
         refused.into_iter().for_each(|Refused { index, error }| tally.refuse(indexes[index], error));
     }
     tally.outcome.refused.sort_by_key(|refused| refused.index);
@@ -126,6 +136,16 @@ pub(super) async fn list(
     let labels = take_labels(&mut pairs, "where.");
     remaining::<Nothing>(&pairs)?;
     Ok(Json(json!({ "collections": api.node.collection_list(&borrowed(&labels)).await? })))
+}
+
+/// A failure breaks the reply off, so that no client takes it for whole.
+pub(super) async fn export(
+    State(api): State<Api>,
+    PathParameter(name): PathParameter<String>,
+    _: NoParameters,
+) -> Result<impl IntoResponse, Error> {
+    let dump = api.node.collection_export(&name).await?;
+    Ok(([(header::CONTENT_TYPE, "application/xml")], Body::from_stream(dump)))
 }
 
 pub(super) async fn fetch(

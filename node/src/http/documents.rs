@@ -1,4 +1,4 @@
-//! The routes that publish, fetch, withdraw and find documents.
+//! The routes that publish, fetch and withdraw documents, and try filters on them.
 
 use axum::{
     Json,
@@ -13,13 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     Api,
     request::{
-        JsonBody, NoParameters, Pairs, Parameters, PathParameter, Scoped, bad_request, header_text, read_body,
+        JsonBody, NoParameters, Pairs, Parameters, PathParameter, bad_request, header_text, read_body,
     },
 };
-use crate::{
-    DocumentId, Error, Explanation, Filter, NodeId, Page, Publication, Query, Status, Trace,
-    api::{period, query::PAGE_HITS_DEFAULT},
-};
+use crate::{DocumentId, Error, Explanation, Filter, NodeId, Publication, Status, Trace, api::period};
 
 pub(super) async fn publish(
     State(api): State<Api>,
@@ -102,23 +99,6 @@ pub(super) async fn withdraw(
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.withdraw(id).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Paging {
-    limit: Option<usize>,
-    after: Option<String>,
-}
-
-pub(super) async fn query(
-    State(api): State<Api>,
-    Scoped(within, paging): Scoped<Paging>,
-    JsonBody(filter): JsonBody<Filter>,
-) -> Result<Json<Page>, Error> {
-    let mut query = Query::new(filter);
-    query.within = within;
-    api.node.query(query, paging.after.as_deref(), paging.limit.unwrap_or(PAGE_HITS_DEFAULT)).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]

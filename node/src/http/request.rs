@@ -13,10 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Api;
-use crate::{
-    Error, ErrorCode,
-    api::{blocking::blocking, query::Within},
-};
+use crate::{Error, ErrorCode, Filter, api::blocking::blocking};
 
 const JSON_BYTES_MAX: usize = 8 << 20;
 const JSON_INLINE_BYTES_MAX: usize = 64 << 10;
@@ -65,10 +62,27 @@ pub(super) fn take_labels(pairs: &mut Pairs, prefix: &str) -> Pairs {
     labels.map(|(name, value)| (name[prefix.len()..].into(), value)).collect()
 }
 
+pub(super) fn take_all(pairs: &mut Pairs, name: &str) -> Vec<String> {
+    pairs.extract_if(.., |(own, _)| own == name).map(|(_, value)| value).collect()
+}
+
+/// A parameter that is a bare XPath, or a filter in JSON, which no XPath begins like.
+pub(super) fn xpath_in(name: &str, text: &str) -> Result<Filter, Error> {
+    match text.trim_start().starts_with('{') {
+        true => serde_json::from_str(text)
+            .map_err(|cause| bad_request(format!("in the parameter {name:?}: {cause}"))),
+        false => Ok(Filter::new(text)),
+    }
+}
+
+pub(super) fn take_xpath(pairs: &mut Pairs, name: &str) -> Result<Option<Filter>, Error> {
+    take_one(pairs, name)?.map(|text| xpath_in(name, &text)).transpose()
+}
+
 pub(super) fn take_one(pairs: &mut Pairs, name: &str) -> Result<Option<String>, Error> {
-    let mut values = Vec::from_iter(pairs.extract_if(.., |(own, _)| own == name));
+    let mut values = take_all(pairs, name);
     match values.len() {
-        0 | 1 => Ok(values.pop().map(|(_, value)| value)),
+        0 | 1 => Ok(values.pop()),
         _ => Err(bad_request(format!("the parameter {name:?} is given twice"))),
     }
 }
@@ -80,21 +94,6 @@ pub(super) fn remaining<T: DeserializeOwned>(pairs: &Pairs) -> Result<T, Error> 
     // Worded as axum words it for `Parameters`.
     serde_path_to_error::deserialize(deserializer)
         .map_err(|cause| bad_request(format!("Failed to deserialize query string: {cause}")))
-}
-
-/// A query string that may have `collection`, `from` and `where.K` as well.
-pub(super) struct Scoped<T>(pub(super) Within, pub(super) T);
-
-impl<T: DeserializeOwned> FromRequestParts<Api> for Scoped<T> {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self, Error> {
-        let Parameters(mut pairs) = Parameters::from_request_parts(parts, api).await?;
-        let collection = take_one(&mut pairs, "collection")?;
-        let labels = take_labels(&mut pairs, "where.");
-        let from = pairs.extract_if(.., |(name, _)| name == "from").map(|(_, party)| party.into()).collect();
-        Ok(Self(Within { collection, labels, from }, remaining(&pairs)?))
-    }
 }
 
 #[derive(Deserialize)]

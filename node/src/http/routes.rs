@@ -4,16 +4,16 @@ use axum::Json;
 use serde_json::Value;
 
 use super::{
-    batch, collections, console, dead_letters, documents, events, members, openapi, operations,
+    batch, collections, console, dead_letters, documents, events, members, openapi, operations, questions,
     request::NoParameters,
     route::{Content::Raw, Parameter, Route, json, lines, list},
-    search, subscriptions,
+    subscriptions,
     tokens::Access::{Anybody, PublishOnly, ReadOnly},
     webhooks,
 };
 use crate::{
-    Collection, Event, Explanation, Filter, Grant, Granted, Invitation, Invite, Member, Page, Receipt,
-    Revocation, Revoked, Status, Subscription, SubscriptionStatus, Trace, Webhook,
+    Collection, Counts, Event, Explanation, Exploration, Filter, Grant, Granted, Invitation, Invite, Member,
+    Page, Receipt, Revocation, Revoked, Status, Subscription, SubscriptionStatus, Trace, Webhook,
 };
 
 const XML: &str = "application/xml";
@@ -48,9 +48,36 @@ const SPLITTING: &[Parameter] = &[
     ),
     ("dtd_bytes", "integer", "The body begins with a DTD of this length."),
 ];
+const CSV: Parameter = ("csv", "boolean", "Gives CSV, with the headers `Netx-Complete` and `Netx-Next`.");
 const PAGING: &[Parameter] = &[
     ("limit", "integer", "How many hits: 100 by default, and at most 10,000."),
     ("after", "string", "The `next` of the page before."),
+    ("select", "array", "XPaths, each of which adds a cell to `selected`."),
+    ("sort", "string", "An XPath by whose first value the hits are ordered."),
+    ("desc", "boolean", "With `sort`, the greatest comes first."),
+    ("newest", "boolean", "The latest publication comes first."),
+    CSV,
+];
+const COUNTING: &[Parameter] = &[
+    ("group_by", "array", "XPaths by whose values the hits are grouped."),
+    ("sum", "array", "XPaths whose numbers are summed for each group."),
+    ("min", "array", "XPaths whose least value is given for each group."),
+    ("max", "array", "XPaths whose greatest value is given for each group."),
+    CSV,
+];
+const KEYWORDS: &[Parameter] = &[
+    ("q", "string", "The keyword query."),
+    ("xpath", "string", "An XPath or a JSON filter that hits must match too."),
+    ("in", "string", "An XPath for the nodes within which the words must lie."),
+    ("stem", "string", "The language in which a word's other forms count too."),
+];
+const SCOPE: &[Parameter] = &[
+    (
+        "since",
+        "string",
+        "Look only at what was published since then: a period such as `2h`, or an RFC 3339 time.",
+    ),
+    ("until", "string", "Look only at what was published before then."),
     ("collection", "string", "Look only in the collections of this name."),
     ("from", "array", "Look only at the documents of these nodes, by id or vouched label."),
     WHERE,
@@ -81,13 +108,22 @@ fn publishing() -> Vec<Route> {
             .open_to(PublishOnly)
             .with(&[TO, PUBLIC])
             .gives(json::<documents::Readiness>()),
-        Route::new("DELETE /v1/documents/{id}", documents::withdraw, "Withdraw a document"),
+        Route::new(
+            "DELETE /v1/documents/{id}",
+            documents::withdraw,
+            "Withdraw a document, or remove it from collections",
+        ),
         Route::new("GET /v1/documents/{id}/trace", documents::trace, "Show the tree that a document took")
             .open_to(ReadOnly)
             .gives(json::<Trace>()),
         Route::new("POST /v1/collections/{name}", collections::add, "Add to a collection, framed or split")
             .with(SPLITTING)
-            .with(&[META, SOURCE, PUBLIC])
+            .with(&[
+                META,
+                SOURCE,
+                PUBLIC,
+                ("key", "string", "An XPath by whose value a record replaces an earlier one."),
+            ])
             .takes(Raw(BYTES))
             .gives(json::<collections::Tally>()),
         Route::new("DELETE /v1/collections/{name}", collections::remove, "Withdraw a collection"),
@@ -99,20 +135,36 @@ fn pulling() -> Vec<Route> {
         Route::new("GET /v1/documents/{id}", documents::get, "Get a document's exact bytes")
             .open_to(ReadOnly)
             .gives(Raw(XML)),
-        Route::new("POST /v1/query", documents::query, "Find stored documents by XPath")
+        Route::new("POST /v1/query", questions::query, "Find stored documents by XPath")
             .open_to(ReadOnly)
+            .with(SCOPE)
             .with(PAGING)
             .takes(json::<Filter>())
             .gives(json::<Page>()),
-        Route::new("GET /v1/search", search::search, "Find stored documents by keyword")
+        Route::new("POST /v1/query/count", questions::count_query, "Count stored documents by XPath")
             .open_to(ReadOnly)
-            .with(&[
-                ("q", "string", "The keyword query."),
-                ("xpath", "string", "An XPath or a JSON filter that hits must match too."),
-                ("explain", "boolean", "Adds the plan."),
-            ])
+            .with(SCOPE)
+            .with(COUNTING)
+            .takes(json::<Filter>())
+            .gives(json::<Counts>()),
+        Route::new("GET /v1/search", questions::search, "Find stored documents by keyword")
+            .open_to(ReadOnly)
+            .with(KEYWORDS)
+            .with(&[("explain", "boolean", "Adds the plan.")])
+            .with(SCOPE)
             .with(PAGING)
             .gives(json::<Page>()),
+        Route::new("GET /v1/search/count", questions::count_search, "Count stored documents by keyword")
+            .open_to(ReadOnly)
+            .with(KEYWORDS)
+            .with(SCOPE)
+            .with(COUNTING)
+            .gives(json::<Counts>()),
+        Route::new("POST /v1/explore", questions::explore, "List the paths and values that occur")
+            .open_to(ReadOnly)
+            .with(SCOPE)
+            .takes(json::<Filter>())
+            .gives(json::<Exploration>()),
         Route::new(
             "POST /v1/explain",
             documents::explain,
@@ -125,6 +177,9 @@ fn pulling() -> Vec<Route> {
             .open_to(ReadOnly)
             .with(&[WHERE])
             .gives(list::<Collection>("collections")),
+        Route::new("GET /v1/collections/{name}/export", collections::export, "Get a collection as one dump")
+            .open_to(ReadOnly)
+            .gives(Raw(XML)),
         Route::new("POST /v1/collections/{name}/fetch", collections::fetch, "Copy a collection to this node"),
     ]
 }

@@ -1,6 +1,7 @@
 //! What users see: the library, the HTTP API and the commands, on nodes inside this process.
 
 mod access;
+mod answers;
 mod bulk;
 mod collections;
 mod commands;

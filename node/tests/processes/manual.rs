@@ -64,3 +64,8 @@ fn astronomy_on_a_laptop() {
 fn a_standby() {
     follow(include_str!("../../../docs/how-to/standby.md"));
 }
+
+#[test]
+fn a_hunt() {
+    follow(include_str!("../../../docs/how-to/hunt.md"));
+}

@@ -66,7 +66,7 @@ impl Entitlement {
         let compile = |source: &Arc<FilterSource>| Filter::compile(source, &Limits::default()).ok();
         let compiled = compiled.get_or_init(|| sources.iter().map(compile).collect());
         let work_max = WORK + WORK_PER_BYTE * document.text().len() as u64;
-        let context = Context { published_ms: (published_us / 1000).cast_signed(), work_max };
+        let context = Context::at((published_us / 1000).cast_signed(), work_max);
         let matches = |filter: &Filter| filter.matches(document, &context) == Ok(true);
         let unmet = compiled.iter().position(|filter| !filter.as_ref().is_some_and(matches));
         unmet.map_or(Ok(()), |at| Err(beyond(right, &sources[at])))

@@ -191,6 +191,13 @@ impl Collections {
                 segments.insert(SegmentId(slot.0), (author, manifest.clone()));
             }
         }
+        for (owner, superseded) in
+            Vec::from_iter(segments.values().filter_map(|(owner, it)| Some((*owner, it.supersedes?))))
+        {
+            if segments.get(&superseded).is_some_and(|(own, _)| *own == owner) {
+                segments.remove(&superseded);
+            }
+        }
         let describe = |(id, (owner, manifest)): (SegmentId, (NodeId, Arc<Manifest>))| {
             let others =
                 catalog.in_slot(Slot(id.0)).filter(|(_, statement)| matches!(statement, Statement::Holds));

@@ -17,7 +17,7 @@ use netx_schemas::{
 use netx_store::StoreError;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{CatalogEntry, CollectionError, Collections};
+use super::{CatalogEntry, CollectionError, Collections, removal::Removals};
 
 const ROUND: Duration = Duration::from_secs(2);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -41,6 +41,7 @@ struct Watch {
     absent: BTreeMap<NodeId, Instant>,
     unheard_of: BTreeMap<SegmentId, Instant>,
     refusing: BTreeMap<NodeId, Instant>,
+    removals: Removals,
 }
 
 impl Collections {
@@ -50,6 +51,9 @@ impl Collections {
         loop {
             if let Err(error) = self.drop_withdrawn(&mut watch) {
                 tracing::error!(%error, "cannot drop a withdrawn segment");
+            }
+            if let Err(error) = self.follow_removals().and(self.purge(&mut watch.removals).await) {
+                tracing::error!(%error, "cannot delete documents that were removed from a collection");
             }
             self.replace_damaged().await;
             self.restore_copies(&mut watch).await;

@@ -30,12 +30,16 @@ pub(super) struct IndexFiles {
     pub(super) words: Bytes,
 }
 
-/// The file of some documents, in their order.
-pub(super) fn pack(items: Vec<(DocumentId, Item)>) -> Result<Bytes, StoreError> {
-    let entry = |(id, Item { source, bytes })| {
-        (id, Entry { serial: 0, metadata: Metadata { source, ..Metadata::default() }, body: bytes })
+/// The file of some documents, in their order. Each one's serial is its time, and the last has `added_us`.
+pub(super) fn pack(items: Vec<(DocumentId, Item)>, added_us: u64) -> Result<Bytes, StoreError> {
+    let serials = added_us.saturating_sub(items.len().saturating_sub(1) as u64)..;
+    let entry = |((id, Item { source, bytes }), serial)| {
+        (id, Entry { serial, metadata: Metadata { source, ..Metadata::default() }, body: bytes })
     };
-    let entries = Vec::from_iter(items.into_iter().map(entry));
+    write(&Vec::from_iter(items.into_iter().zip(serials).map(entry)))
+}
+
+pub(super) fn write(entries: &[(DocumentId, Entry)]) -> Result<Bytes, StoreError> {
     Records::write(entries.iter().map(|(id, entry)| (*id, entry)), BlockSize::Small)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use netx_schemas::{
     DocumentId, NodeId,
-    collections::{FileDigest, Labels, Manifest},
+    collections::{FileDigest, Labels, Manifest, Places},
     decode,
     words::Totals,
 };
@@ -59,7 +59,7 @@ pub fn migrate(
             )));
         }
         let document_bytes = items.iter().map(|(_, item)| item.bytes.len() as u64).sum();
-        let records = files::pack(items)?;
+        let records = files::pack(items, added_us)?;
         let digest = FileDigest::of(&records);
         let mut manifest = Manifest {
             collection,
@@ -69,6 +69,8 @@ pub fn migrate(
             document_bytes,
             records: digest,
             indexes: None,
+            removed: Places::default(),
+            supersedes: None,
         };
 
         let create = |contents| new.create_file(contents).map(Some);

@@ -22,7 +22,7 @@ const INDEX_GROWTH_MAX: u64 = 4;
 
 /// A segment that is stored here. Only its owner holds one that has no index.
 pub(crate) struct Held {
-    pub(super) owner: NodeId,
+    pub(crate) owner: NodeId,
     pub(crate) manifest: Arc<Manifest>,
     pub(crate) segment: Segment,
 }
@@ -77,7 +77,12 @@ impl Collections {
         Ok(())
     }
 
-    fn announce(&self, rows: &mut Transaction<'_>, id: SegmentId, Held { owner, manifest, .. }: &Held) {
+    pub(super) fn announce(
+        &self,
+        rows: &mut Transaction<'_>,
+        id: SegmentId,
+        Held { owner, manifest, .. }: &Held,
+    ) {
         let notice =
             if *owner == self.id { Notice::Manifest(Box::new((**manifest).clone())) } else { Notice::Held };
         rows.announce(Topic::Collections, Prefix::default(), Slot(id.0), encode(&notice));
@@ -91,12 +96,16 @@ impl Collections {
         self.held(segment).is_some_and(|held| held.segment.is_damaged())
     }
 
-    /// Some segments, each once, which must all be here with their indexes.
-    pub(crate) fn finished(&self, ids: &[SegmentId]) -> Result<Vec<(SegmentId, Arc<Held>)>, Refusal> {
-        let local = self.local.lock();
-        let finished =
-            |id| Some((id, local.get(&id).filter(|held| held.manifest.indexes.is_some())?.clone()));
-        let all: Option<BTreeMap<_, _>> = ids.iter().copied().map(finished).collect();
+    /// Some segments, each once, which must all be here with their indexes and with so many removals marked.
+    pub(crate) fn finished(&self, ids: &[(SegmentId, u32)]) -> Result<Vec<(SegmentId, Arc<Held>)>, Refusal> {
+        let finished = |&(id, removed): &(SegmentId, u32)| {
+            let is_ready = |held: &Arc<Held>| {
+                held.manifest.indexes.is_some() && held.manifest.removed.count() >= removed
+            };
+            Some((id, self.held(id).filter(is_ready)?))
+        };
+        let all = || ids.iter().map(finished).collect::<Option<BTreeMap<_, _>>>();
+        let all = all().or_else(|| self.follow_removals().ok().and_then(|()| all()));
         all.map(Vec::from_iter).ok_or_else(not_held)
     }
 
@@ -132,6 +141,11 @@ impl Collections {
             None => records,
         };
         let Some(records) = records else { return Ok(Announced::default()) };
+        if let Some(held) =
+            local.get(&id).filter(|held| held.manifest.removed.count() > manifest.removed.count())
+        {
+            manifest.removed = held.manifest.removed.clone();
+        }
         let held =
             Held { owner, manifest: manifest.into(), segment: Segment::new(records, signatures, words) };
         let ((), announced) = self.rendezvous.transact(|rows| {

@@ -1,15 +1,18 @@
 //! Collections: large sets of documents, cut into labelled segments that workers index. After GridLucene.
 //!
-//! The `owner` stores each segment and offers it in the `catalog`. A `worker` takes the lease on one, fetches it whole
+//! An `addition` is stored as segments, which their `owner` offers in the `catalog`. A `worker` takes the lease on one, fetches it whole
 //! and builds the `files` of its index. The owner fetches those and announces them, so both now have a `local` copy,
-//! and `copies` keeps it at two.
+//! and `copies` keeps it at two. A `removal` of one document is a mark in its segment's manifest.
 
+mod addition;
 mod catalog;
 mod copies;
+mod export;
 mod files;
 mod format_1;
 mod local;
 mod owner;
+mod removal;
 mod repair;
 mod size;
 mod worker;
@@ -29,20 +32,20 @@ use netx_schemas::{
 };
 use netx_signature::{Divisor, ValueFilter};
 use netx_store::{Clock, PageCache, Store, StoreError};
-use netx_xpath::Limits;
+use netx_xpath::{FilterError, Limits};
 use parking_lot::Mutex;
 
-use self::{catalog::Catalog, owner::Leases};
+use self::{addition::KeyIndex, catalog::Catalog, owner::Leases};
+pub use self::{
+    addition::{Added, RecordError},
+    files::Item,
+    format_1::migrate,
+    repair::repair,
+    size::{SEGMENT_BYTES, SegmentSize},
+};
 pub(crate) use self::{
     catalog::{CatalogEntry, Listing},
     local::Held,
-};
-pub use self::{
-    files::Item,
-    format_1::migrate,
-    owner::{Added, RecordError},
-    repair::repair,
-    size::{SEGMENT_BYTES, SegmentSize},
 };
 use crate::{
     census::Registrar,
@@ -53,11 +56,14 @@ use crate::{
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CollectionError {
     /// It cannot have this name.
-    #[error("a collection's name has 1 to {} bytes and no control character", owner::NAME_BYTES_MAX)]
+    #[error("a collection's name has 1 to {} bytes and no control character", addition::NAME_BYTES_MAX)]
     BadName,
     /// Its labels are too long.
-    #[error("a collection's labels are past the limit of {} bytes", owner::LABELS_BYTES_MAX)]
+    #[error("a collection's labels are past the limit of {} bytes", addition::LABELS_BYTES_MAX)]
     LabelsTooLarge,
+    /// Its key is no XPath.
+    #[error(transparent)]
+    Key(#[from] FilterError),
     /// There is none of this name.
     #[error("there is no collection named {0:?}")]
     Unknown(String),
@@ -112,6 +118,7 @@ pub struct Collections {
     cache: PageCache,
     blocking: BlockingPool,
     readers: BlockingPool,
+    scanners: BlockingPool,
     /// Writes files, and waits for no indexing.
     writer: BlockingPool,
     accounts: Arc<Accounts>,
@@ -129,8 +136,8 @@ pub struct Collections {
     leases: Mutex<Leases>,
     /// Raised when the catalog or the local segments change.
     changed: Signal,
-    /// Held while documents are added, so that none goes into two segments.
-    adding: tokio::sync::Mutex<()>,
+    /// Held while documents are added or removed, so that none is in two segments.
+    adding: tokio::sync::Mutex<Option<KeyIndex>>,
     /// Held while a segment is copied for others, since it is in memory meanwhile.
     copying: tokio::sync::Mutex<()>,
 }
@@ -155,6 +162,7 @@ impl Collections {
             cache: overlay.cache.clone(),
             blocking: overlay.blocking.clone(),
             readers: overlay.readers.clone(),
+            scanners: overlay.scanners.clone(),
             writer: overlay.readers.sibling(),
             accounts: overlay.accounts.clone(),
             rpc: overlay.rpc.clone(),
@@ -227,7 +235,7 @@ impl Collections {
             for (key, value) in &manifest.meta {
                 summary.meta.entry(key.clone()).or_default().insert(value.clone());
             }
-            let documents = u64::from(manifest.documents);
+            let documents = u64::from(manifest.documents.saturating_sub(manifest.removed.count()));
             summary.bytes = summary.bytes.saturating_add(manifest.document_bytes);
             summary.segments += 1;
             summary.documents += documents;

@@ -1,63 +1,23 @@
-//! Adding to this node's collections and withdrawing them, and leasing their segments to workers.
+//! Withdrawing this node's collections, and leasing their segments to workers.
 //!
 //! A worker must reach the owner for a segment's documents anyway, so the owner grants leases, and two workers
 //! never race for one.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use bytes::Bytes;
-use netx_rendezvous::{Denied, Entitlement, Usage};
 use netx_schemas::{
-    DocumentId, NodeId,
+    NodeId,
     call::Refusal,
-    collections::{Claim, FileDigest, Finish, Labels, Manifest, SegmentId},
-    membership::Right,
+    collections::{Claim, Finish, Manifest, SegmentId},
 };
-use netx_store::{StoreError, UnlessDamaged, micros};
-use netx_xpath::{Document, DocumentError, Limits};
+use netx_store::micros;
 use tokio::time::Instant;
 
-use super::{CollectionError, Collections, Held, Item, SegmentSize, files};
-
-pub(super) const NAME_BYTES_MAX: usize = 255;
-pub(super) const LABELS_BYTES_MAX: usize = 4096;
+use super::{CollectionError, Collections};
 
 /// A lease ends this long after it was last renewed, and however often, after the second.
 pub(super) const LEASE: Duration = Duration::from_secs(6);
 const TENURE_MAX: Duration = Duration::from_secs(600);
-
-/// With its labels and its summary.
-const MANIFEST_BYTES_MAX: u64 = 24 << 10;
-
-/// Why a document was left out of a collection.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum RecordError {
-    /// It is no readable XML, or is past a limit.
-    #[error(transparent)]
-    Document(#[from] DocumentError),
-    /// It is beyond this node's rights.
-    #[error(transparent)]
-    Denied(#[from] Denied),
-}
-
-fn check(bytes: &[u8], limits: &Limits, owner: &Entitlement, now_us: u64) -> Result<(), RecordError> {
-    Ok(owner.require_for(Right::Publish, &Document::parse_for_storing(bytes, limits)?, now_us)?)
-}
-
-/// What became of some documents.
-#[derive(Debug, Default)]
-pub struct Added {
-    /// How many are now in the collection, and were not.
-    pub new: u64,
-    /// How many were in it already.
-    pub known: u64,
-    /// The rest, each with its place among those given.
-    pub refused: Vec<(usize, RecordError)>,
-}
 
 struct Lease {
     worker: NodeId,
@@ -89,104 +49,7 @@ impl Leases {
     }
 }
 
-/// The file of the documents that are sound and new to a collection.
-struct Packed {
-    records: Bytes,
-    documents: u32,
-    document_bytes: u64,
-    refused: Vec<(usize, RecordError)>,
-}
-
-/// `known` are the collection's segments. Each item comes with its place among those given.
-fn pack(
-    items: Vec<(usize, Item)>,
-    known: &[Arc<Held>],
-    check: impl Fn(&[u8]) -> Result<(), RecordError>,
-) -> Result<Packed, StoreError> {
-    let ids = Vec::from_iter(items.iter().map(|(_, item)| DocumentId::of(&item.bytes)));
-    let mut new = BTreeSet::from_iter(ids.iter().copied());
-    known
-        .iter()
-        .try_for_each(|held| held.segment.records.remove_known(&mut new).unless_damaged().map(drop))?;
-    let mut sound = Vec::new();
-    let mut refused = Vec::new();
-    for (id, (place, item)) in ids.into_iter().zip(items) {
-        match new.contains(&id).then(|| check(&item.bytes)) {
-            Some(Ok(())) => sound.extend(new.take(&id).map(|id| (id, item))),
-            Some(Err(error)) => refused.push((place, error)),
-            None => {}
-        }
-    }
-    let documents = sound.len() as u32;
-    let document_bytes = sound.iter().map(|(_, item)| item.bytes.len() as u64).sum();
-    Ok(Packed { records: files::pack(sound)?, documents, document_bytes, refused })
-}
-
 impl Collections {
-    /// Adds documents to a collection of this node's, as one or more segments. It ends when those are on disk
-    /// and offered, which is before they are indexed.
-    pub async fn add(
-        self: &Arc<Self>,
-        name: &str,
-        meta: &Labels,
-        items: Vec<Item>,
-    ) -> Result<Added, CollectionError> {
-        if !(1..=NAME_BYTES_MAX).contains(&name.len()) || name.chars().any(char::is_control) {
-            return Err(CollectionError::BadName);
-        }
-        if meta.iter().map(|(key, value)| key.len() + value.len() + 2).sum::<usize>() > LABELS_BYTES_MAX {
-            return Err(CollectionError::LabelsTooLarge);
-        }
-        self.rpc.own_entitlement().require(Right::Publish)?;
-        self.follow_catalog();
-        let _adding = self.adding.lock().await;
-        let count = items.len();
-        let mut added = Added::default();
-        let mut items = items.into_iter().enumerate();
-        while items.len() > 0 {
-            let mut next = Vec::new();
-            let mut size = SegmentSize::default();
-            while !size.is_full()
-                && let Some((place, item)) = items.next()
-            {
-                size.add(&item.bytes, item.source.as_deref());
-                next.push((place, item));
-            }
-            let is_known = |held: &&Arc<Held>| held.owner == self.id && held.manifest.collection == name;
-            let known = Vec::from_iter(self.local.lock().values().filter(is_known).cloned());
-            let limits = self.limits;
-            let entitlement = self.rpc.own_entitlement();
-            let now_us = self.clock.now_us();
-            let check = move |bytes: &[u8]| check(bytes, &limits, &entitlement, now_us);
-            let mut packed = self.blocking.run(move || pack(next, &known, check)).await?;
-            added.new += u64::from(packed.documents);
-            added.refused.append(&mut packed.refused);
-            if packed.documents > 0 {
-                self.offer(name, meta, packed).await?;
-            }
-        }
-        added.known = (count - added.refused.len()) as u64 - added.new;
-        Ok(added)
-    }
-
-    async fn offer(&self, name: &str, meta: &Labels, packed: Packed) -> Result<(), CollectionError> {
-        self.accounts.check(self.id, Usage { profiles: 0, bytes: MANIFEST_BYTES_MAX })?;
-        let manifest = Manifest {
-            collection: name.into(),
-            meta: meta.clone(),
-            added_us: self.clock.now_us(),
-            documents: packed.documents,
-            document_bytes: packed.document_bytes,
-            records: FileDigest::of(&packed.records),
-            indexes: None,
-        };
-        let announced = self.store_segment(self.id, manifest, Some(packed.records), None).await?;
-        self.node.checkpointer.renew();
-        self.rendezvous.settle(&announced).await?;
-        self.node.checkpointer.settle().await;
-        Ok(())
-    }
-
     /// Withdraws a collection of this node's. Its other holders then delete their copies.
     pub async fn remove(self: &Arc<Self>, name: &str) -> Result<(), CollectionError> {
         let segments = self.segments(|manifest| manifest.collection == name).await;

@@ -38,7 +38,7 @@ pub use self::{
     index::TextIndex,
     peers::{OverlayPeers, Peers, Role, Roster},
     prefilter::POSTING_BYTES,
-    search::{Cursor, Keywords, Match, Matches},
+    search::{Cursor, Match, Matches},
 };
 pub(crate) use self::{plan::Plan, score::bm25};
 

@@ -22,7 +22,21 @@ fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
 
 impl Plan {
     pub(crate) fn of(query: &Query) -> Self {
-        Self::of_term(query.root())
+        let mut plan = Self::of_term(query.root());
+        if !query.is_plain() {
+            plan.drop_exclusions();
+        }
+        plan
+    }
+
+    /// For a query that may match a document which is in the list of a word that it excludes.
+    fn drop_exclusions(&mut self) {
+        if let Self::All { without, .. } = self {
+            without.clear();
+        }
+        if let Self::All { parts, .. } | Self::Any(parts) = self {
+            parts.iter_mut().for_each(Self::drop_exclusions);
+        }
     }
 
     /// The term needs a word.

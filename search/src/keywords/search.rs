@@ -8,19 +8,20 @@ use std::{
 
 use futures::future::{join, join_all};
 use netx_schemas::{
-    DocumentId, NodeId,
-    pull::{Among, AwaitIndex, Check, CountWords, Criteria, Selected, Verified, WordStatistics},
+    DocumentId, NodeId, encode,
+    pull::{Among, AwaitIndex, CountWords, Criteria, Order, Position, WordStatistics},
     words::{Method, PageRequest, Ranking, Scored, Step, TermWeight, Totals},
 };
 use netx_signature::Divisor;
-use netx_xpath::{FilterSource, words::Query};
+use netx_xpath::{Expression, words::Query};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::score::fill_term_weights;
 use crate::{
-    Hit, Scope, Search, SearchError,
+    Hit, Question, Scope, Search, SearchError,
     hits::Hits,
+    question::Prepared,
     sources::{Source, Sources},
 };
 
@@ -35,23 +36,6 @@ const STALL_MAX: Duration = Duration::from_secs(60);
 const ATTEMPTS_MAX: usize = 3;
 const POLL_PAUSE: Duration = Duration::from_millis(100);
 
-/// A keyword search.
-#[derive(Clone, Debug)]
-pub struct Keywords {
-    /// The query.
-    pub query: String,
-    /// What hits must match as well.
-    pub filter: Option<FilterSource>,
-    /// Which documents to look in.
-    pub scope: Scope,
-    /// Where the last page ended.
-    pub after: Option<Cursor>,
-    /// The most hits on this page.
-    pub limit: usize,
-    /// Whether to report the steps.
-    pub explain: bool,
-}
-
 /// Where a page ended. It keeps the term weights, so that no hit moves across it as the overlay changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cursor {
@@ -59,6 +43,7 @@ pub struct Cursor {
     term_weights: Vec<Option<TermWeight>>,
     last: Scored,
     skips_lists: bool,
+    asked_us: Option<u64>,
 }
 
 /// A document that a search found.
@@ -68,8 +53,6 @@ pub struct Match {
     pub hit: Hit,
     /// Its BM25.
     pub score: f64,
-    /// Some of its text, around the query's words.
-    pub snippet: String,
 }
 
 /// Some of a search's hits.
@@ -91,7 +74,7 @@ pub struct Matches {
 struct Attempt<'s> {
     search: &'s Search,
     query: &'s Query,
-    text: &'s str,
+    keywords: &'s Expression,
     divisor: &'s Divisor,
     criteria: &'s Criteria,
     after: Option<Scored>,
@@ -104,55 +87,80 @@ struct Attempt<'s> {
 
 impl Search {
     /// The best stored documents for a keyword query. It waits for nodes that are indexing words for the first time.
-    pub async fn search(&self, keywords: Keywords) -> Result<Matches, SearchError> {
-        let Keywords { query: text, filter, scope, after, limit, explain } = keywords;
-        let query = Query::parse(&text, &self.limits).map_err(SearchError::Query)?;
-        let divisor = filter.as_ref().map_or_else(|| Ok(Divisor::one()), |filter| self.divisor(filter))?;
-        let name = DocumentId::of(text.as_bytes()).0.as_chunks().0[0];
+    pub async fn search(
+        &self,
+        question: &Question,
+        after: Option<Cursor>,
+        limit: usize,
+        explain: bool,
+    ) -> Result<Matches, SearchError> {
+        let keywords = question.keywords.clone().unwrap_or_default();
+        let question = Question { keywords: Some(keywords.clone()), order: Order::Score, ..question.clone() };
+        let Prepared { criteria, divisor, query, asked_us } =
+            self.prepare(&question, after.as_ref().and_then(|cursor| cursor.asked_us))?;
+        let query = query.expect("the question has keywords");
+        let name = DocumentId::of(&encode(&keywords)).0.as_chunks().0[0];
         if after.as_ref().is_some_and(|it| it.query != name || it.term_weights.len() != query.words().len()) {
             return Err(SearchError::Cursor);
         }
-        let criteria = Criteria { filter, keywords: Some(text.clone()), ..self.asker.criteria(&scope)? };
-        let mut attempts = 1..ATTEMPTS_MAX;
-        let Attempt { mut hits, term_weights, skips_lists, steps, .. } = loop {
+        let attempt = || async {
             let mut attempt = Attempt {
                 search: self,
                 query: &query,
-                text: &text,
+                keywords: &keywords,
                 divisor: &divisor,
                 criteria: &criteria,
                 after: after.as_ref().map(|cursor| cursor.last),
                 term_weights: after
                     .as_ref()
                     .map_or_else(|| vec![None; query.words().len()], |it| it.term_weights.clone()),
-                skips_lists: after.as_ref().is_some_and(|cursor| cursor.skips_lists),
-                hits: Hits::for_page(limit, &scope),
+                // Lists are of single words in whole documents.
+                skips_lists: !query.is_plain() || after.as_ref().is_some_and(|cursor| cursor.skips_lists),
+                hits: Hits::for_page(limit, &question.scope),
                 steps: explain.then(Vec::new),
             };
-            Box::pin(attempt.run(&scope, limit)).await?;
-            let is_final =
-                attempt.hits.lacks.is_empty() || scope.collection.is_some() || attempts.next().is_none();
-            if is_final || !Box::pin(self.await_indexes()).await {
-                break attempt;
-            }
+            Box::pin(attempt.run(&question.scope, limit)).await.map(|()| attempt)
         };
+        let Attempt { mut hits, term_weights, skips_lists, steps, .. } =
+            self.once_indexed(&question, attempt, |attempt| &attempt.hits.lacks).await?;
 
         let lacks = std::mem::take(&mut hits.lacks);
         let left_out = std::mem::take(&mut hits.left_out);
         let (page, last) = hits.page();
-        let scored = |(Scored { score, .. }, (hit, snippet))| Match {
-            hit,
-            score: score as f64 / Scored::UNIT,
-            snippet,
-        };
+        let scored =
+            |(Position { scored, .. }, hit)| Match { hit, score: scored.score as f64 / Scored::UNIT };
         let word = |step: Step| Some((query.words().get(step.word as usize)?.1.clone(), step));
         Ok(Matches {
             hits: page.into_iter().map(scored).collect(),
-            next: last.map(|last| Cursor { query: name, term_weights, last, skips_lists }),
+            next: last.map(|last| Cursor {
+                query: name,
+                term_weights,
+                last: last.scored,
+                skips_lists,
+                asked_us,
+            }),
             lacks,
             left_out,
             steps: steps.into_iter().flatten().filter_map(word).collect(),
         })
+    }
+
+    /// Makes an attempt at a question again if it lacked nodes that were indexing their words.
+    pub(crate) async fn once_indexed<T, F: Future<Output = Result<T, SearchError>>>(
+        &self,
+        question: &Question,
+        attempt: impl Fn() -> F,
+        lacks: fn(&T) -> &BTreeSet<NodeId>,
+    ) -> Result<T, SearchError> {
+        let may_wait = question.keywords.is_some() && question.scope.collection.is_none();
+        let mut attempts = 1..ATTEMPTS_MAX;
+        loop {
+            let outcome = attempt().await?;
+            let is_final = !may_wait || lacks(&outcome).is_empty() || attempts.next().is_none();
+            if is_final || !Box::pin(self.await_indexes()).await {
+                return Ok(outcome);
+            }
+        }
     }
 
     /// How many documents in the overlay are still to be indexed for the searches that wait here.
@@ -198,7 +206,7 @@ impl Attempt<'_> {
         let Self { search, criteria, after, .. } = *self;
         // Term weights are those of all the segments, whatever the filter rules out.
         let listing = search.collections.within(scope, &Divisor::one()).await?;
-        let mut holders = search.asker.holders(&listing).after(after);
+        let mut holders = search.asker.holders(&listing).after(after.map(Position::from).as_ref());
         if !listing.segments.is_empty() {
             let published = scope.collection.is_none().then(|| search.words.gossiped(self.query));
             self.weigh_terms(&mut holders, published).await;
@@ -229,7 +237,8 @@ impl Attempt<'_> {
             || WordStatistics { documents: vec![0; self.term_weights.len()], totals: Totals::default() };
         let mut statistics = others.unwrap_or_else(none);
         if self.term_weights.contains(&None) {
-            let replies = sources.ask_all(|among| CountWords { among, keywords: self.text.into() }).await;
+            let replies =
+                sources.ask_all(|among| CountWords { among, keywords: self.keywords.clone() }).await;
             replies.iter().for_each(|(_, theirs)| statistics.absorb(theirs));
             fill_term_weights(&mut self.term_weights, &statistics);
         }
@@ -239,11 +248,12 @@ impl Attempt<'_> {
     async fn search_published(&mut self) {
         let Search { asker, words, .. } = self.search;
         let (rest, private) = join(self.search_lists(), asker.private()).await;
-        let mut sources = private.after(self.after);
+        let mut sources = private.after(self.after.map(Position::from).as_ref());
         match rest {
             None => fill_term_weights(&mut self.term_weights, &words.gossiped(self.query)),
             Some(after) => {
-                sources = asker.public(self.divisor).await.after(after).and(sources);
+                sources =
+                    asker.public(self.divisor).await.after(after.map(Position::from).as_ref()).and(sources);
                 let sizes = self.weigh_terms(&mut sources, None).await.documents;
                 let (estimates, _) = words.estimates(self.query);
                 let step = |((size, estimate), word)| Step {
@@ -274,7 +284,7 @@ impl Attempt<'_> {
         self.skips_lists |= !self.search.asker.registrar.census().await.knows_all_documents();
         while !self.skips_lists {
             let request = PageRequest {
-                query: self.text.into(),
+                query: self.keywords.words.clone().unwrap_or_default().query,
                 term_weights: self.term_weights.clone(),
                 after,
                 count,
@@ -305,43 +315,19 @@ impl Attempt<'_> {
         let mut start = 0;
         while start < candidates.len() && self.hits.lacking() > 0 {
             let round = start..candidates.len().min(start.saturating_add(self.hits.lacking().max(start)));
-            let asking = owners.iter().map(|(owner, places)| {
+            let asking = owners.iter().map(async |(owner, places)| {
                 let places = places.iter().map(|&place| place as usize).filter(|place| round.contains(place));
-                self.check_at(*owner, places.map(|place| candidates[place]).collect())
+                let source = Source { node: *owner, among: Among::Public, after: None };
+                sources.check(&source, self.criteria, places.map(|place| candidates[place]).collect()).await
             });
             let (hits, undecided): (Vec<_>, Vec<_>) = join_all(asking).await.into_iter().unzip();
             hits.into_iter().flatten().for_each(|hit| self.hits.add(&sources, &Among::Public, hit));
             for ((owner, _), undecided) in owners.iter().zip(undecided) {
-                if !undecided.into_iter().all(|scored| self.hits.is_settled(scored)) {
+                if !undecided.into_iter().all(|scored| self.hits.is_settled(&scored.into())) {
                     self.hits.lacks.insert(*owner);
                 }
             }
             start = round.end;
         }
-    }
-
-    /// One node's hits among some candidates, and those that it left undecided.
-    async fn check_at(&self, owner: NodeId, mut left: BTreeSet<Scored>) -> (Vec<Verified>, Vec<Scored>) {
-        let sources = self.search.asker.no_sources();
-        let source = Source { node: owner, among: Among::Public, after: None };
-        let mut found = Vec::new();
-        let mut open = Vec::new();
-        while !left.is_empty() {
-            let criteria =
-                Criteria { wants_evidence: sources.needs_evidence(&source), ..self.criteria.clone() };
-            let check = Check { criteria, candidates: left.iter().copied().collect() };
-            let Ok(selected) = self.search.asker.call(owner, &check).await else { break };
-            let Selected { hits, through, undecided } =
-                sources.examine(&source, self.criteria, selected).await;
-            let checked =
-                BTreeSet::from_iter(left.extract_if(.., |&it| through.is_none_or(|last| it <= last)));
-            if checked.is_empty() {
-                break;
-            }
-            found.extend(hits.into_iter().filter(|hit| checked.contains(&hit.scored)));
-            open.extend(checked.into_iter().filter(|_| undecided));
-        }
-        open.extend(left);
-        (found, open)
     }
 }

@@ -1,4 +1,4 @@
-//! The candidates of a view in the order of the answer, merged from those of each segment.
+//! The candidates of a view by id or by score, merged from those of each segment.
 //!
 //! What a segment works out for a question is cached, so a later page costs only its own hits.
 
@@ -9,7 +9,7 @@ use netx_schemas::{encode, words::Scored};
 use netx_signature::Divisor;
 use netx_store::{
     StoreError, UnlessDamaged,
-    segment::{Ranks, Segment},
+    segment::{Ranks, Segment, Words},
 };
 
 use super::{
@@ -35,6 +35,21 @@ impl Merit {
     }
 }
 
+/// The documents of a segment that a filter may match. Without its index a segment is slower to query, and no less exact.
+pub(super) fn divided(segment: &Segment, divisor: &Divisor) -> Result<Ranks, StoreError> {
+    let ranks =
+        segment.signatures.as_ref().ok_or_else(|| unindexed(segment))?.candidates(divisor, &segment.records);
+    ranks.unless_damaged()?.map_or_else(|| Ranks::all(&segment.records), Ok)
+}
+
+pub(super) fn words_of(segment: &Segment) -> Result<&Words, StoreError> {
+    segment.words.as_ref().ok_or_else(|| unindexed(segment))
+}
+
+fn unindexed(segment: &Segment) -> StoreError {
+    segment.records.file().damaged("it has no index")
+}
+
 /// One segment's candidates that are still to come.
 enum Run {
     /// With the next of them.
@@ -52,13 +67,8 @@ impl Run {
         scoring: Option<&Scoring>,
         after: Option<Scored>,
     ) -> Result<Self, StoreError> {
-        let Segment { records, signatures, words } = segment;
-        let unindexed = || records.file().damaged("it has no index");
-        // Without its index a segment is slower to query, and no less exact.
-        let divided = |divisor| {
-            let ranks = signatures.as_ref().ok_or_else(unindexed)?.candidates(divisor, records);
-            ranks.unless_damaged()?.map_or_else(|| Ranks::all(records), Ok)
-        };
+        let Segment { records, .. } = segment;
+        let divided = |divisor| divided(segment, divisor);
         let first_rank = after.map(|after| records.rank_after(after.id)).transpose()?.unwrap_or(0);
         let Some(scoring) = scoring else {
             let ranks = divided(divisor.unwrap_or(&Divisor::one()))?;
@@ -66,7 +76,7 @@ impl Run {
             return Ok(Self::ById(ranks, next));
         };
 
-        let words = words.as_ref().ok_or_else(unindexed)?;
+        let words = words_of(segment)?;
         let merits = || {
             let scored = scoring.in_segment(words)?;
             if scored.is_empty() {
@@ -115,7 +125,7 @@ impl Run {
 /// An id is looked up only when its score is the best that is left.
 pub(super) struct Candidates<'v> {
     view: &'v View,
-    /// One for each part that may match.
+    /// One for each part that can be read.
     runs: Vec<Option<Run>>,
     /// The score of each part's next candidate, unless that is among the `firsts`.
     waiting: BinaryHeap<(u64, usize)>,
@@ -130,10 +140,6 @@ impl<'v> Candidates<'v> {
         after: Option<Scored>,
     ) -> Result<Self, StoreError> {
         let runs = view.parts.iter().map(|part| {
-            let may_match = divisor.is_none_or(|divisor| part.may_match(divisor));
-            if !may_match {
-                return Ok(None);
-            }
             let segment = part.segment();
             if scoring.is_some() && segment.records.file().is_damaged() {
                 // Its words may have been indexed since, without those of the damaged blocks.
@@ -144,9 +150,7 @@ impl<'v> Candidates<'v> {
         let open = view.tail.iter().enumerate().filter_map(|(at, document)| {
             let score = scoring.map_or(Some(0), |scoring| scoring.of_document(document.words()))?;
             let scored = Scored { id: document.id, score };
-            let is_candidate =
-                Some(scored) > after && divisor.is_none_or(|divisor| divisor.admits(&document.index));
-            is_candidate.then_some(Reverse((scored, Location::Tail(at))))
+            (Some(scored) > after).then_some(Reverse((scored, Location::Tail(at))))
         });
         let mut candidates = Self {
             view,
@@ -190,7 +194,7 @@ impl<'v> Candidates<'v> {
                 self.queue(part);
             }
         }
-        self.view.read(scored, locations).map(Some)
+        self.view.read(scored.into(), locations).map(Some)
     }
 }
 

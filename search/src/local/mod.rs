@@ -1,9 +1,13 @@
 //! What a node answers about the documents that it stores, published and collected alike.
 //!
 //! A request is about a `view` of them. Its segments' indexes give the `candidates` in the order of the answer, with
-//! `scoring` for keywords, and the `verifier` decides each on its bytes.
+//! `scoring` for keywords, and the `verifier` decides each on its bytes. Where that order is no help, as in
+//! counting and sorting, the `scanner` makes a `scan` of each segment, and the answer is merged from the `scanned` hits.
 
 mod candidates;
+mod scan;
+mod scanned;
+mod scanner;
 mod scoring;
 mod snippet;
 mod verifier;
@@ -15,15 +19,22 @@ use bytes::Bytes;
 use netx_dissemination::Dissemination;
 use netx_rendezvous::{BlockingPool, Entitlement, Entitlements, Overlay};
 use netx_schemas::{
-    NodeId,
+    DocumentId, NodeId,
     call::Refusal,
     membership::Right,
-    pull::{Among, AwaitIndex, Check, CountWords, Fetch, Fetched, Proven, Select, Selected, WordStatistics},
+    pull::{
+        Among, AwaitIndex, Check, CountWords, Criteria, Fetch, Fetched, Order, Position, Proven, Select,
+        Selected, WordStatistics,
+    },
+    tally::{Count, Counted, ListRows, Rows},
 };
 use netx_store::{Clock, DocumentStore, StoreError};
 use netx_xpath::{Limits, words::Query};
 
-use self::{candidates::Candidates, scoring::Scoring, verifier::invalid, view::View};
+use self::{
+    candidates::Candidates, scan::Purpose, scanned::Scanned, scanner::Scanner, scoring::Scoring,
+    verifier::invalid, view::View,
+};
 pub(crate) use self::{
     verifier::{Budget, Verifier},
     view::Candidate,
@@ -31,6 +42,10 @@ pub(crate) use self::{
 use crate::{collections::Collections, keywords::TextIndex};
 
 const INLINE_LOOKUPS_MAX: usize = 256;
+
+fn doubting(selected: Selected, is_undecided: bool) -> Selected {
+    Selected { undecided: selected.undecided || is_undecided, ..selected }
+}
 
 pub(crate) struct Responder {
     id: NodeId,
@@ -43,6 +58,7 @@ pub(crate) struct Responder {
     limits: Limits,
     readers: BlockingPool,
     slow_jobs: BlockingPool,
+    scanner: Arc<Scanner>,
 }
 
 impl Responder {
@@ -63,9 +79,12 @@ impl Responder {
             limits: node.settings.limits,
             readers: overlay.readers.clone(),
             slow_jobs: overlay.blocking.clone(),
+            scanner: Scanner::new(overlay),
         });
         overlay.rpc.serve(&responder, Self::answer_select);
         overlay.rpc.serve(&responder, Self::answer_check);
+        overlay.rpc.serve(&responder, Self::answer_count);
+        overlay.rpc.serve(&responder, Self::answer_list_rows);
         overlay.rpc.serve(&responder, Self::answer_count_words);
         overlay.rpc.serve(&responder, Self::answer_await_index);
         overlay.rpc.serve(&responder, Self::answer_fetch);
@@ -98,16 +117,29 @@ impl Responder {
         Ok(view)
     }
 
+    /// What a request is about, and what it asks of that.
+    async fn prepare(
+        &self,
+        asker: NodeId,
+        among: &Among,
+        criteria: Criteria,
+    ) -> Result<(View, Arc<Verifier>), Refusal> {
+        let verifier = Verifier::new(criteria, self.admit(asker).await?, self.limits).map_err(invalid)?;
+        let mut view = if verifier.keywords.is_some() {
+            self.indexed_view(among, asker)
+        } else {
+            self.view(among, asker)
+        }?;
+        view.narrow(&verifier.criteria, verifier.divisor.as_ref());
+        Ok((view, verifier.into()))
+    }
+
     /// A request that meets a costly document starts again among the slow jobs, so that it holds up no quick one.
     async fn verify(
         &self,
-        view: View,
-        job: impl Fn(&View, Budget) -> Result<Option<Selected>, StoreError> + Send + Sync + 'static,
+        job: impl Fn(Budget) -> Result<Option<Selected>, StoreError> + Send + Sync + 'static,
     ) -> Result<Selected, Refusal> {
-        let job = Arc::new(move |budget| {
-            let selected = job(&view, budget)?;
-            Ok(selected.map(|it| Selected { undecided: it.undecided || view.has_met_damage(), ..it }))
-        });
+        let job = Arc::new(job);
         let quick = job.clone();
         if let Some(selected) = self.readers.run(move || quick(Budget::Quick)).await? {
             return Ok(selected);
@@ -118,35 +150,92 @@ impl Responder {
 
     async fn answer_select(self: Arc<Self>, from: NodeId, select: Select) -> Result<Selected, Refusal> {
         let Select { among, criteria, term_weights, after, limit } = select;
-        let publishers = criteria.from.clone();
-        let verifier = Verifier::new(criteria, self.admit(from).await?, self.limits)?;
-        let scoring =
-            verifier.keywords.as_ref().map(|query| Scoring::new(query, term_weights)).transpose()?;
-        let mut view =
-            if scoring.is_some() { self.indexed_view(&among, from) } else { self.view(&among, from) }?;
+        let (mut view, verifier) = self.prepare(from, &among, criteria).await?;
         if view.is_empty() {
             return Ok(Selected::default());
         }
-        view.from = publishers;
-        let divisor = verifier.divisor();
-        self.verify(view, move |view, budget| {
-            let candidates = Candidates::new(view, divisor.as_ref(), scoring.as_ref(), after)?;
-            verifier.select(candidates, limit, budget)
+        let order = &verifier.criteria.order;
+        // The times of segments would tell of documents that a limited reader may not know of.
+        let floor_us = (*order == Order::Newest && verifier.limited.is_none())
+            .then(|| {
+                view.keep_newest(
+                    after.as_ref().and_then(Position::time_us).unwrap_or(u64::MAX),
+                    self.scanner.cores,
+                )
+            })
+            .flatten();
+        let view = Arc::new(view);
+        let scoring = match &verifier.keywords {
+            Some(query) if *order == Order::Score => Some(Scoring::new(query, term_weights)?),
+            query => query.as_ref().map(Scoring::flat),
+        };
+        let by_index = {
+            let view = view.clone();
+            let verifier = verifier.clone();
+            let after = after.as_ref().map(|after| after.scored);
+            move |budget| {
+                let candidates = Candidates::new(&view, verifier.divisor.as_ref(), scoring.as_ref(), after)?;
+                Ok(verifier.select(candidates, limit, budget)?.map(|it| doubting(it, view.has_met_damage())))
+            }
+        };
+        if *order == Order::Score {
+            return self.verify(by_index).await;
+        }
+        if *order == Order::Id
+            && !self.scanner.knows(&verifier)
+            && let Some(selected) = self.readers.run(move || by_index(Budget::Dense)).await?
+        {
+            return Ok(selected);
+        }
+
+        let scans = self.scanner.scans(&view, &verifier, Purpose::Ordering).await?;
+        let now_us = self.clock.now_us();
+        let by_scans = move |budget| {
+            let scanned = Scanned::new(&view, &verifier, &scans, Purpose::Ordering, now_us)?;
+            Ok(verifier
+                .select(scanned.after(after.as_ref())?, limit, budget)?
+                .map(|it| doubting(it, scanned.is_undecided())))
+        };
+        let mut selected = self.verify(by_scans).await?;
+        let floor =
+            floor_us.map(|time_us| Position::new(Position::key_of_time(time_us), DocumentId([0xff; 32])));
+        selected.through = selected.through.or(floor);
+        Ok(selected)
+    }
+
+    async fn answer_check(self: Arc<Self>, from: NodeId, check: Check) -> Result<Selected, Refusal> {
+        let Check { among, criteria, candidates } = check;
+        let verifier = Verifier::new(criteria, self.admit(from).await?, self.limits).map_err(invalid)?;
+        let mut view = self.view(&among, from)?;
+        view.narrow(&verifier.criteria, None);
+        self.verify(move |budget| {
+            let candidates =
+                candidates.iter().map(|&scored| view.read(scored.into(), view.locate(scored.id)?));
+            Ok(verifier.select(candidates, usize::MAX, budget)?.map(|it| doubting(it, view.has_met_damage())))
         })
         .await
     }
 
-    async fn answer_check(self: Arc<Self>, from: NodeId, check: Check) -> Result<Selected, Refusal> {
-        let limited = self.admit(from).await?;
-        let mut view = self.view(&Among::Public, from)?;
-        view.from = check.criteria.from.clone();
-        let verifier = Verifier::new(check.criteria, limited, self.limits)?;
-        self.verify(view, move |view, budget| {
-            let candidates =
-                check.candidates.iter().map(|&scored| view.read(scored, view.locate(scored.id)?));
-            verifier.select(candidates, usize::MAX, budget)
-        })
-        .await
+    async fn counting<T: Send + 'static>(
+        &self,
+        asker: NodeId,
+        among: &Among,
+        criteria: Criteria,
+        job: impl FnOnce(&Scanned) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (view, verifier) = self.prepare(asker, among, Criteria { order: Order::Id, ..criteria }).await?;
+        let scans = self.scanner.scans(&view, &verifier, Purpose::Counting).await?;
+        let now_us = self.clock.now_us();
+        let pool = if view.tail.is_empty() { &self.readers } else { &self.scanner.pool };
+        Ok(pool.run(move || job(&Scanned::new(&view, &verifier, &scans, Purpose::Counting, now_us)?)).await?)
+    }
+
+    async fn answer_count(self: Arc<Self>, from: NodeId, count: Count) -> Result<Counted, Refusal> {
+        self.counting(from, &count.among, count.criteria, move |scanned| scanned.count(&count.measures)).await
+    }
+
+    async fn answer_list_rows(self: Arc<Self>, from: NodeId, list: ListRows) -> Result<Rows, Refusal> {
+        self.counting(from, &list.among, list.criteria, move |scanned| scanned.rows(list.after)).await
     }
 
     async fn answer_count_words(
@@ -154,7 +243,7 @@ impl Responder {
         from: NodeId,
         count: CountWords,
     ) -> Result<WordStatistics, Refusal> {
-        let query = Query::parse(&count.keywords, &self.limits).map_err(invalid)?;
+        let query = Query::compile(&count.keywords, &self.limits).map_err(invalid)?;
         if self.admit(from).await?.is_some() {
             // The counts would tell of documents that it may not read.
             return Ok(WordStatistics {
@@ -164,7 +253,10 @@ impl Responder {
         }
         let view = self.indexed_view(&count.among, from)?;
         // A few lookups take less than changing threads would.
-        if view.tail.is_empty() && view.parts.len() * query.words().len() <= INLINE_LOOKUPS_MAX {
+        if query.is_plain()
+            && view.tail.is_empty()
+            && view.parts.len() * query.words().len() <= INLINE_LOOKUPS_MAX
+        {
             return Ok(scoring::statistics(&view, &query)?);
         }
         Ok(self.readers.run(move || scoring::statistics(&view, &query)).await?)

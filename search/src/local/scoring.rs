@@ -11,7 +11,7 @@ use netx_store::{
     StoreError,
     segment::{Lengths, List, WordCounts, Words},
 };
-use netx_xpath::words::Query;
+use netx_xpath::words::{Forms, Query};
 use serde::Serialize;
 
 use super::view::View;
@@ -27,7 +27,42 @@ type Scores = Vec<(u32, u64)>;
 #[derive(Serialize)]
 pub(super) struct Scoring {
     plan: Plan,
-    terms: Vec<(Word, TermWeight)>,
+    terms: Vec<(Sought, TermWeight)>,
+}
+
+/// What one word of a query stands for.
+#[derive(Serialize)]
+enum Sought {
+    Word(Word),
+    Forms(Forms),
+}
+
+impl Sought {
+    fn all(query: &Query) -> impl Iterator<Item = Self> {
+        let words = query.words().iter().enumerate();
+        words.map(|(place, &(word, _))| query.forms(place).cloned().map_or(Self::Word(word), Self::Forms))
+    }
+
+    fn count_in(&self, document: &WordCounts) -> Option<u32> {
+        match self {
+            &Self::Word(word) => document.count(word).map(u32::from),
+            Self::Forms(forms) => document.count_forms(forms),
+        }
+    }
+
+    fn list(&self, words: &Words) -> Result<List, StoreError> {
+        match self {
+            &Self::Word(word) => words.list(word),
+            Self::Forms(forms) => words.list_forms(forms),
+        }
+    }
+
+    fn documents(&self, words: &Words) -> Result<u64, StoreError> {
+        match self {
+            &Self::Word(word) => words.count(word),
+            Self::Forms(_) => Ok(self.list(words)?.places.len() as u64),
+        }
+    }
 }
 
 impl Scoring {
@@ -35,10 +70,13 @@ impl Scoring {
         if query.words().len() != term_weights.len() {
             return Err(Refusal::Invalid("a word has no term weight".into()));
         }
-        Ok(Self {
-            plan: Plan::of(query),
-            terms: query.words().iter().map(|&(word, _)| word).zip(term_weights).collect(),
-        })
+        Ok(Self { plan: Plan::of(query), terms: Sought::all(query).zip(term_weights).collect() })
+    }
+
+    /// One that gives every candidate zero.
+    pub(super) fn flat(query: &Query) -> Self {
+        let terms = Sought::all(query).map(|sought| (sought, TermWeight { weight: 0, mean_length: 1 }));
+        Self { plan: Plan::of(query), terms: terms.collect() }
     }
 
     /// None if the document is no candidate.
@@ -49,8 +87,8 @@ impl Scoring {
     fn score(&self, plan: &Plan, document: &WordCounts) -> Option<u64> {
         match plan {
             &Plan::Word(term) => {
-                let (word, term_weight) = self.terms[term];
-                document.count(word).map(|count| bm25(count.into(), document.length.into(), term_weight))
+                let (word, term_weight) = &self.terms[term];
+                word.count_in(document).map(|count| bm25(count, document.length.into(), *term_weight))
             }
             Plan::Any(parts) => {
                 parts.iter().filter_map(|part| self.score(part, document)).reduce(u64::saturating_add)
@@ -59,7 +97,7 @@ impl Scoring {
                 let sum = parts
                     .iter()
                     .try_fold(0, |sum, part| Some(self.score(part, document)?.saturating_add(sum)));
-                sum.filter(|_| without.iter().all(|&term| document.count(self.terms[term].0).is_none()))
+                sum.filter(|_| without.iter().all(|&term| self.terms[term].0.count_in(document).is_none()))
             }
         }
     }
@@ -103,7 +141,7 @@ fn finder(places: &[u32]) -> impl FnMut(u32) -> Option<usize> {
 
 impl Lists<'_> {
     fn list(&self, term: usize) -> Result<&List, StoreError> {
-        once(&self.lists[term], || self.words.list(self.scoring.terms[term].0))
+        once(&self.lists[term], || self.scoring.terms[term].0.list(self.words))
     }
 
     /// Keeps the places that have a word, or those that do not.
@@ -193,16 +231,17 @@ impl Lists<'_> {
 pub(super) fn statistics(view: &View, query: &Query) -> Result<WordStatistics, StoreError> {
     let mut documents = vec![0; query.words().len()];
     let mut totals = Totals::default();
+    let sought = Vec::from_iter(Sought::all(query));
     for words in view.segments().filter_map(|segment| segment.words.as_ref()) {
         totals.absorb(view.readable(words.totals())?.unwrap_or_default());
-        for (sum, &(word, _)) in documents.iter_mut().zip(query.words()) {
-            *sum += view.readable(words.count(word))?.unwrap_or(0);
+        for (sum, word) in documents.iter_mut().zip(&sought) {
+            *sum += view.readable(word.documents(words))?.unwrap_or(0);
         }
     }
     for words in view.tail.iter().map(|document| document.words()) {
         totals.absorb(Totals { documents: 1, words: words.length.into() });
-        for (sum, &(word, _)) in documents.iter_mut().zip(query.words()) {
-            *sum += u64::from(words.count(word).is_some());
+        for (sum, word) in documents.iter_mut().zip(&sought) {
+            *sum += u64::from(word.count_in(words).is_some());
         }
     }
     Ok(WordStatistics { documents, totals })

@@ -5,40 +5,39 @@ use std::{
     ops::Range,
 };
 
-use netx_xpath::{
-    Document,
-    words::{Query, Word},
-};
+use netx_xpath::{Context, Document, Overrun, words::Query};
 
 /// The query's words must come within this many bytes to be shown together.
 const WINDOW_BYTES: usize = 120;
 const SNIPPET_BYTES: usize = 200;
 
 /// Plain text on one line, from the first place where the most of a query's words come together. It also gives those of
-/// the words that the document has.
-pub(super) fn snippet(document: &Document, query: &Query) -> (String, BTreeSet<Word>) {
-    let mut wanted = Vec::from_iter(query.words().iter().map(|&(word, _)| word));
-    wanted.sort_unstable();
+/// the words that the document has, by their places.
+pub(super) fn snippet(
+    document: &Document,
+    query: &Query,
+    context: &Context,
+) -> Result<(String, BTreeSet<usize>), Overrun> {
+    let finder = query.finder();
     let mut seen = BTreeSet::new();
     let mut best = (0, String::new());
-    document.each_passage(|passage| {
+    query.each_passage(document, context, |passage| {
         let mut window = VecDeque::new();
-        passage.each_word(|word, place| {
-            if wanted.binary_search(&word).is_err() {
-                return;
-            }
-            seen.insert(word);
-            window.retain(|&(other, start)| other != word && start + WINDOW_BYTES >= place.end);
-            window.push_back((word, place.start));
-            let found = window[0].1..place.end;
-            // Of two texts with as many, one that says more than the words themselves is the better.
-            let merit = 2 * window.len() + usize::from(passage.text().trim_ascii().len() > found.len());
-            if merit > best.0 {
-                best = (merit, around(passage.text(), found));
+        passage.each_folded(|folded, place| {
+            for word in finder.places(folded, passage, place.clone()) {
+                seen.insert(word);
+                window.retain(|&(other, start)| other != word && start + WINDOW_BYTES >= place.end);
+                window.push_back((word, place.start));
+                let found = window[0].1..place.end;
+                // Of two texts with as many, one that says more than the words themselves is the better.
+                let merit = 2 * window.len() + usize::from(passage.text().trim_ascii().len() > found.len());
+                if merit > best.0 {
+                    best = (merit, around(passage.text(), found));
+                }
             }
         });
-    });
-    (best.1, seen)
+    })?;
+    Ok((best.1, seen))
 }
 
 fn around(text: &str, found: Range<usize>) -> String {
@@ -63,7 +62,8 @@ mod tests {
 
     fn shown(xml: &str, query: &str) -> String {
         let limits = Limits::default();
-        snippet(&Document::parse(xml.as_bytes(), &limits).unwrap(), &Query::parse(query, &limits).unwrap()).0
+        let document = Document::parse(xml.as_bytes(), &limits).unwrap();
+        snippet(&document, &Query::parse(query, &limits).unwrap(), &Context::at(0, 99)).unwrap().0
     }
 
     #[test]

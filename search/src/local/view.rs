@@ -13,19 +13,19 @@ use netx_schemas::{
     DocumentId, NodeId, Principal, Signed,
     collections::SegmentId,
     delivery::{Publication, Readers},
-    pull::{Among, Provenance},
-    words::Scored,
+    pull::{Among, Criteria, Position, Provenance, Window},
 };
 use netx_signature::Divisor;
 use netx_store::{
     DocumentStore, StoreError, UnlessDamaged,
-    documents::{Sealed, Visibility},
-    segment::{Entry, IndexedDocument, Segment},
+    documents::{Kind, Sealed, Visibility},
+    segment::{DOCUMENTS_MAX, Entry, IndexedDocument, Segment},
 };
 
 use crate::collections::Held;
 
 /// A segment of either kind.
+#[derive(Clone)]
 pub(super) enum Part {
     Published(Arc<Sealed>),
     Collected(SegmentId, Arc<Held>),
@@ -36,6 +36,19 @@ impl Part {
         match self {
             Self::Published(sealed) => &sealed.segment,
             Self::Collected(_, held) => &held.segment,
+        }
+    }
+
+    /// None of its documents was published before the first time, or after the second.
+    pub(super) fn times_us(&self) -> (u64, u64) {
+        match self {
+            Self::Published(it) if it.info.group.kind == Kind::Own => {
+                (it.info.first_serial, it.info.last_serial)
+            }
+            Self::Published(_) => (0, u64::MAX),
+            Self::Collected(_, it) => {
+                (it.manifest.added_us.saturating_sub(DOCUMENTS_MAX as u64), it.manifest.added_us)
+            }
         }
     }
 
@@ -55,7 +68,7 @@ pub(super) enum Location {
 
 /// A document that may be a hit.
 pub(crate) struct Candidate {
-    pub(crate) scored: Scored,
+    pub(crate) position: Position,
     pub(crate) body: Bytes,
     /// When it was last published or added.
     pub(crate) published_us: u64,
@@ -67,11 +80,13 @@ pub(crate) struct Candidate {
 }
 
 pub(super) struct View {
-    documents: Arc<DocumentStore>,
-    own: NodeId,
+    pub(super) documents: Arc<DocumentStore>,
+    pub(super) own: NodeId,
     reader: Principal,
     /// The only publishers that count, if any are named.
-    pub(super) from: BTreeSet<NodeId>,
+    from: BTreeSet<NodeId>,
+    /// The only publications that do.
+    pub(super) window: Window,
     pub(super) parts: Vec<Part>,
     pub(super) tail: Vec<Arc<IndexedDocument>>,
     has_met_damage: AtomicBool,
@@ -85,6 +100,7 @@ impl View {
             own,
             reader,
             from: BTreeSet::new(),
+            window: Window::default(),
             parts: Vec::new(),
             tail: Vec::new(),
             has_met_damage: false.into(),
@@ -107,6 +123,44 @@ impl View {
         self.tail = snapshot.tail;
         self.tail
             .retain(|it| is_wanted(&it.entry.metadata.to) && self.documents.is_for(&it.entry, self.reader));
+    }
+
+    /// Leaves out what cannot meet some criteria, as far as memory tells.
+    pub(super) fn narrow(&mut self, criteria: &Criteria, divisor: Option<&Divisor>) {
+        self.from = criteria.from.clone();
+        self.parts.retain(|part| divisor.is_none_or(|divisor| part.may_match(divisor)));
+        self.tail.retain(|document| divisor.is_none_or(|divisor| divisor.admits(&document.index)));
+        self.restrict(criteria.window);
+    }
+
+    fn restrict(&mut self, window: Window) {
+        self.window = window;
+        self.parts.retain(|part| {
+            let (first_us, last_us) = part.times_us();
+            window.meets(first_us, last_us)
+        });
+        self.tail.retain(|document| window.has(document.entry.origin(self.own).number));
+    }
+
+    /// Keeps to the latest publications up to a time, which lie in about so many segments. If that leaves out earlier
+    /// ones, it returns the time of the first that it keeps.
+    pub(super) fn keep_newest(&mut self, last_us: u64, segments: usize) -> Option<u64> {
+        self.restrict(self.window.through(last_us));
+        let mut ends =
+            Vec::from_iter(self.parts.iter().map(|part| part.times_us().1).filter(|&end| end < last_us));
+        ends.sort_unstable();
+        let since_us = ends.iter().rev().nth(segments)? + 1;
+        self.restrict(Window { since_us, ..self.window });
+        Some(since_us)
+    }
+
+    /// Whether no document can be in it twice, as none is in one collection.
+    pub(super) fn is_distinct(&self) -> bool {
+        let collections = self.parts.iter().map(|part| match part {
+            Part::Collected(_, held) => Some((held.owner, &held.manifest.collection)),
+            Part::Published(_) => None,
+        });
+        self.tail.is_empty() && collections.collect::<Option<BTreeSet<_>>>().is_some_and(|all| all.len() <= 1)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -141,7 +195,8 @@ impl View {
         for (part, Segment { records, .. }) in self.segments().enumerate() {
             for rank in self.readable(records.ranks_of(id))?.unwrap_or_default() {
                 let row = self.readable(records.row(rank))?;
-                locations.extend(row.map(|(_, place)| Location::Sealed { part, place }));
+                let location = row.map(|(_, place)| Location::Sealed { part, place });
+                locations.extend(location.filter(|&location| !self.is_removed(location)));
             }
         }
         let open = self.tail.iter().enumerate().filter(|(_, document)| document.id == id);
@@ -159,17 +214,27 @@ impl View {
         if self.has_met_damage() { Err(StoreError::Lost) } else { Ok(None) }
     }
 
-    fn entry(&self, location: Location) -> Result<Entry, StoreError> {
+    fn collected(&self, location: Location) -> Option<(SegmentId, &Held, u16)> {
+        let Location::Sealed { part, place } = location else { return None };
+        let Part::Collected(id, held) = &self.parts[part] else { return None };
+        Some((*id, held, place))
+    }
+
+    fn is_removed(&self, location: Location) -> bool {
+        self.collected(location).is_some_and(|(_, held, place)| held.manifest.removed.has(place))
+    }
+
+    pub(super) fn entry(&self, location: Location) -> Result<Entry, StoreError> {
         match location {
             Location::Sealed { part, place } => self.parts[part].segment().records.entry(place),
             Location::Tail(at) => Ok(self.tail[at].entry.clone()),
         }
     }
 
-    /// Makes one candidate of a document's entries, less those that have ended or are marked.
-    pub(super) fn read(&self, scored: Scored, locations: Vec<Location>) -> Result<Candidate, StoreError> {
+    /// Makes one candidate of a document's entries, less those that have ended, are marked or do not count.
+    pub(super) fn read(&self, position: Position, locations: Vec<Location>) -> Result<Candidate, StoreError> {
         let mut candidate = Candidate {
-            scored,
+            position,
             body: Bytes::new(),
             published_us: 0,
             provenances: Vec::new(),
@@ -177,16 +242,17 @@ impl View {
         };
         let mut publishers = BTreeSet::new();
         let mut latest = None;
-        for location in locations {
+        for location in locations.into_iter().filter(|&location| !self.is_removed(location)) {
             let Some(entry) = self.readable(self.entry(location))? else { continue };
             candidate.body = entry.body.clone();
-            if let Location::Sealed { part, .. } = location
-                && let Part::Collected(id, held) = &self.parts[part]
-            {
-                candidate.published_us = candidate.published_us.max(held.manifest.added_us);
-                candidate.provenances.push((Provenance::Collected(*id), entry.metadata.source));
+            let origin = entry.origin(self.own);
+            if !self.window.has(origin.number) {
+                continue;
+            }
+            if let Some((id, ..)) = self.collected(location) {
+                candidate.published_us = candidate.published_us.max(origin.number);
+                candidate.provenances.push((Provenance::Collected(id), entry.metadata.source));
             } else if self.documents.visibility(&entry)? == Some(Visibility::Listed) {
-                let origin = entry.origin(self.own);
                 if !self.from.is_empty() && !self.from.contains(&origin.publisher) {
                     continue;
                 }

@@ -6,7 +6,7 @@ use cpu_time::ThreadTime;
 use netx_signature::Matcher;
 use netx_xpath::{Context, Document, Filter, FilterSource, Limits, roxmltree};
 
-pub(crate) const CONTEXT: Context = Context { published_ms: 0, work_max: u64::MAX };
+pub(crate) const CONTEXT: Context = Context::at(0, u64::MAX);
 pub(crate) const MILLION: usize = 1_000_000;
 
 /// A bare XPath, or JSON.

@@ -13,7 +13,7 @@ use netx_xpath::{Context, Document, Filter, FilterSource, Limits, roxmltree};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const CONTEXT: Context = Context { published_ms: 0, work_max: u64::MAX };
+const CONTEXT: Context = Context::at(0, u64::MAX);
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -85,6 +85,16 @@ impl<'a, V: Vocabulary> Found<'a, V> {
         if self.vocabulary.wants(Name::WORD).value {
             self.features.extend(document.distinct_words().iter().map(|&word| Feature::word(word)));
         }
+        let starts = self.vocabulary.wants(Name::WORD).starts;
+        if starts != 0 {
+            document.each_passage(|passage| {
+                passage.each_folded(|word, _| {
+                    for length in lengths(starts, word.len()) {
+                        self.piece(Feature::piece(Name::WORD, Position::Start, &word.as_bytes()[..length]));
+                    }
+                });
+            });
+        }
         let mut areas = Vec::new();
         if self.vocabulary.wants(Name::LATITUDE).span {
             let all = Vec::from_iter(document.areas().into_iter().map(Area::of));

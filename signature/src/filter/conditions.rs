@@ -5,7 +5,7 @@
 use netx_xpath::{
     Bounds,
     syntax::{self, Comparison, Expr, Function, Kind, Type},
-    words::{Query, Term},
+    words::{Forms, Query, Term},
 };
 
 use super::{
@@ -63,9 +63,14 @@ impl<'a> Needs<'a> {
     /// A term of a keyword query holds.
     pub(super) fn has_words(&mut self, query: &'a Query, term: &Term) {
         match term {
-            Term::Phrase(places) => self.all.extend(places.iter().map(|&place| {
+            Term::Phrase(places) => self.all.extend(places.iter().filter_map(|&place| {
                 let (word, text) = &query.words()[place];
-                Need::new(Label::WORD, Fact::Word(*word, text))
+                let fact = match query.forms(place).map(Forms::start) {
+                    Some("") => return None,
+                    Some(start) => Fact::Has(Position::Start, start),
+                    None => Fact::Word(*word, text),
+                };
+                Some(Need::new(Label::WORD, fact))
             })),
             Term::All(terms) => terms.iter().for_each(|term| self.has_words(query, term)),
             Term::Any(terms) => self.one_of(terms.iter().map(|term| {

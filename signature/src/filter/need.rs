@@ -121,6 +121,6 @@ impl<'a> Need<'a> {
 
     /// Whether it is about a word or an area, which belong to the document as a whole.
     pub(crate) fn is_word_or_area(&self) -> bool {
-        matches!(self.fact, Fact::Word(..) | Fact::Meets(_))
+        self.label == Label::WORD || matches!(self.fact, Fact::Meets(_))
     }
 }

@@ -8,10 +8,12 @@ mod block;
 mod divisor;
 mod entry;
 mod lcm;
+mod needles;
 mod summary;
 
 pub use block::{Numbers, Structures};
 pub use divisor::{Alternative, Divisor};
 pub use entry::{IndexEntry, Key};
 pub use lcm::Lcm;
+pub use needles::Needles;
 pub use summary::{Summary, ValueFilter};

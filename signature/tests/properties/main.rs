@@ -16,7 +16,7 @@ use netx_signature::{
 use netx_xpath::{Context, Document, Filter};
 use random::Random;
 
-const CONTEXT: Context = Context { published_ms: 0, work_max: u64::MAX };
+const CONTEXT: Context = Context::at(0, u64::MAX);
 
 fn matches(filter: &Filter, document: &Document) -> bool {
     filter.matches(document, &CONTEXT).unwrap()

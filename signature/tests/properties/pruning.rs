@@ -86,3 +86,29 @@ fn the_remainder_is_shown_with_the_factor_to_blame() {
     let refused = shown("//event = 'Fire'");
     assert!(refused.contains("\"Fire\" (missing)") && refused.ends_with("no candidate"), "{refused}");
 }
+
+#[test]
+fn needles_rule_out_only_what_no_spelling_of_the_text_could_match() {
+    let may_match = |xpath, xml: &[u8]| netx_signature::Needles::of(&compile(xpath)).unwrap().may_match(xml);
+    let wide = Vec::from_iter("\u{feff}<a>mimikatz</a>".encode_utf16().flat_map(u16::to_le_bytes));
+    assert!(may_match("contains(/a, 'mimikatz')", &wide));
+    for xml in [
+        "<a>MimiKatz</a>",
+        "<a>mi<b x='>'>mika</b><?c?>tz</a>",
+        "<a>&#109;imikatz</a>",
+        "<a>mimi<![CDATA[katz]]></a>",
+        "<!DOCTYPE a [<!ENTITY k 'katz'>]><a>mimi&k;</a>",
+        "<a>mimi\u{212a}atz</a>",
+    ] {
+        let xpath = "contains(lower-case(/a), 'mimikatz')";
+        assert!(
+            compile(xpath).matches(&parse(xml), &crate::CONTEXT).unwrap() && may_match(xpath, xml.as_bytes()),
+            "{xml}"
+        );
+    }
+    assert!(!may_match(
+        "contains(/a, 'mimikatz') or starts-with(/a, 'x lsass')",
+        b"<a>mimi katz <b>system</b></a>"
+    ));
+    assert!(netx_signature::Needles::of(&compile("not(contains(/a, 'mimikatz'))")).is_none());
+}

@@ -132,3 +132,16 @@ fn the_terms_of_an_or_give_their_filter_one_verdict() {
     assert!(matcher.remove(&0) && !matcher.remove(&0));
     assert_eq!((found(&matcher, "<all/>"), matcher.len()), (vec![1], 1));
 }
+
+#[test]
+fn a_prefix_rules_out_documents_with_no_such_word() {
+    let mut matcher = Matcher::default();
+    let filter = with_words("", "mimi* ran").unwrap();
+    assert_eq!(describe(&filter).matches("starts with").count(), 1);
+    matcher.insert(1, filter.clone());
+    assert_eq!(matcher.matches(&parse("<a b='C:/Mimikatz.exe'>ran</a>"), &CONTEXT).len(), 1);
+    assert!(matcher.matches(&parse("<a>ran mim</a>"), &netx_xpath::Context::at(0, 0)).is_empty());
+    let document = parse("<a>ran mimikatz</a>");
+    assert!(DocumentSignature::of(&document).is_divisible_by(&FilterSignature::of(&filter)));
+    assert!(Divisor::of(&filter).admits(&IndexEntry::of(&document)));
+}

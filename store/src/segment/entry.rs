@@ -1,6 +1,9 @@
 //! One stored document, and what is worked out from it.
 
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::OnceLock,
+};
 
 use bytes::Bytes;
 use netx_schemas::{
@@ -10,9 +13,10 @@ use netx_schemas::{
     words::Word,
 };
 use netx_signature::IndexEntry;
-use netx_xpath::{Document, DocumentError, Limits};
+use netx_xpath::{Document, DocumentError, Limits, words::Forms};
 use serde::{Deserialize, Serialize};
 
+use super::vocabulary;
 use crate::{Item, StoreError};
 
 /// What is stored with a document.
@@ -95,17 +99,25 @@ pub struct WordCounts {
     pub words: Box<[(Word, u16)]>,
     /// How many it has in all.
     pub length: u16,
+    /// Each as a line of a [`vocabulary`](super::vocabulary), in any order and with repeats.
+    pub(super) lines: String,
 }
 
 impl WordCounts {
     /// Takes one pass over the document.
     pub fn of(document: &Document) -> Self {
         let mut words = Vec::with_capacity(document.text().len() / 8);
-        document.each_word(|word| words.push(word));
+        let mut lines = String::with_capacity(document.text().len());
+        document.each_passage(|passage| {
+            passage.each_folded(|folded, place| {
+                words.push(Word::of(folded));
+                vocabulary::push_line(&mut lines, folded, &passage.text()[place]);
+            });
+        });
         words.sort_unstable();
         let capped = |count: usize| count.try_into().unwrap_or(u16::MAX);
         let counts = words.chunk_by(PartialEq::eq).map(|run| (run[0], capped(run.len())));
-        Self { words: counts.collect(), length: capped(words.len()) }
+        Self { words: counts.collect(), length: capped(words.len()), lines }
     }
 
     /// Those of a stored document. One that no longer parses has none.
@@ -116,6 +128,12 @@ impl WordCounts {
     /// How often it has a word, if it does.
     pub fn count(&self, word: Word) -> Option<u16> {
         self.words.binary_search_by_key(&word, |&(word, _)| word).ok().map(|at| self.words[at].1)
+    }
+
+    /// How often it has any of some words, if it does.
+    pub fn count_forms(&self, forms: &Forms) -> Option<u32> {
+        let words = BTreeSet::from_iter(vocabulary::among(&self.lines, forms));
+        words.into_iter().filter_map(|word| self.count(word)).map(u32::from).reduce(u32::saturating_add)
     }
 }
 

@@ -9,6 +9,7 @@ mod records;
 mod signatures;
 #[cfg(test)]
 mod tests;
+mod vocabulary;
 mod words;
 
 use std::sync::{Arc, OnceLock};

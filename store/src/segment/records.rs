@@ -175,6 +175,19 @@ impl Records {
         Entry::read(self.0.footer()?.blocks.at(self.file(), place.into())?)
     }
 
+    /// The entries at some ascending places, with one error for each block that cannot be read.
+    pub fn entries_at(&self, mut places: &[u32]) -> impl Iterator<Item = Result<(u32, Entry), StoreError>> {
+        let blocks = std::iter::from_fn(move || {
+            places.first()?;
+            let footer = self.0.footer().inspect_err(|_| places = &[]);
+            Some(footer.and_then(|footer| footer.blocks.take_block(self.file(), &mut places)))
+        });
+        blocks.flat_map(|items| {
+            let failure = items.as_ref().err().cloned().map(Err);
+            items.into_iter().flatten().map(|item| Ok((item.place, Entry::read(item)?))).chain(failure)
+        })
+    }
+
     /// The entries with an id.
     pub fn entries_of(&self, id: DocumentId) -> Result<Vec<Entry>, StoreError> {
         self.ranks_of(id)?.map(|rank| self.entry(self.row(rank)?.1)).collect()
@@ -190,22 +203,19 @@ impl Records {
         Ok(self.0.footer()?.blocks.find(self.file(), serial)?.map(|item| item.place))
     }
 
-    /// Removes the ids that it has from some.
-    pub fn remove_known(&self, documents: &mut BTreeSet<DocumentId>) -> Result<(), StoreError> {
-        if documents.len() >= self.0.footer()?.table.len() {
-            let mut rows = self.rows()?.into_iter().map(|(id, _)| id).peekable();
-            documents.retain(|id| {
-                while rows.next_if(|known| known < id).is_some() {}
-                rows.peek() != Some(id)
-            });
-            return Ok(());
+    /// The documents that it has of some, each with its place.
+    pub fn places_of(&self, documents: &BTreeSet<DocumentId>) -> Result<Vec<(DocumentId, u16)>, StoreError> {
+        if documents.len() < self.0.footer()?.table.len() {
+            let ranks = documents.iter().map(|&id| self.ranks_of(id)).collect::<Result<Vec<_>, _>>()?;
+            return ranks.into_iter().flatten().map(|rank| self.row(rank)).collect();
         }
-        for id in Vec::from_iter(documents.iter().copied()) {
-            if !self.ranks_of(id)?.is_empty() {
-                documents.remove(&id);
-            }
-        }
-        Ok(())
+        let mut wanted = documents.iter().peekable();
+        let mut rows = self.rows()?;
+        rows.retain(|(id, _)| {
+            while wanted.next_if(|&other| other < id).is_some() {}
+            wanted.peek() == Some(&id)
+        });
+        Ok(rows)
     }
 
     /// The entries in their order, from a serial on if those ascend.

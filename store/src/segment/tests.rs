@@ -65,7 +65,7 @@ const FILTERS: [&str; 6] =
 fn a_segment_and_a_merged_one_find_exactly_their_documents() {
     let documents = Vec::from_iter((1..=1500).map(document));
     let parts = Vec::from_iter(documents.chunks(650).map(|part| open(write(part))));
-    let context = Context { published_ms: 0, work_max: u64::MAX };
+    let context = Context::at(0, u64::MAX);
     for segment in [open(write(&documents)), concatenate(&parts)] {
         for xpath in FILTERS {
             let filter = compile(xpath);

@@ -1,14 +1,21 @@
-//! A segment's index for searches: a list for each word, with counts, and each document's length.
+//! A segment's index for searches: a list for each word, with counts, each document's length, and the vocabulary.
 //!
-//! It has no positions and no text. Phrases and snippets come from the documents.
+//! It has no positions. Phrases and snippets come from the documents.
+
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use netx_schemas::words::{Totals, Word};
+use netx_schemas::{
+    decode, encode,
+    words::{Totals, Word},
+};
+use netx_xpath::words::Forms;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Opened, WordCounts,
     postings::{self, Dictionary, List, Postings, PostingsWriter},
+    vocabulary::{self, Vocabulary},
 };
 use crate::{Page, PageWriter, PagedFile, StoreError};
 
@@ -17,12 +24,23 @@ struct Footer {
     dictionary: Dictionary,
     lengths: Page,
     totals: Totals,
+    vocabulary: Vocabulary,
 }
 
-fn finish(mut file: PageWriter, postings: PostingsWriter, lengths: &[u8]) -> Result<Bytes, StoreError> {
+fn finish(
+    mut file: PageWriter,
+    postings: PostingsWriter,
+    lengths: &[u8],
+    lines: Vec<&str>,
+) -> Result<Bytes, StoreError> {
     let each = lengths.as_chunks().0.iter().map(|&length| u64::from(u16::from_le_bytes(length)));
     let totals = Totals { documents: each.len() as u64, words: each.sum() };
-    let footer = Footer { dictionary: postings.finish(&mut file), lengths: file.compressed(lengths), totals };
+    let footer = Footer {
+        dictionary: postings.finish(&mut file),
+        lengths: file.compressed(lengths),
+        totals,
+        vocabulary: Vocabulary::write(&mut file, lines),
+    };
     file.finish(&footer)
 }
 
@@ -59,10 +77,13 @@ impl Words {
             list.counts.extend(run.iter().map(|&(.., count)| u32::from(count)));
             postings.add(&mut file, run[0].0, &list);
         }
+        let mut lines = foldhash::HashSet::default();
+        lines.extend(documents.iter().flat_map(|document| document.lines.split_terminator('\n')));
         finish(
             file,
             postings,
             &Vec::from_iter(documents.iter().flat_map(|document| document.length.to_le_bytes())),
+            Vec::from_iter(lines),
         )
     }
 
@@ -70,14 +91,16 @@ impl Words {
     pub fn concatenate(sources: &[&Self]) -> Result<Bytes, StoreError> {
         let mut lengths = Vec::new();
         let mut lists = Vec::new();
+        let mut lines = String::new();
         for source in sources {
+            lines += &source.0.footer()?.vocabulary.read(source.file(), "")?;
             lists.push((source.postings()?, lengths.len() as u32 / 2));
             lengths.extend(source.file().read(source.0.footer()?.lengths)?);
         }
         let mut file = PageWriter::with_capacity(sources.iter().map(|it| it.file().bytes() as usize).sum());
         let mut postings = PostingsWriter::new(true);
         postings::merge(&lists, |word, list| postings.add(&mut file, word, list))?;
-        finish(file, postings, &lengths)
+        finish(file, postings, &lengths, lines.split_terminator('\n').collect())
     }
 
     /// Reads nothing yet.
@@ -107,7 +130,24 @@ impl Words {
         Ok(list)
     }
 
-    /// How many those are.
+    /// The documents that have any of some words, with the sums of their counts.
+    pub fn list_forms(&self, forms: &Forms) -> Result<List, StoreError> {
+        let list = self.file().derived(&blake3::hash(&encode(forms)), || {
+            let lines = self.0.footer()?.vocabulary.read(self.file(), forms.start())?;
+            let mut list = List::default();
+            for word in BTreeSet::from_iter(vocabulary::among(&lines, forms)) {
+                self.postings()?.read(word.0..=word.0, &mut list)?;
+            }
+            let mut postings = Vec::from_iter(list.places.into_iter().zip(list.counts));
+            postings.sort_unstable();
+            let sum = |run: &[(u32, u32)]| (run[0].0, run.iter().map(|it| it.1).fold(0, u32::saturating_add));
+            Ok(encode(&postings.chunk_by(|a, b| a.0 == b.0).map(sum).collect::<(Vec<_>, Vec<_>)>()))
+        })?;
+        let (places, counts) = decode(&list)?;
+        Ok(List { places, counts })
+    }
+
+    /// How many documents have a word.
     pub fn count(&self, word: Word) -> Result<u64, StoreError> {
         self.postings()?.count(word.0)
     }

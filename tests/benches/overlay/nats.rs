@@ -102,7 +102,7 @@ impl Connection {
     /// Filters with netx's own parser and evaluator, or with no subscriptions takes everything unread.
     async fn read(mut self, subscriptions: Vec<usize>, inbox: Inbox) -> Result<()> {
         let limits = Limits::default();
-        let context = netx_xpath::Context { published_ms: 0, work_max: limits.work_max };
+        let context = netx_xpath::Context::at(0, limits.work_max);
         let compile = |&n: &usize| Ok((n, Filter::compile(&filter(n).as_str().into(), &limits)?));
         let filters: Vec<_> = subscriptions.iter().map(compile).collect::<Result<_>>()?;
         for count in 1_u64.. {

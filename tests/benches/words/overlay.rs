@@ -287,7 +287,10 @@ impl Overlay {
     /// The bytes of asking every node, given how many hits each has. Snippets are left out, as they are from lists.
     pub(crate) fn ask_everyone(&self, words: &[usize], hits: impl Fn(usize) -> usize, limit: usize) -> u64 {
         let keywords = words.iter().map(|&rank| spell(rank)).collect::<Vec<_>>().join(" ");
-        let criteria = Criteria { keywords: Some(keywords), ..Criteria::default() };
+        let criteria = Criteria {
+            keywords: netx_search::Question::with_words(&keywords).keywords,
+            ..Criteria::default()
+        };
         let term_weights = vec![TermWeight { weight: 1 << 18, mean_length: 150 }; words.len()];
         let request =
             pack(Select::KIND, &Select { among: Among::Public, criteria, term_weights, after: None, limit });
@@ -295,10 +298,10 @@ impl Overlay {
             let hit = |number| Verified {
                 published_us: 0,
                 evidence: None,
-                scored: Scored { id: DocumentId::of(&[number as u8]), score: 1 << 18 },
+                position: Scored { id: DocumentId::of(&[number as u8]), score: 1 << 18 }.into(),
                 provenance: Provenance::Published { publishers: vec![id], meta: BTreeMap::new() },
                 source: None,
-                snippet: String::new(),
+                excerpt: Default::default(),
             };
             let selected =
                 Selected { hits: (0..hits(node).min(limit)).map(hit).collect(), ..Selected::default() };

@@ -72,7 +72,7 @@ impl<'a> Model<'a> {
     /// Whether each document matches a filter.
     pub(super) fn evaluate(&self, xpath: &str) -> Vec<bool> {
         let filter = Filter::compile(&xpath.into(), &Limits::default()).expect("the filter is valid");
-        let context = Context { published_ms: 0, work_max: u64::MAX };
+        let context = Context::at(0, u64::MAX);
         let matches = |document| filter.matches(document, &context).expect("it is little work");
         self.documents.iter().map(matches).collect()
     }

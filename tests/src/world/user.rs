@@ -172,7 +172,12 @@ impl World {
             index
         };
         tracing::info!(subscription = index, node, name, xpath, ?since, distinct, keep, "subscribes");
-        let options = SubscribeOptions { since, distinct, keep, ..xpath.into() };
+        let options = SubscribeOptions {
+            since: since.map(netx_schemas::pull::Moment::Ago),
+            distinct,
+            keep,
+            ..xpath.into()
+        };
         let subscribe = |node: Running| async move { node.dissemination.subscribe(name, options).await };
         let outcome = self.ask(node, subscribe).await;
         tracing::info!(subscription = index, ?outcome, "answered");
@@ -207,7 +212,7 @@ impl World {
         let mut after = None;
         loop {
             let query = |node: Running| async move {
-                node.search.query(&xpath.into(), &Default::default(), after, PAGE_HITS).await
+                node.search.query(&netx_search::Question::matching(xpath), after, PAGE_HITS).await
             };
             let page = self.ask(node, query).await?;
             hits.extend(page.hits);

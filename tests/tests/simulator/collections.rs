@@ -7,7 +7,7 @@ use netx_schemas::{
     collections::{Claim, Labels, ReadSection},
 };
 use netx_search::{
-    Keywords, Scope,
+    Question, Scope,
     collections::{Item, Summary},
 };
 use netx_tests::{Node, Setup, World};
@@ -38,7 +38,7 @@ async fn add(
     numbers: impl Iterator<Item = usize>,
 ) -> u64 {
     let items = numbers.map(|n| Item { source: None, bytes: record(n).into() }).collect();
-    at(world, node).search.collections.add(name, &meta, items).await.unwrap().new
+    at(world, node).search.collections.add(name, &meta, None, items).await.unwrap().new
 }
 
 async fn summary(world: &World, node: Node, name: &str) -> Option<Summary> {
@@ -51,8 +51,11 @@ async fn ranking(world: &World, node: Node, name: &str, query: &str) -> Vec<(Doc
     let mut after = None;
     loop {
         let scope = Scope { collection: Some(name.into()), ..Scope::default() };
-        let keywords = Keywords { query: query.into(), filter: None, scope, after, limit: 7, explain: false };
-        let page = at(world, node).search.search(keywords).await.unwrap();
+        let page = at(world, node)
+            .search
+            .search(&Question::with_words(query).within(scope), after, 7, false)
+            .await
+            .unwrap();
         assert!(page.lacks.is_empty());
         hits.extend(page.hits.iter().map(|found| (found.hit.id, found.score)));
         after = page.next;
@@ -169,9 +172,11 @@ fn a_fetched_collection_is_searched_with_every_other_node_down() {
         }
         world.start(3);
         let scope = Scope { collection: Some("c".into()), ..Scope::default() };
-        let keywords =
-            Keywords { query: "bay".into(), filter: None, scope, after: None, limit: 99, explain: false };
-        let page = at(world, 3).search.search(keywords).await.unwrap();
+        let page = at(world, 3)
+            .search
+            .search(&Question::with_words("bay").within(scope), None, 99, false)
+            .await
+            .unwrap();
         assert_eq!((page.hits.len(), page.lacks.contains(&world.id(0))), (9, true));
     });
 }

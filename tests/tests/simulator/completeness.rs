@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use netx_schemas::{DocumentId, NodeId, shard::Topic};
-use netx_search::{GetError, Keywords, Scope, SearchError, collections::Item};
+use netx_search::{GetError, Question, Scope, SearchError, collections::Item};
 use netx_tests::{NetworkFault, Node, Setup, World};
 
 use crate::{
@@ -19,11 +19,8 @@ fn ids(world: &World, nodes: impl IntoIterator<Item = Node>) -> BTreeSet<NodeId>
 async fn lacks(world: &World, node: Node, id: DocumentId) -> [BTreeSet<NodeId>; 4] {
     let search = at(world, node).search;
     let filter = "/alert".into();
-    let page = search.query(&filter, &Scope::default(), None, 9).await.unwrap();
-    let scope = Scope::default();
-    let keywords =
-        Keywords { query: "ash".into(), filter: None, scope, after: None, limit: 9, explain: false };
-    let matches = search.search(keywords).await.unwrap();
+    let page = search.query(&Question::matching("/alert"), None, 9).await.unwrap();
+    let matches = search.search(&Question::with_words("ash"), None, 9, false).await.unwrap();
     assert!(page.hits.is_empty() && matches.hits.is_empty());
     let for_get = match search.get(id).await.unwrap_err() {
         GetError::Unreachable(_, lacks) => lacks,
@@ -104,11 +101,13 @@ fn a_publisher_is_found_at_once_when_all_holders_of_its_records_have_died() {
 fn a_collection_is_unknown_only_if_no_member_can_have_it() {
     unchecked_story(8, Setup::default(), async |world| {
         let scope = Scope { collection: Some("c".into()), ..Scope::default() };
-        let ask = async || at(world, 5).search.query(&"/r".into(), &scope, None, 9).await;
+        let ask = async || {
+            at(world, 5).search.query(&Question::matching("/r").within(scope.clone()), None, 9).await
+        };
         assert_eq!(ask().await, Err(SearchError::UnknownCollection("c".into())));
         world.inject(NetworkFault::Partition([1].into()));
         let item = Item { source: None, bytes: "<r/>".into() };
-        at(world, 1).search.collections.add("c", &Default::default(), vec![item]).await.unwrap();
+        at(world, 1).search.collections.add("c", &Default::default(), None, vec![item]).await.unwrap();
         assert_eq!(ask().await.unwrap().lacks, ids(world, [1]));
     });
 }

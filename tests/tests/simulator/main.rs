@@ -1,6 +1,7 @@
 //! The production protocol in the simulator: random runs, and scripted stories of known failures.
 
 mod absence;
+mod answers;
 mod broadcasts;
 mod collections;
 mod completeness;

@@ -9,7 +9,7 @@ use netx_schemas::{
     delivery::Readers,
     membership::{Right, Rights, Terms},
 };
-use netx_search::{Keywords, Scope};
+use netx_search::Question;
 use netx_tests::{Node, Running, Setup, World, simulate};
 use parking_lot::Mutex;
 
@@ -67,20 +67,9 @@ pub(crate) async fn pulled(world: &World, node: Node, xpath: &str, word: &str) -
     let mut query_after = None;
     let mut search_after = None;
     loop {
-        let page = search.query(&xpath.into(), &Scope::default(), query_after, 1).await.unwrap();
-        let query = word.into();
-        let after = search_after;
-        let matches = search
-            .search(Keywords {
-                query,
-                filter: None,
-                scope: Scope::default(),
-                after,
-                limit: 1,
-                explain: false,
-            })
-            .await
-            .unwrap();
+        let page = search.query(&Question::matching(xpath), query_after, 1).await.unwrap();
+        let matches = search.search(&Question::with_words(word), search_after, 1, false).await.unwrap();
+        let counts = search.count(&Question::matching(xpath), &[]).await.unwrap();
         assert!(page.lacks.is_empty() && matches.lacks.is_empty());
         queried.extend(page.hits.iter().map(|hit| hit.id));
         searched.extend(matches.hits.iter().map(|found| found.hit.id));
@@ -89,6 +78,7 @@ pub(crate) async fn pulled(world: &World, node: Node, xpath: &str, word: &str) -
         if query_after.is_none() && search_after.is_none() {
             searched.sort_unstable();
             assert_eq!(queried, searched);
+            assert_eq!((counts.tally.documents, counts.lacks), (queried.len() as u64, [].into()));
             return queried;
         }
     }

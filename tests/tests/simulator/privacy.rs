@@ -4,12 +4,14 @@ use netx_dissemination::{PublishOptions, SubscribeOptions};
 use netx_schemas::{
     DocumentId,
     chunks::{CHUNK_BYTES, ReadChunk},
-    pull::{Among, Check, CountWords, Criteria, Fetch, Select},
+    pull::{Among, Check, CountWords, Criteria, Fetch, Moment, Select},
     shard::{Put, Read, Topic},
+    tally::Count,
     words::{Post, Scored, Word},
 };
 use netx_search::GetError;
 use netx_tests::{Setup, World, noise};
+use netx_xpath::Expression;
 
 use crate::{member::*, wait};
 
@@ -81,7 +83,7 @@ fn a_private_document_is_pushed_found_and_fetched_by_its_readers_alone() {
             assert!(prier.call(source, &Fetch { among: Among::Private, id: small }).await.unwrap().is_none());
             assert_eq!(prier.call(source, &ReadChunk { id: large, chunks, index: 0 }).await, Ok(None));
             let candidates = [small, large].map(|id| Scored { id, score: 0 }).into();
-            let check = Check { criteria: criteria.clone(), candidates };
+            let check = Check { among: Among::Published, criteria: criteria.clone(), candidates };
             assert!(prier.call(source, &check).await.unwrap().hits.is_empty());
             let select = Select {
                 among: Among::Private,
@@ -92,7 +94,12 @@ fn a_private_document_is_pushed_found_and_fetched_by_its_readers_alone() {
             };
             let selected = prier.call(source, &select).await.unwrap();
             assert!(selected.hits.is_empty() && selected.through.is_none());
-            let count = CountWords { among: Among::Private, keywords: "merger".into() };
+            let count = Count { among: Among::Published, criteria: criteria.clone(), measures: Vec::new() };
+            assert_eq!(prier.call(source, &count).await.unwrap().tally.unwrap().documents, 0);
+            let count = CountWords {
+                among: Among::Private,
+                keywords: Expression { words: Some("merger".into()), ..Expression::default() },
+            };
             assert_eq!(prier.call(source, &count).await.unwrap().documents, [0]);
         }
 
@@ -145,7 +152,12 @@ fn privacy_outlasts_replay_correction_and_the_publisher() {
         let original = send(world, 0, "<memo>draft</memo>").await;
         let options = PublishOptions { replaces: vec![original], ..only_to(world, &[1, 2]) };
         let secret = try_send(world, 0, "<memo>merger</memo>", options).await.unwrap();
-        listen(world, 4, SubscribeOptions { since: Some(std::time::Duration::MAX), .."/memo".into() }).await;
+        listen(
+            world,
+            4,
+            SubscribeOptions { since: Some(Moment::Ago(std::time::Duration::MAX)), .."/memo".into() },
+        )
+        .await;
         wait(3).await;
         assert_eq!(
             [1, 3, 4].map(|node| got(world, node)),

@@ -136,8 +136,15 @@ fn an_old_document_still_comes_late_after_newer_events_have_been_trimmed() {
         wait(30).await;
         assert_eq!(rows(world, 1, Table::Events), 0);
         for since in [600, 700] {
-            listen(world, 1, SubscribeOptions { since: Some(Duration::from_secs(since)), .."/alert".into() })
-                .await;
+            listen(
+                world,
+                1,
+                SubscribeOptions {
+                    since: Some(netx_schemas::pull::Moment::Ago(Duration::from_secs(since))),
+                    .."/alert".into()
+                },
+            )
+            .await;
             wait(5).await;
         }
         assert!(

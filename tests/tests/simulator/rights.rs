@@ -10,13 +10,14 @@ use netx_schemas::{
     chunks::ReadChunk,
     collections::{ReadSection, Section},
     membership::{Right, Terms},
-    pull::{Among, CountWords, Criteria, Provenance, Select},
+    pull::{Among, CountWords, Criteria, Moment, Provenance, Select},
     shard::{Find, HandOver, Put, Read, Topic, Wanted},
     words::{self, Post},
 };
-use netx_search::{GetError, Scope, collections::Item};
+use netx_search::{GetError, Question, Scope, collections::Item};
 use netx_signature::Divisor;
 use netx_tests::{Node, Setup, World, noise};
+use netx_xpath::Expression;
 
 use crate::{member::*, wait};
 
@@ -28,7 +29,10 @@ fn keeping(xpath: &str) -> SubscribeOptions {
 
 async fn collect(world: &World, node: Node, xml: &str) -> DocumentId {
     let items = vec![Item { source: None, bytes: xml.to_owned().into() }];
-    assert_eq!(at(world, node).search.collections.add("c", &Default::default(), items).await.unwrap().new, 1);
+    assert_eq!(
+        at(world, node).search.collections.add("c", &Default::default(), None, items).await.unwrap().new,
+        1
+    );
     DocumentId::of(xml.as_bytes())
 }
 
@@ -77,7 +81,7 @@ fn what_is_beyond_a_publishers_rights_is_neither_pushed_nor_pulled() {
                 hit.provenance = Provenance::Published { publishers: vec![met], meta: Default::default() };
             }
         });
-        let page = at(world, 5).search.query(&"/alert".into(), &Scope::default(), None, 9).await.unwrap();
+        let page = at(world, 5).search.query(&Question::matching("/alert"), None, 9).await.unwrap();
         assert_eq!((page.hits.len(), page.lacks), (2, [world.id(2)].into()));
     });
 }
@@ -88,7 +92,7 @@ fn a_reader_gets_nothing_beyond_its_rights_by_any_way() {
         world.entitle(1, limited(&[Right::Read], "", ZONE_A));
         world.entitle(2, limited(&[Right::Publish], "", ""));
         assert!(at(world, 2).dissemination.subscribe("s", "/alert".into()).await.is_err());
-        assert!(at(world, 2).search.query(&"/alert".into(), &Scope::default(), None, 9).await.is_err());
+        assert!(at(world, 2).search.query(&Question::matching("/alert"), None, 9).await.is_err());
         let large = |zone| format!("<alert><zone>{zone}</zone> flood {}</alert>", noise("annex", 300_000, 1));
         let early = send(world, 0, "<alert><zone>A</zone> flood 0</alert>").await;
         let secret = send(world, 0, "<alert><zone>B</zone> flood secret</alert>").await;
@@ -96,7 +100,12 @@ fn a_reader_gets_nothing_beyond_its_rights_by_any_way() {
         let filed_secret = collect(world, 0, "<alert><zone>B</zone> flood secret 2</alert>").await;
         world.ignore_limits(2);
         for node in [1, 2, 3] {
-            listen(world, node, SubscribeOptions { since: Some(Duration::MAX), .."/alert".into() }).await;
+            listen(
+                world,
+                node,
+                SubscribeOptions { since: Some(Moment::Ago(Duration::MAX)), .."/alert".into() },
+            )
+            .await;
         }
         let large_secret = send(world, 0, &large("B")).await;
         let large = send(world, 0, &large("A")).await;
@@ -119,7 +128,10 @@ fn a_reader_gets_nothing_beyond_its_rights_by_any_way() {
                 Select { among: Among::Published, criteria, term_weights: vec![], after: None, limit: 1 };
             let selected = prier.call(peer, &select).await.unwrap();
             assert!(selected.hits.is_empty() && selected.through.is_none());
-            let count = CountWords { among: Among::Published, keywords: "secret".into() };
+            let count = CountWords {
+                among: Among::Published,
+                keywords: Expression { words: Some("secret".into()), ..Expression::default() },
+            };
             assert_eq!(prier.call(peer, &count).await.unwrap().documents, [0]);
             let chunks = at(world, 0)
                 .search
@@ -145,7 +157,7 @@ fn a_reader_gets_nothing_beyond_its_rights_by_any_way() {
         let segment = selects
             .lock()
             .iter()
-            .find_map(|it| if let Among::Segments(ids) = &it.among { Some(ids[0]) } else { None });
+            .find_map(|it| if let Among::Segments(ids) = &it.among { Some(ids[0].0) } else { None });
         let read = ReadSection { segment: segment.unwrap(), section: Section::Records, offset: 0 };
         assert_eq!(prier.call(world.id(0), &read).await, Err(denied));
     });
@@ -226,7 +238,11 @@ fn a_revoked_nodes_kept_documents_are_found_only_by_its_id() {
         for node in [2, 3] {
             let ask = async |from: &[Node]| {
                 let scope = Scope { from: from.iter().map(|&it| world.id(it)).collect(), ..Scope::default() };
-                let page = at(world, node).search.query(&"/event".into(), &scope, None, 9).await.unwrap();
+                let page = at(world, node)
+                    .search
+                    .query(&Question::matching("/event").within(scope.clone()), None, 9)
+                    .await
+                    .unwrap();
                 assert!(page.lacks.is_empty());
                 (Vec::from_iter(page.hits.iter().map(|hit| hit.id)), Vec::from_iter(page.left_out))
             };

@@ -10,13 +10,13 @@ use netx_schemas::{
     shard::Put,
     words::{Lead, Watch},
 };
-use netx_search::{Keywords, Matches, Scope};
+use netx_search::{Matches, Question};
 use netx_store::Table;
 use netx_tests::{Node, Setup, World};
 
 use crate::{member::*, wait};
 
-fn small_segments() -> Setup {
+pub(crate) fn small_segments() -> Setup {
     let mut setup = Setup::default();
     setup.sealing.bytes = 16 << 10;
     setup
@@ -28,9 +28,7 @@ fn lasting(seconds: u64) -> PublishOptions {
 
 async fn search(world: &World, node: Node, query: &str, after: Option<Matches>, limit: usize) -> Matches {
     let after = after.and_then(|page| page.next);
-    let keywords =
-        Keywords { query: query.into(), filter: None, scope: Scope::default(), after, limit, explain: false };
-    at(world, node).search.search(keywords).await.unwrap()
+    at(world, node).search.search(&Question::with_words(query), after, limit, false).await.unwrap()
 }
 
 async fn send_all(

@@ -13,9 +13,9 @@ use netx_schemas::{
     membership::{Fact, Note, Proof, RollPage, RollRequest, Welcome},
     pack, pull,
     shard::{self, ShardKey, Topic},
-    unpack, words,
+    tally, unpack, words,
 };
-use netx_search::{Keywords, Scope, collections::Item};
+use netx_search::{Question, collections::Item};
 use netx_signature::{Divisor, DocumentSignature, FilterSignature};
 use netx_tests::{Setup, World, simulate};
 use netx_xpath::{Document, Filter, Limits, words::Query};
@@ -37,7 +37,7 @@ macro_rules! for_each_call {
     ($function:ident $arguments:tt) => {
         for_each_call!($function $arguments: Ping, shard::Put, shard::Read, shard::Watch, shard::Find, shard::Compare,
             shard::Inventory, shard::HandOver, deliver::Deliver, chunks::ReadChunk, pull::Select, pull::Fetch,
-            pull::Check, pull::CountWords, pull::AwaitIndex, census::Enquire, census::TakeCensus,
+            pull::Check, pull::CountWords, pull::AwaitIndex, census::Enquire, census::TakeCensus, tally::Count, tally::ListRows,
             words::Watch, words::Audit, words::Post, words::Sift,
             words::Locate, words::Lead, words::Gossip, collections::ReadSection, collections::Claim,
             collections::Finish, collections::Replicate)
@@ -145,7 +145,7 @@ fn record() {
         at(world, 0)
             .search
             .collections
-            .add("c", &[("k".into(), "v".into())].into(), item("a"))
+            .add("c", &[("k".into(), "v".into())].into(), None, item("a"))
             .await
             .unwrap();
         wait(30).await;
@@ -158,13 +158,8 @@ fn record() {
         }
         for n in 0..300 {
             let long = Vec::from_iter((0..30).map(|word| word.to_string())).join(" OR ");
-            let query = ["ash w1", "w0 OR w2", "ash w2 7", "w1 OR 9", &long, "9"][n % 6].into();
-            let scope = Scope::default();
-            at(world, n % 5)
-                .search
-                .search(Keywords { query, filter: None, scope, after: None, limit: 2, explain: true })
-                .await
-                .unwrap();
+            let query = ["ash w1", "w0 OR w2", "ash w2 7", "w1 OR 9", &long, "9"][n % 6];
+            at(world, n % 5).search.search(&Question::with_words(query), None, 2, true).await.unwrap();
             wait(u64::from(n % 5 == 0)).await;
         }
         for node in 0..4 {

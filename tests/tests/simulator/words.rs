@@ -6,7 +6,7 @@ use std::{
 };
 
 use netx_schemas::words::{Method, Step, Word};
-use netx_search::{Keywords, Matches};
+use netx_search::{Cursor, Matches, Question};
 use netx_tests::{Doc, NetworkFault, Node, Publish, Setup, Subscribe, World, simulate};
 use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 
@@ -14,19 +14,14 @@ use crate::{publish, story, wait};
 
 const VOCABULARY: [&str; 8] = ["ash", "bay", "cape", "dune", "elm", "fen", "glen", "hill"];
 
-fn keywords(query: &str, limit: usize) -> Keywords {
-    Keywords {
-        query: query.into(),
-        filter: None,
-        scope: Default::default(),
-        after: None,
-        limit,
-        explain: true,
-    }
-}
-
-async fn page(world: &World, node: Node, keywords: Keywords) -> Matches {
-    world.running(node).unwrap().search.search(keywords).await.unwrap()
+async fn page(world: &World, node: Node, query: &str, after: Option<Cursor>, limit: usize) -> Matches {
+    world
+        .running(node)
+        .unwrap()
+        .search
+        .search(&Question::with_words(query), after, limit, true)
+        .await
+        .unwrap()
 }
 
 fn documents(world: &World, page: &Matches) -> Vec<Doc> {
@@ -40,7 +35,7 @@ async fn search(world: &World, node: Node, query: &str) -> (Vec<Doc>, bool) {
     let mut complete = true;
     let mut after = None;
     loop {
-        let page = page(world, node, Keywords { after, ..keywords(query, 9) }).await;
+        let page = page(world, node, query, after, 9).await;
         hits.extend(documents(world, &page));
         complete = complete && page.lacks.is_empty();
         after = page.next;
@@ -159,19 +154,19 @@ fn hits_are_ranked_by_bm25_over_the_whole_overlay_and_pages_hold_as_it_grows() {
             (1.0 + (6.5 - having) / (having + 0.5)).ln() * count * 2.2
                 / (count + 1.2 * (0.25 + 0.75 * length / 3.0))
         };
-        let all = page(world, 4, keywords("ash OR bay", 10)).await;
+        let all = page(world, 4, "ash OR bay", None, 10).await;
         assert_eq!(documents(world, &all), [0, 3, 1, 2, 4]);
         for (found, document) in all.hits.iter().zip(documents(world, &all)) {
             assert!((found.score - bm25(texts[document], "ash") - bm25(texts[document], "bay")).abs() < 1e-3);
-            assert_eq!(found.snippet, texts[document]);
+            assert_eq!(found.hit.excerpt.snippet, texts[document]);
         }
 
-        let first = page(world, 4, keywords("ash OR bay", 2)).await;
+        let first = page(world, 4, "ash OR bay", None, 2).await;
         for _ in 0..20 {
             publish(world, 0, "<a>glen</a>").await;
         }
         wait(2).await;
-        let rest = page(world, 3, Keywords { after: first.next, ..keywords("ash OR bay", 10) }).await;
+        let rest = page(world, 3, "ash OR bay", first.next, 10).await;
         assert_eq!(rest.hits, all.hits[2..]);
     });
 }
@@ -191,10 +186,10 @@ fn the_planner_orders_by_gossip_and_picks_each_method_where_it_is_cheapest() {
             )
             .await;
         }
-        page(world, 5, keywords("odd", 1)).await;
+        page(world, 5, "odd", None, 1).await;
         wait(90).await;
         let run = async |query: &str| -> (usize, Vec<(String, Step)>) {
-            let page = page(world, 5, keywords(query, 1000)).await;
+            let page = page(world, 5, query, None, 1000).await;
             assert!(page.lacks.is_empty());
             (page.hits.len(), page.steps)
         };

@@ -69,6 +69,7 @@ pub(crate) struct Evaluator<'a> {
     pub(crate) strict: bool,
     pub(crate) navigator: Navigator<'a>,
     published_ms: i64,
+    now_ms: i64,
     open_steps: Cell<u32>,
     memo: OnceCell<Box<Memo<'a>>>,
 }
@@ -79,6 +80,7 @@ impl<'a> Evaluator<'a> {
             strict: false,
             navigator: Navigator { tree: document.tree(), work: Work::new(context.work_max) },
             published_ms: context.published_ms,
+            now_ms: context.now_ms,
             open_steps: Cell::new(0),
             memo: OnceCell::new(),
         }
@@ -90,9 +92,8 @@ impl<'a> Evaluator<'a> {
 
     /// Whether the document meets a branch's keyword query, if it has one.
     pub(crate) fn has_words(&self, branch: Branch, document: &Document) -> Result<bool> {
-        branch
-            .words
-            .map_or(Ok(true), |query| query.matches_within(document, &mut |units| self.work().spend(units)))
+        let context = Context { published_ms: self.published_ms, now_ms: self.now_ms, work_max: 0 };
+        branch.words.map_or(Ok(true), |query| query.matches_within(document, &context, self.work()))
     }
 
     /// `boolean(expr)`
@@ -121,7 +122,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// `number(expr)`
-    fn number(&self, expr: Expr<'a>, focus: Focus) -> Result<f64> {
+    pub(crate) fn number(&self, expr: Expr<'a>, focus: Focus) -> Result<f64> {
         match expr.value_type() {
             Type::Nodes | Type::String => self.read_number(&self.string(expr, focus)?),
             Type::Boolean => self.boolean(expr, focus).map(f64::from),

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use jiff::Timestamp;
+
 use super::{Evaluator, Focus, Result};
 use crate::scalar::{is_space, round};
 use crate::syntax::{Exprs, Function};
@@ -19,6 +21,9 @@ impl<'a> Evaluator<'a> {
             Function::String => self.string_or_context(arguments, focus),
             Function::LocalName | Function::NamespaceUri | Function::Name => {
                 self.name(function, arguments, focus)
+            }
+            Function::Now => {
+                Ok(Timestamp::from_millisecond(self.now_ms).unwrap_or(Timestamp::MAX).to_string().into())
             }
             Function::Concat => self.concat(arguments, focus),
             Function::SubstringBefore | Function::SubstringAfter => self.split(function, arguments, focus),

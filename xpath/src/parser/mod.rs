@@ -106,9 +106,9 @@ impl<'a> Parser<'a> {
             return Err(FilterError::invalid("the XPath is empty"));
         }
         let mut words = None;
-        if let Some(query) = &self.expression.words {
+        if self.expression.words.is_some() {
             words = Some(self.out.queries.len() as u32);
-            self.out.queries.push(Query::parse(query, self.limits)?);
+            self.out.queries.push(Query::compile(self.expression, self.limits)?);
         }
         self.out.nodes.push(Node::Branch { strict: self.expression.strict, words });
         self.or()?;

@@ -30,7 +30,12 @@ pub struct Piece {
     pub line: u64,
     /// A document that stands alone.
     pub xml: Result<Vec<u8>, DocumentError>,
+    /// The data of a [`NOTE`] that stood before it.
+    pub note: Option<Vec<u8>>,
 }
+
+/// The start of a processing instruction that says something of the record after it.
+pub const NOTE: &str = "<?netx-record ";
 
 /// With `*`, this many names of records are learned.
 const LEARNED_MAX: usize = 1024;
@@ -54,6 +59,7 @@ struct Start {
     tag: Range<u64>,
     line: u64,
     outer: Arc<Scope>,
+    note: Option<Vec<u8>>,
 }
 
 /// A piece that waits until it is known to be in no other.
@@ -79,6 +85,8 @@ pub struct Pieces<R> {
     /// The open records, each with its depth, from the outermost in.
     records: VecDeque<(usize, Start)>,
     found: VecDeque<Found>,
+    /// Until the next start tag.
+    note: Option<Vec<u8>>,
     has_ended: bool,
 }
 
@@ -101,6 +109,7 @@ impl<R: BufRead> Pieces<R> {
             outermost,
             records,
             found,
+            note: None,
             has_ended,
         }
     }
@@ -141,6 +150,12 @@ impl<R: BufRead> Pieces<R> {
                 };
                 self.complain(&markup, error(cause));
             }
+            Kind::Other if self.records.is_empty() => {
+                let note = self.scanner.bytes(markup.place).strip_prefix(NOTE.as_bytes());
+                if let Some(note) = note.and_then(|note| note.strip_suffix(b"?>")) {
+                    self.note = Some(note.into());
+                }
+            }
             Kind::Declaration | Kind::Other => {}
         }
         Ok(())
@@ -174,7 +189,8 @@ impl<R: BufRead> Pieces<R> {
         let tag = self.scanner.bytes(place.clone());
         let depth = self.open.len();
         let outer = self.open.last().map_or(&self.outermost, |parent| &parent.scope);
-        let start = is_record.then(|| Start { tag: place.clone(), line, outer: outer.clone() });
+        let note = self.note.take();
+        let start = is_record.then(|| Start { tag: place.clone(), line, outer: outer.clone(), note });
         if kind == Kind::Empty {
             start.into_iter().for_each(|start| self.finish(start, place.end));
         // Deeper elements are not followed. The parser refuses a record that has them.
@@ -251,7 +267,8 @@ impl<R: BufRead> Iterator for Pieces<R> {
             if let Some(Found { line, record, .. }) =
                 self.found.pop_front_if(|found| found.start < first_open)
             {
-                return Some(Piece { line, xml: record.map(|(start, end)| self.cut(&start, end)) });
+                let note = record.as_ref().ok().and_then(|(start, _)| start.note.clone());
+                return Some(Piece { line, xml: record.map(|(start, end)| self.cut(&start, end)), note });
             }
             if self.has_ended {
                 return None;

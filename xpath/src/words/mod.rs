@@ -1,15 +1,16 @@
 //! The words of a document, and keyword queries over them.
 //!
 //! ```
-//! use netx_xpath::{Document, Limits, words::Query};
+//! use netx_xpath::{Context, Document, Limits, words::Query};
 //!
 //! let limits = Limits::default();
 //! let document = Document::parse("<a zone='Zürich'>Flood <b>warning</b></a>".as_bytes(), &limits)?;
 //! let query = Query::parse(r#"zurich "flood warning" -test"#, &limits)?;
-//! assert!(query.matches(&document, limits.work_max)?);
+//! assert!(query.matches(&document, &Context::at(0, limits.work_max))?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod forms;
 mod html;
 mod parser;
 mod passage;
@@ -20,8 +21,9 @@ mod text;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    forms::{Forms, as_written},
     passage::Passage,
-    query::{Query, Term},
+    query::{Finder, Query, Term},
     split::split,
 };
 pub(crate) use self::{passage::each_passage, text::Text};

@@ -5,21 +5,36 @@
 
 use std::collections::BTreeMap;
 
-use super::{Query, Term, Word, split};
-use crate::{FilterError, Limits};
+use super::{Forms, Query, Term, Word, as_written, forms::Language, split};
+use crate::{Expression, Filter, FilterError, Keywords, Limits, syntax::Type};
 
 type Result<T> = std::result::Result<T, FilterError>;
 
 const QUOTES: [char; 4] = ['"', '“', '”', '„'];
 
 impl Query {
-    /// Reads words, `OR`, parentheses, `-word` and `"phrases"`, within the limits on an XPath.
+    /// Reads words, `OR`, parentheses, `-word`, `word*` and `"phrases"`, within the limits on an XPath.
     pub fn parse(text: &str, limits: &Limits) -> Result<Self> {
-        parse(text, limits)
+        parse(text, None, limits)
+    }
+
+    /// Reads an expression's keywords, with their options.
+    pub fn compile(expression: &Expression, limits: &Limits) -> Result<Self> {
+        let Keywords { query, within, stem } = expression.words.clone().unwrap_or_default();
+        let mut query = parse(&query, stem.as_deref().map(Language::named).transpose()?, limits)?;
+        if let Some(xpath) = within {
+            let within =
+                Filter::compile(&Expression { xpath, words: None, ..expression.clone() }.into(), limits)?;
+            if within.branches().any(|branch| branch.expr.value_type() != Type::Nodes) {
+                return Err(FilterError::invalid("the XPath that words must lie in has to select nodes"));
+            }
+            query.within = Some(within);
+        }
+        Ok(query)
     }
 }
 
-fn parse(text: &str, limits: &Limits) -> Result<Query> {
+fn parse(text: &str, language: Option<Language>, limits: &Limits) -> Result<Query> {
     if text.len() > limits.xpath_bytes_max {
         return Err(FilterError::limit(format_args!(
             "the query has {} bytes, over the limit of {} (xpath_bytes_max)",
@@ -35,12 +50,14 @@ fn parse(text: &str, limits: &Limits) -> Result<Query> {
         at: 0,
         depth: 0,
         depth_max: limits.xpath_depth_max,
+        language,
         words: Vec::new(),
+        forms: Vec::new(),
         places: BTreeMap::new(),
     };
     let root = parser.any()?;
     match parser.rest() {
-        "" => Ok(Query { words: parser.words, root }),
+        "" => Ok(Query { words: parser.words, forms: parser.forms, within: None, root }),
         _ => Err(parser.error(parser.at, "this ')' closes nothing")),
     }
 }
@@ -50,7 +67,9 @@ struct Parser<'a> {
     at: usize,
     depth: usize,
     depth_max: usize,
+    language: Option<Language>,
     words: Vec<(Word, String)>,
+    forms: Vec<(usize, Forms)>,
     places: BTreeMap<Word, usize>,
 }
 
@@ -140,12 +159,13 @@ impl<'a> Parser<'a> {
         let Some(quoted) = rest.strip_prefix(QUOTES) else {
             let word = &rest[..word_end(rest, self.depth > 0)];
             self.at += word.len();
-            return Ok(self.phrase(word));
+            return self.phrase(word, start);
         };
         let (inside, after) =
             quoted.split_once(QUOTES).ok_or_else(|| self.error(start, "this quote is never closed"))?;
         self.at = self.text.len() - after.len();
-        self.phrase(inside).map(Some).ok_or_else(|| self.error(start, "this phrase has no word in it"))
+        let phrase = self.phrase(inside, start + rest.len() - quoted.len())?;
+        phrase.map(Some).ok_or_else(|| self.error(start, "this phrase has no word in it"))
     }
 
     fn group(&mut self) -> Result<Term> {
@@ -165,16 +185,43 @@ impl<'a> Parser<'a> {
         Ok(term)
     }
 
-    fn phrase(&mut self, text: &str) -> Option<Term> {
-        let mut phrase = Vec::new();
-        split(text, |folded, _| {
-            let word = Word::of(folded);
-            phrase.push(*self.places.entry(word).or_insert_with(|| {
-                self.words.push((word, folded.into()));
-                self.words.len() - 1
-            }));
-        });
-        (!phrase.is_empty()).then_some(Term::Phrase(phrase))
+    /// `text` begins at the byte `start` of the query.
+    fn phrase(&mut self, text: &str, start: usize) -> Result<Option<Term>> {
+        let mut words = Vec::new();
+        split(text, |folded, place| words.push((folded.to_owned(), place, false)));
+        for (star, _) in text.match_indices('*') {
+            let ends_token = text[star + 1..].chars().next().is_none_or(char::is_whitespace);
+            let last = words.iter_mut().rfind(|(_, place, _)| place.end <= star);
+            let last = last
+                .filter(|(_, place, _)| ends_token && !text[place.end..star].contains(char::is_whitespace));
+            let Some((folded, place, is_prefix)) = last else {
+                return Err(self.error(start + star, "a '*' may only end a word, as in mimi* or 10.1.2.*"));
+            };
+            // Other punctuation has ended the word already.
+            let between = &text[place.end..star];
+            *is_prefix =
+                between.is_empty() || between == "." && folded.ends_with(|c: char| c.is_ascii_digit());
+            folded.extend(is_prefix.then_some(between));
+        }
+        let place = |(folded, place, is_prefix): (String, std::ops::Range<usize>, bool)| {
+            if is_prefix {
+                return self.place(format!("{folded}*"), Some(Forms::with_prefix(folded)));
+            }
+            let written = as_written(&folded, &text[place]);
+            let forms = self.language.and_then(|language| Forms::of_word(&folded, &written, language));
+            self.place(folded, forms)
+        };
+        let phrase = Vec::from_iter(words.into_iter().map(place));
+        Ok((!phrase.is_empty()).then_some(Term::Phrase(phrase)))
+    }
+
+    fn place(&mut self, text: String, forms: Option<Forms>) -> usize {
+        let word = Word::of(&text);
+        *self.places.entry(word).or_insert_with(|| {
+            self.forms.extend(forms.map(|forms| (self.words.len(), forms)));
+            self.words.push((word, text));
+            self.words.len() - 1
+        })
     }
 }
 

@@ -29,16 +29,21 @@ impl Passage {
 
     /// Calls `take` with each word of either reading and its place in the text, in order.
     pub fn each_word(&self, mut take: impl FnMut(Word, Range<usize>)) {
+        self.each_folded(|folded, place| take(Word::of(folded), place));
+    }
+
+    /// The same with each word's folded text.
+    pub fn each_folded(&self, mut take: impl FnMut(&str, Range<usize>)) {
         if self.seams.is_empty() {
             return self.read(&[], take);
         }
         let mut words = Vec::new();
         for seams in self.readings() {
-            self.read(seams, |word, place| words.push((place.start, place.end, word)));
+            self.read(seams, |folded, place| words.push((place.start, place.end, folded.to_owned())));
         }
         words.sort_unstable();
         words.dedup();
-        words.into_iter().for_each(|(start, end, word)| take(word, start..end));
+        words.into_iter().for_each(|(start, end, folded)| take(&folded, start..end));
     }
 
     /// For each way to read it, the places where it is cut.
@@ -46,12 +51,10 @@ impl Passage {
         [&[][..]].into_iter().chain((!self.seams.is_empty()).then_some(&self.seams[..]))
     }
 
-    pub(super) fn read(&self, seams: &[usize], mut take: impl FnMut(Word, Range<usize>)) {
+    pub(super) fn read(&self, seams: &[usize], mut take: impl FnMut(&str, Range<usize>)) {
         let mut start = 0;
         for end in seams.iter().copied().chain([self.text.len()]) {
-            split(&self.text[start..end], |word, place| {
-                take(Word::of(word), start + place.start..start + place.end)
-            });
+            split(&self.text[start..end], |word, place| take(word, start + place.start..start + place.end));
             start = end;
         }
     }
@@ -92,14 +95,15 @@ impl Passage {
     }
 }
 
-pub(crate) fn each_passage(tree: &roxmltree::Document, mut take: impl FnMut(&Passage)) {
+/// The passages within a node. Its own attributes are not within it.
+pub(crate) fn each_passage(root: Node, mut take: impl FnMut(&Passage)) {
     let is_prose =
         |node: Node| node.is_text() && node.text().is_some_and(|text| !text.trim_ascii().is_empty());
     let mut passage = Passage::default();
     let mut values = Vec::new();
     let mut passage_end = 0;
-    for (index, node) in tree.descendants().enumerate() {
-        values.extend(node.attributes().map(|attribute| attribute.value()));
+    for (index, node) in root.descendants().enumerate() {
+        values.extend(node.attributes().filter(|_| index > 0).map(|attribute| attribute.value()));
         if index >= passage_end && node.is_element() && node.children().any(is_prose) {
             passage_end = index + node.descendants().len();
             passage.clear();
@@ -107,6 +111,12 @@ pub(crate) fn each_passage(tree: &roxmltree::Document, mut take: impl FnMut(&Pas
             take(&passage);
         }
     }
+    each_value(values, take);
+}
+
+/// The passages of some values, and of the attributes of any HTML in them.
+pub(super) fn each_value(mut values: Vec<&str>, mut take: impl FnMut(&Passage)) {
+    let mut passage = Passage::default();
     let mut next = 0;
     while let Some(&value) = values.get(next) {
         next += 1;

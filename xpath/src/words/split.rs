@@ -67,7 +67,7 @@ fn is_in_list(bytes: &[u8], comma: usize) -> bool {
     is_between_colons || !is_grouped(',', '.') && !is_grouped('.', ',')
 }
 
-fn fold(segment: &str, folded: &mut String) {
+pub(super) fn fold(segment: &str, folded: &mut String) {
     folded.clear();
     // Down, up and down again takes ẞ and ß to ss, and ς to σ.
     let plain = segment.nfkd().filter(|&c| !is_accent_or_invisible(c));

@@ -20,10 +20,11 @@ impl Text {
     pub(crate) fn of(tree: &roxmltree::Document) -> Self {
         let mut distinct = Vec::new();
         let mut spelled = Vec::new();
-        each_passage(tree, |passage| {
+        each_passage(tree.root(), |passage| {
             for seams in passage.readings() {
                 spelled.push(0);
-                passage.read(seams, |word, _| {
+                passage.read(seams, |folded, _| {
+                    let word = Word::of(folded);
                     distinct.push(word);
                     spelled.extend(spell(word));
                 });

@@ -9,7 +9,7 @@ fn meet(published: &str, wanted: &str) -> Result<bool, Overrun> {
     let xml = format!("<area><polygon/><polygon>nowhere</polygon><circle>{published}</circle></area>");
     let filter =
         Filter::compile(&format!("intersects(//polygon | //circle, '{wanted}')").as_str().into(), &limits);
-    let context = Context { published_ms: 0, work_max: 2_000_000 };
+    let context = Context::at(0, 2_000_000);
     filter.unwrap().matches(&Document::parse(xml.as_bytes(), &limits).unwrap(), &context)
 }
 

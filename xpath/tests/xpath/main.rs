@@ -33,7 +33,7 @@ fn relaxed(xpath: &str) -> Filter {
 
 /// Published at 2016-01-01T00:00:00Z.
 fn context() -> Context {
-    Context { published_ms: 1_451_606_400_000, work_max: Limits::default().work_max }
+    Context::at(1_451_606_400_000, Limits::default().work_max)
 }
 
 fn holds(xpath: &str, document: &Document) -> bool {

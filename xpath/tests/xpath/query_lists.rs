@@ -40,7 +40,7 @@ fn a_query_is_its_selects_less_its_suppresses_each_in_its_own_channel() {
             "<Event xmlns='urn:e'><System><EventID>{id}</EventID><Channel>{channel}</Channel>\
              <TimeCreated SystemTime='{year}-06-01T10:00:00.1234567Z'/></System></Event>"
         );
-        let context = Context { published_ms: 0, work_max: limits.work_max };
+        let context = Context::at(0, limits.work_max);
         assert_eq!(
             filter.matches(&Document::parse(event.as_bytes(), &limits).unwrap(), &context),
             Ok(due),

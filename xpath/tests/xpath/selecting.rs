@@ -16,7 +16,7 @@ fn leaves_give_their_text_and_other_elements_xml_that_stands_alone() {
         ("//a", &["<a xmlns:p=\"a&amp;b\" k='1' xmlns='v'><b>x&lt;y</b><p:b/></a>"]),
     ] {
         let filter = Filter::compile(&xpath.into(), &limits).unwrap();
-        let context = Context { published_ms: 0, work_max: 9999 };
+        let context = Context::at(0, 9999);
         assert_eq!(select(&filter, &document, &context).unwrap(), due, "{xpath}");
     }
 }
@@ -24,7 +24,7 @@ fn leaves_give_their_text_and_other_elements_xml_that_stands_alone() {
 #[test]
 fn entities_are_declared_and_one_that_closes_an_element_does_no_harm() {
     let limits = Limits::default();
-    let context = Context { published_ms: 0, work_max: 9999 };
+    let context = Context::at(0, 9999);
     let filter = Filter::compile(&"//t".into(), &limits).unwrap();
     for (xml, due) in [
         (

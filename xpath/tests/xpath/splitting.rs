@@ -9,7 +9,7 @@ use netx_xpath::{
 
 fn cut_with(name: &str, input: &str, entities: &Entities, document_bytes_max: usize) -> Vec<String> {
     let limits = Limits { document_bytes_max, ..Limits::default() };
-    let shown = |Piece { line, xml }| match xml {
+    let shown = |Piece { line, xml, .. }| match xml {
         Ok(xml) => String::from_utf8(xml).unwrap(),
         Err(cause) => format!("{line}: {cause}"),
     };

@@ -18,7 +18,7 @@ fn parsed(xml: &str) -> Document {
 }
 
 fn meets(xml: &str, query: &str) -> bool {
-    Query::parse(query, &Limits::default()).unwrap().matches(&parsed(xml), u64::MAX).unwrap()
+    Query::parse(query, &Limits::default()).unwrap().matches(&parsed(xml), &Context::at(0, u64::MAX)).unwrap()
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_filter_takes_words_beside_or_in_place_of_an_xpath() {
     let source = FilterSource::from_json(&json).unwrap();
     assert_eq!(source.to_json(), json);
     let filter = Filter::compile(&source, &Limits::default()).unwrap();
-    let context = Context { published_ms: 0, work_max: 1000 };
+    let context = Context::at(0, 1000);
     let verdicts = ["<b>Storm</b>", "<a n='2'>flood</a>", "<a n='1'>flood</a>", "<a n='2'>flood test</a>"]
         .map(|xml| filter.matches(&parsed(xml), &context).unwrap());
     assert_eq!(verdicts, [true, true, false, false]);
@@ -140,14 +140,84 @@ fn a_filter_takes_words_beside_or_in_place_of_an_xpath() {
 fn phrases_count_as_work() {
     let document = parsed(&format!("<a>{} b</a>", "a ".repeat(10_000)));
     let query = Query::parse(r#""b a""#, &Limits::default()).unwrap();
-    assert_eq!((query.matches(&document, 1000), query.matches(&document, 10_000)), (Err(Overrun), Ok(false)));
+    assert_eq!(
+        [1000, 10_000].map(|work| query.matches(&document, &Context::at(0, work))),
+        [Err(Overrun), Ok(false)]
+    );
+}
+
+fn meets_with(xml: &str, filter: serde_json::Value) -> bool {
+    let filter = Filter::compile(&FilterSource::from_json(&filter).unwrap(), &Limits::default()).unwrap();
+    filter.matches(&parsed(xml), &Context::at(0, u64::MAX)).unwrap()
+}
+
+#[test]
+fn a_star_ends_a_prefix_and_stands_nowhere_else() {
+    let xml = r"<a ip='10.1.2.33'>Ran C:\Tools\Mimikatz.exe in Zürich</a>";
+    for query in [
+        "mimi*",
+        "MIMIKATZ*",
+        "zür*",
+        "10.1.2.*",
+        "10.*",
+        r"tools\mi*",
+        r"c:\tools\*",
+        "\"ran* c\"",
+        "ran -x*",
+    ] {
+        assert!(meets(xml, query), "{query}");
+    }
+    for query in ["mimi", "katz*", "10.1.3.*", "10.1.2.33.*", "1.2.*", r"ran\mi*", "tool.*", "ran -mim*"] {
+        assert!(!meets(xml, query), "{query}");
+    }
+    assert!(!meets("<a>10.1.22.3</a>", "10.1.2.*"));
+    for query in ["*", "*katz", "mi*katz", "mimi**", "a *", "10.*.2", "\"a *\"", "-*"] {
+        assert!(Query::parse(query, &Limits::default()).unwrap_err().to_string().contains("'*'"), "{query}");
+    }
+}
+
+#[test]
+fn a_stem_finds_other_forms_with_their_accents() {
+    for (stem, words, text, expected) in [
+        ("english", "flood", "Flooding", true),
+        ("en", "\"rivers flooded\"", "the river floods", true),
+        ("english", "die", "dying", true),
+        ("english", "flood", "floor", false),
+        ("english", "river -floods", "river flooding", false),
+        ("spanish", "inundaciones", "Inundación", true),
+        ("french", "aimer", "l’aimée", true),
+        ("german", "Haus", "Häuser", true),
+        ("russian", "красная", "красный", true),
+    ] {
+        assert_eq!(
+            meets_with(&format!("<a>{text}</a>"), json!({ "words": words, "stem": stem })),
+            expected,
+            "{words}"
+        );
+    }
+}
+
+#[test]
+fn words_can_be_confined_to_some_nodes() {
+    let xml = "<a><b n='image'>flood <i k='deep'>warning</i></b><c>test</c></a>";
+    for (within, words, expected) in [
+        ("//b", "\"flood warning\" deep -test", true),
+        ("//b", "flood test", false),
+        ("//b | //c", "flood test", true),
+        ("//b", "image", false),
+        ("//b | //@n", "ima*", true),
+        ("//c/text()", "test", true),
+        ("//d", "flood", false),
+    ] {
+        assert_eq!(meets_with(xml, json!({ "words": words, "in": within })), expected, "{words} in {within}");
+    }
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn any_text_is_a_query_or_an_error(text in r#"( |OR|AND|[-()"“a1.é東ｶﾞ\u{301}]|\PC){0,12}"#) {
+    fn any_text_is_a_query_or_an_error(text in r#"( |OR|AND|[-*()"“a1.é東ｶﾞ\u{301}]|\PC){0,12}"#) {
         if let Ok(query) = Query::parse(&text, &Limits::default()) {
             prop_assert!(query.root().needs_a_word());
         }

@@ -1,9 +1,13 @@
 //! Queries, searches and collections.
 
 use bytes::Bytes;
+use futures::Stream;
 
 use super::Node;
-use crate::{Added, Addition, Collection, DocumentId, Error, Page, Query, Record, Search};
+use crate::{
+    Added, Addition, Collection, Counts, DocumentId, Error, Exploration, Grouping, Page, Query, Record,
+    Search,
+};
 
 impl Node {
     /// Finds up to `limit` stored documents that match, at most 10,000. `after` is the last [`Page::next`].
@@ -13,7 +17,7 @@ impl Node {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Page, Error> {
-        self.0.finder.query(query.into(), after, limit).await
+        self.0.finder.page(query.into(), after, limit).await
     }
 
     /// Finds the best `limit` stored documents by keyword, at most 10,000. `after` is the last [`Page::next`].
@@ -26,7 +30,17 @@ impl Node {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Page, Error> {
-        self.0.finder.search(search.into(), after, limit).await
+        self.0.finder.page(search.into().into(), after, limit).await
+    }
+
+    /// Counts the hits of a query or a search, in at most 100,000 groups. Its order and its columns play no part.
+    pub async fn count(&self, query: impl Into<Query>, grouping: &Grouping) -> Result<Counts, Error> {
+        self.0.finder.count(query.into(), grouping).await
+    }
+
+    /// The paths and values that occur in the hits of a query or a search, or in a sample of 10,000.
+    pub async fn explore(&self, query: impl Into<Query>) -> Result<Exploration, Error> {
+        self.0.finder.explore(query.into()).await
     }
 
     /// A document's exact bytes, from this node or from one that stores it.
@@ -67,6 +81,15 @@ impl Node {
     /// Copies the collections of that name with their indexes, so that this node searches them alone.
     pub async fn collection_fetch(&self, name: &str) -> Result<(), Error> {
         self.0.collections.fetch(name).await
+    }
+
+    /// The collections of that name as one XML file, in pieces and in the order of adding. [`Split`](crate::Split)
+    /// gives the same records back, with `*` for their name.
+    pub async fn collection_export(
+        &self,
+        name: &str,
+    ) -> Result<impl Stream<Item = Result<Bytes, Error>> + Send + use<>, Error> {
+        self.0.collections.export(name).await
     }
 
     /// Withdraws this node's collection of that name. Its other holders delete their copies.

@@ -2,7 +2,7 @@
 
 use super::Node;
 use crate::{
-    DocumentId, Error, Publication, Receipt, Trace,
+    DocumentId, Error, ErrorCode, Publication, Receipt, Trace,
     api::{blocking::blocking, trace::trace},
 };
 
@@ -22,9 +22,13 @@ impl Node {
     }
 
     /// Withdraws a document that this node published, or has kept from its own organisation, and tells the subscriptions
-    /// that got it.
+    /// that got it. One that is in this node's collections is removed from those.
     pub async fn withdraw(&self, id: DocumentId) -> Result<(), Error> {
-        self.0.publisher.withdraw(id).await
+        let was_collected = self.0.collections.remove_document(id).await?;
+        match self.0.publisher.withdraw(id).await {
+            Err(error) if was_collected && error.code() == ErrorCode::NotPublisher => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// The tree that this node's latest publication of a document took, and who has acknowledged it.

@@ -59,6 +59,14 @@ impl Dialect {
         Ok(source)
     }
 
+    /// Named XPaths, as a node takes them in a query string.
+    pub(crate) fn parameters<'a>(
+        &self,
+        xpaths: impl Iterator<Item = (&'a str, &'a String)>,
+    ) -> Result<Vec<(&'a str, String)>> {
+        xpaths.map(|(name, xpath)| Ok((name, self.parse(xpath)?.to_json().to_string()))).collect()
+    }
+
     /// One filter that matches what any in a file does.
     pub(crate) fn read_any(&self, path: &Path) -> Result<FilterSource> {
         let mut any = Vec::new();

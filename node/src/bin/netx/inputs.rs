@@ -73,8 +73,13 @@ impl FileOptions {
 
     /// A file that is one document.
     pub(crate) fn read(&self, path: &Path, bytes_max: usize) -> Result<Vec<u8>> {
+        self.read_from(path, open(path)?, bytes_max)
+    }
+
+    /// The same for one that is open.
+    pub(crate) fn read_from(&self, path: &Path, input: impl Read, bytes_max: usize) -> Result<Vec<u8>> {
         ensure!(!has_ending(path, &COMPRESSED), "a compressed file is read only with --split ELEMENT");
-        let bytes = read(path, bytes_max)?;
+        let bytes = read_to_end(input, bytes_max)?;
         Ok(match self.encoding {
             Some(fallback) => netx_xpath::self_describing(bytes, fallback)?,
             None => bytes,
@@ -130,8 +135,12 @@ pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
 
 /// One file or standard input, of which no more is read than it takes to refuse it.
 pub(crate) fn read(path: &Path, bytes_max: usize) -> Result<Vec<u8>> {
+    read_to_end(open(path)?, bytes_max)
+}
+
+fn read_to_end(input: impl Read, bytes_max: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(8 << 10);
-    open(path)?.take((bytes_max as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    input.take((bytes_max as u64).saturating_add(1)).read_to_end(&mut bytes)?;
     ensure!(
         bytes.len() <= bytes_max,
         "the document is past the limit of {bytes_max} bytes (document_bytes_max)"

@@ -25,8 +25,8 @@ use tokio::runtime::Builder;
 use crate::{
     client::Client,
     commands::{
-        background, backup, check, collection, config_file, demo, explain, inspect, matching, members,
-        publish, query, search, serve, settings, subscribe, trace,
+        background, backup, check, collection, config_file, demo, explain, explore, inspect, matching,
+        members, publish, query, search, serve, settings, subscribe, trace,
     },
     output::{Closed, Outcome, Output, say},
 };
@@ -132,9 +132,11 @@ enum Command {
         name: String,
     },
     /// Find the stored documents that match, anywhere in the overlay
-    Query(query::Options),
+    Query(Box<query::Options>),
     /// Find stored documents by keyword, best first
-    Search(search::Options),
+    Search(Box<search::Options>),
+    /// List the paths that occur in stored documents, with their values
+    Explore(explore::Options),
     /// Make an archive searchable, sharing the work of indexing it
     #[command(subcommand)]
     Collection(collection::Command),
@@ -145,7 +147,7 @@ enum Command {
     },
     /// Show the tree that a publication took, and who has acknowledged it
     Trace(trace::Options),
-    /// Withdraw a document that this node published, or has kept from its organisation
+    /// Withdraw a document that this node published, or has kept from its organisation, or remove it from its collections
     Rm {
         /// The document's id
         id: DocumentId,
@@ -247,8 +249,9 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Sub(options) => subscribe::run(*options, &client()?, out).await,
             Command::Subs => inspect::subscriptions(&client()?, out).await,
             Command::Unsub { name } => subscribe::remove(&name, &client()?).await,
-            Command::Query(options) => query::query(options, &client()?, out).await,
-            Command::Search(options) => search::run(options, &client()?, out).await,
+            Command::Query(options) => query::query(*options, &client()?, out).await,
+            Command::Search(options) => search::run(*options, &client()?, out).await,
+            Command::Explore(options) => explore::run(options, &client()?, out).await,
             Command::Collection(command) => collection::run(command, &client()?, out).await,
             Command::Get { id } => query::get(id, &client()?, out).await,
             Command::Trace(options) => trace::run(options, &client()?, out).await,

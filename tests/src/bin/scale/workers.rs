@@ -40,7 +40,7 @@ pub(crate) fn run(seed: u64) {
                 let item =
                     |n| Item { source: None, bytes: noise("r", RECORD_BYTES, part * records + n).into() };
                 owner
-                    .add("c", &Labels::new(), (0..records).map(item).collect())
+                    .add("c", &Labels::new(), None, (0..records).map(item).collect())
                     .await
                     .expect("there is room");
             }

@@ -1,4 +1,4 @@
-//! `netx collection add`, `list`, `fetch` and `rm`.
+//! `netx collection add`, `list`, `export`, `fetch` and `rm`.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -14,8 +14,7 @@ use tokio::{sync::mpsc, time::sleep};
 
 use crate::{
     client::{Client, name, prefixed},
-    filters::pair,
-    inputs,
+    filters::{Dialect, pair},
     output::{Outcome, Output, counted, printable},
     sources::records::{Documents, Origin, SplitOptions, frame},
 };
@@ -25,12 +24,18 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Add documents to a collection of this node's; run it again to resume, or to add more
-    Add(AddOptions),
+    Add(Box<AddOptions>),
     /// List the overlay's collections, with how far they are indexed
     List {
         /// Only the segments that have this label (repeatable)
         #[arg(long = "where", value_name = "K=V", value_parser = pair)]
         labels: Vec<(String, String)>,
+    },
+    /// Write a collection to standard output as one XML file, which `add` reads back
+    Export {
+        /// The collection
+        #[arg(value_parser = name)]
+        name: String,
     },
     /// Copy a collection with its indexes, so that this node searches it alone
     Fetch {
@@ -57,6 +62,11 @@ pub(crate) struct AddOptions {
     /// A label for all these documents (repeatable)
     #[arg(long, value_name = "K=V", value_parser = pair)]
     meta: Vec<(String, String)>,
+    /// Let a record replace those in the collection for which this XPath has the same value
+    #[arg(long, value_name = "XPATH")]
+    key: Option<String>,
+    #[command(flatten)]
+    dialect: Dialect,
     /// Add them though the node has --default-to; a collection is for every member
     #[arg(long)]
     public: bool,
@@ -69,9 +79,17 @@ pub(crate) struct AddOptions {
 
 pub(crate) async fn run(command: Command, client: &Client, out: &mut Output) -> Result<Outcome> {
     match command {
-        Command::Add(options) => return add(options, client, out).await,
+        Command::Add(options) => return add(*options, client, out).await,
         Command::List { labels } => {
             list(&labels, client).await?.iter().try_for_each(|it| out.either(it, describe(it)))?;
+        }
+        Command::Export { name } => {
+            let mut dump =
+                client.send(client.request(Method::GET, &["collections", &name, "export"])).await?;
+            let cause = "the dump broke off, since a segment is damaged or none of its holders answers";
+            while let Some(piece) = dump.chunk().await.context(cause)? {
+                out.bytes(&piece)?;
+            }
         }
         Command::Fetch { name } => {
             let fetching =
@@ -96,9 +114,10 @@ pub(crate) async fn run(command: Command, client: &Client, out: &mut Output) -> 
 }
 
 async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let AddOptions { name, paths, meta, public, detach, splitting } = options;
+    let AddOptions { name, paths, meta, key, dialect, public, detach, splitting } = options;
+    let key = dialect.parameters(key.iter().map(|xpath| ("key", xpath)))?;
     let status = client.status().await?;
-    let reader = splitting.reader(status.document_bytes_max)?;
+    let reader = splitting.reader(status.document_bytes_max)?.with_dumps();
     let files = Vec::from_iter(reader.files.find(paths));
     let progress = bar("adding", "{bytes}/{total_bytes}")?;
     if !progress.is_hidden() {
@@ -112,16 +131,19 @@ async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<O
 
     let mut added = 0;
     let mut known = 0;
+    let mut replaced = 0;
     let mut refused = 0;
     while let Some((body, origins)) = segments.recv().await {
         let request = client
             .request(Method::POST, &["collections", &name])
             .query(&prefixed("meta", &meta))
+            .query(&key)
             .query(&[("public", public)]);
         let segment: Added =
             client.call(request.body(body)).await.context("run the same command to resume")?;
         added += segment.added;
         known += segment.known;
+        replaced += segment.replaced;
         refused += segment.refused.len();
         for bad in segment.refused {
             progress.suspend(|| origins.get(bad.index).map(|origin| origin.complain(bad.error)));
@@ -133,8 +155,13 @@ async fn add(options: AddOptions, client: &Client, out: &mut Output) -> Result<O
         watch(bar("indexing", DOCUMENT_COUNTS)?, (&name, Some(status.id)), |it| it.documents_indexed, client)
             .await?;
     }
-    let text = format!("{}: {added} added, {known} already there, {refused} refused", printable(&name));
-    out.either(&json!({ "name": name, "added": added, "known": known, "refused": refused }), text)?;
+    let mut text = format!("{}: {added} added, {known} already there, {refused} refused", printable(&name));
+    let mut counts = json!({ "name": name, "added": added, "known": known, "refused": refused });
+    if !key.is_empty() {
+        text += &format!(", {replaced} replaced");
+        counts["replaced"] = replaced.into();
+    }
+    out.either(&counts, text)?;
     Ok(if refused == 0 { Outcome::Done } else { Outcome::Failed })
 }
 
@@ -155,7 +182,7 @@ fn cut_into_segments(
         {
             match bytes {
                 Ok(bytes) => {
-                    size.add(&bytes, inputs::file_name(&origin.path).as_deref());
+                    size.add(&bytes, origin.source().as_deref());
                     frame(&mut body, &origin, &bytes, &());
                     origins.push(origin);
                 }

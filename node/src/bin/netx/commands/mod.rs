@@ -1,5 +1,7 @@
 //! The subcommands, and the options that only they share.
 
+mod answers;
+mod asking;
 pub(crate) mod background;
 pub(crate) mod backup;
 pub(crate) mod check;
@@ -7,11 +9,11 @@ pub(crate) mod collection;
 pub(crate) mod config_file;
 pub(crate) mod demo;
 pub(crate) mod explain;
+pub(crate) mod explore;
 pub(crate) mod inspect;
 mod limits;
 pub(crate) mod matching;
 pub(crate) mod members;
-mod paging;
 pub(crate) mod publish;
 pub(crate) mod query;
 pub(crate) mod search;

@@ -7,7 +7,7 @@ use reqwest::Method;
 
 use crate::{
     client::Client,
-    commands::paging::{Paging, page_through},
+    commands::answers::{Answer, Question},
     filters::Dialect,
     output::{Outcome, Output},
 };
@@ -17,15 +17,15 @@ pub(crate) struct Options {
     /// The filter
     xpath: String,
     #[command(flatten)]
-    paging: Paging,
-    #[command(flatten)]
     dialect: Dialect,
+    #[command(flatten)]
+    answer: Answer,
 }
 
 pub(crate) async fn query(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
     let filter = options.dialect.parse(&options.xpath)?.to_json();
-    page_through(&options.paging, client, out, |_| client.request(Method::POST, &["query"]).json(&filter))
-        .await
+    let request = &|route: &[&str]| client.request(Method::POST, &[&["query"], route].concat()).json(&filter);
+    options.answer.print(Question { request, dialect: &options.dialect, explain: false, client }, out).await
 }
 
 pub(crate) async fn get(id: DocumentId, client: &Client, out: &mut Output) -> Result<Outcome> {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
-use netx::{ErrorCode, Lacked, Subscription, SubscriptionStatus};
+use netx::{ErrorCode, Lacked, Moment, Subscription, SubscriptionStatus};
 use netx_xpath::FilterSource;
 use reqwest::{Method, Response};
 use serde::Deserialize;
@@ -35,6 +35,12 @@ pub(crate) struct Options {
     /// A keyword query, as for `netx search`. With a filter, documents must meet both
     #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
     words: Option<String>,
+    /// Look for the words only within the nodes that this XPath selects
+    #[arg(long = "in", value_name = "XPATH", requires = "words")]
+    within: Option<String>,
+    /// Find a word's other forms in this language too, such as english or de
+    #[arg(long, value_name = "LANGUAGE", requires = "words")]
+    stem: Option<String>,
     /// Make it durable under this name: matches are kept while nobody is reading
     #[arg(long, value_name = "N", value_parser = name)]
     name: Option<String>,
@@ -50,9 +56,9 @@ pub(crate) struct Options {
     /// Give a named subscription another filter, --from, --where, --distinct or --keep, keeping its backlog
     #[arg(long, requires = "name", requires = "filter")]
     replace: bool,
-    /// Begin with the stored matches of this last period, such as 2h, or with all
-    #[arg(long, value_name = "TIME|all", value_parser = age, requires = "filter")]
-    since: Option<Duration>,
+    /// Begin with the stored matches since then: a period such as 2h, an RFC 3339 time, or all
+    #[arg(long, value_name = "TIME|all", requires = "filter")]
+    since: Option<Moment>,
     /// Accept only this publisher, by id or vouched label, and let no other node read the filter (repeatable)
     #[arg(long, value_name = "NODE", requires = "filter")]
     from: Vec<String>,
@@ -86,15 +92,12 @@ fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse().context("it must be a number of seconds")?)?)
 }
 
-fn age(text: &str) -> Result<Duration> {
-    Ok(if text == "all" { Duration::MAX } else { humantime::parse_duration(text)? })
-}
-
 impl Options {
     fn subscription(&self) -> Result<Option<Subscription>> {
         let source = match (&self.xpath, &self.filters) {
             (Some(xpath), _) => self.dialect.parse(xpath)?,
             (_, Some(file)) => self.dialect.read_any(file)?,
+            _ if self.within.is_some() => self.dialect.parse("")?,
             _ if self.dialect.is_given() && self.handlers.select.is_empty() => {
                 bail!("--ns and --strict need a filter to apply to")
             }
@@ -107,7 +110,9 @@ impl Options {
                 source.any.iter().all(|it| it.words.is_none()),
                 "--words needs a filter with no words of its own"
             );
-            filter = filter.with_words(words);
+            filter =
+                self.within.iter().fold(filter.with_words(words), |filter, xpath| filter.words_in(xpath));
+            filter = self.stem.iter().fold(filter, |filter, language| filter.stem(language));
         }
         let mut subscription = Subscription::new(filter).distinct(self.distinct).keep(self.keep);
         subscription = self.from.iter().fold(subscription, |it, name| it.only_from(name.as_str()));

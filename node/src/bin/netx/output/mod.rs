@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod pipe;
+pub(crate) mod plan;
 pub(crate) mod progress;
 
 use std::{

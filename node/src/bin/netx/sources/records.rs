@@ -1,16 +1,21 @@
 //! The documents to publish or to collect: whole files, or with `--split` the records in them.
 
 use std::{
+    borrow::Cow,
+    io::{Cursor, Read},
     iter,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use clap::Args;
 use indicatif::ProgressBar;
-use netx::{Split, internal::record_location};
+use netx::{
+    Record, Split,
+    internal::{DUMP_START, record_location},
+};
 
 use crate::{
     inputs::{self, FileOptions, Found},
@@ -39,9 +44,19 @@ fn element(text: &str) -> Result<String> {
 pub(crate) struct Origin {
     pub(crate) path: Arc<Path>,
     pub(crate) line: Option<u64>,
+    /// The file that a dump says it was first added from.
+    pub(crate) first: Option<String>,
 }
 
 impl Origin {
+    pub(crate) fn new(path: Arc<Path>, line: Option<u64>) -> Self {
+        Self { path, line, first: None }
+    }
+
+    pub(crate) fn source(&self) -> Option<Cow<'_, str>> {
+        self.first.as_deref().map(Cow::from).or_else(|| inputs::file_name(&self.path))
+    }
+
     pub(crate) fn complain(&self, cause: impl Into<anyhow::Error>) -> Outcome {
         inputs::complain(&self.path, self.locate(cause.into()))
     }
@@ -60,6 +75,8 @@ pub(crate) struct Reader {
     split: Option<(Split, String)>,
     pub(crate) files: FileOptions,
     bytes_max: usize,
+    /// Whether a collection's dump is split though nothing else is.
+    reads_dumps: bool,
 }
 
 impl SplitOptions {
@@ -84,11 +101,16 @@ impl SplitOptions {
         let split = (self.split(bytes_max)?, self.split.join(" or "));
         let mut files = self.files.clone();
         files.takes_compressed = !self.split.is_empty();
-        Ok(Reader { split: files.takes_compressed.then_some(split), files, bytes_max })
+        Ok(Reader { split: files.takes_compressed.then_some(split), files, bytes_max, reads_dumps: false })
     }
 }
 
 impl Reader {
+    #[must_use]
+    pub(crate) fn with_dumps(self) -> Self {
+        Self { reads_dumps: true, ..self }
+    }
+
     pub(crate) fn splits(&self) -> bool {
         self.split.is_some()
     }
@@ -102,22 +124,32 @@ impl Reader {
         Box::new(files.flat_map(move |(path, found)| {
             let path = Arc::<Path>::from(path);
             let documents = found.and_then(|()| self.read(path.clone(), &progress));
-            documents.unwrap_or_else(|cause| Box::new(iter::once((Origin { path, line: None }, Err(cause)))))
+            documents.unwrap_or_else(|cause| Box::new(iter::once((Origin::new(path, None), Err(cause)))))
         }))
     }
 
     fn read(&self, path: Arc<Path>, progress: &ProgressBar) -> Result<Documents> {
-        let Some((split, names)) = &self.split else {
-            let bytes = self.files.read(&path, self.bytes_max)?;
-            progress.inc(bytes.len() as u64);
-            return Ok(Box::new(iter::once((Origin { path, line: None }, Ok(bytes.into())))));
+        let mut input = progress.wrap_read(inputs::open(&path)?);
+        let mut head = Vec::new();
+        input
+            .by_ref()
+            .take(if self.reads_dumps { DUMP_START.len() as u64 } else { 0 })
+            .read_to_end(&mut head)?;
+        let is_dump = head == DUMP_START.as_bytes();
+        let input = Cursor::new(head).chain(input);
+        // A record that is no part of a dump as it stands is there twice, in base64 and as text.
+        let dump = || (Split::new(["*"]).document_bytes_max(self.bytes_max.saturating_mul(2)), "*".into());
+        let Some((split, names)) = is_dump.then(dump).or_else(|| self.split.clone()) else {
+            let bytes = self.files.read_from(&path, input, self.bytes_max)?;
+            return Ok(Box::new(iter::once((Origin::new(path, None), Ok(bytes.into())))));
         };
-        let mut records = split.records(progress.wrap_read(inputs::open(&path)?)).peekable();
-        records.peek().ok_or_else(|| anyhow!("there is no element named {names} in it"))?;
-        Ok(Box::new(records.map(move |record| {
-            let origin =
-                Origin { path: path.clone(), line: record.as_ref().ok().and_then(|record| record.line) };
-            (origin, record.map(|record| record.xml).map_err(Into::into))
+        let mut records = split.records(input).peekable();
+        ensure!(is_dump || records.peek().is_some(), "there is no element named {names} in it");
+        Ok(Box::new(records.map(move |record| match record {
+            Ok(Record { xml, source, line, .. }) => {
+                (Origin { path: path.clone(), line, first: source }, Ok(xml))
+            }
+            Err(cause) => (Origin::new(path.clone(), None), Err(cause.into())),
         })))
     }
 }
@@ -127,11 +159,11 @@ pub(crate) fn frame(body: &mut Vec<u8>, origin: &Origin, bytes: &[u8], options: 
     #[derive(serde::Serialize)]
     struct Heading<'a, T> {
         length: usize,
-        source: Option<std::borrow::Cow<'a, str>>,
+        source: Option<Cow<'a, str>>,
         #[serde(flatten)]
         options: T,
     }
-    let heading = Heading { length: bytes.len(), source: inputs::file_name(&origin.path), options };
+    let heading = Heading { length: bytes.len(), source: origin.source(), options };
     serde_json::to_writer(&mut *body, &heading).expect("a heading's keys are all text");
     body.push(b'\n');
     body.extend_from_slice(bytes);

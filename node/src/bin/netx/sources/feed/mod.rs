@@ -85,7 +85,7 @@ impl Feed {
         client: &Client,
         out: &mut Output,
     ) -> Result<Result<DocumentId>> {
-        let origin = Origin { path: self.name.clone(), line: record.line };
+        let origin = Origin::new(self.name.clone(), record.line);
         let mut answer = None;
         let report = |origin: Origin, receipt: Result<Receipt>, _| {
             receipt.iter().try_for_each(|receipt| show(&origin, receipt, out))?;
@@ -104,7 +104,7 @@ impl Feed {
         out: &mut Output,
     ) -> Result<Option<DocumentId>> {
         let Entry { record, repairs, .. } = &change.entry;
-        let origin = Origin { path: self.name.clone(), line: record.line };
+        let origin = Origin::new(self.name.clone(), record.line);
         let options =
             PublishOptions { idempotency_key: Some(self.state.key(change)), ..self.options.clone() };
         let correction = PublishOptions { replaces: self.state.replaced_by(change), ..options.clone() };
