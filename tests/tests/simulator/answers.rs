@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    time::Duration,
 };
 
 use futures::TryStreamExt;
@@ -12,7 +13,7 @@ use netx_schemas::{
     tally::Measure,
 };
 use netx_search::{Hit, Question, Scope, collections::Item};
-use netx_tests::{Node, World};
+use netx_tests::{Node, Setup, World};
 use netx_xpath::Scalar;
 use rand::RngExt;
 
@@ -96,7 +97,7 @@ async fn compare(world: &World, stored: &BTreeMap<u64, usize>, scope: &Scope) {
 
 #[test]
 fn the_same_bytes_are_one_row_in_every_order_and_count_wherever_they_are() {
-    unchecked_story(5, small_segments(), async |world| {
+    unchecked_story(5, Setup { skew_max: Duration::from_secs(5), ..small_segments() }, async |world| {
         let mut stored = BTreeMap::new();
         let mut later = BTreeMap::new();
         let mut middle_us = 0;
