@@ -75,10 +75,10 @@ impl Dissemination {
         let retractions = Retractions::start(overlay, rendezvous, &documents);
         let transfers = Transfers::start(overlay, &documents);
         let relay = Relay::new(overlay, &transfers);
-        let inbox = Inbox::start(overlay, rendezvous, &documents, &upkeep, settings)?;
+        let inbox = Inbox::start(overlay, rendezvous, &documents, &upkeep, &settings)?;
         let stored = (retractions.clone(), upkeep.clone());
         let node = Arc::new(Self {
-            publisher: Publisher::start(overlay, rendezvous, &documents, stored, &relay, settings)?,
+            publisher: Publisher::start(overlay, rendezvous, &documents, stored, &relay, &settings)?,
             receiver: Receiver::start(overlay, &inbox, relay, settings.fanout),
             inbox: inbox.clone(),
             announcer: announcer.clone(),
@@ -118,6 +118,7 @@ impl Dissemination {
             clock: self.clock.clone(),
             limits,
             default_ttl,
+            citation_rules: self.settings.citation_rules.clone(),
             with_words: self.documents.indexes_words(),
         }
     }
@@ -190,7 +191,7 @@ impl Dissemination {
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {
-        while !expiry::expire(&*self.store, self.clock.now_us())? {
+        while !self.documents.change(|it| expiry::expire(&*self.store, &mut it.rows, self.clock.now_us()))? {
             yield_now().await;
         }
         self.inbox.sweep().await

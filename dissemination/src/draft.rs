@@ -14,7 +14,9 @@ use netx_store::{
     Clock, StoreError, micros,
     segment::{Entry, IndexedDocument, Metadata},
 };
-use netx_xpath::{Document, DocumentError, Limits};
+use netx_xpath::{Context, Document, DocumentError, Limits, Undecided};
+
+use crate::{CitationRules, citations::Citation};
 
 /// Options travel with every copy of a document.
 const OPTIONS_BYTES_MAX: usize = 64 << 10;
@@ -63,6 +65,9 @@ pub enum PublishError {
         "cannot correct {0}: this node neither published it nor kept it from its own organisation, or it ended too long ago"
     )]
     NotCorrectable(DocumentId),
+    /// What it corrects cannot be told.
+    #[error("a citation rule fails on this document: {0}")]
+    Citation(Undecided),
     /// Its options are past their limit.
     #[error("a document's labels and options are past the limit of {OPTIONS_BYTES_MAX} bytes")]
     OptionsTooLarge,
@@ -95,6 +100,14 @@ pub struct Draft {
     pub(crate) idempotency_key: Option<String>,
     pub(crate) document: Document,
     pub(crate) names: Vec<Name>,
+    pub(crate) citation: Citation,
+}
+
+impl Draft {
+    /// As it was parsed.
+    pub fn document(&self) -> &Document {
+        &self.document
+    }
 }
 
 /// Makes drafts. That is most of the work of publishing, and can be done on any thread.
@@ -104,6 +117,7 @@ pub struct Drafter {
     pub(crate) clock: Clock,
     pub(crate) limits: Limits,
     pub(crate) default_ttl: Option<Duration>,
+    pub(crate) citation_rules: CitationRules,
     pub(crate) with_words: bool,
 }
 
@@ -122,12 +136,14 @@ impl Drafter {
         if !self.entitlement.publishes_all() {
             self.entitlement.require_for(Right::Publish, &document, self.clock.now_us())?;
         }
+        let context = Context::at((self.clock.now_us() / 1000).cast_signed(), self.limits.work_max);
+        let citation = self.citation_rules.read(&document, &context).map_err(PublishError::Citation)?;
         let PublishOptions { meta, source, ttl, replaces, tree, to, idempotency_key } = options;
         let lifetime_us = ttl.or(self.default_ttl).map(micros);
         let metadata = Metadata { lifetime_us, meta, source, replaces, tree, to, ..Metadata::default() };
         let id = DocumentId::of(&body);
         let stored =
             IndexedDocument::new(id, Entry { serial: 0, metadata, body }, &document, self.with_words);
-        Ok(Draft { stored, idempotency_key, names: names(&document), document })
+        Ok(Draft { stored, idempotency_key, names: names(&document), document, citation })
     }
 }

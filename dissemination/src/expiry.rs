@@ -2,12 +2,13 @@
 
 use netx_schemas::{DocumentId, NodeId, delivery::SubscriptionId, encode};
 use netx_store::{
-    Batch, Store, StoreError, Table, Transaction,
+    Store, StoreError, Table, Transaction,
+    documents::Mark,
     keys::{Key, SWEPT_ROWS_MAX, key},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::schedule::due;
+use crate::{citations, schedule::due};
 
 /// A row of [`Table::Expiries`], whose key begins with the time.
 #[derive(Serialize, Deserialize)]
@@ -16,7 +17,9 @@ pub(crate) enum Expiry {
     IdempotencyKey([u8; 32]),
     Former(SubscriptionId),
     Substitute(u64),
-    Retracted(NodeId, DocumentId),
+    Retracted(NodeId, DocumentId, Mark),
+    Citations(citations::Key),
+    Told(SubscriptionId, DocumentId),
 }
 
 impl Expiry {
@@ -30,19 +33,26 @@ impl Expiry {
 }
 
 /// Removes some of what is due. True if that was all.
-pub(crate) fn expire(store: &(dyn Store + 'static), now_us: u64) -> Result<bool, StoreError> {
-    let mut batch = Batch::default();
-    for row in due(store, Table::Expiries, now_us).take(SWEPT_ROWS_MAX) {
+pub(crate) fn expire(
+    store: &(dyn Store + 'static),
+    rows: &mut Transaction<'_>,
+    now_us: u64,
+) -> Result<bool, StoreError> {
+    let mut due = due(store, Table::Expiries, now_us);
+    for row in due.by_ref().take(SWEPT_ROWS_MAX) {
         let (row, expiry) = row?;
         match expiry {
-            Expiry::Withdrawal(number) => batch.delete(Table::Withdrawals, key(number)),
-            Expiry::IdempotencyKey(hash) => batch.delete(Table::IdempotencyKeys, hash),
-            Expiry::Former(id) => batch.delete(Table::Former, key(id)),
-            Expiry::Substitute(number) => batch.delete(Table::Substitutes, key(number)),
-            Expiry::Retracted(publisher, id) => batch.delete(Table::Retracted, key(publisher).and(id)),
+            Expiry::Withdrawal(number) => rows.delete(Table::Withdrawals, key(number)),
+            Expiry::IdempotencyKey(hash) => rows.delete(Table::IdempotencyKeys, hash),
+            Expiry::Former(id) => rows.delete(Table::Former, key(id)),
+            Expiry::Substitute(number) => rows.delete(Table::Substitutes, key(number)),
+            Expiry::Retracted(publisher, id, mark) => {
+                rows.delete(Table::Retracted, key(publisher).and(id).and(mark as u64))
+            }
+            Expiry::Citations(key) => citations::index::expire(rows, key, now_us)?,
+            Expiry::Told(subscription, id) => rows.delete(Table::Told, key(subscription).and(id)),
         }
-        batch.delete(Table::Expiries, row);
+        rows.delete(Table::Expiries, row);
     }
-    let is_done = batch.changes.len() < 2 * SWEPT_ROWS_MAX;
-    store.commit(batch).map(|()| is_done)
+    Ok(due.next().is_none())
 }

@@ -6,6 +6,7 @@
 //! deliveries in order and turns them into events. What either has `stored` is sealed into segments, and announced.
 
 mod audiences;
+mod citations;
 mod dissemination;
 mod draft;
 mod expiry;
@@ -24,6 +25,7 @@ mod transfer;
 mod tree;
 mod trial;
 
+pub use citations::{CitationRule, CitationRules, RuleError};
 pub use dissemination::{Dissemination, Status};
 pub use draft::{Draft, Drafter, PublishError, PublishOptions, Receipt};
 pub use format_1::migrate;
@@ -33,6 +35,6 @@ pub use repair::repair;
 pub use settings::{Settings, inline_budget};
 pub use stored::{Announcer, Checkpointer};
 pub use subscriber::{
-    Conduct, Event, EventKind, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo,
+    Conduct, Event, EventKind, Latest, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo,
 };
 pub use transfer::{Download, NoRoom, Transfers};

@@ -5,6 +5,8 @@ use std::time::Duration;
 use netx_store::documents::Sealing;
 use netx_xpath::{Context, Limits};
 
+use crate::CitationRules;
+
 /// What has expired is hidden at once, and its space freed this often.
 pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -12,7 +14,7 @@ pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 pub(crate) const SILENCE_MIN: Duration = Duration::from_secs(120);
 
 /// What an operator may choose.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     /// The limits on documents and filters.
     pub limits: Limits,
@@ -24,6 +26,8 @@ pub struct Settings {
     pub sealing: Sealing,
     /// A document for at least this many of the node's subscriptions is checked and stored for them all together.
     pub broadcast_min: usize,
+    /// How documents say what they correct, and when they end.
+    pub citation_rules: CitationRules,
 }
 
 impl Default for Settings {
@@ -34,6 +38,7 @@ impl Default for Settings {
             default_ttl: None,
             sealing: Sealing::default(),
             broadcast_min: 32,
+            citation_rules: CitationRules::default(),
         }
     }
 }

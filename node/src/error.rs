@@ -11,7 +11,7 @@ use netx_search::{
 use netx_storage::{BackupError, FolderError};
 use netx_store::StoreError;
 use netx_transport::NetError;
-use netx_xpath::{DocumentError, FilterError};
+use netx_xpath::{DocumentError, FilterError, Undecided};
 use serde::{Deserialize, Serialize};
 
 use crate::Lacked;
@@ -41,7 +41,7 @@ pub struct Error {
 pub enum ErrorCode {
     /// A field, parameter, header or name is unknown, malformed or too long.
     BadRequest,
-    /// The document is not well-formed XML, or not in the encoding that it declares.
+    /// The document is not well-formed XML, is not in the encoding that it declares, or is not valid by a required schema.
     BadDocument,
     /// The filter is not valid.
     BadFilter,
@@ -172,6 +172,16 @@ impl From<FilterError> for Error {
 }
 
 #[doc(hidden)]
+impl From<Undecided> for Error {
+    fn from(error: Undecided) -> Self {
+        Self::new(
+            if error == Undecided::Overrun { ErrorCode::LimitExceeded } else { ErrorCode::BadFilter },
+            error,
+        )
+    }
+}
+
+#[doc(hidden)]
 impl From<Denied> for Error {
     fn from(error: Denied) -> Self {
         Self {
@@ -187,7 +197,9 @@ impl From<RecordError> for Error {
         match error {
             RecordError::Document(cause) => cause.into(),
             RecordError::Denied(cause) => cause.into(),
-            RecordError::NoKey => Self::new(ErrorCode::BadDocument, error),
+            RecordError::NoKey | RecordError::Key(Undecided::Failed(_)) => {
+                Self::new(ErrorCode::BadDocument, error)
+            }
             RecordError::Key(_) => Self::new(ErrorCode::LimitExceeded, error),
         }
     }
@@ -257,6 +269,7 @@ impl From<PublishError> for Error {
             PublishError::Store(cause) => return cause.into(),
             PublishError::Denied(cause) => return cause.into(),
             PublishError::NotPublisher(_) | PublishError::NotCorrectable(_) => ErrorCode::NotPublisher,
+            PublishError::Citation(_) => ErrorCode::BadDocument,
             PublishError::OptionsTooLarge => ErrorCode::BadRequest,
             PublishError::Quota(_) => ErrorCode::QuotaExceeded,
             PublishError::Stopped => ErrorCode::Stopped,

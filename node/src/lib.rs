@@ -47,8 +47,11 @@ pub use api::{
     party::Party,
     publish::{Publication, Receipt},
     query::Query,
+    schema::Schemas,
     search::Search,
     senders::Sender,
+    sharing::{Delivery, Fetch, Worker},
+    sources::SourceStatus,
     split::{Record, Split},
     status::{Peer, Status},
     subscription::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus},
@@ -57,6 +60,7 @@ pub use api::{
 pub use error::{Error, ErrorCode};
 #[cfg(feature = "http")]
 pub use http::{Server, ServerConfig};
+pub use netx_dissemination::CitationRule;
 pub use netx_schemas::{DocumentId, NodeId, ParseIdError, membership::Right};
 #[cfg(feature = "http")]
 pub use webhooks::Webhook;
@@ -74,6 +78,7 @@ pub mod internal {
         api::{
             dump::DUMP_START,
             explain::{analyse, context_now},
+            sources::SourceReport,
         },
         backoff::Backoff,
         error::record_location,

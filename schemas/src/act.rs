@@ -20,6 +20,29 @@ pub struct Origin {
 pub struct Links {
     /// For each document that it replaces or withdraws, the latest publications by other nodes of the organisation.
     pub adopted: Vec<(DocumentId, Origin)>,
+    /// Those of the documents that it replaces which its own text names. They stay listed.
+    pub cited: Vec<DocumentId>,
+    /// What becomes of those.
+    pub effect: Effect,
+    /// When its own text says that it ends, in microseconds since 1970.
+    pub stated_end_us: Option<u64>,
+    /// It had been corrected by the time that it was sent.
+    pub is_outdated: bool,
+    /// It repeats a correction whose original came after it, and is only for those who were sent what it replaces under
+    /// this number or a later one.
+    pub repeated_from: Option<u64>,
+}
+
+/// What a document does to those that it cites.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    /// It is in force in their place.
+    #[default]
+    Supersedes,
+    /// It ends them.
+    Cancels,
+    /// They stay in force.
+    Mentions,
 }
 
 /// What a publication does.

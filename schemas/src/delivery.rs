@@ -33,6 +33,8 @@ pub struct WireFilter {
 pub struct Conditions {
     /// It must have all these labels.
     pub labels: Labels,
+    /// If it is older than the subscription, no correction may have hidden it.
+    pub is_replay: bool,
 }
 
 impl WireFilter {
@@ -107,7 +109,7 @@ impl Publication {
         PROOF_BYTES
             + labels
             + self.source.as_ref().map_or(0, String::len)
-            + 32 * (self.replaces.len() + self.to.0.len())
+            + 32 * (self.replaces.len() + self.act.links.cited.len() + self.to.0.len())
             + 72 * self.act.links.adopted.len()
     }
 }
@@ -146,7 +148,7 @@ pub enum GapReason {
 pub struct Addressees {
     /// Their filter matched, or they had what this corrects or withdraws.
     pub matched: Vec<SubscriptionId>,
-    /// Their filter ran out of work on this document.
+    /// Their filter ran out of work on this document, or failed on it.
     pub overrun: Vec<SubscriptionId>,
 }
 

@@ -171,6 +171,8 @@ pub struct Criteria {
     pub keywords: Option<Expression>,
     /// Labels, if it was published. The asker chooses a collection's segments by theirs.
     pub labels: Labels,
+    /// Whether it must be neither superseded nor past the end that it states.
+    pub current: bool,
     /// One of these must have published it, if any are named.
     pub from: BTreeSet<NodeId>,
     /// When it must have been published.

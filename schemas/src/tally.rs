@@ -181,6 +181,8 @@ pub struct Count {
     pub criteria: Criteria,
     /// What to work out for each group.
     pub measures: Vec<Measure>,
+    /// Whether to count, in place of hits, the documents on which an XPath of the criteria is undecided.
+    pub of_unjudged: bool,
 }
 
 /// A node's counts.

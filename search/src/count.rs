@@ -31,6 +31,8 @@ pub struct Counts {
     pub tally: Tally,
     /// The members that did not answer, or could not decide. The counts are complete if there are none.
     pub lacks: BTreeSet<NodeId>,
+    /// Whether any of them answered, and could not decide.
+    pub is_undecided: bool,
     /// The revoked nodes whose documents match, and are not counted.
     pub left_out: BTreeSet<NodeId>,
 }
@@ -41,6 +43,21 @@ impl Search {
         let prepared = self.prepare(&Question { order: Order::Id, ..question.clone() }, None)?;
         let attempt = || Box::pin(self.count_once(&prepared, &question.scope, measures));
         self.once_indexed(question, attempt, |counts| &counts.lacks).await
+    }
+
+    /// On how many stored documents one of a question's XPaths fails, or needs too much work. Each node counts its own.
+    pub async fn unjudged(&self, question: &Question) -> Result<u64, SearchError> {
+        let mut question = question.clone();
+        if let Order::Value { of, .. } = std::mem::take(&mut question.order) {
+            question.columns.push(of);
+        }
+        let Prepared { criteria, divisor, .. } = self.prepare(&question, None)?;
+        let (published, listing) = self.sources(&question.scope, &divisor).await?;
+        let mut sources = self.asker.holders(&listing).and(published);
+        let count =
+            |among| Count { among, criteria: criteria.clone(), measures: Vec::new(), of_unjudged: true };
+        let tallies = sources.ask_all(count).await.into_iter().filter_map(|(_, counted)| counted.tally.ok());
+        Ok(tallies.fold(0, |sum, tally| tally.documents.saturating_add(sum)))
     }
 
     async fn count_once(
@@ -59,10 +76,13 @@ impl Search {
             among: source.among.clone(),
             criteria: criteria.clone(),
             measures: measures.into(),
+            of_unjudged: false,
         };
+        let mut counts = Counts::default();
         let mut counted = Vec::new();
         for (source, Counted { tally, publishers, undecided }) in sources.ask(trusted, count).await {
             sources.lacks.extend(undecided.then_some(source.node));
+            counts.is_undecided |= undecided;
             // Only the asker knows whom it has blocked, so it must see such a source's hits one by one.
             if publishers.into_iter().any(|publisher| self.asker.shuns(publisher)) {
                 examined.push(source);
@@ -71,7 +91,6 @@ impl Search {
             }
         }
 
-        let mut counts = Counts::default();
         if examined.is_empty() && (counted.len() <= 1 || sources.are_distinct(counted.iter().map(|it| &it.0)))
         {
             counted.into_iter().try_for_each(|(_, tally)| counts.tally.absorb(tally, measures))?;

@@ -106,6 +106,13 @@ impl Examiner {
             }
         };
         let provenances = Vec::from_iter(is_permitted.then_some((provenance, file)));
-        Some(Candidate { position, body, published_us, provenances, publications: Vec::new() })
+        Some(Candidate {
+            position,
+            body,
+            published_us,
+            stated_end_us: None,
+            provenances,
+            publications: Vec::new(),
+        })
     }
 }

@@ -47,6 +47,8 @@ pub(crate) struct Hits {
     wanted: usize,
     /// The members that did not answer, or could not decide.
     pub(crate) lacks: BTreeSet<NodeId>,
+    /// Whether any of them answered, and could not decide.
+    pub(crate) is_undecided: bool,
     /// The revoked nodes whose documents were found, and are not shown.
     pub(crate) left_out: BTreeSet<NodeId>,
     /// See [`Scope::from`].
@@ -60,6 +62,7 @@ impl Hits {
             found: BTreeMap::new(),
             wanted,
             lacks: BTreeSet::new(),
+            is_undecided: false,
             left_out: BTreeSet::new(),
             from: scope.from.clone(),
         }
@@ -142,6 +145,7 @@ impl Hits {
             for (source, selected) in sources.ask(due, select).await {
                 let Selected { hits, through, undecided } =
                     sources.examine(&source, criteria, selected).await;
+                self.is_undecided |= undecided;
                 let is_stuck = through.is_some() && through <= source.after;
                 self.lacks.extend((undecided || is_stuck).then_some(source.node));
                 for hit in hits.into_iter().filter(|hit| Some(&hit.position) > source.after.as_ref()) {
@@ -158,6 +162,7 @@ impl Hits {
 
     pub(crate) fn merge(&mut self, other: Self) {
         self.lacks.extend(other.lacks);
+        self.is_undecided |= other.is_undecided;
         self.left_out.extend(other.left_out);
         other.found.into_iter().for_each(|(position, hit)| self.insert(position, hit));
     }

@@ -81,6 +81,7 @@ impl Search {
             // An organisation's own id stays, so that one with no nodes does not read as anybody.
             from: &scope.from | &self.asker.rpc.entitlements.nodes(&scope.from),
             labels: scope.labels,
+            current: scope.current,
             window: Window { since_us: since_us.unwrap_or(0), until_us },
             wants_evidence: false,
             filter,

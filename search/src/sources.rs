@@ -53,6 +53,8 @@ pub struct Scope {
     pub since: Option<Moment>,
     /// Only those that were published before then.
     pub until: Option<Moment>,
+    /// Only those that are neither superseded nor past the end that they state.
+    pub current: bool,
 }
 
 /// Why a query or a search was refused.

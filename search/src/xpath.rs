@@ -37,6 +37,8 @@ pub struct Page {
     pub next: Option<Bookmark>,
     /// The members that did not answer, or could not decide. The page is complete if there are none.
     pub lacks: BTreeSet<NodeId>,
+    /// Whether any of them answered, and could not decide.
+    pub is_undecided: bool,
     /// The revoked nodes whose documents match, and are not shown.
     pub left_out: BTreeSet<NodeId>,
 }
@@ -75,11 +77,12 @@ impl Search {
         loop {
             let wanted = limit.saturating_sub(page.hits.len());
             let attempt = || Box::pin(self.page(&prepared, &question.scope, page.next.as_ref(), wanted));
-            let Page { hits, next, lacks, left_out } =
+            let Page { hits, next, lacks, is_undecided, left_out } =
                 self.once_indexed(question, attempt, |it| &it.lacks).await?;
             page.hits.extend(hits);
             page.lacks.extend(lacks);
             page.left_out.extend(left_out);
+            page.is_undecided |= is_undecided;
             page.next = next;
             if page.next.is_none() || page.hits.len() >= limit {
                 return Ok(page);
@@ -104,6 +107,7 @@ impl Search {
         hits.gather(sources, criteria, &[]).await;
         let mut lacks = std::mem::take(&mut hits.lacks);
         let left_out = std::mem::take(&mut hits.left_out);
+        let is_undecided = hits.is_undecided;
         let (mut found, last) = hits.page();
 
         let first_us =
@@ -111,12 +115,12 @@ impl Search {
         let newest_us = after.and_then(|it| it.newest_us).or(first_us);
         if let Some(newest_us) = newest_us.filter(|_| !everyone.are_distinct(everyone.pending.iter())) {
             let window = criteria.window.through(newest_us);
-            let Criteria { labels, from, .. } = criteria.clone();
-            let criteria = Criteria { labels, from, window, ..Criteria::default() };
+            let Criteria { labels, from, current, .. } = criteria.clone();
+            let criteria = Criteria { labels, from, current, window, ..Criteria::default() };
             lacks.extend(keep_latest(&mut found, &everyone, &criteria, scope).await);
         }
         let next = last.map(|last| Bookmark { last, asked_us: *asked_us, newest_us });
-        Ok(Page { hits: found.into_values().collect(), next, lacks, left_out })
+        Ok(Page { hits: found.into_values().collect(), next, lacks, is_undecided, left_out })
     }
 
     /// The members that may store published matches and do not answer. If any are named, it is among those, and

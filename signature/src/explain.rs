@@ -133,6 +133,7 @@ impl fmt::Display for Need<'_> {
             Fact::Has(Position::End, text) => write!(f, " that ends with {text:?}"),
             Fact::AtLeast(low) => write!(f, " with a number of at least {low}"),
             Fact::AtMost(high) => write!(f, " with a number of at most {high}"),
+            Fact::Irregular(_) => write!(f, " whose text may not be cast, which gives a notice"),
             Fact::Namespace("") => write!(f, "an element in no namespace"),
             Fact::Namespace(uri) => write!(f, "an element in the namespace {uri:?}"),
             Fact::Word(_, text) => write!(f, "the word {text:?}"),

@@ -152,6 +152,11 @@ impl Feature {
         Self::new(name.tag(), Kind::Value, mix(value, sibling.hash))
     }
 
+    /// The name has a text that is no plain decimal, or no plain integer. Only a local matcher has these.
+    pub(crate) fn irregular(name: Name, is_whole: bool) -> Self {
+        Self::value(name, mix(is_whole.into(), 3))
+    }
+
     /// A value in one of its spellings. Those differ only in the top six bits of the detail.
     pub(crate) fn spelled(self, spelling: Spelling) -> Self {
         Self(self.0 ^ (spelling.hash() & 0x3f) << 24)

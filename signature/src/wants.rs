@@ -15,6 +15,8 @@ pub(crate) enum Want {
     Value,
     ValueUnder,
     Span,
+    /// Whether a cast of it to a number may fail.
+    Irregular,
     /// The attribute's value is a [`Key`](crate::feature::Key).
     Key,
     /// The name is wanted with some key.
@@ -35,6 +37,7 @@ pub(crate) struct Wants {
     pub(crate) value_under: bool,
     pub(crate) spelled: bool,
     pub(crate) span: bool,
+    pub(crate) irregular: bool,
     pub(crate) key: bool,
     pub(crate) keyed: bool,
     pub(crate) sibling_key: bool,
@@ -52,6 +55,7 @@ impl Wants {
         value_under: false,
         spelled: false,
         span: false,
+        irregular: false,
         key: false,
         keyed: false,
         sibling_key: false,
@@ -66,7 +70,13 @@ impl Wants {
     }
 
     pub(crate) fn reading(&self) -> bool {
-        self.value | self.value_under | self.spelled | self.span | self.sibling_key | self.beside
+        self.value
+            | self.value_under
+            | self.spelled
+            | self.span
+            | self.irregular
+            | self.sibling_key
+            | self.beside
     }
 
     pub(crate) fn text(&self) -> bool {
@@ -80,6 +90,7 @@ impl Wants {
             Want::Value => self.value ^= true,
             Want::ValueUnder => self.value_under ^= true,
             Want::Span => self.span ^= true,
+            Want::Irregular => self.irregular ^= true,
             Want::Key => self.key ^= true,
             Want::Keyed => self.keyed ^= true,
             Want::SiblingKey => self.sibling_key ^= true,

@@ -87,6 +87,8 @@ pub fn trailing_number(key: &[u8]) -> u64 {
 
 /// The keys of [`Table::Counters`].
 pub mod counter {
+    /// The hash of the rules by which the stored documents' citations are indexed.
+    pub const CITATION_RULES: &[u8] = b"citation rules";
     /// The last publication's number.
     pub const PUBLISHED: &[u8] = b"published";
     /// The last publication that live profiles have been matched against.

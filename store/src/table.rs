@@ -86,10 +86,18 @@ pub enum Table {
     Scratch = 48,
     /// The notices of withdrawal that go in place of corrections which a node may not read, by number.
     Substitutes = 49,
-    /// The publications that a colleague of their publisher has corrected or withdrawn, by publisher and document.
+    /// The received publications that have been corrected or withdrawn, by publisher, document and mark.
     Retracted = 50,
     /// The events that one received document gave many subscriptions, by its serial, until each has filed its own.
     Broadcasts = 51,
+    /// The documents that have a key and those that cite it, by the key's hash.
+    Citations = 52,
+    /// Colleagues' documents that came after their corrections, by id, until those have been repeated.
+    LateOriginals = 53,
+    /// What a subscription to current documents was given and spared, by subscription and document.
+    Told = 54,
+    /// The events of shared subscriptions that are not handled yet, by name and sequence number.
+    Attempts = 55,
 }
 
 impl Table {

@@ -3,6 +3,7 @@
 mod bounds;
 mod georss;
 mod search;
+pub(crate) mod sky;
 
 use geo::{
     BoundingRect, Closest, Coord, Distance, Haversine, HaversineClosestPoint, Intersects, Line, Point,
@@ -12,7 +13,7 @@ use roxmltree::Node;
 
 pub use self::bounds::Bounds;
 pub(crate) use self::search::bounds_in;
-use crate::{Overrun, work::Work};
+use crate::{Stop, work::Work};
 
 /// An edge is straight in latitude and longitude. A piece of this many degrees is within metres of a great circle.
 const PIECE_DEGREES: f64 = 0.25;
@@ -46,7 +47,7 @@ impl Area {
     }
 
     /// Reads a node that has this text. GeoRSS tells its shapes apart by their names.
-    pub(crate) fn of_node(node: Node, text: &str, work: &Work) -> Result<Option<Self>, Overrun> {
+    pub(crate) fn of_node(node: Node, text: &str, work: &Work) -> Result<Option<Self>, Stop> {
         Ok(georss::read(node, work)?.or_else(|| Self::of_cap(text)))
     }
 
@@ -85,7 +86,7 @@ impl Area {
         Self::Polygon(Polygon::new(ring.into(), Vec::new()))
     }
 
-    pub(crate) fn meets(&self, other: &Self, work: &Work) -> Result<bool, Overrun> {
+    pub(crate) fn meets(&self, other: &Self, work: &Work) -> Result<bool, Stop> {
         match (self, other) {
             (&Self::Circle(a, a_radius), &Self::Circle(b, b_radius)) => {
                 work.spend(PIECE_WORK).map(|()| Haversine.distance(a, b) <= a_radius + b_radius)
@@ -119,7 +120,7 @@ fn corners(polygon: &Polygon) -> usize {
     polygon.exterior().0.len()
 }
 
-fn is_near_an_edge(polygon: &Polygon, centre: Point, radius: f64, work: &Work) -> Result<bool, Overrun> {
+fn is_near_an_edge(polygon: &Polygon, centre: Point, radius: f64, work: &Work) -> Result<bool, Stop> {
     let reach = radius / METRES_A_DEGREE;
     let is_level = |edge: &Line| {
         (edge.start.y.min(edge.end.y) - reach..=edge.start.y.max(edge.end.y) + reach).contains(&centre.y())

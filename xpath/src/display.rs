@@ -2,9 +2,10 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use crate::syntax::{Axis, Expr, Exprs, Kind, Namespace, NodeTest, Path, Start, Step};
+use crate::program::Node;
+use crate::syntax::{Axis, Binder, Construct, Expr, Exprs, Kind, Namespace, NodeTest, Path, Start, Step};
 
-/// Prefixes are not kept, so a name in a namespace is written `{uri}name`.
+/// Prefixes are not kept, so a name in a namespace is written `Q{uri}name`.
 impl Display for Expr<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let tighter = binding(*self) + 1;
@@ -25,9 +26,11 @@ impl Display for Expr<'_> {
             Kind::Literal(text) => quoted(f, text),
             Kind::Number(number) => match self.integer() {
                 Some(exact) => exact.fmt(f),
+                None if let Node::LongNumber(text) = self.node() => f.write_str(self.program.string(text)),
                 // `inf` would be an element's name.
                 None if number.is_infinite() => f.write_str("1e999"),
-                None => write!(f, "{number:?}"),
+                None if let Node::Double(_) = self.node() => write!(f, "{number:e}"),
+                None => write!(f, "{number}{}", if number.fract() == 0.0 { ".0" } else { "" }),
             },
             Kind::Call(function, arguments) => {
                 write!(f, "{}(", function.name())?;
@@ -35,27 +38,98 @@ impl Display for Expr<'_> {
                 f.write_str(")")
             }
             Kind::Path(path) => path.fmt(f),
+            Kind::Construct(construct, operands) => write_construct(f, construct, operands, tighter),
         }
     }
 }
 
+fn write_construct(f: &mut Formatter<'_>, construct: Construct, mut operands: Exprs, tighter: u8) -> Result {
+    let all = operands.clone();
+    let mut next = || operands.argument();
+    let name =
+        |name: Expr<'_>| if let Kind::Literal(name) = name.kind() { name.to_owned() } else { String::new() };
+    let mark = |may_be_empty| if may_be_empty { "?" } else { "" };
+    let infix = match construct {
+        Construct::Range => "to",
+        Construct::CompareValues(how) => how.word(),
+        Construct::CompareNodes(order) => order.as_str(),
+        Construct::Intersect => "intersect",
+        Construct::Except => "except",
+        Construct::Map(_) => "!",
+        Construct::Sequence => {
+            return f.write_str("(").and_then(|()| list(f, all, ", ", 0)).and_then(|()| f.write_str(")"));
+        }
+        Construct::If => {
+            return write!(f, "if ({}) then {} else {}", next(), Operand(next(), 1), Operand(next(), 1));
+        }
+        Construct::Bind(binder, _) => {
+            let (from, then) = match binder {
+                Binder::For => ("in", "return"),
+                Binder::Let => (":=", "return"),
+                Binder::Some | Binder::Every => ("in", "satisfies"),
+            };
+            return write!(
+                f,
+                "{} ${} {from} {} {then} {}",
+                binder.as_str(),
+                name(next()),
+                Operand(next(), 1),
+                next()
+            );
+        }
+        Construct::Variable(_) => {
+            let name = name(next());
+            return write!(f, "{}{name}", if name == "." { "" } else { "$" });
+        }
+        Construct::Cast(target, true) => return write!(f, "xs:{}({})", target.as_str(), next()),
+        Construct::Cast(target, false) => {
+            return write!(f, "{} cast as xs:{}", Operand(next(), tighter), target.as_str());
+        }
+        Construct::Castable(target, may_be_empty) => {
+            return write!(
+                f,
+                "{} castable as xs:{}{}",
+                Operand(next(), tighter),
+                target.as_str(),
+                mark(may_be_empty)
+            );
+        }
+        Construct::Plus => return write!(f, "+{}", Operand(next(), tighter)),
+        Construct::Step => return write!(f, "{}/{}", Operand(next(), PATH), Operand(next(), PRIMARY)),
+        Construct::Select(_) => {
+            return Operand(next(), PRIMARY).fmt(f).and_then(|()| predicates(f, operands));
+        }
+        Construct::Nodes => return Operand(next(), PRIMARY).fmt(f),
+    };
+    write!(f, "{} {infix} {}", Operand(next(), tighter), Operand(next(), tighter))
+}
+
+pub(crate) const PATH: u8 = 11;
+pub(crate) const PRIMARY: u8 = 12;
+
 /// How tightly an expression holds together.
 fn binding(expr: Expr) -> u8 {
     match expr.kind() {
-        Kind::Or(_) => 0,
-        Kind::And(_) => 1,
-        Kind::Compare(..) => 2,
-        Kind::Arithmetic(..) => 3,
-        Kind::Negate(_) => 4,
-        Kind::Union(_) => 5,
+        Kind::Construct(Construct::If | Construct::Bind(..), _) => 0,
         // A bare `/` would take a following `and` or `*` for a name.
         Kind::Path(Path { start: Start::Root, steps }) if steps.is_empty() => 0,
-        _ => 6,
+        Kind::Or(_) => 1,
+        Kind::And(_) => 2,
+        Kind::Compare(..) | Kind::Construct(Construct::CompareValues(_) | Construct::CompareNodes(_), _) => 3,
+        Kind::Construct(Construct::Range, _) => 4,
+        Kind::Arithmetic(..) => 5,
+        Kind::Construct(Construct::Cast(_, false) | Construct::Castable(..), _) => 6,
+        Kind::Negate(_) | Kind::Construct(Construct::Plus, _) => 7,
+        Kind::Union(_) => 8,
+        Kind::Construct(Construct::Intersect | Construct::Except, _) => 9,
+        Kind::Construct(Construct::Map(_), _) => 10,
+        Kind::Path(_) | Kind::Construct(Construct::Step | Construct::Select(_), _) => PATH,
+        _ => PRIMARY,
     }
 }
 
 /// An expression, in parentheses if it binds less tightly than this.
-struct Operand<'a>(Expr<'a>, u8);
+pub(crate) struct Operand<'a>(pub(crate) Expr<'a>, pub(crate) u8);
 
 impl Display for Operand<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -71,7 +145,7 @@ fn list(f: &mut Formatter<'_>, exprs: Exprs, separator: &str, binding: u8) -> Re
 }
 
 fn quoted(f: &mut Formatter<'_>, text: &str) -> Result {
-    if text.contains('\'') { write!(f, "\"{text}\"") } else { write!(f, "'{text}'") }
+    if text.contains('\'') { write!(f, "\"{}\"", text.replace('"', "\"\"")) } else { write!(f, "'{text}'") }
 }
 
 fn predicates(f: &mut Formatter<'_>, mut predicates: Exprs) -> Result {
@@ -93,7 +167,7 @@ impl Path<'_> {
             Start::Root => {}
             Start::Context => slash = "",
             Start::Expr(expr, filters) => {
-                write!(f, "({expr})")?;
+                Operand(*expr, PRIMARY).fmt(f)?;
                 predicates(f, filters.clone())?;
             }
         }
@@ -131,7 +205,7 @@ impl Display for NodeTest<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match *self {
             Self::Name { local, namespace: Namespace::Uri(uri) } => {
-                write!(f, "{{{uri}}}{}", local.unwrap_or("*"))
+                write!(f, "Q{{{uri}}}{}", local.unwrap_or("*"))
             }
             Self::Name { local, .. } => f.write_str(local.unwrap_or("*")),
             Self::Node => f.write_str("node()"),

@@ -77,6 +77,12 @@ impl Document {
         self.tree().input_text()
     }
 
+    /// How many lines of its file come before its [text](Self::text).
+    pub fn lines_before(&self) -> usize {
+        let whole = self.0.borrow_owner();
+        whole[..whole.len() - self.text().len()].matches('\n').count()
+    }
+
     /// Read when a keyword query first needs them.
     pub(crate) fn words(&self) -> &Text {
         self.1.get_or_init(|| Text::of(self.tree()))

@@ -106,7 +106,13 @@ impl FilterError {
     }
 }
 
-/// A filter needed more work on a document than it was allowed, so whether it matches is unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the filter needs more work on this document than the limit allows (work_max)")]
-pub struct Overrun;
+/// Why it is unknown whether a filter matches a document.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Undecided {
+    /// It needed more work than it was allowed.
+    #[error("the filter needs more work on this document than the limit allows (work_max)")]
+    Overrun,
+    /// It met an error, such as a cast that failed.
+    #[error("the filter fails on this document: {0}")]
+    Failed(String),
+}

@@ -3,13 +3,13 @@
 use std::fmt::{self, Display};
 
 use crate::eval::{Evaluator, Focus, Item};
-use crate::syntax::{Expr, Function, Kind, Namespace, NodeTest, Path, Start, Step, Type};
-use crate::{Context, Document, Filter, Overrun};
+use crate::syntax::{Construct, Expr, Function, Kind, Namespace, NodeTest, Path, Start, Step, Type};
+use crate::{Context, Document, Filter, Stop, Undecided};
 
 /// How many alternatives, or values, are shown of a longer list.
 const SHOWN_MAX: usize = 5;
 
-type Result<T> = std::result::Result<T, Overrun>;
+type Result<T> = std::result::Result<T, Stop>;
 
 /// Whether a filter matches a document, and if not, why. It displays as a few lines of text.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +28,11 @@ impl Display for Explanation {
 }
 
 /// Evaluates `filter` and, if it does not match, finds the first step that selects nothing.
-pub fn explain(filter: &Filter, document: &Document, context: &Context) -> Result<Explanation> {
+pub fn explain(
+    filter: &Filter,
+    document: &Document,
+    context: &Context,
+) -> std::result::Result<Explanation, Undecided> {
     if filter.matches(document, context)? {
         return Ok(Explanation { matches: true, reasons: Vec::new() });
     }
@@ -41,8 +45,12 @@ pub fn explain(filter: &Filter, document: &Document, context: &Context) -> Resul
         }
         tracer.why(branch.expr, &[Item::ROOT], 0)
     });
-    if let Err(Overrun) = traced {
-        tracer.say(0, "finding the rest of the cause takes more work than the limit allows");
+    match tracer.evaluator.explained(traced) {
+        Ok(()) => {}
+        Err(Undecided::Overrun) => {
+            tracer.say(0, "finding the rest of the cause takes more work than the limit allows")
+        }
+        Err(failure) => tracer.say(0, failure),
     }
     Ok(Explanation { matches: false, reasons: tracer.lines })
 }
@@ -61,12 +69,17 @@ impl<'a> Tracer<'a> {
             }
             Kind::And(terms) => self.first_failure(terms, items, level),
             Kind::Path(path) => self.follow(&path, items, level).map(drop),
-            Kind::Call(Function::Boolean, mut arguments) => self.why(arguments.argument(), items, level),
+            Kind::Call(Function::Boolean | Function::Exists, mut arguments) => {
+                self.why(arguments.argument(), items, level)
+            }
             kind => {
                 self.say(level, format_args!("{} is false", code(expr)));
                 match kind {
                     Kind::Compare(_, left, right) => {
                         [left, right].into_iter().try_for_each(|side| self.show(side, items, level + 1))
+                    }
+                    Kind::Construct(Construct::CompareValues(_), mut sides) => {
+                        sides.try_for_each(|side| self.show(side, items, level + 1))
                     }
                     Kind::Call(_, arguments) => {
                         arguments.take(1).try_for_each(|first| self.show(first, items, level + 1))
@@ -128,6 +141,15 @@ impl<'a> Tracer<'a> {
                 let found = self.follow(&path, items, level)?;
                 let values = found.iter().take(SHOWN_MAX).map(|&item| self.evaluator.string_value(item));
                 (values.collect::<Result<Vec<_>>>()?, found.len())
+            }
+            _ if operand.value_type() == Type::Items => {
+                let mut values = Vec::new();
+                for &item in items {
+                    values.extend_from_slice(&self.evaluator.items(operand, Focus::on(item))?);
+                }
+                let texts =
+                    values.iter().take(SHOWN_MAX).map(|value| Ok(self.evaluator.atomic(value)?.into_text()));
+                (texts.collect::<Result<_>>()?, values.len())
             }
             _ => {
                 let values =

@@ -1,5 +1,7 @@
 //! Splits an XPath into tokens. The parser decides whether `*` or `div` is a name or an operator.
 
+use std::borrow::Cow;
+
 use crate::FilterError;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -9,12 +11,19 @@ pub(crate) enum Token<'a> {
         prefix: Option<&'a str>,
         local: &'a str,
     },
+    /// `Q{uri}local`
+    Expanded {
+        uri: &'a str,
+        local: &'a str,
+    },
+    /// With its quotes.
     Literal(&'a str),
     Number(&'a str),
     Symbol(&'a str),
     End,
 }
 
+#[derive(Clone)]
 pub(crate) struct Lexer<'a> {
     pub(crate) xpath: &'a str,
     pub(crate) token: Token<'a>,
@@ -37,7 +46,11 @@ impl<'a> Lexer<'a> {
 
     /// The text from the next token on.
     pub(crate) fn rest(&self) -> &'a str {
-        self.xpath[self.end..].trim_start_matches(is_blank)
+        let mut rest = self.xpath[self.end..].trim_start_matches(is_blank);
+        while let Some(length) = comment_length(rest) {
+            rest = rest[length..].trim_start_matches(is_blank);
+        }
+        rest
     }
 
     pub(crate) fn advance(&mut self) -> Result<(), FilterError> {
@@ -56,25 +69,58 @@ fn is_blank(c: char) -> bool {
     c.is_whitespace() || c == '\u{200b}'
 }
 
+/// That of the comment that `text` starts with, if it is closed. Comments nest.
+#[inline]
+fn comment_length(text: &str) -> Option<usize> {
+    let mut rest = text.as_bytes().strip_prefix(b"(:")?;
+    let mut open = 1;
+    while open > 0 {
+        (open, rest) = match rest {
+            [b'(', b':', rest @ ..] => (open + 1, rest),
+            [b':', b')', rest @ ..] => (open - 1, rest),
+            _ => (open, rest.get(1..)?),
+        };
+    }
+    Some(text.len() - rest.len())
+}
+
+/// What a [`Token::Literal`] says. Its own quote is written twice within it.
+pub(crate) fn unquoted(literal: &str) -> Cow<'_, str> {
+    let (quote, text) = literal[..literal.len() - 1].split_at(1);
+    if text.contains(quote) { text.replace(&quote.repeat(2), quote).into() } else { text.into() }
+}
+
 /// The token that `text` starts with, and its length.
 fn token(text: &str) -> Result<(Token<'_>, usize), String> {
     let symbol = |length| (Token::Symbol(&text[..length]), length);
     Ok(match text.as_bytes() {
         [] => (Token::End, 0),
-        [quote @ (b'"' | b'\''), rest @ ..] => {
-            let length = memchr::memchr(*quote, rest).ok_or("this quote is never closed")?;
-            (Token::Literal(&text[1..=length]), length + 2)
+        [quote @ (b'"' | b'\''), ..] => {
+            let mut length = 0;
+            while let [first, rest @ ..] = &text.as_bytes()[length..]
+                && first == quote
+            {
+                length += 2 + memchr::memchr(*quote, rest).ok_or("this quote is never closed")?;
+            }
+            (Token::Literal(&text[..length]), length)
         }
+        [b'Q', b'{', ..] => {
+            let (uri, rest) = text[2..].split_once('}').ok_or("this brace is never closed")?;
+            let local = name(rest).ok_or("a name must follow the namespace in braces")?;
+            (Token::Expanded { uri, local }, "Q{}".len() + uri.len() + local.len())
+        }
+        [b'(', b':', ..] => return Err("this comment is never closed".into()),
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
             let length = number_length(text.as_bytes());
             (Token::Number(&text[..length]), length)
         }
         [b'=', b'=', ..] => return Err("XPath writes == as =".into()),
         [b'&', b'&', ..] => return Err("XPath writes && as and".into()),
-        [b'|', b'|', ..] => return Err("XPath writes || as or".into()),
-        [b'/', b'/', ..] | [b'.', b'.', ..] | [b':', b':', ..] | [b'!' | b'<' | b'>', b'=', ..] => symbol(2),
+        [b'/', b'/', ..] | [b'.', b'.', ..] | [b'|', b'|', ..] | [b':', b':' | b'=', ..] => symbol(2),
+        [b'!' | b'<' | b'>', b'=', ..] | [b'<', b'<', ..] | [b'>' | b'=', b'>', ..] => symbol(2),
         [
-            b'/' | b'.' | b'(' | b')' | b'[' | b']' | b'@' | b',' | b'|' | b'+' | b'-' | b'=' | b'<' | b'>',
+            b'/' | b'.' | b'(' | b')' | b'[' | b']' | b'@' | b',' | b'|' | b'+' | b'-' | b'=' | b'<' | b'>'
+            | b'!' | b'$' | b'?',
             ..,
         ] => symbol(1),
         _ => {
@@ -89,7 +135,8 @@ fn token(text: &str) -> Result<(Token<'_>, usize), String> {
 
 fn stray(text: &str) -> String {
     match text.chars().next().unwrap_or_default() {
-        '$' => "a filter has no variables; write the value itself".into(),
+        '{' => "maps and arrays are not supported".into(),
+        '#' => "function items are not supported".into(),
         '‘' | '’' | '“' | '”' => "this is a curly quote; write ' or \" instead".into(),
         '&' => "unexpected '&'; write < and > themselves, not &lt; and &gt;".into(),
         other => format!("unexpected character {other:?}"),

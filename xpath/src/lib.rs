@@ -10,7 +10,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod advice;
 mod area;
+mod atomic;
 mod attributes;
 mod display;
 mod doctype;
@@ -39,16 +41,18 @@ pub mod syntax;
 pub mod words;
 mod work;
 
+pub use advice::advice;
 pub use area::Bounds;
 pub use document::Document;
 pub use encoding::{as_utf_8, declared_encoding, self_describing, text};
-pub use error::{DocumentError, FilterError, Overrun};
+pub use error::{DocumentError, FilterError, Undecided};
 pub use explain::{Explanation, explain};
 pub use filter::Filter;
 pub use limits::Limits;
 pub use outline::{Outline, outline};
 pub use query_list::query_list;
 pub use roxmltree;
-pub use select::{Scalar, select, values};
+pub use select::{Scalar, select, sort_value, values};
 pub use source::{Expression, FilterSource, Keywords};
 pub use work::Context;
+use work::Stop;

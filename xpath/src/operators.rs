@@ -1,7 +1,9 @@
 //! XPath's types, axes and operators.
 
-/// The type of an expression, which XPath 1.0 fixes before evaluation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use std::cmp::Ordering;
+
+/// The type of an expression, as far as it is known before evaluation. The first four are those of XPath 1.0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     /// A node-set.
     Nodes,
@@ -11,6 +13,8 @@ pub enum Type {
     Number,
     /// Text.
     String,
+    /// A sequence of nodes and typed values.
+    Items,
 }
 
 macro_rules! spelled {
@@ -63,7 +67,73 @@ spelled! {
 
 spelled! {
     /// An arithmetic operator.
-    Operator { Add "+", Subtract "-", Multiply "*", Divide "div", Modulo "mod", }
+    Operator { Add "+", Subtract "-", Multiply "*", Divide "div", Modulo "mod", Quotient "idiv", }
+}
+
+spelled! {
+    /// The type that a cast gives.
+    Target {
+        String "string",
+        Boolean "boolean",
+        Integer "integer",
+        Decimal "decimal",
+        Double "double",
+        Date "date",
+        DateTime "dateTime",
+        Time "time",
+        YearMonthDuration "yearMonthDuration",
+        DayTimeDuration "dayTimeDuration",
+    }
+}
+
+spelled! {
+    /// What gives a variable its values.
+    Binder { For "for", Let "let", Some "some", Every "every", }
+}
+
+spelled! {
+    /// A comparison of two nodes' places.
+    Order { Is "is", Before "<<", After ">>", }
+}
+
+/// Where a variable's value is kept, which is how many others are in scope.
+pub type Slot = u8;
+
+/// What XPath 2.0 and 3.0 add to the expressions of 1.0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Construct {
+    /// `(a, b, ...)`
+    Sequence,
+    /// `a to b`
+    Range,
+    /// `a eq b`, `a lt b` and the like.
+    CompareValues(Comparison),
+    /// `a is b`, `a << b` or `a >> b`
+    CompareNodes(Order),
+    /// `a intersect b`
+    Intersect,
+    /// `a except b`
+    Except,
+    /// `if (a) then b else c`
+    If,
+    /// Its operands are the variable's name, its values and what uses it.
+    Bind(Binder, Slot),
+    /// Its operand is its name, which is `.` for a context item that may be no node.
+    Variable(Slot),
+    /// `a cast as T`, with whether `a` may be empty, as it may in `T(a)`.
+    Cast(Target, bool),
+    /// `a castable as T`, likewise.
+    Castable(Target, bool),
+    /// `+a`
+    Plus,
+    /// `a/b`, where `b` is no step on an axis.
+    Step,
+    /// `a ! b`, with the slot of the context item unless `a` is a node-set.
+    Map(Option<Slot>),
+    /// `a[b][c]...`, where `a` is no node-set, with the slot of the context item.
+    Select(Slot),
+    /// Its operand's items, which must be nodes, as a node-set.
+    Nodes,
 }
 
 impl Comparison {
@@ -76,6 +146,23 @@ impl Comparison {
             Self::GreaterOrEqual => Self::LessOrEqual,
             symmetric => symmetric,
         }
+    }
+
+    /// Its name as a comparison of two single values.
+    pub fn word(self) -> &'static str {
+        ["eq", "ne", "lt", "le", "gt", "ge"][self as usize]
+    }
+
+    pub(crate) fn of_word(word: &str) -> Option<Self> {
+        use Comparison::*;
+        [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual]
+            .into_iter()
+            .find(|how| how.word() == word)
+    }
+
+    /// Whether it is true of two values in this order. NaN has none.
+    pub(crate) fn accepts(self, order: Option<Ordering>) -> bool {
+        self.holds(order.map_or(f64::NAN, |order| (order as i8).into()), 0.0)
     }
 
     /// Whether it is true of two numbers.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use crate::{
     function::Function,
-    operators::{Axis, Comparison, Operator},
+    operators::{Axis, Comparison, Construct, Operator, Type},
     pattern::Pattern,
     words::Query,
 };
@@ -40,15 +40,20 @@ pub(crate) enum Node {
         strict: bool,
         words: Option<u32>,
     },
-    /// `invariant` marks an expression in a predicate that has the same value for every node tested.
+    /// `invariant` marks an expression in a predicate or a loop that has the same value every time.
     Parent {
         operation: Operation,
+        value_type: Type,
         invariant: bool,
         size: u32,
     },
     Literal(Span),
-    /// The bytes of an `f64`, which itself would double the alignment.
+    /// The bytes of an `f64`, which itself would double the alignment. It gives back the decimal that was written.
     Number([u8; 8]),
+    /// The same for a literal with an exponent.
+    Double([u8; 8]),
+    /// The text of a literal with more digits than those hold.
+    LongNumber(Span),
     /// The bytes of a `u64`: a literal that `band` needs exactly.
     Integer([u8; 8]),
     /// Stands between the operands of [`Operation::Arithmetic`].
@@ -64,6 +69,8 @@ pub(crate) enum Node {
     Uri(Span),
 }
 
+const _: () = assert!(size_of::<Node>() == 12);
+
 pub(crate) const ALL_PLAIN: u8 = u8::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,8 +82,9 @@ pub(crate) enum Operation {
     Arithmetic,
     Negate,
     Call(Function),
-    /// `matches()` with its index in [`Rare::patterns`].
-    Matches(u16),
+    /// A call with a regular expression in quotes, and the index of that in [`Rare::patterns`].
+    CallWithPattern(Function, u16),
+    Construct(Construct),
     AbsolutePath,
     RelativePath,
     /// An expression, its predicates and then any steps.
@@ -123,6 +131,7 @@ impl Program {
         };
         let nodes = expression.iter().map(|&node| match node {
             Node::Literal(span) => Node::Literal(copy(span)),
+            Node::LongNumber(span) => Node::LongNumber(copy(span)),
             Node::Uri(span) => Node::Uri(copy(span)),
             Node::Step { axis, test, plain, name } => Node::Step { axis, test, plain, name: copy(name) },
             other => other,
@@ -132,7 +141,7 @@ impl Program {
     }
 
     pub(crate) fn pattern(&self, index: u16) -> &Pattern {
-        &self.rare.as_ref().expect("a call of matches() has its pattern").patterns[usize::from(index)]
+        &self.rare.as_ref().expect("a call has its pattern").patterns[usize::from(index)]
     }
 
     pub(crate) fn query(&self, index: u32) -> &Query {

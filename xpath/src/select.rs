@@ -6,8 +6,9 @@ use roxmltree::Node;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Context, Document, Filter, Limits, Overrun,
-    eval::{Evaluator, Focus},
+    Context, Document, Filter, Limits, Stop, Undecided,
+    atomic::Atomic,
+    eval::{Evaluator, Focus, Item, Value},
     scalar::{number, number_text},
     split::{
         Entities,
@@ -77,14 +78,51 @@ impl fmt::Display for Scalar {
 }
 
 /// The text of each of a filter's [`values`].
-pub fn select(filter: &Filter, document: &Document, context: &Context) -> Result<Vec<String>, Overrun> {
+pub fn select(filter: &Filter, document: &Document, context: &Context) -> Result<Vec<String>, Undecided> {
     Ok(values(filter, document, context)?.iter().map(Scalar::to_string).collect())
 }
 
 /// The value of each of a filter's expressions, node by node: XML for an element that has others in it, and text
 /// for any other node.
-pub fn values(filter: &Filter, document: &Document, context: &Context) -> Result<Vec<Scalar>, Overrun> {
+pub fn values(filter: &Filter, document: &Document, context: &Context) -> Result<Vec<Scalar>, Undecided> {
     let mut evaluator = Evaluator::new(document, context);
+    let values = gather(&mut evaluator, filter, document, scalar);
+    evaluator.explained(values)
+}
+
+/// The first of a filter's [`values`], except that a date, a time or a duration is a number in the same order.
+pub fn sort_value(
+    filter: &Filter,
+    document: &Document,
+    context: &Context,
+) -> Result<Option<Scalar>, Undecided> {
+    let ordered =
+        |value: Atomic| value.double().or(value.magnitude()).map_or_else(|| scalar(value), Scalar::Number);
+    let mut evaluator = Evaluator::new(document, context);
+    let values = gather(&mut evaluator, filter, document, ordered);
+    Ok(evaluator.explained(values)?.into_iter().next())
+}
+
+/// A decimal that no double stands for stays exact, as text.
+fn scalar(value: Atomic) -> Scalar {
+    match (value.double(), value.exact().is_some(), value) {
+        (_, _, Atomic::Boolean(truth)) => Scalar::Boolean(truth),
+        (Some(number), false, _) => Scalar::Number(number),
+        (number, _, value) => {
+            let text = value.into_text();
+            number
+                .filter(|&number| number_text(number) == text)
+                .map_or_else(|| Scalar::Text(text.into()), Scalar::Number)
+        }
+    }
+}
+
+fn gather<'a>(
+    evaluator: &mut Evaluator<'a>,
+    filter: &'a Filter,
+    document: &Document,
+    convert: fn(Atomic) -> Scalar,
+) -> Result<Vec<Scalar>, Stop> {
     let mut parts = Vec::new();
     let mut entities = Entities::default();
     if document.text()[..document.tree().root_element().range().start].contains("<!ENTITY") {
@@ -95,15 +133,7 @@ pub fn values(filter: &Filter, document: &Document, context: &Context) -> Result
     }
     for branch in filter.branches() {
         evaluator.strict = branch.strict;
-        if branch.expr.value_type() != Type::Nodes {
-            parts.push(match branch.expr.value_type() {
-                Type::Boolean => Scalar::Boolean(evaluator.boolean(branch.expr, Focus::ROOT)?),
-                Type::Number => Scalar::Number(evaluator.number(branch.expr, Focus::ROOT)?),
-                _ => Scalar::Text(evaluator.string(branch.expr, Focus::ROOT)?.into()),
-            });
-            continue;
-        }
-        for &item in evaluator.nodes(branch.expr, Focus::ROOT)?.iter() {
+        let of_node = |item: Item| {
             let branching = evaluator
                 .navigator
                 .whole(item)
@@ -112,8 +142,26 @@ pub fn values(filter: &Filter, document: &Document, context: &Context) -> Result
                 Some(xml) => xml,
                 None => evaluator.string_value(item)?.into(),
             };
-            evaluator.work().spend(part.len())?;
-            parts.push(Scalar::Text(part));
+            evaluator.work().spend(part.len()).map(|()| Scalar::Text(part))
+        };
+        match branch.expr.value_type() {
+            Type::Nodes => {
+                for &item in evaluator.nodes(branch.expr, Focus::ROOT)?.iter() {
+                    parts.push(of_node(item)?);
+                }
+            }
+            Type::Number => parts.push(Scalar::Number(evaluator.number(branch.expr, Focus::ROOT)?)),
+            _ => {
+                for value in evaluator.items(branch.expr, Focus::ROOT)?.iter() {
+                    parts.push(match value {
+                        &Value::Node(item) => of_node(item)?,
+                        Value::Atomic(_) => convert(evaluator.atomic(value)?),
+                    });
+                    if let Some(Scalar::Text(text)) = parts.last() {
+                        evaluator.work().spend(text.len())?;
+                    }
+                }
+            }
         }
     }
     Ok(parts)

@@ -5,7 +5,7 @@
 //! [`Branch::strict`] matters only to [`number`].
 
 pub use crate::function::Function;
-pub use crate::operators::{Axis, Comparison, Operator, Type};
+pub use crate::operators::{Axis, Binder, Comparison, Construct, Operator, Order, Slot, Target, Type};
 use crate::program::{ALL_PLAIN, Node, Operation, Program, Test};
 pub use crate::scalar::{is_space, number, seconds, string_value};
 use crate::words::Query;
@@ -51,6 +51,8 @@ pub enum Kind<'a> {
     Call(Function, Exprs<'a>),
     /// A location path, or an expression followed by predicates or steps.
     Path(Path<'a>),
+    /// One that XPath 1.0 lacks, and its operands.
+    Construct(Construct, Exprs<'a>),
 }
 
 /// A path: where it starts, and its steps.
@@ -80,7 +82,7 @@ pub struct Step<'a> {
     pub axis: Axis,
     /// The nodes wanted on that axis.
     pub test: NodeTest<'a>,
-    /// The predicates. One of type [`Type::Number`] is a position.
+    /// The predicates. One that gives a number is a position.
     pub predicates: Exprs<'a>,
     /// How many predicates come before the first that depends on position, if one does.
     pub(crate) positional: Option<u8>,
@@ -132,7 +134,8 @@ impl<'a> Expr<'a> {
         let (operation, end) = match self.node() {
             Node::Parent { operation, size, .. } => (operation, index + size),
             Node::Literal(span) => return Kind::Literal(program.string(span)),
-            Node::Number(bytes) => return Kind::Number(f64::from_ne_bytes(bytes)),
+            Node::LongNumber(span) => return Kind::Number(number(program.string(span), true)),
+            Node::Number(bytes) | Node::Double(bytes) => return Kind::Number(f64::from_ne_bytes(bytes)),
             Node::Integer(bytes) => return Kind::Number(u64::from_ne_bytes(bytes) as f64),
             other => unreachable!("{other:?} is no expression"),
         };
@@ -146,8 +149,10 @@ impl<'a> Expr<'a> {
             Operation::Compare(how) => Kind::Compare(how, first, Self { program, index: rest().index }),
             Operation::Arithmetic => Kind::Arithmetic(first, Terms(rest())),
             Operation::Negate => Kind::Negate(first),
-            Operation::Call(function) => Kind::Call(function, operands),
-            Operation::Matches(_) => Kind::Call(Function::Matches, operands),
+            Operation::Call(function) | Operation::CallWithPattern(function, _) => {
+                Kind::Call(function, operands)
+            }
+            Operation::Construct(construct) => Kind::Construct(construct, operands),
             Operation::AbsolutePath => Kind::Path(Path { start: Start::Root, steps: Steps(operands) }),
             Operation::RelativePath => Kind::Path(Path { start: Start::Context, steps: Steps(operands) }),
             Operation::FilterPath => {
@@ -172,7 +177,7 @@ impl<'a> Expr<'a> {
         }
     }
 
-    /// Whether it is inside a predicate, yet has the same value for every node tested.
+    /// Whether it is inside a predicate or a loop, yet has the same value every time.
     #[inline]
     pub(crate) fn is_invariant(self) -> bool {
         matches!(self.node(), Node::Parent { invariant: true, .. })
@@ -193,11 +198,8 @@ impl Node {
     /// The type of the expression that this node heads.
     #[inline]
     pub(crate) fn value_type(self) -> Type {
-        use Operation::*;
         match self {
-            Self::Parent { operation: Or | And | Compare(_) | Matches(_), .. } => Type::Boolean,
-            Self::Parent { operation: Union | AbsolutePath | RelativePath | FilterPath, .. } => Type::Nodes,
-            Self::Parent { operation: Call(function), .. } => function.returns(),
+            Self::Parent { value_type, .. } => value_type,
             Self::Literal(_) => Type::String,
             _ => Type::Number,
         }
@@ -219,9 +221,14 @@ impl<'a> Exprs<'a> {
         self.index == self.end
     }
 
-    /// The next argument of a call, which its function requires.
+    /// An upper bound on the parts of those that are left.
+    pub fn size(&self) -> usize {
+        (self.end - self.index) as usize
+    }
+
+    /// The next operand, which its function or construct requires.
     #[inline]
-    pub(crate) fn argument(&mut self) -> Expr<'a> {
+    pub fn argument(&mut self) -> Expr<'a> {
         self.next().expect("the parser counts arguments")
     }
 
@@ -272,7 +279,7 @@ impl<'a> Steps<'a> {
     /// An upper bound on the steps and predicates that are left.
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        (self.0.end - self.0.index) as usize
+        self.0.size()
     }
 
     #[inline]

@@ -1,8 +1,8 @@
 //! The bound on what one evaluation may cost.
 
-use std::cell::Cell;
+use std::{cell::Cell, fmt::Display};
 
-use crate::Overrun;
+use crate::Undecided;
 
 /// What a filter is evaluated with, apart from the document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,20 +22,42 @@ impl Context {
     }
 }
 
+/// An evaluation cannot go on. Its [`Work`] knows why, so that results stay small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stop;
+
 /// The work that an evaluation has done, and may do.
 pub(crate) struct Work {
     left: Cell<u64>,
     max: u64,
+    failure: Cell<Option<String>>,
 }
 
 impl Work {
     pub(crate) fn new(max: u64) -> Self {
-        Self { left: Cell::new(max), max }
+        Self { left: Cell::new(max), max, failure: Cell::new(None) }
+    }
+
+    #[cold]
+    pub(crate) fn fail(&self, cause: impl Display) -> Stop {
+        self.failure.set(Some(cause.to_string()));
+        Stop
+    }
+
+    /// Why it stopped. It can then go on.
+    #[cold]
+    pub(crate) fn cause(&self, _: Stop) -> Undecided {
+        self.failure.take().map_or(Undecided::Overrun, Undecided::Failed)
+    }
+
+    /// Stops it for a cause that was met elsewhere.
+    pub(crate) fn stop(&self, cause: Undecided) -> Stop {
+        if let Undecided::Failed(failure) = cause { self.fail(failure) } else { Stop }
     }
 
     #[inline]
-    pub(crate) fn spend(&self, units: usize) -> Result<(), Overrun> {
-        self.left.set(self.left.get().checked_sub(units as u64).ok_or(Overrun)?);
+    pub(crate) fn spend(&self, units: usize) -> Result<(), Stop> {
+        self.left.set(self.left.get().checked_sub(units as u64).ok_or(Stop)?);
         Ok(())
     }
 

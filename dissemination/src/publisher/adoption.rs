@@ -74,7 +74,7 @@ impl Log {
         let stored = IndexedDocument::new(id, entry, &document, false);
         let names = names(&document);
         let entry = self.add(change, stored, document, &names);
-        self.adopted.push((entry, names));
+        self.derived.push((entry, names));
         Ok(())
     }
 }

@@ -6,10 +6,10 @@ use netx_rendezvous::{Entitlements, Overlay};
 use netx_schemas::{DocumentId, NodeId, act::Links};
 use netx_signature::Name;
 use netx_store::{
-    Batch, Clock, StoreError, Table,
+    Batch, Clock, Store, StoreError, Table,
     documents::{Change, Mark, Retraction},
     keys::{counter, key},
-    segment::{IndexedDocument, parse_stored},
+    segment::{self, IndexedDocument, parse_stored},
 };
 use netx_xpath::Document;
 
@@ -17,7 +17,7 @@ use super::{
     names::Names,
     publications::{Publications, Unsigned},
 };
-use crate::{Draft, expiry::Expiry, stored::Retractions};
+use crate::{CitationRules, Draft, Settings, citations, expiry::Expiry, stored::Retractions};
 
 /// A publication, ready to be matched. A withdrawal has no document.
 pub(super) struct Entry {
@@ -46,11 +46,14 @@ pub(super) struct Log {
     pub(super) names: Names,
     /// The number of the last publication.
     pub(super) last: u64,
-    /// The colleagues' publications that have been logged since the router last took them, with their names.
-    pub(super) adopted: Vec<(Entry, Vec<Name>)>,
+    /// What has been logged on account of other publications since the router last took it, with its names.
+    pub(super) derived: Vec<(Entry, Vec<Name>)>,
     pub(super) entitlements: Arc<Entitlements>,
     pub(super) id: NodeId,
     pub(super) retention_us: u64,
+    pub(super) citation_rules: CitationRules,
+    pub(super) work_max: u64,
+    pub(super) store: Arc<dyn Store>,
     retractions: Retractions,
     clock: Clock,
 }
@@ -60,13 +63,17 @@ impl Log {
         overlay: &Overlay,
         publications: Publications,
         retractions: Retractions,
+        settings: &Settings,
     ) -> Result<Self, StoreError> {
         Ok(Self {
             publications,
             names: Names::load(&*overlay.store)?,
             last: overlay.store.load(Table::Counters, counter::PUBLISHED)?.unwrap_or(0),
-            adopted: Vec::new(),
+            derived: Vec::new(),
             entitlements: overlay.rpc.entitlements.clone(),
+            citation_rules: settings.citation_rules.clone(),
+            work_max: settings.limits.work_max,
+            store: overlay.store.clone(),
             retractions,
             id: overlay.id,
             clock: overlay.clock.clone(),
@@ -75,7 +82,7 @@ impl Log {
     }
 
     /// Runs a transaction that makes publications, and then announces the retractions that it lists.
-    fn append<T>(
+    pub(super) fn append<T>(
         &mut self,
         append: impl FnOnce(&mut Self, &mut Change<'_>, &mut Vec<Retraction>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
@@ -99,7 +106,7 @@ impl Log {
         draft: Draft,
         public: &mut Vec<Retraction>,
     ) -> Result<Logged, StoreError> {
-        let Draft { mut stored, idempotency_key, document, names } = draft;
+        let Draft { mut stored, idempotency_key, document, names, citation } = draft;
         let id = stored.id;
         let hash = idempotency_key.map(|text| *blake3::keyed_hash(&id.0, text.as_bytes()).as_bytes());
         if let Some(hash) = &hash
@@ -108,25 +115,43 @@ impl Log {
             return Ok(Logged::Repeat(id, earlier));
         }
         for &original in &stored.entry.metadata.replaces {
-            if !change.has_published(original)? && self.kept_from_colleagues(original)?.is_empty() {
+            if !self.can_correct(change, original)? {
                 return Ok(Logged::Refused(original));
             }
         }
 
-        let metadata = &mut stored.entry.metadata;
-        metadata.links.adopted = self.adopt(change, &metadata.replaces)?;
-        // The numbers just before a correction's are for the notices that may have to go in its place.
-        metadata.replaces.iter().for_each(|_| _ = change.next_serial());
-        self.last = change.next_serial();
-        stored.entry.serial = self.last;
+        self.resolve(change, &mut stored, &citation)?;
+        let corrections = self.corrections(change, id, &citation)?;
+        stored.entry.metadata.links.is_outdated = corrections.iter().any(|it| it.outdates(&citation));
+        self.number(change, &mut stored.entry, public)?;
         if let Some(hash) = hash {
             change.rows.put(Table::IdempotencyKeys, hash, &self.last);
             Expiry::IdempotencyKey(hash).schedule(&mut change.rows, self.after_retention());
         }
-        for &original in &stored.entry.metadata.replaces {
-            self.retract(change, original, &stored.entry.metadata.links, Mark::Replaced, public)?;
-        }
-        Ok(Logged::New(self.add(change, stored, document, &names).into(), names))
+        citations::index::add(&mut change.rows, id, &stored.entry, &citation)?;
+        let entry = self.add(change, stored, document, &names);
+        self.repeat(change, (id, citation), entry.number(), corrections)?;
+        Ok(Logged::New(entry.into(), names))
+    }
+
+    pub(super) fn can_correct(&self, change: &Change<'_>, original: DocumentId) -> Result<bool, StoreError> {
+        Ok(change.has_published(original)? || !self.kept_from_colleagues(original)?.is_empty())
+    }
+
+    /// Gives an entry the next number, and marks what it replaces.
+    pub(super) fn number(
+        &mut self,
+        change: &mut Change<'_>,
+        segment::Entry { serial, metadata, .. }: &mut segment::Entry,
+        public: &mut Vec<Retraction>,
+    ) -> Result<(), StoreError> {
+        metadata.links.adopted = self.adopt(change, &metadata.replaces)?;
+        // The numbers just before a correction's are for the notices that may have to go in its place.
+        metadata.replaces.iter().for_each(|_| _ = change.next_serial());
+        self.last = change.next_serial();
+        *serial = self.last;
+        let retract = |&original| self.retract(change, original, &metadata.links, Mark::Replaced, public);
+        metadata.replaces.iter().try_for_each(retract)
     }
 
     pub(super) fn add(
@@ -146,7 +171,7 @@ impl Log {
     /// Marks a document's publications as withdrawn, and logs a notice of that.
     pub(super) fn withdraw(&mut self, id: DocumentId) -> Result<Entry, StoreError> {
         self.append(|log, change, public| {
-            let links = Links { adopted: log.adopt(change, &[id])? };
+            let links = Links { adopted: log.adopt(change, &[id])?, ..Links::default() };
             log.last = change.next_serial();
             log.retract(change, id, &links, Mark::Withdrawn, public)?;
             let notice = (id, links);
@@ -164,6 +189,7 @@ impl Log {
         mark: Mark,
         public: &mut Vec<Retraction>,
     ) -> Result<(), StoreError> {
+        let Some(mark) = mark.unless_cited(id, links) else { return Ok(()) };
         let own = Retraction { id, publisher: self.id, before: self.last, mark };
         let adopted = links.adopted.iter().filter(|(original, _)| *original == id);
         for retraction in adopted.map(|&(_, origin)| Retraction::through(id, origin, mark)).chain([own]) {

@@ -308,6 +308,12 @@ impl Mirror {
         is_in_span.then_some(if state.is_undecidable { Verdict::Overrun } else { verdict })
     }
 
+    /// Whether a filter version has a publication only because it asked for stored documents.
+    pub(super) fn is_replay(&self, id: FilterVersionId, number: u64) -> bool {
+        self.conditions.get(&id).is_some_and(|conditions| conditions.is_replay)
+            && self.states.get(&id).is_some_and(|state| number < state.born.earliest_us)
+    }
+
     fn meets_conditions(&self, id: FilterVersionId, publication: &Publication) -> bool {
         self.conditions.get(&id).is_none_or(|conditions| has_labels(&publication.meta, &conditions.labels))
     }

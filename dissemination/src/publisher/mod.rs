@@ -13,6 +13,7 @@ mod backfill;
 mod batcher;
 mod catch_up_batch;
 pub(crate) mod chunk;
+mod citing;
 mod demotions;
 mod dispatch;
 mod heartbeat;
@@ -64,7 +65,7 @@ impl Publisher {
         documents: &Arc<DocumentStore>,
         (retractions, upkeep): (Retractions, Arc<Upkeep>),
         relay: &Arc<Relay>,
-        settings: Settings,
+        settings: &Settings,
     ) -> Result<Self, StoreError> {
         let outbox = Outbox::start(
             overlay,
@@ -74,7 +75,8 @@ impl Publisher {
             settings.fanout,
         )?;
         let (requests, queue) = mpsc::unbounded_channel();
-        let parts = router::Parts { overlay: overlay.clone(), retractions, upkeep, limits: settings.limits };
+        let parts =
+            router::Parts { overlay: overlay.clone(), retractions, upkeep, settings: settings.clone() };
         overlay.tasks.spawn(router::run(parts, outbox.clone(), queue));
         Ok(Self { outbox, requests })
     }

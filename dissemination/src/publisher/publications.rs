@@ -13,7 +13,7 @@ use netx_schemas::{
 };
 use netx_store::{
     Store, StoreError, Table, UnlessDamaged,
-    documents::DocumentStore,
+    documents::{DocumentStore, Mark},
     keys::key,
     segment::{Entry, Metadata},
 };
@@ -57,6 +57,8 @@ pub(super) struct Unsigned {
     pub(super) body: Option<Bytes>,
     /// See [`Metadata::adopted_us`].
     pub(super) adopted_us: Option<u64>,
+    /// A correction hides it, so it is not replayed.
+    pub(super) is_hidden: bool,
 }
 
 impl Unsigned {
@@ -74,11 +76,7 @@ impl Unsigned {
             tree,
             to,
         };
-        Self { publication, body: Some(entry.body), adopted_us }
-    }
-
-    fn of_stored(entry: Entry) -> Self {
-        Self::of(DocumentId::of(&entry.body), entry)
+        Self { publication, body: Some(entry.body), adopted_us, is_hidden: false }
     }
 
     pub(super) fn withdrawal(number: u64, (id, links): Notice) -> Self {
@@ -106,12 +104,21 @@ impl Publications {
         Self { documents: documents.clone(), store: overlay.store.clone(), keys: overlay.keys.clone() }
     }
 
+    fn of_stored(&self, mut entry: Entry) -> Result<Unsigned, StoreError> {
+        let mark = self.documents.mark(&entry)?;
+        entry.metadata.links.is_outdated |= mark.is_some();
+        Ok(Unsigned {
+            is_hidden: mark >= Some(Mark::Replaced),
+            ..Unsigned::of(DocumentId::of(&entry.body), entry)
+        })
+    }
+
     pub(super) fn get(&self, number: u64) -> Result<Lookup, StoreError> {
         if number == LOST {
             return Ok(Lookup::Lost);
         }
         let missing = match self.documents.publication(number).unless_damaged()? {
-            Some(Some(entry)) => return Ok(Lookup::Found(Unsigned::of_stored(entry).into())),
+            Some(Some(entry)) => return Ok(Lookup::Found(self.of_stored(entry)?.into())),
             Some(None) => Lookup::Gone,
             None => Lookup::Lost,
         };
@@ -125,7 +132,7 @@ impl Publications {
 
     /// Those from a number on, in order. They go on after an error that is damage.
     pub(super) fn from(&self, number: u64) -> impl Iterator<Item = Result<Unsigned, StoreError>> {
-        let mut documents = self.documents.log(number).map(|entry| entry.map(Unsigned::of_stored)).peekable();
+        let mut documents = self.documents.log(number).map(|entry| self.of_stored(entry?)).peekable();
         let withdrawals = self.store.rows(Table::Withdrawals, &[], &key(number));
         let withdrawal =
             |(key, notice): (Bytes, _)| Unsigned::withdrawal(netx_store::keys::leading_number(&key), notice);

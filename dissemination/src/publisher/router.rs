@@ -6,7 +6,6 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use netx_rendezvous::{Accounts, Overlay, Random, Rpc, Usage, either};
 use netx_schemas::{DocumentId, NodeId};
 use netx_store::{Batch, Store, StoreError, Table, keys::counter};
-use netx_xpath::Limits;
 use tokio::{
     sync::{mpsc, oneshot},
     task::yield_now,
@@ -26,7 +25,7 @@ use super::{
     slow_filters::SlowFilters,
 };
 use crate::{
-    Draft, PublishError, audiences,
+    Draft, PublishError, Settings, audiences,
     settings::SWEEP_INTERVAL,
     stored::{LIST_BYTES_MAX, Retractions, Upkeep},
 };
@@ -63,7 +62,7 @@ pub(super) struct Parts {
     pub(super) overlay: Overlay,
     pub(super) retractions: Retractions,
     pub(super) upkeep: Arc<Upkeep>,
-    pub(super) limits: Limits,
+    pub(super) settings: Settings,
 }
 
 /// If the store fails, memory may be ahead of it, so the router is made again from what is stored.
@@ -106,11 +105,11 @@ struct Router<'a> {
 
 impl<'a> Router<'a> {
     fn open(
-        Parts { overlay, retractions, upkeep, limits }: &Parts,
+        Parts { overlay, retractions, upkeep, settings }: &Parts,
         outbox: &'a Arc<Outbox>,
         dispatcher: &'a mpsc::Sender<Dispatch>,
     ) -> Result<Self, StoreError> {
-        let log = Log::open(overlay, outbox.publications.clone(), retractions.clone())?;
+        let log = Log::open(overlay, outbox.publications.clone(), retractions.clone(), settings)?;
         Ok(Self {
             id: overlay.id,
             store: overlay.store.clone(),
@@ -120,8 +119,8 @@ impl<'a> Router<'a> {
             outbox,
             dispatcher,
             upkeep: upkeep.clone(),
-            work_max: limits.work_max,
-            mirror: Mirror::open(overlay, *limits)?,
+            work_max: settings.limits.work_max,
+            mirror: Mirror::open(overlay, settings.limits)?,
             interests: Interests::resume(&outbox.rendezvous, &log)?,
             admission: Admission::default(),
             groups: Vec::new(),
@@ -140,6 +139,7 @@ impl<'a> Router<'a> {
 
     async fn serve(&mut self, queue: &mut Queue) -> Result<Infallible, StoreError> {
         self.finish_interrupted_routing().await?;
+        self.log.index_citations().await?;
         let opened = Instant::now();
         let news = self.interests.news.clone();
         let mut sweep_due = opened;
@@ -223,7 +223,7 @@ impl<'a> Router<'a> {
                 return Err(error);
             }
         };
-        let mut entries = self.take_adopted();
+        let mut entries = self.take_derived();
         let mut waiting = Vec::new();
         for (logged, reply) in logged.into_iter().zip(replies) {
             let (id, number, matched) = match logged {
@@ -252,9 +252,9 @@ impl<'a> Router<'a> {
         self.route(entries, self.log.last).await
     }
 
-    fn take_adopted(&mut self) -> Vec<Entry> {
-        let adopted = std::mem::take(&mut self.log.adopted).into_iter();
-        adopted.inspect(|(entry, names)| self.interests.widen(names, entry)).map(|(entry, _)| entry).collect()
+    fn take_derived(&mut self) -> Vec<Entry> {
+        let derived = std::mem::take(&mut self.log.derived).into_iter();
+        derived.inspect(|(entry, names)| self.interests.widen(names, entry)).map(|(entry, _)| entry).collect()
     }
 
     async fn withdraw(&mut self, id: DocumentId, reply: Reply) -> Result<(), StoreError> {
@@ -265,7 +265,7 @@ impl<'a> Router<'a> {
             return Ok(());
         }
         let notice = self.log.withdraw(id);
-        let mut entries = self.take_adopted();
+        let mut entries = self.take_derived();
         let read = self.read_new_shards(READING_WAIT, READ_FILTERS_MAX).await;
         self.waiting.push(Waiting::Receipt { id, number: self.log.last, matched: 0, reply });
         entries.push(notice?);
@@ -378,6 +378,11 @@ impl<'a> Router<'a> {
     }
 
     async fn sweep(&mut self, mirror_is_fresh: bool) -> Result<(), StoreError> {
+        while self.log.correct_late_original()? {
+            let entries = self.take_derived();
+            self.read_new_shards(READING_WAIT, READ_FILTERS_MAX).await?;
+            self.route(entries, self.log.last).await?;
+        }
         let has_fresh_leases = mirror_is_fresh && !self.rpc.is_cut_off();
         while !self.mirror.sweep(has_fresh_leases)? {
             yield_now().await;

@@ -1,6 +1,6 @@
 //! Who is owed a publication: those whose filters match it, and those who were sent what it corrects.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use netx_rendezvous::{Random, Rpc};
 use netx_schemas::{
@@ -12,6 +12,7 @@ use netx_schemas::{
 use netx_signature::Verdict;
 use netx_store::{
     Batch, Store, StoreError, Table,
+    documents::Mark,
     keys::{counter, key},
 };
 use netx_xpath::Context;
@@ -76,9 +77,10 @@ impl Routing<'_> {
         for entry in entries {
             let publication = &entry.unsigned.publication;
             let mut to = self.matching(&entry, batch)?;
+            let from = publication.act.links.repeated_from.unwrap_or(0);
             let withdrawn = publication.act.withdraws.then_some(&publication.id);
             for (place, &corrected) in publication.replaces.iter().chain(withdrawn).enumerate() {
-                let mut audience = self.audience(corrected, publication.number, &audiences)?;
+                let mut audience = self.audience(corrected, from..publication.number, &audiences)?;
                 audience.retain(|&node, _| self.is_for(node, &entry));
                 let barred =
                     Recipients::from_iter(audience.extract_if(.., |&node, _| !self.has_right(node, &entry)));
@@ -136,11 +138,18 @@ impl Routing<'_> {
         entitlement.reads_all() || entry.document.as_ref().is_none_or(may_read)
     }
 
-    /// Who was sent a document before some number.
-    fn audience(&self, id: DocumentId, before: u64, unwritten: &Audiences) -> Result<Recipients, StoreError> {
+    /// Who was sent a document under some numbers.
+    fn audience(
+        &self,
+        id: DocumentId,
+        numbers: Range<u64>,
+        unwritten: &Audiences,
+    ) -> Result<Recipients, StoreError> {
         let mut audience = Recipients::new();
         // A group comes by a correction when the same bytes may have been published again.
-        for original in self.publications.documents.publications(id)?.into_iter().filter(|&it| it < before) {
+        for original in
+            self.publications.documents.publications(id)?.into_iter().filter(|it| numbers.contains(it))
+        {
             self.add_audience(&audiences::load(&**self.store, original)?, &mut audience);
             self.add_audience(&unwritten.get(original), &mut audience);
         }
@@ -158,6 +167,8 @@ impl Routing<'_> {
     ) -> Result<Option<Unsigned>, StoreError> {
         let correction = &entry.unsigned.publication;
         let id = correction.replaces[place];
+        let links = &correction.act.links;
+        let Some(mark) = Mark::Withdrawn.unless_cited(id, links) else { return Ok(None) };
         let number = correction.number - (correction.replaces.len() - place) as u64;
         // A correction from format 1 left none.
         if self
@@ -168,8 +179,9 @@ impl Routing<'_> {
         {
             return Ok(None);
         }
-        let adopted = correction.act.links.adopted.iter().copied().filter(|&(original, _)| original == id);
-        let notice = (id, Links { adopted: adopted.collect() });
+        let adopted = links.adopted.iter().copied().filter(|&(original, _)| original == id);
+        let cited = Vec::from_iter((mark == Mark::Superseded).then_some(id));
+        let notice = (id, Links { adopted: adopted.collect(), cited, ..Links::default() });
         batch.put(Table::Substitutes, key(number), &notice);
         let expiry = Expiry::Substitute(number);
         batch.put(Table::Expiries, expiry.key(number.saturating_add(self.retention_us)), &expiry);
@@ -182,6 +194,9 @@ impl Routing<'_> {
         let Some((bytes, document)) = entry.unsigned.body.as_ref().zip(entry.document.as_ref()) else {
             return Ok(to);
         };
+        if entry.unsigned.publication.act.links.repeated_from.is_some() {
+            return Ok(to);
+        }
         let number = entry.number();
         let full = Context::at((number / 1000).cast_signed(), self.work_max);
         let mut context = inline_budget(full, bytes);
@@ -193,7 +208,7 @@ impl Routing<'_> {
             Some(group) => group.matcher.matches(document, &context),
             None => self.mirror.live.matches(document, &context),
         };
-        let Unsigned { publication, adopted_us, .. } = &entry.unsigned;
+        let Unsigned { publication, adopted_us, is_hidden, .. } = &entry.unsigned;
         if adopted_us.is_some() && self.group.is_none() {
             verdicts.extend(
                 self.mirror.match_ended(document, &context)?.into_iter().map(|id| (id, Verdict::Match)),
@@ -204,6 +219,7 @@ impl Routing<'_> {
                 Some(stored_us) => {
                     self.mirror.was_owed(filter_version, publication, stored_us)?.then_some(verdict)
                 }
+                None if *is_hidden && self.mirror.is_replay(filter_version, number) => None,
                 None if self.group.is_none() && self.mirror.is_unqualified(filter_version) => Some(verdict),
                 None => self.mirror.owed(filter_version, publication, verdict),
             };

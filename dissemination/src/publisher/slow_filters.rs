@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 use netx_rendezvous::{BlockingPool, Overlay, Signal, Tasks};
 use netx_signature::Verdict;
 use netx_store::segment::parse_stored;
-use netx_xpath::{Context, Filter, Overrun};
+use netx_xpath::{Context, Filter, Undecided};
 use parking_lot::Mutex;
 
 use super::{backfill::BackfillGroup, mirror::NewFilter, publications::Publications};
@@ -62,10 +62,11 @@ impl SlowFilters {
             return Some(Verdict::Overrun);
         };
         let bytes = unsigned.into_found()?.body?;
-        let evaluate = move || filter.matches(&parse_stored(&bytes).map_err(|_| Overrun)?, &context);
+        let evaluate =
+            move || filter.matches(&parse_stored(&bytes).map_err(|_| Undecided::Overrun)?, &context);
         match turn.run(evaluate).await {
             Some(Ok(matches)) => matches.then_some(Verdict::Match),
-            Some(Err(Overrun)) | None => Some(Verdict::Overrun),
+            Some(Err(_)) | None => Some(Verdict::Overrun),
         }
     }
 

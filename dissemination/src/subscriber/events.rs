@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use netx_schemas::{DocumentId, NodeId, delivery::GapReason};
+use netx_schemas::{DocumentId, NodeId, act::Links, delivery::GapReason};
 use netx_store::{
     StoreError, Table, UnlessDamaged,
     keys::{key, trailing_number},
@@ -28,7 +28,7 @@ pub struct Event {
 }
 
 impl Event {
-    fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         if let EventKind::Document { bytes, .. } = &self.kind { bytes.len() } else { 0 }
     }
 }
@@ -64,13 +64,15 @@ pub enum EventKind {
         /// Who withdrew it.
         publisher: NodeId,
     },
-    /// The filter could not be decided on a document within the publisher's limits.
+    /// The filter could not be decided on a document: it failed, or needed more than the publisher's limits.
     Overrun {
         /// The document.
         id: DocumentId,
         /// Who published it.
         publisher: NodeId,
     },
+    /// In a subscription to current documents, one that no longer stood. It is only there to be acknowledged.
+    Skipped,
     /// Some events may be missing.
     Gap {
         /// Whose, if that is known.
@@ -80,26 +82,41 @@ pub enum EventKind {
     },
 }
 
+/// An event, with what says whether its document still stands.
+pub(super) struct Read {
+    pub(super) event: Event,
+    pub(super) links: Links,
+    pub(super) is_private: bool,
+    /// When its publication expires, on this node's clock.
+    pub(super) ends_us: Option<u64>,
+}
+
+impl From<Event> for Read {
+    fn from(event: Event) -> Self {
+        Self { event, links: Links::default(), is_private: false, ends_us: None }
+    }
+}
+
 /// Stands for the pruned events up to `seq`.
-fn pruned(seq: u64) -> Event {
-    Event { seq, kind: EventKind::Gap { publisher: None, reason: GapReason::Retention } }
+fn pruned(seq: u64) -> Read {
+    Event { seq, kind: EventKind::Gap { publisher: None, reason: GapReason::Retention } }.into()
 }
 
 impl Inbox {
-    fn reading_position(&self, name: &str, after: u64) -> Result<u64, StoreError> {
+    pub(super) fn reading_position(&self, name: &str, after: u64) -> Result<u64, StoreError> {
         if after == 0 { self.seq_before_first(name) } else { Ok(after) }
     }
 
-    fn expand(&self, publisher: Option<NodeId>, event: StoredEvent) -> Result<Event, StoreError> {
-        let StoredEvent { seq, kind, .. } = event;
+    fn expand(&self, publisher: Option<NodeId>, event: StoredEvent) -> Result<Read, StoreError> {
+        let StoredEvent { seq, kind, end, .. } = event;
         let kind = match (kind, publisher) {
             (StoredKind::Document { body, late }, Some(publisher)) => {
                 let Some(received) = self.bodies.get(body).unless_damaged()? else {
                     let kind = EventKind::Gap { publisher: Some(publisher), reason: GapReason::Damage };
-                    return Ok(Event { seq, kind });
+                    return Ok(Event { seq, kind }.into());
                 };
                 let Some(Received { publication, body }) = received else { return Ok(pruned(seq)) };
-                EventKind::Document {
+                let kind = EventKind::Document {
                     id: publication.id,
                     publisher,
                     published_us: publication.number,
@@ -109,24 +126,26 @@ impl Inbox {
                     replaces: publication.replaces,
                     expires_us: publication.expires_us,
                     bytes: body,
-                }
+                };
+                return Ok(Read {
+                    event: Event { seq, kind },
+                    links: publication.act.links,
+                    is_private: !publication.to.is_public(),
+                    ends_us: end.map(|end| end.here_us),
+                });
             }
             (StoredKind::Withdrawn(id), Some(publisher)) => EventKind::Withdrawn { id, publisher },
             (StoredKind::Overrun(id), Some(publisher)) => EventKind::Overrun { id, publisher },
             (StoredKind::Gap(reason), publisher) => EventKind::Gap { publisher, reason },
             (_, None) => return Err(StoreError::Failed("a stored event has no publisher".into())),
         };
-        Ok(Event { seq, kind })
+        Ok(Event { seq, kind }.into())
     }
-}
 
-impl Dissemination {
-    /// The next events after `after`: at most `limit`, and none only if there are none. One gap stands for any
-    /// that have been pruned. After 0 is from the subscription's first event.
-    pub fn events(&self, name: &str, after: u64, limit: usize) -> Result<Vec<Event>, SubscriptionError> {
-        let after = self.inbox.reading_position(name, after)?;
+    pub(super) fn read(&self, name: &str, after: u64, limit: usize) -> Result<Vec<Read>, SubscriptionError> {
+        let after = self.reading_position(name, after)?;
         let (id, readable, unfiled) = {
-            let registry = self.inbox.registry.lock();
+            let registry = self.registry.lock();
             let (id, subscription) = registry.find(name)?;
             let last_filed = subscription.progress.last_filed();
             let skipped = after.checked_sub(last_filed).unwrap_or(u64::MAX);
@@ -138,9 +157,9 @@ impl Dissemination {
         let mut last = after;
         let mut read_bytes = 0;
         for (broadcast, before) in unfiled.iter().zip(after..=u64::MAX) {
-            let event = self.inbox.expand(Some(broadcast.publisher), broadcast.event(before + 1))?;
-            read_bytes += event.bytes();
-            events.push(event);
+            let read = self.expand(Some(broadcast.publisher), broadcast.event(before + 1))?;
+            read_bytes += read.event.bytes();
+            events.push(read);
             if read_bytes >= READ_BYTES {
                 break;
             }
@@ -148,7 +167,7 @@ impl Dissemination {
         let mut chunk_seq = after;
         while last < readable && events.len() < limit {
             let Some((row, chunk)) =
-                self.inbox.store.first_row::<Chunk>(Table::Events, &key(id), &key(chunk_seq + 1))?
+                self.store.first_row::<Chunk>(Table::Events, &key(id), &key(chunk_seq + 1))?
             else {
                 events.push(pruned(readable));
                 break;
@@ -162,10 +181,10 @@ impl Dissemination {
                 if stored.seq > readable || events.len() == limit {
                     return Ok(events);
                 }
-                let event = self.inbox.expand(chunk.publisher, stored)?;
-                read_bytes += event.bytes();
-                last = event.seq;
-                events.push(event);
+                let read = self.expand(chunk.publisher, stored)?;
+                read_bytes += read.event.bytes();
+                last = read.event.seq;
+                events.push(read);
                 if read_bytes >= READ_BYTES || events.len() == limit {
                     return Ok(events);
                 }
@@ -173,11 +192,30 @@ impl Dissemination {
         }
         Ok(events)
     }
+}
+
+impl Dissemination {
+    /// The next events after `after`: at most `limit`, and none only if there are none. One gap stands for any
+    /// that have been pruned. After 0 is from the subscription's first event.
+    pub fn events(&self, name: &str, after: u64, limit: usize) -> Result<Vec<Event>, SubscriptionError> {
+        let inbox = &self.inbox;
+        let is_current = inbox.registry.lock().find(name)?.1.current;
+        match is_current {
+            false => Ok(inbox.read(name, after, limit)?.into_iter().map(|read| read.event).collect()),
+            // The mail may have the cancellation of what has come so far.
+            true if inbox.awaits_mail() => Ok(Vec::new()),
+            true => inbox.only_current(name, inbox.read(name, after, limit)?),
+        }
+    }
 
     /// Ends when a subscription has an event after `after`, or is removed.
     pub async fn wait_for_events(&self, name: &str, after: u64) -> Result<(), SubscriptionError> {
         let registry = &self.inbox.registry;
-        let (id, changed) = registry.lock().find(name).map(|(id, it)| (id, it.changed.clone()))?;
+        let (id, changed, is_current) =
+            registry.lock().find(name).map(|(id, it)| (id, it.changed.clone(), it.current))?;
+        if is_current {
+            self.inbox.until_mail_is_read().await;
+        }
         let after = self.inbox.reading_position(name, after)?;
         let readable = || registry.lock().subscriptions.get(&id).map(|subscription| subscription.readable);
         let waiting = changed.until(|| readable().is_none_or(|seq| seq > after));

@@ -4,12 +4,13 @@ use std::{collections::BTreeSet, time::Duration};
 
 use netx_schemas::{
     DocumentId, NodeId, Verifier,
+    act::Links,
     delivery::{DeliveryHeader, GapReason, Payload, Position, Publication, Reset, SubscriptionId},
 };
 use netx_signature::IndexEntry;
 use netx_store::{
     StoreError, Table,
-    documents::Mark,
+    documents::{Mark, Retraction},
     keys::key,
     segment::{Entry, IndexedDocument, Metadata, Origin},
 };
@@ -21,7 +22,10 @@ use super::{
     log::{End, StoredKind},
     writer::{Arrived, EventWriter},
 };
-use crate::inline_budget;
+use crate::{
+    citations::{Citation, index},
+    inline_budget,
+};
 
 /// A delivery that has overtaken another on a different tree waits this long. After that it is sent again.
 const OVERTAKING_WAIT: Duration = Duration::from_secs(2);
@@ -48,6 +52,8 @@ struct Verified<'d> {
     matched: Vec<SubscriptionId>,
     /// If any of them keeps its documents.
     index_entry: Option<IndexEntry>,
+    /// It is read only for a colleague's document that is kept.
+    citation: Citation,
 }
 
 /// Whether the publisher signed a payload's publication, and the body is the document that it names.
@@ -190,8 +196,12 @@ impl Inbox {
     /// Leaves out the subscriptions that a document plainly does not match. In doubt, the publisher's word
     /// stands: it has spent more work, and whom a correction is for, only it knows.
     fn verify<'d>(&self, publisher: NodeId, delivery: &'d Delivery) -> Verified<'d> {
-        let mut verified =
-            Verified { delivery, matched: delivery.header.addressees.matched.clone(), index_entry: None };
+        let mut verified = Verified {
+            delivery,
+            matched: delivery.header.addressees.matched.clone(),
+            index_entry: None,
+            citation: Citation::default(),
+        };
         let Payload { publication: Some(signed), body: Some(body) } = &delivery.payload else {
             return verified;
         };
@@ -218,6 +228,9 @@ impl Inbox {
                 }
                 let is_kept = keeping.iter().any(|id| verified.matched.binary_search(id).is_ok());
                 verified.index_entry = is_kept.then(|| IndexEntry::of(&document));
+                if is_kept && self.rpc.entitlements.are_colleagues(self.id, publisher) {
+                    verified.citation = self.citation_rules.read(&document, &context).unwrap_or_default();
+                }
             }
             Err(error) if error.is_limit() => {}
             Err(error) => {
@@ -233,11 +246,9 @@ impl Inbox {
         writer: &mut EventWriter<'_, '_, '_>,
         sender: Sender,
         publication: &Publication,
-        Verified { delivery, matched, index_entry }: &Verified<'_>,
+        Verified { delivery, matched, index_entry, citation }: &Verified<'_>,
     ) -> Result<(), StoreError> {
-        if sender.node != self.id {
-            self.retract(writer.change, sender.node, publication)?;
-        }
+        self.retract(writer.change, sender.node, publication)?;
         let life_us = publication.expires_us.map(|end_us| end_us.saturating_sub(sender.clock_us));
         if life_us == Some(0) {
             return Ok(());
@@ -255,7 +266,12 @@ impl Inbox {
             return matched.iter().try_for_each(|&id| writer.append(id, arrived, notice).map(drop));
         }
         let Some(body) = &delivery.payload.body else { return Ok(()) };
-        let retracted = self.retracted(writer.change, sender.node, publication.id, publication.number)?;
+        let origin = Origin { publisher: sender.node, number: publication.number };
+        // Two colleagues' deliveries have no order, so a correction may have come first.
+        let retracted = match self.rpc.entitlements.has_colleagues(sender.node) {
+            true => Self::retracted(&writer.change.rows, origin, publication.id)?,
+            false => None,
+        };
         if retracted.is_some_and(|it| it.mark == Mark::Withdrawn) {
             return Ok(());
         }
@@ -284,13 +300,14 @@ impl Inbox {
             writer.log.add_document(serial, publication, body, events);
         }
         if let Some(index_entry) = index_entry.as_ref().filter(|_| is_kept) {
-            let Publication { id, number, meta, source, replaces, tree, to, .. } = publication.clone();
-            let origin = Some(Origin { publisher: sender.node, number });
+            let Publication { id, meta, source, replaces, tree, to, act, .. } = publication.clone();
+            let Links { stated_end_us, is_outdated, repeated_from, .. } = act.links;
             let evidence =
                 delivery.payload.publication.as_ref().filter(|_| !self.rpc.own_entitlement().publishes_all());
             let evidence = evidence.cloned().map(Box::new);
             let metadata = Metadata {
-                origin,
+                origin: Some(origin),
+                links: Links { stated_end_us, ..Links::default() },
                 lifetime_us: life_us,
                 meta,
                 source,
@@ -301,13 +318,19 @@ impl Inbox {
                 ..Metadata::default()
             };
             let entry = Entry { serial: writer.change.next_serial(), metadata, body: body.clone() };
+            let rows = &mut writer.change.rows;
+            index::add(rows, id, &entry, citation)?;
+            if !is_outdated && repeated_from.is_none() && !index::corrections(rows, citation)?.is_empty() {
+                rows.put(Table::LateOriginals, key(id), &id);
+            }
             writer.change.add(IndexedDocument {
                 id,
                 entry,
                 index: index_entry.clone(),
                 words: Default::default(),
             });
-            retracted.map(|retraction| writer.change.retract(retraction)).transpose()?;
+            let outdated = is_outdated.then(|| Retraction::through(id, origin, Mark::Superseded));
+            retracted.or(outdated).map(|retraction| writer.change.retract(retraction)).transpose()?;
         }
         Ok(())
     }

@@ -71,16 +71,22 @@ impl Dissemination {
     /// Waits until this node has heard what its colleagues corrected or withdrew while it was away.
     pub async fn until_informed(&self) {
         let inbox = &self.inbox;
-        let is_informed = || {
-            inbox.has_read_mail.load(Ordering::Relaxed) || !inbox.rpc.entitlements.has_colleagues(inbox.id)
-        };
-        if !is_informed() {
-            timeout_at(inbox.started + FIRST_MAIL_WAIT, inbox.advanced.until(is_informed)).await.ok();
+        if inbox.awaits_mail() && inbox.rpc.entitlements.has_colleagues(inbox.id) {
+            inbox.until_mail_is_read().await;
         }
     }
 }
 
 impl Inbox {
+    /// Whether the mail that was waiting when this node started may not all have been taken in.
+    pub(super) fn awaits_mail(&self) -> bool {
+        !self.has_read_mail.load(Ordering::Relaxed) && self.started.elapsed() < FIRST_MAIL_WAIT
+    }
+
+    pub(super) async fn until_mail_is_read(&self) {
+        timeout_at(self.started + FIRST_MAIL_WAIT, self.advanced.until(|| !self.awaits_mail())).await.ok();
+    }
+
     pub(super) async fn collect_mail(self: Arc<Self>) {
         let expects_mail = || {
             let registry = self.registry.lock();

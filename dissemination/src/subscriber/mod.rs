@@ -7,9 +7,11 @@
 mod broadcasts;
 mod check;
 pub(crate) mod chores;
+mod current;
 pub(crate) mod distinct;
 mod events;
 mod intake;
+mod latest;
 pub(crate) mod log;
 mod mailbox;
 mod options;
@@ -49,6 +51,7 @@ use tokio::time::Instant;
 
 pub use self::{
     events::{Event, EventKind},
+    latest::Latest,
     options::SubscribeOptions,
     senders::Conduct,
     subscriptions::{Subscribed, SubscriptionError, SubscriptionInfo},
@@ -61,7 +64,7 @@ use self::{
     log::{Bodies, Broadcast},
     sealer::Sealer,
 };
-use crate::{Settings, stored::Upkeep};
+use crate::{CitationRules, Settings, stored::Upkeep};
 
 /// What is kept in memory of a subscription.
 #[derive(Default)]
@@ -71,6 +74,9 @@ struct Subscription {
     /// The only publishers that it accepts, if it names any.
     from: BTreeSet<NodeId>,
     distinct: bool,
+    current: bool,
+    /// Events up to this one may have been read with no note of that in [`Table::Told`].
+    may_have_read: u64,
     keep: bool,
     is_in_matcher: bool,
     progress: Progress,
@@ -178,6 +184,7 @@ pub(crate) struct Inbox {
     bodies: Arc<Bodies>,
     sealer: Arc<Sealer>,
     limits: Limits,
+    citation_rules: CitationRules,
     fanout: u16,
     broadcast_min: usize,
     /// Held while broadcasts are filed.
@@ -199,7 +206,7 @@ impl Inbox {
         rendezvous: &Arc<Rendezvous>,
         documents: &Arc<DocumentStore>,
         upkeep: &Arc<Upkeep>,
-        settings: Settings,
+        settings: &Settings,
     ) -> Result<Arc<Self>, StoreError> {
         let bodies =
             Bodies::open(&overlay.store, &overlay.clock, overlay.cache.clone(), settings.sealing.bytes)?;
@@ -221,6 +228,7 @@ impl Inbox {
             sealer: Sealer::start(overlay, &bodies),
             bodies,
             limits: settings.limits,
+            citation_rules: settings.citation_rules.clone(),
             fanout: settings.fanout,
             broadcast_min: settings.broadcast_min,
             filing: Default::default(),

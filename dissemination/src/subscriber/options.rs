@@ -19,8 +19,14 @@ pub struct SubscribeOptions {
     pub since: Option<Moment>,
     /// Leaves out bytes that it has had within the retention period.
     pub distinct: bool,
+    /// Leaves out what no longer stands when it is read.
+    pub current: bool,
     /// Stores its documents here too, for others to pull.
     pub keep: bool,
+    /// Anyone who reaches this node may read its feed.
+    pub public: bool,
+    /// What gives a document its title there.
+    pub title: Option<FilterSource>,
     /// It is removed when the node next starts.
     pub ephemeral: bool,
 }
@@ -33,7 +39,10 @@ impl<F: Into<FilterSource>> From<F> for SubscribeOptions {
             from: BTreeSet::new(),
             since: None,
             distinct: false,
+            current: false,
             keep: false,
+            public: false,
+            title: None,
             ephemeral: false,
         }
     }

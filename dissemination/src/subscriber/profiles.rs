@@ -61,7 +61,8 @@ impl FilterVersion {
         if anchors.len() > ANCHOR_NAMES_MAX {
             anchors = vec![(None, signature)];
         }
-        let SubscribeOptions { filter, conditions, from, .. } = options.clone();
+        let SubscribeOptions { filter, conditions, from, since, .. } = options.clone();
+        let conditions = Conditions { is_replay: since.is_some(), ..conditions };
         Self { number, filter, conditions, from, sealed_to: BTreeSet::new(), began_us: 0, anchors }
     }
 

@@ -2,11 +2,12 @@
 
 use netx_schemas::{
     DocumentId, NodeId,
+    act::Origin,
     delivery::{Payload, Publication},
     membership::Right,
 };
 use netx_store::{
-    StoreError, Table,
+    StoreError, Table, Transaction,
     documents::{Change, Mark, Retraction},
     keys::key,
 };
@@ -69,42 +70,52 @@ impl Inbox {
         Err(StoreError::Failed("cannot learn whether a publisher's rights have changed".into()))
     }
 
-    /// Marks the stored documents that a publication replaces or withdraws.
+    /// Notes what a publication replaces or withdraws, and marks the stored copies.
     pub(super) fn retract(
         &self,
         change: &mut Change<'_>,
         publisher: NodeId,
         publication: &Publication,
     ) -> Result<(), StoreError> {
+        let links = &publication.act.links;
         let withdrawn = publication.act.withdraws.then_some((publication.id, Mark::Withdrawn));
         for (id, mark) in publication.replaces.iter().map(|&id| (id, Mark::Replaced)).chain(withdrawn) {
-            change.retract(Retraction { id, publisher, before: publication.number, mark })?;
-            for &(_, origin) in publication.act.links.adopted.iter().filter(|(original, _)| *original == id) {
-                if self.rpc.entitlements.are_colleagues(publisher, origin.publisher) {
-                    let retraction = Retraction::through(id, origin, mark);
+            let Some(mark) = mark.unless_cited(id, links) else { continue };
+            let colleagues = links.adopted.iter().filter(|&&(original, origin)| {
+                original == id && self.rpc.entitlements.are_colleagues(publisher, origin.publisher)
+            });
+            let own = Retraction { id, publisher, before: publication.number, mark };
+            for retraction in
+                colleagues.map(|&(_, origin)| Retraction::through(id, origin, mark)).chain([own])
+            {
+                if publisher != self.id {
                     change.retract(retraction)?;
-                    // Two publishers' deliveries have no order, so the original may be still to come.
-                    change.rows.put(Table::Retracted, key(origin.publisher).and(id), &retraction);
+                }
+                let row = key(retraction.publisher).and(id).and(mark as u64);
+                let known: Option<Retraction> = change.rows.load(Table::Retracted, &row)?;
+                if known.is_none_or(|it| it.before < retraction.before) {
+                    change.rows.put(Table::Retracted, row, &retraction);
                     let due_us = self.clock.now_us().saturating_add(self.settings.retention_us());
-                    Expiry::Retracted(origin.publisher, id).schedule(&mut change.rows, due_us);
+                    Expiry::Retracted(retraction.publisher, id, mark).schedule(&mut change.rows, due_us);
                 }
             }
         }
         Ok(())
     }
 
-    /// What a colleague of its publisher has already said of a publication.
+    /// The strongest thing that has been said of a publication.
     pub(super) fn retracted(
-        &self,
-        change: &Change<'_>,
-        publisher: NodeId,
+        rows: &Transaction<'_>,
+        Origin { publisher, number }: Origin,
         id: DocumentId,
-        number: u64,
     ) -> Result<Option<Retraction>, StoreError> {
-        if !self.rpc.entitlements.has_colleagues(publisher) {
-            return Ok(None);
+        for mark in [Mark::Withdrawn, Mark::Replaced, Mark::Superseded] {
+            let retraction: Option<Retraction> =
+                rows.load(Table::Retracted, &key(publisher).and(id).and(mark as u64))?;
+            if retraction.is_some_and(|retraction| number < retraction.before) {
+                return Ok(retraction);
+            }
         }
-        let retraction: Option<Retraction> = change.rows.load(Table::Retracted, &key(publisher).and(id))?;
-        Ok(retraction.filter(|retraction| number < retraction.before))
+        Ok(None)
     }
 }

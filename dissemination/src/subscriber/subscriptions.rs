@@ -117,6 +117,8 @@ impl Registry {
         let fresh = Subscription { progress, readable: progress.last_seq, ..Subscription::default() };
         let subscription = self.subscriptions.entry(definition.id).or_insert(fresh);
         subscription.distinct = definition.options.distinct;
+        subscription.current = definition.options.current;
+        subscription.may_have_read = subscription.readable;
         subscription.keep = definition.options.keep;
         subscription.filters = filters;
         subscription.from = definition.options.from.clone();
@@ -154,6 +156,7 @@ impl Inbox {
         }
         self.rpc.own_entitlement().require(Right::Read)?;
         let filter = Filter::compile(&options.filter, &self.limits)?;
+        options.title.iter().try_for_each(|title| Filter::compile(title, &self.limits).map(drop))?;
         let version = FilterVersion::new(self.random.number(), &options, &filter);
         let grown = version.added_to(*growth);
         match self.accounts.check(self.id, grown) {

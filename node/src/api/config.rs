@@ -6,7 +6,7 @@ use netx_rendezvous::Quotas;
 use netx_xpath::Limits;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::{Error, ErrorCode, Party};
+use crate::{CitationRule, Error, ErrorCode, Party, Schemas};
 
 /// How to start a node. Change the fields of [`Config::default`].
 ///
@@ -35,6 +35,10 @@ pub struct Config {
     pub default_ttl: Option<Duration>,
     /// Whom a document is private to if it names nobody and is not said to be public. An empty list clears it.
     pub default_to: Option<Vec<Party>>,
+    /// What published documents must be valid by.
+    pub schemas: Schemas,
+    /// How documents say what they correct. These come before the rules for CAP and VOEvent, `cap` and `voevent`.
+    pub citations: Vec<CitationRule>,
     /// The most nodes that this one sends a document to.
     pub fanout: u16,
     /// The bytes a second that this node may send, pings and the like aside. Publishers build trees by it.
@@ -78,6 +82,8 @@ impl Default for Config {
             retention: Duration::ZERO,
             default_ttl: None,
             default_to: None,
+            schemas: Schemas::default(),
+            citations: Vec::new(),
             fanout: netx_dissemination::Settings::default().fanout,
             upload_limit: None,
             connections_max: 256,

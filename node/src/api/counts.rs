@@ -80,6 +80,9 @@ pub struct Counts {
     /// Whose those would be: the members that did not answer, or could not decide.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lacks: Vec<Lacked>,
+    /// On how many documents, in the whole answer, an XPath failed or needed too much work. They are left out.
+    #[serde(default, skip_serializing_if = "super::page::is_zero")]
+    pub unjudged: u64,
     /// The revoked members whose documents match, and are left out unless they are asked for by the member's id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<Lacked>,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorCode, Event, api::event::ExactBytes};
 
-const REASON_BYTES_MAX: usize = 1024;
+pub(super) const REASON_BYTES_MAX: usize = 1024;
 
 /// An event that was set aside.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,17 +32,16 @@ struct Row {
 }
 
 /// No name has a control character.
-fn prefix(name: &str) -> Vec<u8> {
+pub(super) fn prefix(name: &str) -> Vec<u8> {
     [name.as_bytes(), &[0]].concat()
 }
 
-fn key(name: &str, seq: u64) -> Vec<u8> {
+pub(super) fn key(name: &str, seq: u64) -> Vec<u8> {
     [prefix(name), seq.to_be_bytes().into()].concat()
 }
 
 pub(crate) struct DeadLetters {
     store: Arc<dyn Store>,
-    dissemination: Arc<Dissemination>,
     /// By subscription. Held through each change.
     counts: Mutex<HashMap<String, u64>>,
 }
@@ -50,7 +49,7 @@ pub(crate) struct DeadLetters {
 impl DeadLetters {
     pub(crate) fn load(
         store: Arc<dyn Store>,
-        dissemination: Arc<Dissemination>,
+        dissemination: &Dissemination,
     ) -> Result<Arc<Self>, StoreError> {
         let mut counts = HashMap::<String, u64>::new();
         for row in store.raw_rows(Table::DeadLetters, &[], &[]) {
@@ -61,7 +60,7 @@ impl DeadLetters {
         // A crash may have come between a subscription's removal and theirs.
         let orphans =
             Vec::from_iter(counts.keys().filter(|name| dissemination.subscription(name).is_err()).cloned());
-        let dead_letters = Arc::new(Self { store, dissemination, counts: Mutex::new(counts) });
+        let dead_letters = Arc::new(Self { store, counts: Mutex::new(counts) });
         orphans.iter().try_for_each(|name| dead_letters.forget_all(name))?;
         Ok(dead_letters)
     }
@@ -90,8 +89,8 @@ impl DeadLetters {
         Ok(())
     }
 
-    /// The acknowledgement is written later, so no crash leaves only that.
-    pub(crate) async fn put(&self, name: &str, event: &Event, reason: &str) -> Result<(), Error> {
+    /// The caller acknowledges it afterwards, so no crash leaves only that.
+    pub(crate) fn put(&self, name: &str, event: &Event, reason: &str) -> Result<(), Error> {
         let bytes =
             if let Event::Document(document) = event { document.bytes.0.clone() } else { Bytes::new() };
         let seq = event.seq();
@@ -100,7 +99,7 @@ impl DeadLetters {
         self.store.check_room((event.len() + bytes.len()) as u64)?;
         self.set(name, seq, Some(Row { reason: reason.into(), event, bytes }))?;
         tracing::warn!(subscription = name, seq, reason, "an event is set aside");
-        Ok(self.dissemination.acknowledge(name, seq).await?)
+        Ok(())
     }
 
     pub(crate) fn next(&self, name: &str, after: u64) -> Result<Option<SetAside>, Error> {

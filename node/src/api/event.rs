@@ -29,7 +29,7 @@ pub enum Event {
         /// Who published and withdrew it.
         publisher: NodeId,
     },
-    /// The filter ran out of work on a document, which may or may not match.
+    /// The filter failed or ran out of work on a document, which may or may not match.
     #[non_exhaustive]
     Overrun {
         /// Its place in the subscription.
@@ -137,11 +137,13 @@ impl Event {
         }
     }
 
+    /// None if it is skipped.
     pub(crate) fn from_stored(
         netx_dissemination::Event { seq, kind }: netx_dissemination::Event,
-    ) -> Result<Self, Error> {
+    ) -> Result<Option<Self>, Error> {
         use netx_dissemination::GapReason as Stored;
-        Ok(match kind {
+        Ok(Some(match kind {
+            EventKind::Skipped => return Ok(None),
             EventKind::Document {
                 id,
                 publisher,
@@ -181,6 +183,6 @@ impl Event {
                 };
                 Self::Gap { seq, publisher, reason }
             }
-        })
+        }))
     }
 }

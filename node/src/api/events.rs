@@ -12,18 +12,20 @@ use crate::{Error, ErrorCode, Event, Subscription, api::subscriptions::Subscript
 
 const BATCH_EVENTS_MAX: usize = 256;
 /// A consumer that reconnects can get here before the close of its last connection is noticed.
-const CONSUMER_LOCK_WAIT: Duration = Duration::from_millis(250);
+pub(super) const CONSUMER_LOCK_WAIT: Duration = Duration::from_millis(250);
 
 /// A reader of one subscription. Dropping one from [`Node::subscribe`] unsubscribes.
 pub struct Events {
     /// This keeps the node running.
     subscriptions: Arc<Subscriptions>,
     name: String,
-    /// The `seq` of the last event returned.
+    /// The `seq` of the last event returned or skipped.
     position: u64,
+    /// That of the last one returned.
+    returned: u64,
     batch: VecDeque<netx_dissemination::Event>,
     removed: CancellationToken,
-    _consuming: Option<OwnedMutexGuard<()>>,
+    consuming: Option<OwnedMutexGuard<()>>,
     /// For an unnamed subscription, which nobody else will acknowledge: how far this reader has.
     self_acknowledged: Option<u64>,
 }
@@ -39,9 +41,10 @@ impl Events {
             subscriptions: subscriptions.clone(),
             name: name.into(),
             position,
+            returned: position,
             batch: VecDeque::new(),
             removed: subscriptions.consumer_lock(name).removed,
-            _consuming: consuming,
+            consuming,
             self_acknowledged: None,
         }
     }
@@ -67,6 +70,7 @@ impl Events {
         let consuming = timeout(CONSUMER_LOCK_WAIT, lock.consumer.lock_owned()).await.map_err(|_| {
             Error::new(ErrorCode::HasConsumer, format!("the subscription {name:?} already has a consumer"))
         })?;
+        subscriptions.end_sharing(name)?;
         Ok(Self::new(subscriptions, name, subscriptions.status(name)?.acknowledged, Some(consuming)))
     }
 
@@ -77,7 +81,7 @@ impl Events {
     }
 
     pub(crate) fn starting_after(mut self, seq: u64) -> Result<Self, Error> {
-        self.position = seq;
+        (self.position, self.returned) = (seq, seq);
         self.batch.clear();
         // The reader counted other events, as before a restore. Waiting for that number would skip these.
         if seq > self.subscriptions.status(&self.name)?.last_seq {
@@ -99,6 +103,13 @@ impl Events {
             if self.self_acknowledged.is_some_and(|seq| seq < self.position) {
                 subscriptions.acknowledge(&self.name, self.position).await?;
                 self.self_acknowledged = Some(self.position);
+            } else if self.consuming.is_some()
+                && self.returned < self.position
+                && subscriptions.status(&self.name)?.acknowledged >= self.returned
+            {
+                // Nobody else knows of the events that were skipped.
+                subscriptions.acknowledge(&self.name, self.position).await?;
+                self.returned = self.position;
             }
             let arrival = subscriptions.wait_for_events(&self.name, self.position);
             self.removed.run_until_cancelled(arrival).await.transpose()?;
@@ -119,13 +130,18 @@ impl Events {
             let complaint = format!("the subscription {:?} has been removed", self.name);
             return Err(Error::new(ErrorCode::UnknownSubscription, complaint));
         }
-        if self.batch.is_empty() {
-            self.batch =
-                self.subscriptions.stored_events(&self.name, self.position, BATCH_EVENTS_MAX)?.into();
+        loop {
+            if self.batch.is_empty() {
+                self.batch =
+                    self.subscriptions.stored_events(&self.name, self.position, BATCH_EVENTS_MAX)?.into();
+            }
+            let Some(stored) = self.batch.pop_front() else { return Ok(None) };
+            self.position = stored.seq;
+            if let Some(event) = Event::from_stored(stored)? {
+                self.returned = self.position;
+                return Ok(Some(event));
+            }
         }
-        let Some(stored) = self.batch.pop_front() else { return Ok(None) };
-        self.position = stored.seq;
-        Event::from_stored(stored).map(Some)
     }
 }
 

@@ -88,6 +88,7 @@ impl Finder {
                 from: self.directory.resolve(&query.from).await?,
                 since: query.since.map(|since| since.0),
                 until: query.until.map(|until| until.0),
+                current: query.current,
             },
             order: match &query.order {
                 Order::Usual if keywords.is_some() => pull::Order::Score,
@@ -106,6 +107,14 @@ impl Finder {
         Lacked::all(members, &self.transport)
     }
 
+    async fn unjudged(&self, question: &Question, is_undecided: bool) -> Result<u64, Error> {
+        if is_undecided {
+            self.lifecycle.while_running(Box::pin(self.search.unjudged(question))).await
+        } else {
+            Ok(0)
+        }
+    }
+
     pub(crate) async fn page(&self, query: Query, after: Option<&str>, limit: usize) -> Result<Page, Error> {
         check_limit(limit)?;
         let question = self.question(&query).await?;
@@ -116,6 +125,7 @@ impl Finder {
         let page = self.lifecycle.while_running(self.search.query(&question, after, limit)).await?;
         Ok(Page {
             hits: page.hits.into_iter().map(Hit::new).collect(),
+            unjudged: self.unjudged(&question, page.is_undecided).await?,
             complete: page.lacks.is_empty(),
             lacks: self.named(page.lacks),
             left_out: self.named(page.left_out),
@@ -136,6 +146,7 @@ impl Finder {
         let hit = |Match { hit, score }| Hit { score: Some(score), ..Hit::new(hit) };
         Ok(Page {
             hits: found.hits.into_iter().map(hit).collect(),
+            unjudged: self.unjudged(question, found.is_undecided).await?,
             complete: found.lacks.is_empty(),
             lacks: self.named(found.lacks),
             left_out: self.named(found.left_out),
@@ -152,6 +163,7 @@ impl Finder {
         Ok(Counts {
             count: counts.tally.documents,
             groups: grouping.groups(counts.tally),
+            unjudged: self.unjudged(&question, counts.is_undecided).await?,
             complete: counts.lacks.is_empty(),
             lacks: self.named(counts.lacks),
             left_out: self.named(counts.left_out),

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use crate::{
-    DocumentId, Error, ErrorCode, NodeId, Party, Tree,
+    DocumentId, Error, ErrorCode, NodeId, Party, Schemas, Tree,
     api::{blocking::blocking, lifecycle::Lifecycle, party::Directory},
 };
 
@@ -108,7 +108,7 @@ impl Publication {
         Self { idempotency_key: Some(key.into()), ..self }
     }
 
-    fn draft(self, drafter: &Drafter, addressing: &Addressing) -> Result<Draft, Error> {
+    fn draft(self, drafter: &Drafter, preparation: &Preparation) -> Result<Draft, Error> {
         let Self { bytes, meta, source, line, ttl, replaces, to, public, tree, idempotency_key } = self;
         let complaint = if ttl.is_some_and(|ttl| ttl.is_zero()) {
             "the ttl must be longer than zero"
@@ -119,10 +119,13 @@ impl Publication {
         } else if public && !to.is_empty() {
             "a document cannot be both public and private"
         } else {
-            let to = Readers(addressing.directory.ids(addressing.readers(&to, public))?);
+            let to = Readers(preparation.directory.ids(preparation.readers(&to, public))?);
             let tree = tree.map(Tree::kind);
             let options = PublishOptions { meta, source, ttl, replaces, to, tree, idempotency_key };
-            return drafter.draft(bytes, options).map_err(|cause| Error::from(cause).in_record(line));
+            let draft = drafter.draft(bytes, options).map_err(Error::from);
+            let valid =
+                draft.and_then(|draft| preparation.policy.schemas.check(draft.document()).map(|()| draft));
+            return valid.map_err(|cause| cause.in_record(line));
         };
         Err(Error::new(ErrorCode::BadRequest, complaint))
     }
@@ -153,25 +156,36 @@ pub(crate) fn weight(publication: &Result<Publication, Error>) -> usize {
     OVERHEAD_BYTES + publication.as_ref().map_or(0, |it| it.bytes.len() + labels(it) + 32 * it.to.len())
 }
 
-/// Works out whom documents are for.
-struct Addressing {
-    directory: Directory,
-    default_to: BTreeSet<Party>,
+/// What a node asks of all that it publishes.
+pub(crate) struct Policy {
+    pub(crate) default_to: BTreeSet<Party>,
+    pub(crate) schemas: Schemas,
 }
 
-impl Addressing {
+/// What makes a publication ready, besides a drafter.
+struct Preparation {
+    directory: Directory,
+    policy: Policy,
+}
+
+impl Preparation {
     fn readers<'a>(&'a self, named: &'a BTreeSet<Party>, is_public: bool) -> &'a BTreeSet<Party> {
-        if named.is_empty() && !is_public { &self.default_to } else { named }
+        if named.is_empty() && !is_public { &self.policy.default_to } else { named }
     }
 }
 
-async fn draft_all(chunk: Chunk, drafter: Drafter, addressing: Arc<Addressing>) -> Vec<Result<Draft, Error>> {
+async fn draft_all(
+    chunk: Chunk,
+    drafter: Drafter,
+    preparation: Arc<Preparation>,
+) -> Vec<Result<Draft, Error>> {
     let count = chunk.len();
     let bytes = chunk.iter().map(weight).sum::<usize>();
-    let readers = Vec::from_iter(chunk.iter().flatten().flat_map(|it| addressing.readers(&it.to, it.public)));
-    addressing.directory.learn(readers).await;
+    let readers =
+        Vec::from_iter(chunk.iter().flatten().flat_map(|it| preparation.readers(&it.to, it.public)));
+    preparation.directory.learn(readers).await;
     let draft =
-        move || chunk.into_iter().map(|publication| publication?.draft(&drafter, &addressing)).collect();
+        move || chunk.into_iter().map(|publication| publication?.draft(&drafter, &preparation)).collect();
     if bytes <= INLINE_BYTES_MAX {
         return draft();
     }
@@ -182,7 +196,7 @@ async fn draft_all(chunk: Chunk, drafter: Drafter, addressing: Arc<Addressing>) 
 /// Parses documents on all cores, and hands them to dissemination in order.
 pub(crate) struct Publisher {
     dissemination: Arc<Dissemination>,
-    addressing: Arc<Addressing>,
+    preparation: Arc<Preparation>,
     lifecycle: Arc<Lifecycle>,
 }
 
@@ -190,18 +204,18 @@ impl Publisher {
     pub(crate) fn new(
         dissemination: Arc<Dissemination>,
         directory: Directory,
-        default_to: BTreeSet<Party>,
+        policy: Policy,
         lifecycle: Arc<Lifecycle>,
     ) -> Self {
-        Self { dissemination, addressing: Arc::new(Addressing { directory, default_to }), lifecycle }
+        Self { dissemination, preparation: Arc::new(Preparation { directory, policy }), lifecycle }
     }
 
     /// Fails if no document could be published to some readers.
     #[cfg(feature = "http")]
     pub(crate) async fn check(&self, to: &BTreeSet<Party>, is_public: bool) -> Result<(), Error> {
         self.dissemination.drafter().check_right()?;
-        for reader in self.addressing.readers(to, is_public) {
-            self.addressing.directory.members(&reader.to_string(), false).await?;
+        for reader in self.preparation.readers(to, is_public) {
+            self.preparation.directory.members(&reader.to_string(), false).await?;
         }
         Ok(())
     }
@@ -210,7 +224,7 @@ impl Publisher {
         self.lifecycle
             .while_running(async {
                 let drafts =
-                    draft_all(vec![Ok(publication)], self.dissemination.drafter(), self.addressing.clone())
+                    draft_all(vec![Ok(publication)], self.dissemination.drafter(), self.preparation.clone())
                         .await;
                 self.queue(drafts).await.pop().expect("one outcome for each publication")
             })
@@ -252,7 +266,7 @@ impl Publisher {
         chunks
             .then(admit)
             .map(move |(room, chunk)| async move {
-                (room, draft_all(chunk, self.dissemination.drafter(), self.addressing.clone()).await)
+                (room, draft_all(chunk, self.dissemination.drafter(), self.preparation.clone()).await)
             })
             .buffered(thread::available_parallelism().map_or(1, NonZero::get))
             .map(|(room, drafts)| {

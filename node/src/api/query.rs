@@ -35,6 +35,7 @@ pub struct Query {
     pub(super) from: BTreeSet<Party>,
     pub(super) since: Option<Moment>,
     pub(super) until: Option<Moment>,
+    pub(super) current: bool,
     pub(super) order: Order,
     pub(super) columns: Vec<Filter>,
     pub(crate) explain: bool,
@@ -55,6 +56,7 @@ impl Query {
             from: BTreeSet::new(),
             since: None,
             until: None,
+            current: false,
             order: Order::Usual,
             columns: Vec::new(),
             explain: false,
@@ -118,6 +120,14 @@ macro_rules! query_options {
             #[must_use]
             pub fn until(mut self, until: impl Into<Moment>) -> Self {
                 self.query().until = Some(until.into());
+                self
+            }
+
+            /// Whether to leave out what a later document has superseded or cancelled, and what is past the end that it
+            /// states.
+            #[must_use]
+            pub fn current(mut self, current: bool) -> Self {
+                self.query().current = current;
                 self
             }
 

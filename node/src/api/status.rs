@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Party, Sender};
+use crate::{NodeId, Party, Sender, SourceStatus};
 
 /// A node's identity, peers, backlog and counters. The counters start at zero with each run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +53,8 @@ pub struct Status {
     pub documents_forwarded: u64,
     /// The publishers that it blocks, or that have ever sent it an unwanted document.
     pub senders: Vec<Sender>,
+    /// The feeds and drop folders that it runs.
+    pub sources: Vec<SourceStatus>,
     /// The shards of the overlay's index that it holds.
     pub shards_held: usize,
     /// The records in them.

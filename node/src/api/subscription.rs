@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use netx_dissemination::{SubscribeOptions, SubscriptionInfo};
 use netx_schemas::delivery::Conditions;
+use netx_xpath::Expression;
 use serde::{Deserialize, Serialize};
 
 #[cfg(doc)]
@@ -37,6 +38,15 @@ pub struct Subscription {
     distinct: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     keep: bool,
+    /// Leaves out what no longer stands when it is read.
+    #[serde(default, skip_serializing_if = "is_false")]
+    current: bool,
+    /// Lets anyone read its feed, with no token.
+    #[serde(default, skip_serializing_if = "is_false")]
+    public: bool,
+    /// An XPath for the titles in its feed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
     pub(super) replace: bool,
 }
@@ -61,6 +71,9 @@ impl Subscription {
             since: None,
             distinct: false,
             keep: false,
+            current: false,
+            public: false,
+            title: None,
             replace: true,
         }
     }
@@ -98,6 +111,25 @@ impl Subscription {
         Self { keep, ..self }
     }
 
+    /// Whether to leave out what is superseded, cancelled, withdrawn or past its end by the time that it is read. The
+    /// reader still hears of the end of whatever it was given.
+    #[must_use]
+    pub fn current(self, current: bool) -> Self {
+        Self { current, ..self }
+    }
+
+    /// Whether anyone who reaches the HTTP API may read its feed, and the public documents in that.
+    #[must_use]
+    pub fn public(self, public: bool) -> Self {
+        Self { public, ..self }
+    }
+
+    /// Takes the titles in its feed from an XPath, which is read as its filter is.
+    #[must_use]
+    pub fn title(self, xpath: impl Into<String>) -> Self {
+        Self { title: Some(xpath.into()), ..self }
+    }
+
     /// Whether to take over from a different subscription of the same name, which is the default.
     #[must_use]
     pub fn replace(self, replace: bool) -> Self {
@@ -105,8 +137,10 @@ impl Subscription {
     }
 
     pub(super) fn options(self, directory: &Directory, ephemeral: bool) -> Result<SubscribeOptions, Error> {
-        let Self { filter, from, r#where, since, distinct, keep, .. } = self;
-        let conditions = Conditions { labels: r#where };
+        let Self { filter, from, r#where, since, distinct, keep, current, public, title, .. } = self;
+        let conditions = Conditions { labels: r#where, ..Conditions::default() };
+        let dialect = filter.0.any.first().cloned().unwrap_or_default();
+        let title = title.map(|xpath| Expression { xpath, words: None, ..dialect }.into());
         Ok(SubscribeOptions {
             filter: filter.0,
             conditions,
@@ -114,6 +148,9 @@ impl Subscription {
             since: since.map(|since| since.0),
             distinct,
             keep,
+            current,
+            public,
+            title,
             ephemeral,
         })
     }
@@ -163,6 +200,12 @@ pub struct SubscriptionStatus {
     pub distinct: bool,
     /// This node is a further source of what it receives.
     pub keep: bool,
+    /// It leaves out what no longer stands.
+    pub current: bool,
+    /// Anyone may read its feed.
+    pub public: bool,
+    /// The XPath for the titles in its feed, if it has its own.
+    pub title: Option<String>,
     /// Publishers can find it: the overlay has confirmed it, and this node is not cut off.
     pub in_force: bool,
     /// How many documents it has received.
@@ -171,6 +214,13 @@ pub struct SubscriptionStatus {
     pub last_seq: u64,
     /// The `seq` up to which its events are handled.
     pub acknowledged: u64,
+    /// How many of its events are not handled yet.
+    pub unhandled: u64,
+    /// When the first of those was published.
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
+    pub oldest_unhandled: Option<Timestamp>,
+    /// How many consumers share it now.
+    pub workers: usize,
     /// How many of its events are set aside, because their handler kept failing.
     pub aside: u64,
     /// Where the node posts its events, if anywhere.
@@ -226,6 +276,12 @@ impl SubscriptionStatus {
             durable: !info.options.ephemeral,
             distinct: info.options.distinct,
             keep: info.options.keep,
+            current: info.options.current,
+            public: info.options.public,
+            title: info.options.title.and_then(|title| Some(title.any.into_iter().next()?.xpath)),
+            unhandled: info.last_seq.saturating_sub(info.acknowledged),
+            oldest_unhandled: None,
+            workers: 0,
             in_force: info.in_force,
             matches: info.matches,
             last_seq: info.last_seq,

@@ -14,6 +14,8 @@ use crate::{
         dead_letters::DeadLetters,
         lifecycle::Lifecycle,
         party::Directory,
+        period::timestamp,
+        sharing::Pools,
     },
 };
 
@@ -22,6 +24,7 @@ pub(crate) struct Subscriptions {
     dissemination: Arc<Dissemination>,
     directory: Directory,
     locks: Arc<ConsumerLocks>,
+    pools: Arc<Pools>,
     dead_letters: Arc<DeadLetters>,
     #[cfg(feature = "http")]
     webhooks: Arc<Webhooks>,
@@ -33,6 +36,7 @@ impl Subscriptions {
         dissemination: Arc<Dissemination>,
         directory: Directory,
         locks: Arc<ConsumerLocks>,
+        pools: Arc<Pools>,
         dead_letters: Arc<DeadLetters>,
         #[cfg(feature = "http")] webhooks: Arc<Webhooks>,
         lifecycle: Arc<Lifecycle>,
@@ -41,6 +45,7 @@ impl Subscriptions {
             dissemination,
             directory,
             locks,
+            pools,
             dead_letters,
             #[cfg(feature = "http")]
             webhooks,
@@ -102,6 +107,7 @@ impl Subscriptions {
         let outcome = self.lifecycle.while_running(self.dissemination.unsubscribe(name)).await;
         if self.status(name).is_err() {
             self.locks.close(name);
+            self.pools.forget(name)?;
             self.dead_letters.forget_all(name)?;
             #[cfg(feature = "http")]
             self.webhooks.remove(name)?;
@@ -142,7 +148,17 @@ impl Subscriptions {
         #[cfg(not(feature = "http"))]
         let webhook = None;
         let dead_letters = self.dead_letters.count(&info.name);
-        SubscriptionStatus::new(info, &self.directory, dead_letters, webhook)
+        let mut status = SubscriptionStatus::new(info, &self.directory, dead_letters, webhook);
+        self.pools.describe(&mut status);
+        if status.unhandled > 0 {
+            status.oldest_unhandled = self
+                .dissemination
+                .published_after(&status.name, status.acknowledged)
+                .ok()
+                .flatten()
+                .map(timestamp);
+        }
+        status
     }
 
     pub(crate) async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), Error> {
@@ -152,6 +168,10 @@ impl Subscriptions {
     #[cfg(feature = "http")]
     pub(crate) async fn until_publishers_gone(&self, name: &str) -> Result<(), Error> {
         self.lifecycle.while_running(self.dissemination.until_publishers_gone(name)).await
+    }
+
+    pub(crate) fn end_sharing(&self, name: &str) -> Result<(), Error> {
+        self.pools.forget(name)
     }
 
     pub(crate) fn consumer_lock(&self, name: &str) -> ConsumerLock {

@@ -6,11 +6,9 @@ use axum::{
     body::Body,
     extract::State,
     http::{HeaderMap, header},
-    response::IntoResponse,
+    response::{IntoResponse, Response},
 };
 use futures::{StreamExt, stream};
-use serde::Serialize;
-use serde_json::json;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::timeout,
@@ -19,7 +17,9 @@ use tokio::{
 use super::{
     Api,
     documents::with_options,
-    request::{Pairs, Parameters, STALL_MAX, bad_request, discard},
+    json_records,
+    lines::{JSON_LINES, Outcome, line},
+    request::{Pairs, Parameters, STALL_MAX, bad_request, discard, take_one},
     upload::{Splitting, Upload},
 };
 use crate::{Error, Publication, api::publish::Chunk};
@@ -32,7 +32,16 @@ pub(super) async fn publish_all(
     Parameters(mut options): Parameters<Pairs>,
     headers: HeaderMap,
     body: Body,
-) -> Result<impl IntoResponse, Error> {
+) -> Result<Response, Error> {
+    if let Some(field) = take_one(&mut options, "field")? {
+        return json_records::publish(
+            &api,
+            field,
+            with_options(Publication::default(), &options, &headers)?,
+            body,
+        )
+        .await;
+    }
     let splitting = Splitting::take(&mut options)?;
     if splitting.is_none() && (!options.is_empty() || headers.contains_key("Idempotency-Key")) {
         discard(body.into_data_stream());
@@ -54,12 +63,12 @@ pub(super) async fn publish_all(
     let results = Results { lines, room: Arc::new(Semaphore::new(UNREAD_BYTES_MAX)) };
     tokio::spawn(async move {
         if let Err(error) = api.node.while_running(publish(&api, first, &mut upload, &results)).await {
-            drop(results.lines.send((line(&json!({ "error": error, "fatal": true }), Vec::new()), None)));
+            drop(results.lines.send((line(&Outcome::Refused { error, fatal: true }, Vec::new()), None)));
             upload.discard();
         }
     });
     let lines = stream::poll_fn(move |cx| unread.poll_recv(cx)).map(|(lines, _)| Ok::<_, Infallible>(lines));
-    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)))
+    Ok(([(header::CONTENT_TYPE, JSON_LINES)], Body::from_stream(lines)).into_response())
 }
 
 /// Whatever cuts the upload short, all that was taken from it is answered first.
@@ -77,22 +86,14 @@ async fn publish(
     {
         let mut chunks = pin!(api.node.publisher().publish_chunks(stream::iter(first).chain(rest).boxed()));
         while let Some(outcomes) = chunks.next().await {
-            let lines = outcomes.iter().fold(Vec::new(), |lines, outcome| match outcome {
-                Ok(receipt) => line(receipt, lines),
-                Err(error) => line(&json!({ "error": error }), lines),
-            });
+            let lines =
+                outcomes.into_iter().fold(Vec::new(), |lines, outcome| line(&Outcome::from(outcome), lines));
             if !results.send(lines).await {
                 return Ok(());
             }
         }
     }
     ending
-}
-
-fn line(value: &impl Serialize, mut lines: Vec<u8>) -> Vec<u8> {
-    serde_json::to_writer(&mut lines, value).expect("a result's keys are all text");
-    lines.push(b'\n');
-    lines
 }
 
 /// The reply's lines, on their way to the connection.

@@ -12,7 +12,8 @@ use serde::Deserialize;
 
 use super::{
     Api,
-    events::{EventFormat, EventJson},
+    events::EventFormat,
+    lines::{EventJson, JSON_LINES},
     request::{JsonBody, NoParameters, Parameters, PathParameter},
 };
 use crate::{Error, SetAside};
@@ -32,7 +33,7 @@ pub(super) async fn read(
         });
         Some(line)
     });
-    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(stream::iter(lines))))
+    Ok(([(header::CONTENT_TYPE, JSON_LINES)], Body::from_stream(stream::iter(lines))))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -15,7 +15,7 @@ use super::{
     origins,
     origins::AllowedOrigins,
     permissions::Permissions,
-    request::{discard, header_lossy},
+    request::{decompressed, discard, header_lossy},
     settings::Settings,
     tls::Tls,
     tokens::{Access, Tokens},
@@ -57,7 +57,14 @@ impl Guard {
 
     /// The answer, if the request is to go no further.
     fn intercept(&self, request: &mut Request, slot: &Slot) -> Option<Response> {
-        if let Err(refusal) = self.origins.check(request.headers()) {
+        let origin = self.origins.check(request.headers());
+        if self.permissions.needed(request) == Access::Public
+            && (origin.is_err() || self.access(request).is_err())
+        {
+            request.extensions_mut().insert(Access::Anybody);
+            return None;
+        }
+        if let Err(refusal) = origin {
             return Some(refusal.into_response());
         }
         if let Some(consent) = origins::preflight(request) {
@@ -82,7 +89,7 @@ pub(super) async fn admit(
 ) -> Response {
     let guest = guard.origins.guest(request.headers());
     let mut response = match guard.intercept(&mut request, &slot) {
-        None => next.run(request).await,
+        None => next.run(decompressed(request)).await,
         Some(answer) => {
             discard(request.into_body().into_data_stream());
             answer

@@ -8,8 +8,11 @@ mod console;
 mod dead_letters;
 mod documents;
 mod events;
+mod feed;
 mod frames;
 mod guard;
+mod json_records;
+mod lines;
 mod local_user;
 mod members;
 mod openapi;
@@ -22,6 +25,7 @@ mod request;
 mod route;
 mod routes;
 mod settings;
+mod sharing;
 mod subscriptions;
 mod tls;
 mod tokens;
@@ -74,6 +78,7 @@ pub struct Server {
 #[derive(Clone)]
 struct Api {
     node: Node,
+    has_tls: bool,
     stopping: CancellationToken,
 }
 
@@ -106,7 +111,11 @@ impl Server {
         });
 
         let stopping = CancellationToken::new();
-        let router = router(routes).with_state(Api { node: node.clone(), stopping: stopping.clone() });
+        let router = router(routes).with_state(Api {
+            node: node.clone(),
+            has_tls: tls.is_some(),
+            stopping: stopping.clone(),
+        });
         let router = router.layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit));
         let connections = Connections {
             router,

@@ -1,30 +1,53 @@
 //! The OpenAPI document, made from the routes and the types that they take and give.
 
-use schemars::{SchemaGenerator, generate::SchemaSettings};
+use schemars::{
+    Schema, SchemaGenerator, generate::SchemaSettings, json_schema, transform::RecursiveTransform,
+};
 use serde_json::{Value, json};
 
 use super::{
+    lines::{JSON_LINES, SERVER_SENT},
     reply::Refusal,
     route::{Content, Parameter, Route},
     tokens::Access,
 };
 use crate::DocumentId;
 
+const JSON: &str = "application/json";
+pub(super) const BYTES: &str = "application/octet-stream";
+
+/// Generators read XML neither as a request nor as a reply, so it is offered as plain bytes too.
 fn content(content: Content, schemas: &mut SchemaGenerator) -> Option<Value> {
-    let (media, schema) = match content {
+    let bytes = json!({ "schema": { "type": "string", "format": "binary" } });
+    let text = json!({ "schema": { "type": "string" } });
+    Some(match content {
         Content::Nothing => return None,
-        Content::Json(describe) => ("application/json", describe(schemas).into()),
-        Content::Lines(describe) => ("application/x-ndjson", describe(schemas).into()),
+        Content::Json(describe) => json!({ JSON: { "schema": describe(schemas) } }),
+        Content::Lines(describe) => json!({ JSON_LINES: { "schema": describe(schemas) }, BYTES: bytes }),
+        Content::Stream(describe) => {
+            json!({ JSON_LINES: { "schema": describe(schemas) }, SERVER_SENT: text })
+        }
         Content::List(field, describe) => {
             let list = json!({ "type": "array", "items": describe(schemas) });
-            (
-                "application/json",
-                json!({ "type": "object", "required": [field], "properties": { field: list } }),
-            )
+            json!({ JSON: { "schema": { "type": "object", "required": [field], "properties": { field: list } } } })
         }
-        Content::Raw(media) => (media, json!({})),
+        Content::Raw(JSON) => json!({ JSON: { "schema": { "type": "object" } } }),
+        Content::Raw(media) if media.starts_with("text/") => json!({ media: text }),
+        Content::Raw(media) => json!({ media: {}, BYTES: bytes }),
+    })
+}
+
+/// A choice among documented strings becomes one `enum`. Generators would make a type of each.
+fn merge_constants(schema: &mut Schema) {
+    let Some(choices) = schema.get("oneOf").and_then(Value::as_array) else { return };
+    let constant = |choice: &Value| {
+        Some((choice["const"].as_str()?.to_owned(), choice["description"].as_str()?.to_owned()))
     };
-    Some(json!({ media: { "schema": schema } }))
+    let Some(constants) = choices.iter().map(constant).collect::<Option<Vec<_>>>() else { return };
+    let summary = schema.get("description").and_then(Value::as_str).unwrap_or_default();
+    let list = String::from_iter(constants.iter().map(|(name, meaning)| format!("\n- `{name}`: {meaning}")));
+    let names = Vec::from_iter(constants.iter().map(|(name, _)| name));
+    *schema = json_schema!({ "type": "string", "enum": names, "description": format!("{summary}\n{list}") });
 }
 
 fn parameter(&(name, kind, description): &Parameter) -> Value {
@@ -52,15 +75,17 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         };
         json!({ "name": name, "in": "path", "required": true, "schema": schema })
     }));
-    let words = route.summary.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut operation = json!({
-        "operationId": Vec::from_iter(words).join("_").to_lowercase(),
+        "operationId": route.id,
         "summary": route.summary,
         "parameters": segments.into_iter().chain(route.parameters.iter().map(parameter)).collect::<Value>(),
         "responses": { "default": { "$ref": "#/components/responses/Refusal" } },
     });
     match route.needs {
         Access::Anybody => operation["security"] = json!([]),
+        Access::Public => {
+            operation["description"] = "A read-only token will do, and none if it is public.".into()
+        }
         Access::ReadOnly => operation["description"] = "A read-only token will do.".into(),
         Access::PublishOnly => operation["description"] = "A publish token will do.".into(),
         Access::Full => {}
@@ -71,7 +96,12 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     for status in route.statuses {
         let response = &mut operation["responses"][status.to_string()];
         response["description"] = "Done.".into();
-        content(route.reply, schemas).into_iter().for_each(|content| response["content"] = content);
+        if let Some(mut content) = content(route.reply, schemas).filter(|_| *status < 300) {
+            if route.parameters.iter().any(|&(name, ..)| name == "csv") {
+                content["text/csv"] = json!({ "schema": { "type": "string" } });
+            }
+            response["content"] = content;
+        }
     }
     operation
 }
@@ -79,7 +109,7 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
 pub(super) fn document(routes: &[Route]) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
-    let mut schemas = settings.into_generator();
+    let mut schemas = settings.with_transform(RecursiveTransform(merge_constants)).into_generator();
     let mut paths = json!({});
     for route in routes {
         paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut schemas);

@@ -35,6 +35,9 @@ fn scoped(mut query: Query, pairs: &mut Pairs) -> Result<Query, Error> {
         .into_iter()
         .fold(query, |query, (key, value)| query.where_meta(key, value));
     query = take_all(pairs, "from").into_iter().fold(query, Query::only_from);
+    let current = take_one(pairs, "current")?.map_or(Ok(false), |text| text.parse());
+    query = query
+        .current(current.map_err(|cause| bad_request(format!("in the parameter \"current\": {cause}")))?);
     let mut moment = |name| take_one(pairs, name)?.map(|text| text.parse::<Moment>()).transpose();
     query = moment("since")?.into_iter().fold(query, Query::since);
     Ok(moment("until")?.into_iter().fold(query, Query::until))

@@ -2,15 +2,17 @@
 
 use std::{borrow::Cow, fmt::Display, time::Duration};
 
+use async_compression::tokio::bufread::GzipDecoder;
 use axum::{
     body::{Body, BodyDataStream, HttpBody},
     extract::{self, FromRequest, FromRequestParts, Request},
     http::{HeaderMap, request::Parts},
 };
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::Api;
 use crate::{Error, ErrorCode, Filter, api::blocking::blocking};
@@ -130,6 +132,21 @@ pub(super) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Result<Opti
 
 pub(super) fn header_lossy<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cow<'a, str>> {
     headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+}
+
+/// Undoes `Content-Encoding: gzip` as the body is read, so that every limit is on what comes out.
+pub(super) fn decompressed(request: Request) -> Request {
+    let encoding = header_lossy(request.headers(), "content-encoding");
+    if !encoding.is_some_and(|it| ["gzip", "x-gzip"].iter().any(|name| it.trim().eq_ignore_ascii_case(name)))
+    {
+        return request;
+    }
+    request.map(|body| {
+        let mut plain =
+            GzipDecoder::new(StreamReader::new(body.into_data_stream().map_err(std::io::Error::other)));
+        plain.multiple_members(true);
+        Body::from_stream(ReaderStream::with_capacity(plain, 64 << 10))
+    })
 }
 
 /// A whole body, refused as soon as it is known to be past `bytes_max`.

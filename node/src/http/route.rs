@@ -20,6 +20,8 @@ pub(super) enum Content {
     List(&'static str, Describe),
     /// One JSON value a line.
     Lines(Describe),
+    /// The same, or server-sent events.
+    Stream(Describe),
     /// Of a media type.
     Raw(&'static str),
 }
@@ -36,10 +38,16 @@ pub(super) fn lines<T: JsonSchema>() -> Content {
     Content::Lines(SchemaGenerator::subschema_for::<T>)
 }
 
+pub(super) fn stream<T: JsonSchema>() -> Content {
+    Content::Stream(SchemaGenerator::subschema_for::<T>)
+}
+
 /// A parameter's name, its JSON type and what it means.
 pub(super) type Parameter = (&'static str, &'static str, &'static str);
 
 pub(super) struct Route {
+    /// What a generated client calls it.
+    pub(super) id: &'static str,
     pub(super) method: Method,
     pub(super) path: &'static str,
     pub(super) summary: &'static str,
@@ -54,6 +62,7 @@ pub(super) struct Route {
 impl Route {
     /// `line` is such as `GET /v1/status`. Unless more is said, it needs the full token and replies 204.
     pub(super) fn new<T: 'static>(
+        id: &'static str,
         line: &'static str,
         handler: impl Handler<T, Api>,
         summary: &'static str,
@@ -64,6 +73,7 @@ impl Route {
         let request = Content::Nothing;
         let reply = Content::Nothing;
         Self {
+            id,
             method,
             path,
             summary,

@@ -1,4 +1,4 @@
-//! The routes that make, list, acknowledge and remove named subscriptions.
+//! The routes that make, list and remove named subscriptions.
 
 use axum::{Json, extract::State, http::StatusCode};
 use schemars::JsonSchema;
@@ -84,19 +84,4 @@ pub(super) async fn unsubscribe(
     _: NoParameters,
 ) -> Result<StatusCode, Error> {
     api.node.unsubscribe(&name).await.map(|()| StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Acknowledgement {
-    seq: u64,
-}
-
-pub(super) async fn acknowledge(
-    State(api): State<Api>,
-    PathParameter(name): PathParameter<String>,
-    _: NoParameters,
-    JsonBody(handled): JsonBody<Acknowledgement>,
-) -> Result<StatusCode, Error> {
-    api.node.acknowledge(&name, handled.seq).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -12,6 +12,8 @@ use crate::{Error, ErrorCode};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
     Anybody,
+    /// As `ReadOnly`, except that the handler also gets those who are refused, as `Anybody`.
+    Public,
     ReadOnly,
     PublishOnly,
     Full,

@@ -172,7 +172,7 @@ impl WebhookSender {
             seq = earlier.event.seq();
             match self.deliver(&earlier.event, NonZeroU32::MIN).await {
                 Ok(()) => self.dead_letters.forget(&self.name, seq).await?,
-                Err(cause) => self.dead_letters.put(&self.name, &earlier.event, &cause).await?,
+                Err(cause) => self.dead_letters.put(&self.name, &earlier.event, &cause)?,
             }
         }
         Ok(())
@@ -183,11 +183,13 @@ impl WebhookSender {
         let handled = dissemination.subscription(name)?.acknowledged;
         dissemination.wait_for_events(name, handled).await?;
         for stored in dissemination.events(name, handled, 1)? {
-            let event = Event::from_stored(stored)?;
-            match self.deliver(&event, self.endpoint.attempts).await {
-                Ok(()) => dissemination.acknowledge(name, event.seq()).await?,
-                Err(cause) => self.dead_letters.put(name, &event, &cause).await?,
+            let seq = stored.seq;
+            if let Some(event) = Event::from_stored(stored)?
+                && let Err(cause) = self.deliver(&event, self.endpoint.attempts).await
+            {
+                self.dead_letters.put(name, &event, &cause)?;
             }
+            dissemination.acknowledge(name, seq).await?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use netx_schemas::{
     membership::Right,
 };
 use netx_store::{StoreError, UnlessDamaged, segment::parse_stored};
-use netx_xpath::{Context, Document, DocumentError, Filter, FilterSource, Limits, Overrun, values};
+use netx_xpath::{Context, Document, DocumentError, Filter, FilterSource, Limits, Undecided, values};
 
 use super::{CollectionError, Collections, Held, Item, SegmentSize, files};
 
@@ -39,7 +39,7 @@ pub enum RecordError {
     NoKey,
     /// Its key is too costly.
     #[error(transparent)]
-    Key(#[from] Overrun),
+    Key(#[from] Undecided),
 }
 
 /// What became of some documents.

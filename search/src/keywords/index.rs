@@ -12,7 +12,7 @@ use netx_schemas::{
 };
 use netx_store::{
     DocumentStore, StoreError, UnlessDamaged,
-    documents::{Snapshot, Visibility},
+    documents::{Mark, Snapshot, Visibility},
     segment::Segment,
 };
 use parking_lot::Mutex;
@@ -128,7 +128,7 @@ impl TextIndex {
                 continue;
             }
             let records = &sealed.segment.records;
-            let marked = self.documents.marked_places(sealed)?;
+            let marked = self.documents.marked_places(sealed, Mark::Replaced)?;
             let rank = records.ranks()?;
             let lengths = words.lengths()?;
             for (place, count) in list.places.into_iter().zip(list.counts) {

@@ -64,6 +64,8 @@ pub struct Matches {
     pub next: Option<Cursor>,
     /// The members that did not answer, or could not decide. The page is complete if there are none.
     pub lacks: BTreeSet<NodeId>,
+    /// Whether any of them may have answered, and could not decide.
+    pub is_undecided: bool,
     /// The revoked nodes whose documents match, and are not shown.
     pub left_out: BTreeSet<NodeId>,
     /// How the candidates were found, each step with its word.
@@ -126,6 +128,7 @@ impl Search {
 
         let lacks = std::mem::take(&mut hits.lacks);
         let left_out = std::mem::take(&mut hits.left_out);
+        let is_undecided = hits.is_undecided;
         let (page, last) = hits.page();
         let scored =
             |(Position { scored, .. }, hit)| Match { hit, score: scored.score as f64 / Scored::UNIT };
@@ -140,6 +143,7 @@ impl Search {
                 asked_us,
             }),
             lacks,
+            is_undecided,
             left_out,
             steps: steps.into_iter().flatten().filter_map(word).collect(),
         })
@@ -325,6 +329,7 @@ impl Attempt<'_> {
             for ((owner, _), undecided) in owners.iter().zip(undecided) {
                 if !undecided.into_iter().all(|scored| self.hits.is_settled(&scored.into())) {
                     self.hits.lacks.insert(*owner);
+                    self.hits.is_undecided |= !self.search.asker.rpc.is_absent(*owner);
                 }
             }
             start = round.end;

@@ -99,6 +99,15 @@ impl Responder {
         Ok(Some(entitlement).filter(|it| !it.reads_all()))
     }
 
+    async fn verifier(&self, asker: NodeId, criteria: Criteria) -> Result<Verifier, Refusal> {
+        let mut verifier = Verifier::new(criteria, self.admit(asker).await?, self.limits).map_err(invalid)?;
+        verifier.current = verifier
+            .criteria
+            .current
+            .then(|| (self.node.settings.citation_rules.clone(), self.clock.now_us()));
+        Ok(verifier)
+    }
+
     fn view(&self, among: &Among, reader: NodeId) -> Result<View, Refusal> {
         let mut view = View::new(self.documents.clone(), self.id, self.entitlements.principal(reader));
         match among {
@@ -124,7 +133,7 @@ impl Responder {
         among: &Among,
         criteria: Criteria,
     ) -> Result<(View, Arc<Verifier>), Refusal> {
-        let verifier = Verifier::new(criteria, self.admit(asker).await?, self.limits).map_err(invalid)?;
+        let verifier = self.verifier(asker, criteria).await?;
         let mut view = if verifier.keywords.is_some() {
             self.indexed_view(among, asker)
         } else {
@@ -205,7 +214,7 @@ impl Responder {
 
     async fn answer_check(self: Arc<Self>, from: NodeId, check: Check) -> Result<Selected, Refusal> {
         let Check { among, criteria, candidates } = check;
-        let verifier = Verifier::new(criteria, self.admit(from).await?, self.limits).map_err(invalid)?;
+        let verifier = self.verifier(from, criteria).await?;
         let mut view = self.view(&among, from)?;
         view.narrow(&verifier.criteria, None);
         self.verify(move |budget| {
@@ -221,21 +230,29 @@ impl Responder {
         asker: NodeId,
         among: &Among,
         criteria: Criteria,
+        purpose: Purpose,
         job: impl FnOnce(&Scanned) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, Refusal> {
         let (view, verifier) = self.prepare(asker, among, Criteria { order: Order::Id, ..criteria }).await?;
-        let scans = self.scanner.scans(&view, &verifier, Purpose::Counting).await?;
+        let scans = self.scanner.scans(&view, &verifier, purpose).await?;
         let now_us = self.clock.now_us();
         let pool = if view.tail.is_empty() { &self.readers } else { &self.scanner.pool };
-        Ok(pool.run(move || job(&Scanned::new(&view, &verifier, &scans, Purpose::Counting, now_us)?)).await?)
+        Ok(pool.run(move || job(&Scanned::new(&view, &verifier, &scans, purpose, now_us)?)).await?)
     }
 
     async fn answer_count(self: Arc<Self>, from: NodeId, count: Count) -> Result<Counted, Refusal> {
-        self.counting(from, &count.among, count.criteria, move |scanned| scanned.count(&count.measures)).await
+        let purpose = if count.of_unjudged { Purpose::Doubting } else { Purpose::Counting };
+        self.counting(from, &count.among, count.criteria, purpose, move |scanned| {
+            scanned.count(&count.measures)
+        })
+        .await
     }
 
     async fn answer_list_rows(self: Arc<Self>, from: NodeId, list: ListRows) -> Result<Rows, Refusal> {
-        self.counting(from, &list.among, list.criteria, move |scanned| scanned.rows(list.after)).await
+        self.counting(from, &list.among, list.criteria, Purpose::Counting, move |scanned| {
+            scanned.rows(list.after)
+        })
+        .await
     }
 
     async fn answer_count_words(

@@ -19,7 +19,7 @@ use netx_store::{
     StoreError, UnlessDamaged,
     segment::{DOCUMENTS_MAX, Entry, IndexedDocument},
 };
-use netx_xpath::Overrun;
+use netx_xpath::Undecided;
 
 use super::{
     candidates::{divided, words_of},
@@ -48,7 +48,7 @@ pub(super) struct Scan {
     cells: Vec<u8>,
     cells_ends: Vec<usize>,
     pub(super) publishers: BTreeSet<NodeId>,
-    /// Whether a document was damaged, or needed too much work.
+    /// Whether a document was damaged, or could not be judged.
     pub(super) undecided: bool,
 }
 
@@ -58,6 +58,8 @@ pub(super) enum Purpose {
     Ordering,
     /// It keeps the hits' cells.
     Counting,
+    /// Its rows are the documents that cannot be judged.
+    Doubting,
 }
 
 /// A scan that is under way.
@@ -84,8 +86,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// A hit's sort key, and its cells.
-    fn judge(&self, entry: &Entry, is_collected: bool) -> Result<Option<(Bytes, Cells)>, Overrun> {
+    /// A hit's sort key, its cells, and when it ends.
+    fn judge(&self, entry: &Entry, is_collected: bool) -> Result<Option<(Bytes, Cells, u64)>, Undecided> {
         let Self { verifier, .. } = self;
         let origin = entry.origin(self.own);
         let criteria = &verifier.criteria;
@@ -98,34 +100,35 @@ impl<'a> Draft<'a> {
         }
         let context = verifier.context(origin.number);
         let document = verifier.parse(&entry.body, is_collected)?;
-        Ok(match self.purpose {
-            _ if !verifier.is_hit(&document, &context)? => None,
-            Purpose::Counting => Some((Bytes::new(), verifier.cells(&document, &context)?)),
+        let (key, cells) = match self.purpose {
+            _ if !verifier.is_hit(&document, &context)? => return Ok(None),
+            Purpose::Doubting => return verifier.cells(&document, &context).map(|_| None),
+            Purpose::Counting => (Bytes::new(), verifier.cells(&document, &context)?),
             Purpose::Ordering if criteria.order == Order::Newest => {
-                Some((Position::key_of_time(origin.number), Cells::new()))
+                (Position::key_of_time(origin.number), Cells::new())
             }
-            Purpose::Ordering => Some((verifier.key(&document, &context)?, Cells::new())),
-        })
+            Purpose::Ordering => (verifier.key(&document, &context)?, Cells::new()),
+        };
+        let end_us = verifier.end_us(entry.metadata.links.stated_end_us, &document, &context)?;
+        Ok(Some((key, cells, end_us.min(entry.ends_us()))))
     }
 
-    /// False once too many documents have been undecided.
+    /// False once too many documents have needed too much work.
     fn add(&mut self, place: u32, rank: u16, entry: &Entry, is_collected: bool) -> bool {
-        match self.judge(entry, is_collected) {
-            Ok(None) => {}
-            Ok(Some((key, cells))) => {
-                let origin = entry.origin(self.own);
-                self.scan.publishers.extend((!is_collected).then_some(origin.publisher));
-                let cells = *self.distinct.entry(encode(&cells)).or_insert_with_key(|encoded| {
-                    self.scan.cells.extend_from_slice(encoded);
-                    self.scan.cells_ends.push(self.scan.cells.len());
-                    (self.scan.cells_ends.len() - 1) as u16
-                });
-                self.keyed.push((
-                    key,
-                    Row { place, rank, cells, published_us: origin.number, ends_us: entry.ends_us() },
-                ));
-            }
-            Err(Overrun) => self.overruns += 1,
+        let row = self.judge(entry, is_collected).unwrap_or_else(|cause| {
+            self.overruns += usize::from(cause == Undecided::Overrun);
+            self.scan.undecided = true;
+            (self.purpose == Purpose::Doubting).then(|| (Bytes::new(), Cells::new(), entry.ends_us()))
+        });
+        if let Some((key, cells, ends_us)) = row {
+            let origin = entry.origin(self.own);
+            self.scan.publishers.extend((!is_collected).then_some(origin.publisher));
+            let cells = *self.distinct.entry(encode(&cells)).or_insert_with_key(|encoded| {
+                self.scan.cells.extend_from_slice(encoded);
+                self.scan.cells_ends.push(self.scan.cells.len());
+                (self.scan.cells_ends.len() - 1) as u16
+            });
+            self.keyed.push((key, Row { place, rank, cells, published_us: origin.number, ends_us }));
         }
         self.overruns < OVERRUNS_MAX
     }
@@ -135,7 +138,7 @@ impl<'a> Draft<'a> {
             .sort_unstable_by(|(key, row), (other_key, other)| (key, row.rank).cmp(&(other_key, other.rank)));
         self.scan.cells.shrink_to_fit();
         let rows = self.keyed.iter().map(|&(_, row)| row).collect();
-        Scan { rows, undecided: self.scan.undecided || self.overruns > 0, ..self.scan }
+        Scan { rows, ..self.scan }
     }
 }
 

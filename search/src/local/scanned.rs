@@ -12,7 +12,7 @@ use netx_schemas::{
     pull::{Order, Position},
     tally::{Counted, Measure, Rows, Tally, short_id},
 };
-use netx_store::{StoreError, documents::Visibility};
+use netx_store::StoreError;
 
 use super::{
     scan::{Purpose, Row, Scan},
@@ -51,7 +51,7 @@ impl<'v> Scanned<'v> {
         for (at, (part, scan)) in view.parts.iter().zip(scans).enumerate() {
             let marked = match part {
                 Part::Published(sealed) if !scan.rows.is_empty() => {
-                    view.readable(view.documents.marked_places(sealed))?
+                    view.readable(view.documents.marked_places(sealed, view.hiding))?
                 }
                 _ => Some(Vec::new()),
             };
@@ -60,8 +60,7 @@ impl<'v> Scanned<'v> {
         for scan in Scan::of_tail(view, verifier, purpose) {
             let mut marked = Vec::new();
             for row in &scan.rows {
-                let visibility = view.documents.visibility(&view.tail[row.place as usize].entry)?;
-                marked.extend((visibility != Some(Visibility::Listed)).then_some(row.place));
+                marked.extend((!view.lists(&view.tail[row.place as usize].entry)?).then_some(row.place));
             }
             marked.sort_unstable();
             runs.push(Run { scan: scan.into(), part: None, marked });

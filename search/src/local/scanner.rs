@@ -61,7 +61,7 @@ fn name(verifier: &Verifier, purpose: Purpose) -> blake3::Hash {
     let lasting = Criteria {
         window: Window::default(),
         now_us: if verifier.reads_clock() { criteria.now_us } else { 0 },
-        columns: if purpose == Purpose::Counting { criteria.columns.clone() } else { Vec::new() },
+        columns: if purpose != Purpose::Ordering { criteria.columns.clone() } else { Vec::new() },
         wants_paths: false,
         wants_evidence: false,
         ..criteria.clone()

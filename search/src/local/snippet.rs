@@ -5,7 +5,7 @@ use std::{
     ops::Range,
 };
 
-use netx_xpath::{Context, Document, Overrun, words::Query};
+use netx_xpath::{Context, Document, Undecided, words::Query};
 
 /// The query's words must come within this many bytes to be shown together.
 const WINDOW_BYTES: usize = 120;
@@ -17,7 +17,7 @@ pub(super) fn snippet(
     document: &Document,
     query: &Query,
     context: &Context,
-) -> Result<(String, BTreeSet<usize>), Overrun> {
+) -> Result<(String, BTreeSet<usize>), Undecided> {
     let finder = query.finder();
     let mut seen = BTreeSet::new();
     let mut best = (0, String::new());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use netx_dissemination::inline_budget;
+use netx_dissemination::{CitationRules, inline_budget};
 use netx_rendezvous::Entitlement;
 use netx_schemas::{
     call::Refusal,
@@ -15,7 +15,7 @@ use netx_schemas::{
 use netx_signature::{Divisor, Needles};
 use netx_store::{StoreError, segment::stored_limits};
 use netx_xpath::{
-    Context, Document, Filter, FilterError, Limits, Overrun, Scalar, outline, values,
+    Context, Document, Filter, FilterError, Limits, Scalar, Undecided, outline, sort_value, values,
     words::{Query, Term},
 };
 
@@ -72,6 +72,8 @@ pub(crate) struct Verifier {
     columns: Vec<Filter>,
     /// The asker's, if it may not read everything.
     pub(super) limited: Option<Arc<Entitlement>>,
+    /// If only current documents are wanted: how to tell when one ends, and this node's time.
+    pub(super) current: Option<(CitationRules, u64)>,
 }
 
 impl Verifier {
@@ -96,6 +98,7 @@ impl Verifier {
             filter,
             sort,
             limited,
+            current: None,
         })
     }
 
@@ -124,40 +127,53 @@ impl Verifier {
     }
 
     /// A copy of another node's segment has not been checked against this node's limits.
-    pub(super) fn parse(&self, body: &[u8], is_collected: bool) -> Result<Document, Overrun> {
-        Document::parse(body, &if is_collected { self.limits } else { stored_limits() }).map_err(|_| Overrun)
+    pub(super) fn parse(&self, body: &[u8], is_collected: bool) -> Result<Document, Undecided> {
+        Document::parse(body, &if is_collected { self.limits } else { stored_limits() })
+            .map_err(|_| Undecided::Overrun)
     }
 
-    fn passes_filter(&self, document: &Document, context: &Context) -> Result<bool, Overrun> {
+    fn passes_filter(&self, document: &Document, context: &Context) -> Result<bool, Undecided> {
         self.filter.as_ref().map_or(Ok(true), |filter| filter.matches(document, context))
     }
 
-    pub(super) fn is_hit(&self, document: &Document, context: &Context) -> Result<bool, Overrun> {
+    pub(super) fn is_hit(&self, document: &Document, context: &Context) -> Result<bool, Undecided> {
         Ok(self.passes_filter(document, context)?
             && self.keywords.as_ref().map_or(Ok(true), |query| query.matches(document, context))?)
     }
 
-    /// The key of a hit's position, if the order is by value.
-    pub(super) fn key(&self, document: &Document, context: &Context) -> Result<Bytes, Overrun> {
-        let Some((of, descending)) = &self.sort else { return Ok(Bytes::new()) };
-        Ok(Position::key_of_value(values(of, document, context)?.first(), *descending))
+    /// When a document stops being a hit. Its publisher's reading of that comes first.
+    pub(super) fn end_us(
+        &self,
+        stated_us: Option<u64>,
+        document: &Document,
+        context: &Context,
+    ) -> Result<u64, Undecided> {
+        let Some((rules, _)) = &self.current else { return Ok(u64::MAX) };
+        Ok(if stated_us.is_some() { stated_us } else { rules.stated_end_us(document, context)? }
+            .unwrap_or(u64::MAX))
     }
 
-    pub(super) fn cells(&self, document: &Document, context: &Context) -> Result<Cells, Overrun> {
+    /// The key of a hit's position, if the order is by value.
+    pub(super) fn key(&self, document: &Document, context: &Context) -> Result<Bytes, Undecided> {
+        let Some((of, descending)) = &self.sort else { return Ok(Bytes::new()) };
+        Ok(Position::key_of_value(sort_value(of, document, context)?.as_ref(), *descending))
+    }
+
+    pub(super) fn cells(&self, document: &Document, context: &Context) -> Result<Cells, Undecided> {
         let mut room = CELLS_BYTES_MAX;
         let cell = |column| {
             let mut values = values(column, document, context)?;
             values.retain(|value| !matches!(value, Scalar::Number(number) if number.is_nan()));
             let bytes =
                 values.iter().map(|value| if let Scalar::Text(text) = value { 8 + text.len() } else { 8 });
-            room = room.checked_sub(bytes.sum()).ok_or(Overrun)?;
+            room = room.checked_sub(bytes.sum()).ok_or(Undecided::Overrun)?;
             Ok(values)
         };
         self.columns.iter().map(cell).collect()
     }
 
     /// If a document is a hit, its snippet, which is empty unless there are keywords.
-    fn snippet(&self, document: &Document, context: &Context) -> Result<Option<String>, Overrun> {
+    fn snippet(&self, document: &Document, context: &Context) -> Result<Option<String>, Undecided> {
         if !self.passes_filter(document, context)? {
             return Ok(None);
         }
@@ -172,13 +188,18 @@ impl Verifier {
         Ok((needs_positions || query.root().holds(&has)?).then_some(snippet))
     }
 
-    fn excerpt(&self, candidate: &Candidate, context: &Context) -> Result<Option<Excerpt>, Overrun> {
+    fn excerpt(&self, candidate: &Candidate, context: &Context) -> Result<Option<Excerpt>, Undecided> {
         let Some((provenance, _)) = candidate.provenances.first().filter(|_| self.may_match(&candidate.body))
         else {
             return Ok(None);
         };
         let document = self.parse(&candidate.body, matches!(provenance, Provenance::Collected(_)))?;
         let Some(snippet) = self.snippet(&document, context)? else { return Ok(None) };
+        if let Some((_, now_us)) = self.current
+            && self.end_us(candidate.stated_end_us, &document, context)? <= now_us
+        {
+            return Ok(None);
+        }
         let paths = self.criteria.wants_paths.then(|| outline(&document));
         Ok(Some(Excerpt { snippet, cells: self.cells(&document, context)?, paths }))
     }
@@ -232,8 +253,9 @@ impl Verifier {
                         selected.hits.push(hit);
                     }
                 }
-                Err(Overrun) if context != full => return Ok(None),
-                Err(Overrun) => overruns += 1,
+                Err(Undecided::Overrun) if context != full => return Ok(None),
+                Err(Undecided::Overrun) => overruns += 1,
+                Err(Undecided::Failed(_)) => selected.undecided = true,
             }
             if documents >= limit
                 || read_bytes >= READ_BYTES
@@ -244,6 +266,6 @@ impl Verifier {
                 break;
             }
         }
-        Ok(Some(Selected { undecided: overruns > 0, ..selected }))
+        Ok(Some(Selected { undecided: selected.undecided || overruns > 0, ..selected }))
     }
 }

@@ -18,7 +18,7 @@ use netx_schemas::{
 use netx_signature::Divisor;
 use netx_store::{
     DocumentStore, StoreError, UnlessDamaged,
-    documents::{Kind, Sealed, Visibility},
+    documents::{Kind, Mark, Sealed, Visibility},
     segment::{DOCUMENTS_MAX, Entry, IndexedDocument, Segment},
 };
 
@@ -72,6 +72,8 @@ pub(crate) struct Candidate {
     pub(crate) body: Bytes,
     /// When it was last published or added.
     pub(crate) published_us: u64,
+    /// When its publisher read that it ends.
+    pub(crate) stated_end_us: Option<u64>,
     /// With the name of its file, once for its publications and once for each segment of a collection. There is none if
     /// it is hidden.
     pub(crate) provenances: Vec<(Provenance, Option<String>)>,
@@ -87,6 +89,8 @@ pub(super) struct View {
     from: BTreeSet<NodeId>,
     /// The only publications that do.
     pub(super) window: Window,
+    /// This mark, or a stronger one, leaves a document out.
+    pub(super) hiding: Mark,
     pub(super) parts: Vec<Part>,
     pub(super) tail: Vec<Arc<IndexedDocument>>,
     has_met_damage: AtomicBool,
@@ -101,6 +105,7 @@ impl View {
             reader,
             from: BTreeSet::new(),
             window: Window::default(),
+            hiding: Mark::Replaced,
             parts: Vec::new(),
             tail: Vec::new(),
             has_met_damage: false.into(),
@@ -128,6 +133,7 @@ impl View {
     /// Leaves out what cannot meet some criteria, as far as memory tells.
     pub(super) fn narrow(&mut self, criteria: &Criteria, divisor: Option<&Divisor>) {
         self.from = criteria.from.clone();
+        self.hiding = if criteria.current { Mark::Superseded } else { Mark::Replaced };
         self.parts.retain(|part| divisor.is_none_or(|divisor| part.may_match(divisor)));
         self.tail.retain(|document| divisor.is_none_or(|divisor| divisor.admits(&document.index)));
         self.restrict(criteria.window);
@@ -231,12 +237,19 @@ impl View {
         }
     }
 
+    /// Whether a published entry has neither ended nor been hidden.
+    pub(super) fn lists(&self, entry: &Entry) -> Result<bool, StoreError> {
+        Ok(self.documents.visibility(entry)? == Some(Visibility::Listed)
+            && (self.hiding > Mark::Superseded || self.documents.mark(entry)?.is_none()))
+    }
+
     /// Makes one candidate of a document's entries, less those that have ended, are marked or do not count.
     pub(super) fn read(&self, position: Position, locations: Vec<Location>) -> Result<Candidate, StoreError> {
         let mut candidate = Candidate {
             position,
             body: Bytes::new(),
             published_us: 0,
+            stated_end_us: None,
             provenances: Vec::new(),
             publications: Vec::new(),
         };
@@ -252,7 +265,7 @@ impl View {
             if let Some((id, ..)) = self.collected(location) {
                 candidate.published_us = candidate.published_us.max(origin.number);
                 candidate.provenances.push((Provenance::Collected(id), entry.metadata.source));
-            } else if self.documents.visibility(&entry)? == Some(Visibility::Listed) {
+            } else if self.lists(&entry)? {
                 if !self.from.is_empty() && !self.from.contains(&origin.publisher) {
                     continue;
                 }
@@ -260,6 +273,7 @@ impl View {
                 publishers.insert(origin.publisher);
                 if origin.number >= candidate.published_us {
                     candidate.published_us = origin.number;
+                    candidate.stated_end_us = entry.metadata.links.stated_end_us;
                     latest = Some(entry.metadata);
                 }
             }

@@ -14,6 +14,9 @@ const RECENT: usize = 128;
 /// An element with more pairs of siblings than this gives ANY(name) in their place.
 const PAIRS_MAX: usize = 256;
 
+/// A decimal holds any number of so many digits.
+const PLAIN_BYTES_MAX: usize = 28;
+
 /// Past this many areas, neighbours in the document share a box.
 const AREAS_MAX: usize = 64;
 
@@ -166,6 +169,17 @@ impl<'a, V: Vocabulary> Found<'a, V> {
         }
         if let Some(parent) = parent.filter(|_| wants.value_under) {
             self.add(Feature::value_under(parent, name, reading.hash()));
+        }
+        if wants.irregular {
+            let is_plain = matches!(reading, Reading::Number(_))
+                && text.folded.len() <= PLAIN_BYTES_MAX
+                && !text.folded.contains('e');
+            for is_whole in [false, true]
+                .into_iter()
+                .filter(|&is_whole| !is_plain || is_whole && text.folded.contains('.'))
+            {
+                self.add(Feature::irregular(name, is_whole));
+            }
         }
         let span = match reading {
             Reading::Number(number) => Interval { tag: name.tag(), low: rank(number), high: rank(number) },

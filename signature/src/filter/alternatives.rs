@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::need::Need;
+use netx_xpath::syntax::Slot;
+
+use super::{need::Need, paths::At};
 
 /// An alternative keeps this many needs.
 pub(crate) const NEEDS_MAX: usize = 48;
@@ -17,14 +19,18 @@ pub(crate) type Alternative<'a> = Vec<Need<'a>>;
 pub(super) struct Needs<'a> {
     pub(super) all: Alternative<'a>,
     choices: Vec<Vec<Alternative<'a>>>,
+    /// What is known of the variables of the `some` expressions around.
+    pub(super) variables: Vec<(Slot, At<'a>)>,
 }
 
 impl<'a> Needs<'a> {
-    /// Also needs one of these.
-    pub(super) fn one_of(&mut self, options: impl Iterator<Item = Self>) {
+    /// Also needs what `add` finds for one of some options.
+    pub(super) fn one_of<T>(&mut self, options: impl IntoIterator<Item = T>, add: impl Fn(&mut Self, T)) {
         let mut choice = Vec::new();
         for option in options {
-            let alternatives = option.into_alternatives();
+            let mut needs = Self { variables: self.variables.clone(), ..Self::default() };
+            add(&mut needs, option);
+            let alternatives = needs.into_alternatives();
             if alternatives.iter().any(Vec::is_empty) {
                 return;
             }

@@ -4,7 +4,7 @@
 
 use netx_xpath::{
     Bounds,
-    syntax::{self, Comparison, Expr, Function, Kind, Type},
+    syntax::{self, Comparison, Expr, Exprs, Function, Kind, Type},
     words::{Forms, Query, Term},
 };
 
@@ -26,8 +26,15 @@ impl<'a> Needs<'a> {
     pub(super) fn holds(&mut self, condition: Expr<'a>, at: At<'a>) {
         match condition.kind() {
             Kind::And(terms) => terms.for_each(|term| self.holds(term, at)),
-            Kind::Or(terms) => self.one_of(terms.map(|term| Self::of(term, at))),
+            Kind::Or(terms) => self.one_of(terms, |needs, term| needs.holds(term, at)),
             Kind::Path(_) | Kind::Union(_) => drop(self.selects(condition, at, Fact::Exists)),
+            Kind::Construct(construct, operands) => self.construct_holds(condition, construct, operands, at),
+            Kind::Compare(how, left, right)
+                if [left, right].iter().any(|it| it.value_type() == Type::Items) =>
+            {
+                self.compares_items(left, how, right, at);
+                self.compares_items(right, how.flipped(), left, at);
+            }
             Kind::Compare(how, left, right) => {
                 self.compares(left, how, right, at);
                 self.compares(right, how.flipped(), left, at);
@@ -35,7 +42,12 @@ impl<'a> Needs<'a> {
             Kind::Call(function, mut arguments) => {
                 let Some(first) = arguments.next() else { return };
                 let position = match function {
-                    Function::Boolean | Function::Count => return self.holds(first, at),
+                    Function::Boolean => return self.holds(first, at),
+                    Function::Count | Function::Exists => {
+                        self.selects(first, at, Fact::Exists);
+                        return;
+                    }
+                    Function::Cone => return self.is_in_cone(first, arguments),
                     Function::String | Function::NormalizeSpace => {
                         return self.reads(condition, at, Fact::Exists);
                     }
@@ -73,52 +85,55 @@ impl<'a> Needs<'a> {
                 Some(Need::new(Label::WORD, fact))
             })),
             Term::All(terms) => terms.iter().for_each(|term| self.has_words(query, term)),
-            Term::Any(terms) => self.one_of(terms.iter().map(|term| {
-                let mut needs = Self::default();
-                needs.has_words(query, term);
-                needs
-            })),
+            Term::Any(terms) => self.one_of(terms, |needs, term| needs.has_words(query, term)),
             Term::Not(_) => {}
         }
     }
 
     /// What a true `intersects()` needs of one side.
     fn meets(&mut self, areas: Expr<'a>, other: Expr<'a>, at: At<'a>) {
-        let selecting = |fact| {
-            let mut needs = Self::default();
-            needs.selects(areas, at, fact);
-            needs
-        };
         match other.kind() {
-            Kind::Literal(text) => self.one_of(Bounds::of_text(text).map(Fact::Meets).map(selecting)),
+            Kind::Literal(text) => self.one_of(Bounds::of_text(text), |needs, bounds| {
+                _ = needs.selects(areas, at, Fact::Meets(bounds))
+            }),
             _ => drop(self.selects(areas, at, Fact::Exists)),
         }
     }
 
+    fn is_in_cone(&mut self, first: Expr<'a>, rest: Exprs<'a>) {
+        self.exists(Label::element(Some("Position2D")), None);
+        let degrees =
+            |expr| if let Constant::Number(number) = constant(expr, true)? { Some(number) } else { None };
+        if let Ok(cone) = Vec::from_iter([first].into_iter().chain(rest).filter_map(degrees)).try_into() {
+            let bounds = Vec::from_iter(
+                Bounds::of_cone(cone).map(|bounds| Need::new(Label::AREA, Fact::Meets(bounds))),
+            );
+            if !bounds.is_empty() {
+                self.one_of(bounds, |needs, need| needs.all.push(need));
+            }
+        }
+    }
+
     /// What a true comparison needs of its left side.
-    fn compares(&mut self, left: Expr<'a>, how: Comparison, right: Expr<'a>, at: At<'a>) {
+    pub(super) fn compares(&mut self, left: Expr<'a>, how: Comparison, right: Expr<'a>, at: At<'a>) {
         let types = [left.value_type(), right.value_type()];
         if types.contains(&Type::Boolean) {
             return;
         }
         let numeric = !how.is_equality() || types.contains(&Type::Number);
         let constant = constant(right, numeric);
-        let fact = match (how, constant) {
-            (Comparison::Equal, Some(constant)) => Fact::Equals(constant),
-            (Comparison::Greater | Comparison::GreaterOrEqual, Some(Constant::Number(low))) => {
-                Fact::AtLeast(low)
-            }
-            (Comparison::Less | Comparison::LessOrEqual, Some(Constant::Number(high))) => Fact::AtMost(high),
-            _ => Fact::Exists,
-        };
+        let fact = Fact::of_comparison(how, constant);
         match (left.kind(), constant) {
             _ if types[0] == Type::Nodes => drop(self.selects(left, at, fact)),
             (
-                Kind::Call(Function::Count | Function::StringLength, arguments),
+                Kind::Call(function @ (Function::Count | Function::StringLength), arguments),
                 Some(Constant::Number(number)),
             ) => {
-                if !true_of_zero(how, number) {
-                    arguments.for_each(|argument| self.reads(argument, at, Fact::Exists));
+                for argument in arguments.filter(|_| !how.holds(0.0, number)) {
+                    match function {
+                        Function::Count => drop(self.selects(argument, at, Fact::Exists)),
+                        _ => self.reads(argument, at, Fact::Exists),
+                    }
                 }
             }
             (_, Some(Constant::Text(""))) if how == Comparison::NotEqual => {
@@ -206,15 +221,4 @@ pub(crate) fn constant(expr: Expr<'_>, numeric: bool) -> Option<Constant<'_>> {
         _ => return None,
     };
     (!number.is_nan()).then_some(Constant::Number(number))
-}
-
-fn true_of_zero(how: Comparison, number: f64) -> bool {
-    match how {
-        Comparison::Equal => 0.0 == number,
-        Comparison::NotEqual => 0.0 != number,
-        Comparison::Less => 0.0 < number,
-        Comparison::LessOrEqual => 0.0 <= number,
-        Comparison::Greater => 0.0 > number,
-        Comparison::GreaterOrEqual => 0.0 >= number,
-    }
 }

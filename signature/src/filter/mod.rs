@@ -2,6 +2,7 @@
 
 mod alternatives;
 mod conditions;
+mod constructs;
 mod need;
 mod paths;
 mod profile;

@@ -1,6 +1,10 @@
 //! What a document must have for a filter to match it.
 
-use netx_xpath::{Bounds, syntax::is_space, words::Word};
+use netx_xpath::{
+    Bounds,
+    syntax::{Comparison, is_space},
+    words::Word,
+};
 
 use crate::{
     feature::{Feature, Key, Name, Position, Spelling},
@@ -77,6 +81,8 @@ pub(crate) enum Fact<'a> {
     Has(Position, &'a str),
     AtLeast(f64),
     AtMost(f64),
+    /// It is not written as a plain decimal, or with `true` as a plain integer, so a cast of it may fail.
+    Irregular(bool),
     /// It is an area that reaches into this box.
     Meets(Bounds),
     /// The document has this word.
@@ -85,7 +91,19 @@ pub(crate) enum Fact<'a> {
     Namespace(&'a str),
 }
 
-impl Fact<'_> {
+impl<'a> Fact<'a> {
+    /// What a node must be for a comparison with a constant, or with something else, to be true.
+    pub(crate) fn of_comparison(how: Comparison, constant: Option<Constant<'a>>) -> Self {
+        match (how, constant) {
+            (Comparison::Equal, Some(constant)) => Self::Equals(constant),
+            (Comparison::Greater | Comparison::GreaterOrEqual, Some(Constant::Number(low))) => {
+                Self::AtLeast(low)
+            }
+            (Comparison::Less | Comparison::LessOrEqual, Some(Constant::Number(high))) => Self::AtMost(high),
+            _ => Self::Exists,
+        }
+    }
+
     pub(crate) fn is_structure(self) -> bool {
         matches!(self, Self::Exists | Self::Namespace(_))
     }
@@ -93,7 +111,7 @@ impl Fact<'_> {
     /// Whether it might be true of a text that is all white space, or of none.
     pub(crate) fn allows_blank(self) -> bool {
         match self {
-            Self::Exists | Self::Namespace(_) => true,
+            Self::Exists | Self::Namespace(_) | Self::Irregular(_) => true,
             Self::Equals(Constant::Text(text) | Constant::Folded(text)) | Self::Has(_, text) => {
                 text.chars().all(is_space)
             }

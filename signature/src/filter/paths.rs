@@ -1,12 +1,17 @@
 //! What a path needs in order to select a node.
 
-use netx_xpath::syntax::{Axis, Comparison, Expr, Exprs, Function, Kind, Namespace, NodeTest, Start, Step};
+use netx_xpath::syntax::{
+    Axis, Comparison, Construct, Expr, Exprs, Function, Kind, Namespace, NodeTest, Start, Step,
+};
 
 use super::{
     alternatives::Needs,
     need::{Constant, Fact, Label, Need},
 };
 use crate::feature::{Key, Name};
+
+/// Predicates up to this size are read for each member of a union. Nested ones would take exponential time.
+const DISTRIBUTED_PARTS_MAX: usize = 24;
 
 /// What is known of the nodes that a path has reached.
 #[derive(Clone, Copy)]
@@ -56,35 +61,55 @@ impl<'a> At<'a> {
 }
 
 impl<'a> Needs<'a> {
-    /// `nodes` selects a node of which `fact` is true.
+    /// `nodes` gives an item, of which `fact` is true if it is a node.
     pub(super) fn selects(&mut self, nodes: Expr<'a>, context: At<'a>, fact: Fact<'a>) -> At<'a> {
         let path = match nodes.kind() {
             Kind::Path(path) => path,
-            Kind::Union(members) => {
-                self.one_of(members.map(|member| {
-                    let mut needs = Self::default();
-                    needs.selects(member, context, fact);
-                    needs
-                }));
+            Kind::Union(members) | Kind::Construct(Construct::Sequence, members) if !members.is_empty() => {
+                self.one_of(members, |needs, member| _ = needs.selects(member, context, fact));
                 return At::Unknown;
+            }
+            Kind::Construct(construct, operands) => {
+                return self.construct_selects(construct, operands, context, fact);
             }
             _ => return At::Unknown,
         };
+        let is_done = matches!(path.start, Start::Expr(..)) && path.steps.is_empty();
         let mut at = match path.start {
             Start::Root => At::DOCUMENT,
             Start::Context => context,
-            Start::Expr(inner, predicates) => {
-                let at = self.selects(inner, context, Fact::Exists);
-                predicates.for_each(|predicate| self.holds(predicate, at));
-                at
-            }
+            Start::Expr(inner, predicates) => self.filters(
+                inner,
+                predicates,
+                context,
+                if path.steps.is_empty() { fact } else { Fact::Exists },
+            ),
         };
         for step in path.steps {
             at = self.step(&step, at);
             step.predicates.for_each(|predicate| self.holds(predicate, at));
         }
-        self.has(at, fact);
+        if !is_done {
+            self.has(at, fact);
+        }
         at
+    }
+
+    /// `(nodes)[predicates]` selects a node of which `fact` is true.
+    fn filters(&mut self, nodes: Expr<'a>, predicates: Exprs<'a>, context: At<'a>, fact: Fact<'a>) -> At<'a> {
+        match nodes.kind() {
+            Kind::Union(members) if (1..=DISTRIBUTED_PARTS_MAX).contains(&predicates.size()) => {
+                self.one_of(members, |needs, member| {
+                    _ = needs.filters(member, predicates.clone(), context, fact)
+                });
+                At::Unknown
+            }
+            _ => {
+                let at = self.selects(nodes, context, fact);
+                predicates.for_each(|predicate| self.holds(predicate, at));
+                at
+            }
+        }
     }
 
     /// `fact` is true of a node that has been reached, and so is known to exist.
@@ -108,7 +133,7 @@ impl<'a> Needs<'a> {
         let (parent, keys) = if label.is_wildcard() { (None, Keys::NONE) } else { (parent, keys) };
         let [key, sibling] =
             [keys.attribute, keys.sibling].map(|key| key.filter(|key| key.name != label.name));
-        if matches!(fact, Fact::Equals(_)) || !fact.allows_blank() {
+        if matches!(fact, Fact::Equals(_) | Fact::Irregular(_)) || !fact.allows_blank() {
             self.all.push(Need { label, parent, key, sibling, fact });
         }
     }

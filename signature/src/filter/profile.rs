@@ -53,7 +53,9 @@ fn factor(name: Name, parent: Option<Name>, fact: Fact) -> Option<(Want, Feature
         }
         (Fact::Namespace(uri), _) => (Want::Edge, Feature::namespace(uri)),
         (Fact::Word(word, _), _) => (Want::Value, Feature::word(word)),
-        (Fact::Has(..) | Fact::AtLeast(_) | Fact::AtMost(_) | Fact::Meets(_), _) => return None,
+        (Fact::Has(..) | Fact::Irregular(_) | Fact::AtLeast(_) | Fact::AtMost(_) | Fact::Meets(_), _) => {
+            return None;
+        }
     })
 }
 
@@ -148,6 +150,9 @@ pub(crate) fn local_profile(needs: &[Need], mut uses: impl FnMut(Tag, Want)) -> 
             Fact::Equals(value) if let (Some(sibling), None) = (need.sibling, need.key) => {
                 uses(sibling.name.tag(), Want::SiblingKey);
                 draft.factors.push((Want::Beside, Feature::value_beside(sibling, name, value.hash())));
+            }
+            Fact::Irregular(is_whole) => {
+                draft.factors.push((Want::Irregular, Feature::irregular(name, is_whole)))
             }
             Fact::Has(position, needle) => draft.add_pieces(name, position, needle),
             Fact::Exists if needs.iter().any(|other| other.implies_edge_of(need)) => {}

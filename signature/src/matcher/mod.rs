@@ -18,6 +18,8 @@ pub enum Verdict {
     Match,
     /// It ran out of work, so whether it matches is unknown.
     Overrun,
+    /// It met an error, such as a cast that failed, so that is unknown too.
+    Failed,
 }
 
 /// Filters under keys. Equal filters are stored and evaluated once, and twigs share their steps and tests.
@@ -70,13 +72,13 @@ impl<K: Ord + Copy> Matcher<K> {
         self.len == 0
     }
 
-    /// The keys of the filters that match the document or overran, in order.
+    /// The keys of the filters that match the document or are undecided, in order.
     pub fn matches(&self, document: &Document, context: &Context) -> Vec<(K, Verdict)> {
         let mut verdicts = self.whole.matches(document, context);
         let of_terms = self.terms.matches(document, context);
         if !of_terms.is_empty() {
             verdicts.extend(of_terms.into_iter().map(|((key, _), verdict)| (key, verdict)));
-            verdicts.sort_by_key(|&(key, verdict)| (key, verdict == Verdict::Overrun));
+            verdicts.sort_by_key(|&(key, verdict)| (key, verdict as u8));
             verdicts.dedup_by_key(|&mut (key, _)| key);
         }
         verdicts

@@ -1,6 +1,6 @@
 //! Filters as the matcher evaluates them: twigs together, and the others alone.
 
-use netx_xpath::{Context, Document, Filter, Overrun};
+use netx_xpath::{Context, Document, Filter, Undecided};
 
 use super::{
     Verdict,
@@ -66,36 +66,42 @@ impl<K: Ord + Copy> Plans<K> {
         self.plans.len()
     }
 
-    /// The keys of the filters that match the document or overran, in order.
+    /// The keys of the filters that match the document or are undecided, in order.
     pub(super) fn matches(&self, document: &Document, context: &Context) -> Vec<(K, Verdict)> {
         if self.len() == 0 {
             return Vec::new();
         }
         let Gathered { features, spans, areas } = gather(document, &self.filing.in_use);
         let probe = Probe { dividend: Dividend::new(&features), spans: &spans, areas: &areas };
-        let (mut matched, mut overrun) = self.evaluate(self.filing.tree.search(&probe), document, context);
+        let [mut matched, mut overrun, mut failed] =
+            self.evaluate(self.filing.tree.search(&probe), document, context);
         // Two features can share an irreducible, and which of them meet in a division depends on the other filters.
-        overrun.retain(|&id| self.filing.has_all(&probe, self.plans.attached(id)));
+        for undecided in [&mut overrun, &mut failed] {
+            undecided.retain(|&id| self.filing.has_all(&probe, self.plans.attached(id)));
+        }
 
         // Keys mostly come in their own order, so this reads them in turn, and leaves little to sort.
         sort_distinct(&mut matched);
         let mut verdicts = Vec::with_capacity(matched.len() + overrun.len());
-        for (ids, verdict) in [(matched, Verdict::Match), (overrun, Verdict::Overrun)] {
+        for (ids, verdict) in
+            [(matched, Verdict::Match), (overrun, Verdict::Overrun), (failed, Verdict::Failed)]
+        {
             ids.into_iter().for_each(|id| self.plans.for_each_key(id, |key| verdicts.push((key, verdict))));
         }
         verdicts.sort_unstable_by_key(|&(key, _)| key);
         verdicts
     }
 
-    /// The plans that match, and those that overrun.
+    /// The plans that match, those that overrun, and those that fail.
     fn evaluate(
         &self,
         candidates: impl IntoIterator<Item = Candidate>,
         document: &Document,
         context: &Context,
-    ) -> (Vec<Id>, Vec<Id>) {
+    ) -> [Vec<Id>; 3] {
         let mut matched = Vec::new();
         let mut overrun = Vec::new();
+        let mut failed = Vec::new();
         let mut run = None;
         let start = || Run::new(document, &self.symbols, &self.filing.tries, context.work_max);
         for candidate in candidates {
@@ -105,15 +111,16 @@ impl<K: Ord + Copy> Plans<K> {
                     Plan::Twig(ops) => run.get_or_insert_with(start).twig(ops, id),
                     Plan::Alone(filter) => match filter.matches(document, context) {
                         Ok(matches) => matched.extend(matches.then_some(id)),
-                        Err(Overrun) => overrun.push(id),
+                        Err(Undecided::Overrun) => overrun.push(id),
+                        Err(Undecided::Failed(_)) => failed.push(id),
                     },
                 },
             }
         }
-        let Some(mut run) = run else { return (matched, overrun) };
+        let Some(mut run) = run else { return [matched, overrun, failed] };
         run.matched.append(&mut matched);
         run.overrun.append(&mut overrun);
-        (run.matched, run.overrun)
+        [run.matched, run.overrun, failed]
     }
 }
 

@@ -5,7 +5,7 @@
 
 use netx_xpath::{
     Filter,
-    syntax::{Axis, Comparison, Expr, Kind, Namespace, NodeTest, Start},
+    syntax::{Axis, Comparison, Expr, Function, Kind, Namespace, NodeTest, Start},
 };
 
 use super::test::Test;
@@ -58,6 +58,7 @@ impl<'a> Compiler<'a> {
         let depth = self.depth;
         match condition.kind() {
             Kind::And(mut terms) => terms.try_for_each(|term| self.condition(term))?,
+            Kind::Call(Function::Exists, mut arguments) => self.path(arguments.argument())?,
             Kind::Compare(how, left, right) => match left.kind() {
                 Kind::Path(_) => self.comparison(left, how, right)?,
                 _ => self.comparison(right, how.flipped(), left)?,

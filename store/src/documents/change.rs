@@ -57,21 +57,35 @@ impl Change<'_> {
         self.added.push(document);
     }
 
-    /// Marks the entries that a retraction is about, and returns whether any of them was public.
+    /// A document's entries, with those that this transaction has added.
+    fn entries(&self, id: DocumentId) -> Result<Vec<Entry>, StoreError> {
+        let stored = self.documents.entries(id, self.documents.id)?.into_iter().map(|(entry, _)| entry);
+        let staged = self.added.iter().filter(|it| it.id == id && it.entry.metadata.adopted_us.is_none());
+        Ok(stored.chain(staged.map(|document| document.entry.clone())).collect())
+    }
+
+    /// Those of them that are neither replaced nor withdrawn.
+    pub fn listed(&self, id: DocumentId) -> Result<Vec<Entry>, StoreError> {
+        let mut listed = Vec::new();
+        for entry in self.entries(id)? {
+            let mark: Option<Mark> = self.rows.load(Table::Marks, &key(entry.serial))?;
+            listed.extend((mark < Some(Mark::Replaced)).then_some(entry));
+        }
+        Ok(listed)
+    }
+
+    /// Marks the entries that a retraction is about, and returns whether that hid any that was public.
     pub fn retract(
         &mut self,
         Retraction { id, publisher, before, mark }: Retraction,
     ) -> Result<bool, StoreError> {
-        let own = self.documents.id;
-        let stored = self.documents.entries(id, own)?.into_iter().map(|(entry, _)| entry);
-        let staged = self.added.iter().filter(|it| it.id == id && it.entry.metadata.adopted_us.is_none());
-        let staged = staged.map(|document| document.entry.clone());
         let mut any_public = false;
-        for entry in stored.chain(staged) {
-            let origin = entry.origin(own);
+        for entry in self.entries(id)? {
+            let origin = entry.origin(self.documents.id);
             if origin.publisher == publisher
                 && origin.number < before
                 && marks::set(&mut self.rows, entry.serial, mark, self.now_us)?
+                && mark >= Mark::Replaced
             {
                 self.withdrawn += u64::from(mark == Mark::Withdrawn);
                 any_public |= entry.metadata.to.is_public();

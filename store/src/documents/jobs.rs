@@ -205,7 +205,7 @@ impl Builder {
         } else if entry.ends_us() > self.now_us {
             return false;
         }
-        if mark.is_none() {
+        if mark < Some(Mark::Replaced) {
             self.removed_bytes += entry.body.len() + size_of::<Entry>();
             match self.removed_bytes <= REMOVED_NAMED_BYTES_MAX {
                 true => self.outcome.changed.removed.push((id, entry.clone())),

@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use netx_schemas::{
+    DocumentId,
+    act::{Effect, Links},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,10 +16,23 @@ use crate::{
 /// A row of [`Table::Marks`]. It lasts as long as its document's tombstone, so a reader of an old snapshot sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Mark {
+    /// A later document cites it. Only queries for what is current leave it out.
+    Superseded,
     /// A correction hides it from queries.
     Replaced,
     /// Nobody is served it, and its segment is to be written again without it.
     Withdrawn,
+}
+
+impl Mark {
+    /// What a correction or a withdrawal does to a document, which is `self` unless it cites it.
+    pub fn unless_cited(self, id: DocumentId, links: &Links) -> Option<Self> {
+        match links.effect {
+            _ if !links.cited.contains(&id) => Some(self),
+            Effect::Supersedes | Effect::Cancels => Some(Self::Superseded),
+            Effect::Mentions => None,
+        }
+    }
 }
 
 #[derive(Clone)]

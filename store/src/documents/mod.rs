@@ -198,15 +198,25 @@ impl DocumentStore {
             return Ok(None);
         }
         Ok(match self.marks.get(entry.serial)? {
-            None if entry.metadata.adopted_us.is_none() => Some(Visibility::Listed),
-            None | Some(Mark::Replaced) => Some(Visibility::ById),
+            None | Some(Mark::Superseded) if entry.metadata.adopted_us.is_none() => Some(Visibility::Listed),
+            None | Some(Mark::Superseded | Mark::Replaced) => Some(Visibility::ById),
             Some(Mark::Withdrawn) => None,
         })
     }
 
-    /// The places in a segment of the documents that were replaced or withdrawn, in order.
-    pub fn marked_places(&self, Sealed { info, segment }: &Sealed) -> Result<Vec<u32>, StoreError> {
-        let marks = self.marks.between(info.first_serial, info.last_serial)?;
+    /// What has become of an entry, if anything.
+    pub fn mark(&self, entry: &Entry) -> Result<Option<Mark>, StoreError> {
+        self.marks.get(entry.serial)
+    }
+
+    /// The places in a segment of the documents that have a mark or a stronger one, in order.
+    pub fn marked_places(
+        &self,
+        Sealed { info, segment }: &Sealed,
+        weakest: Mark,
+    ) -> Result<Vec<u32>, StoreError> {
+        let mut marks = self.marks.between(info.first_serial, info.last_serial)?;
+        marks.retain(|&(_, mark)| mark >= weakest);
         if marks.is_empty() {
             return Ok(Vec::new());
         }

@@ -94,7 +94,12 @@ fn a_private_document_is_pushed_found_and_fetched_by_its_readers_alone() {
             };
             let selected = prier.call(source, &select).await.unwrap();
             assert!(selected.hits.is_empty() && selected.through.is_none());
-            let count = Count { among: Among::Published, criteria: criteria.clone(), measures: Vec::new() };
+            let count = Count {
+                among: Among::Published,
+                criteria: criteria.clone(),
+                measures: Vec::new(),
+                of_unjudged: false,
+            };
             assert_eq!(prier.call(source, &count).await.unwrap().tally.unwrap().documents, 0);
             let count = CountWords {
                 among: Among::Private,

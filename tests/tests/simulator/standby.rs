@@ -130,7 +130,10 @@ fn only_documents_with_a_subscriptions_labels_travel() {
         listen(
             world,
             1,
-            SubscribeOptions { conditions: Conditions { labels: tenant("a") }, .."/event".into() },
+            SubscribeOptions {
+                conditions: Conditions { labels: tenant("a"), ..Conditions::default() },
+                .."/event".into()
+            },
         )
         .await;
         let mut sent = Vec::new();

@@ -24,6 +24,11 @@ impl Bounds {
         Area::read(text).into_iter().flat_map(|area| area.bounds())
     }
 
+    /// The same for the arguments of `cone()`.
+    pub fn of_cone([right_ascension, declination, radius]: [f64; 3]) -> impl Iterator<Item = Self> {
+        super::sky::cone(right_ascension, declination, radius).into_iter().flat_map(|area| area.bounds())
+    }
+
     fn around([south, north]: [f64; 2], [west, east]: [f64; 2]) -> [Option<Self>; 2] {
         let latitudes = [south - MARGIN_DEGREES, north + MARGIN_DEGREES];
         let width = east - west + 2.0 * MARGIN_DEGREES;

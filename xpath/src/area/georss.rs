@@ -4,7 +4,7 @@ use geo::{Coord, Rect};
 use roxmltree::Node;
 
 use super::{Area, place};
-use crate::{Overrun, work::Work};
+use crate::{Stop, work::Work};
 
 /// Elements that hold a shape, or that are its coordinates.
 const WRAPPERS: [&str; 2] = ["where", "geometry"];
@@ -34,7 +34,7 @@ pub(super) fn unnamed(text: &str) -> Option<Area> {
 }
 
 /// The shape that a node is, holds or is a part of.
-pub(super) fn read(node: Node, work: &Work) -> Result<Option<Area>, Overrun> {
+pub(super) fn read(node: Node, work: &Work) -> Result<Option<Area>, Stop> {
     let shape = match node.ancestors().find(|node| !node.is_text() && !PARTS.contains(&name(*node))) {
         Some(wrapper) if WRAPPERS.contains(&name(wrapper)) => wrapper.first_element_child(),
         shape => shape,
@@ -53,7 +53,7 @@ pub(super) fn shape_marked_by<'a, 'x>(element: Node<'a, 'x>) -> Option<Node<'a, 
     }
 }
 
-pub(super) fn read_shape(shape: Node, work: &Work) -> Result<Option<Area>, Overrun> {
+pub(super) fn read_shape(shape: Node, work: &Work) -> Result<Option<Area>, Stop> {
     // Each of a shape's parts reads all of it.
     work.spend(shape.descendants().len())?;
     let texts = shape.descendants().filter(Node::is_text).filter_map(|node| node.text());
@@ -61,7 +61,7 @@ pub(super) fn read_shape(shape: Node, work: &Work) -> Result<Option<Area>, Overr
     Ok(of_shape(shape, work)?.or_else(|| of_lat_and_long(shape)))
 }
 
-fn of_shape(shape: Node, work: &Work) -> Result<Option<Area>, Overrun> {
+fn of_shape(shape: Node, work: &Work) -> Result<Option<Area>, Stop> {
     // A polygon's holes count as a part of it.
     let outline = shape.descendants().find(|node| name(*node) == "LinearRing").unwrap_or(shape);
     let texts = outline.descendants().filter(Node::is_text).filter_map(|node| node.text());
@@ -96,7 +96,7 @@ fn number_in(parent: Node, wanted: &str) -> Option<f64> {
     child(parent, wanted)?.text()?.trim().parse().ok()
 }
 
-fn radius_beside(point: Node, work: &Work) -> Result<f64, Overrun> {
+fn radius_beside(point: Node, work: &Work) -> Result<f64, Stop> {
     let Some(parent) = point.parent() else { return Ok(0.0) };
     work.spend(parent.children().count())?;
     Ok(number_in(parent, "radius").filter(|metres| *metres >= 0.0).unwrap_or(0.0))

@@ -1,11 +1,11 @@
-//! Finds every element, attribute and text of a document that `intersects()` would read as an area.
+//! Finds every element, attribute and text of a document that `intersects()` or `cone()` would read as an area.
 
 use std::collections::HashSet;
 
 use roxmltree::{Document, Node, NodeId};
 
-use super::{Area, Bounds, georss};
-use crate::{Overrun, work::Work};
+use super::{Area, Bounds, georss, sky};
+use crate::{Stop, work::Work};
 
 /// Areas within areas are read again and again. A document that needs more work than this is taken to be everywhere.
 const WORK_PER_BYTE: u64 = 8;
@@ -15,7 +15,7 @@ pub(crate) fn bounds_in(tree: &Document) -> Vec<Bounds> {
     let mut search = Search { work, found: Vec::new(), last_shape: None, climbed: HashSet::new() };
     match tree.descendants().try_for_each(|node| search.visit(node)) {
         Ok(()) => search.found,
-        Err(Overrun) => vec![Bounds::EARTH],
+        Err(Stop) => vec![Bounds::EARTH],
     }
 }
 
@@ -37,13 +37,14 @@ impl Search {
         self.found.extend(area.iter().flat_map(Area::bounds));
     }
 
-    fn visit(&mut self, node: Node) -> Result<(), Overrun> {
+    fn visit(&mut self, node: Node) -> Result<(), Stop> {
         if node.is_element() {
             if let Some(shape) = georss::shape_marked_by(node) {
                 let area = georss::read_shape(shape, &self.work)?;
                 self.last_shape = area.as_ref().map(|_| shape.id());
                 self.add(area);
             }
+            self.add(sky::position(node, &self.work)?);
             for value in node.attributes().map(|attribute| attribute.value()) {
                 if is_numeric(value) && value.contains(|c: char| c == ',' || c.is_whitespace()) {
                     self.add(Area::read(value));
@@ -60,7 +61,7 @@ impl Search {
     }
 
     /// The texts of several nodes can spell an area between them, in the string value of an ancestor.
-    fn climb(&mut self, from: Node) -> Result<(), Overrun> {
+    fn climb(&mut self, from: Node) -> Result<(), Stop> {
         for ancestor in from.ancestors().skip(1) {
             if !self.climbed.insert(ancestor.id()) {
                 break;

@@ -4,8 +4,7 @@ use jiff::SignedDuration;
 use roxmltree::NS_XML_URI;
 
 use super::{Evaluator, Focus, Result, TryAny};
-use crate::area::Area;
-use crate::program::{Node, Operation};
+use crate::area::{Area, sky};
 use crate::scalar::{bits, round, time};
 use crate::syntax::{Expr, Exprs, Function, Kind, Type};
 
@@ -31,8 +30,24 @@ impl<'a> Evaluator<'a> {
                 let right = self.areas(arguments.argument(), focus)?;
                 left.iter().try_any(|left| right.iter().try_any(|right| left.meets(right, self.work())))
             }
-            Function::Lang => self.is_in_language(&self.string(arguments.argument(), focus)?, focus),
-            Function::Matches => self.matches(call, &self.string(arguments.argument(), focus)?),
+            Function::Cone => self.cone(arguments, focus),
+            Function::Lang => {
+                let wanted = self.string(arguments.argument(), focus)?;
+                let item = arguments.next().map_or(Ok(Some(focus.item)), |nodes| self.first(nodes, focus))?;
+                item.map_or(Ok(false), |item| self.is_in_language(&wanted, Focus::on(item)))
+            }
+            Function::Matches => {
+                let text = self.string(arguments.argument(), focus)?;
+                self.with_pattern(call, focus, |pattern, cache| pattern.is_match(&text, cache, self.work()))
+            }
+            Function::Exists | Function::Empty => {
+                let exists = match arguments.argument() {
+                    nodes if nodes.value_type() == Type::Nodes => self.boolean(nodes, focus)?,
+                    other => !self.items(other, focus)?.is_empty(),
+                };
+                Ok(exists == (function == Function::Exists))
+            }
+            Function::DeepEqual => self.deep_equal(arguments.argument(), arguments.argument(), focus),
             _ => self.search(function, arguments, focus),
         }
     }
@@ -47,11 +62,13 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn matches(&self, call: Expr<'a>, text: &str) -> Result<bool> {
-        let Node::Parent { operation: Operation::Matches(index), .. } = call.node() else {
-            unreachable!("the parser compiles every pattern")
-        };
-        self.memo().patterns.borrow_mut().is_match(index, call.program.pattern(index), text, self.work())
+    fn cone(&self, mut arguments: Exprs<'a>, focus: Focus) -> Result<bool> {
+        let mut degrees = || self.number(arguments.argument(), focus);
+        let Some(cone) = sky::cone(degrees()?, degrees()?, degrees()?) else { return Ok(false) };
+        self.navigator.node(focus.item).descendants().try_any(|node| {
+            self.work().spend(1)?;
+            sky::position(node, self.work())?.map_or(Ok(false), |position| position.meets(&cone, self.work()))
+        })
     }
 
     fn is_in_language(&self, wanted: &str, focus: Focus) -> Result<bool> {
@@ -69,15 +86,11 @@ impl<'a> Evaluator<'a> {
     /// An argument of `intersects`: one text, or that of each node. What is no area is left out.
     fn areas(&self, expr: Expr<'a>, focus: Focus) -> Result<Vec<Area>> {
         let charge = |text: &str| self.work().spend(16 + 4 * text.len());
-        if expr.value_type() != Type::Nodes {
-            let text = self.string(expr, focus)?;
-            return charge(&text).map(|()| Vec::from_iter(Area::read(&text)));
-        }
         let mut areas = Vec::new();
-        for &item in self.nodes(expr, focus)?.iter() {
-            let text = self.string_value(item)?;
+        for value in self.items(expr, focus)?.iter() {
+            let text = self.atomic(value)?.into_text();
             charge(&text)?;
-            areas.extend(match self.navigator.whole(item) {
+            areas.extend(match value.node().and_then(|item| self.navigator.whole(item)) {
                 Some(node) => Area::of_node(node, &text, self.work())?,
                 None => Area::read(&text),
             });
@@ -90,7 +103,7 @@ impl<'a> Evaluator<'a> {
         match (expr.integer(), expr.kind()) {
             (Some(exact), _) => Ok(Some(exact)),
             (_, Kind::Negate(operand)) => Ok(self.bits(operand, focus)?.map(u64::wrapping_neg)),
-            _ if matches!(expr.value_type(), Type::Nodes | Type::String) => {
+            _ if matches!(expr.value_type(), Type::Nodes | Type::String | Type::Items) => {
                 let text = self.string(expr, focus)?;
                 self.work().spend(text.len() / 2).map(|()| bits(&text))
             }
@@ -111,7 +124,12 @@ impl<'a> Evaluator<'a> {
         match function {
             Function::Last => Ok(focus.size.into()),
             Function::Position => Ok(focus.position.into()),
-            Function::Count => self.nodes(arguments.argument(), focus).map(|items| items.len() as f64),
+            Function::Count => match arguments.argument() {
+                nodes if nodes.value_type() == Type::Nodes => {
+                    self.nodes(nodes, focus).map(|items| items.len() as f64)
+                }
+                other => self.items(other, focus).map(|items| items.len() as f64),
+            },
             Function::Sum => self.sum(arguments.argument(), focus),
             Function::StringLength => {
                 self.string_or_context(arguments, focus).map(|text| text.chars().count() as f64)

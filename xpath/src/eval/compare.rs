@@ -29,6 +29,7 @@ impl<'a> Evaluator<'a> {
         use Type::*;
         let types = (left.value_type(), right.value_type());
         match types {
+            (Items, _) | (_, Items) => self.compare_sequences(how, left, right, focus),
             (Nodes, Boolean) | (Boolean, Nodes) => self.compare_booleans(how, left, right, focus),
             // A set that stays the same is summed up once, and the other side is compared with the summary.
             (Nodes, _) if left.is_invariant() && !right.is_invariant() && types.1 != Number => {

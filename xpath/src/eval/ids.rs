@@ -6,7 +6,7 @@ use roxmltree::NS_XML_URI;
 
 use super::compare::LOOKUP;
 use super::sets::Collector;
-use super::{Evaluator, Focus, Item, Result};
+use super::{Evaluator, Focus, Item, Result, TryAny};
 use crate::scalar::is_space;
 use crate::syntax::{Expr, Type};
 
@@ -26,6 +26,9 @@ impl<'a> Evaluator<'a> {
         };
         match wanted.value_type() {
             Type::Nodes => self.any(wanted, focus, &mut |item| add(&self.string_value(item)?))?,
+            Type::Items => {
+                self.atomized(wanted, focus)?.into_iter().try_any(|value| add(&value.into_text()))?
+            }
             _ => add(&self.string(wanted, focus)?)?,
         };
         set.finish()

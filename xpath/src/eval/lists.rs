@@ -75,16 +75,21 @@ impl<'a> Evaluator<'a> {
     pub(super) fn or(&self, whole: Expr<'a>, terms: Exprs<'a>, focus: Focus) -> Result<bool> {
         let size = whole.node().size();
         let grouping = GROUPING * size as usize;
-        for term in terms.clone() {
-            if size >= LONG && self.work().spent() > grouping as u64 {
+        let is_costly = || size >= LONG && self.work().spent() > grouping as u64;
+        let mut is_grouped = false;
+        let ungrouped = terms.clone().take_while(|_| {
+            is_grouped = is_costly();
+            !is_grouped
+        });
+        match self.any_despite_failures(ungrouped, |term| self.boolean(term, focus)) {
+            outcome if !is_grouped => outcome,
+            // Every term is tried again, so any failure is met again.
+            outcome => {
+                outcome.or_else(|stop| self.put_off(stop).map(|_| false))?;
                 let group = || self.work().spend(grouping).map(|()| Rc::new(List::new(terms)));
-                return self.any_of(&*once(&self.memo().lists, whole, group)?, focus);
-            }
-            if self.boolean(term, focus)? {
-                return Ok(true);
+                self.any_of(&*once(&self.memo().lists, whole, group)?, focus)
             }
         }
-        Ok(false)
     }
 
     fn any_of(&self, list: &List<'a>, focus: Focus) -> Result<bool> {
@@ -96,6 +101,6 @@ impl<'a> Evaluator<'a> {
                     || (!numbers.is_empty() && numbers.contains(&key(self.read_number(&text)?))))
             })
         })?;
-        Ok(found || list.others.iter().try_any(|term| self.boolean(*term, focus))?)
+        Ok(found || self.any_despite_failures(list.others.iter(), |term| self.boolean(*term, focus))?)
     }
 }

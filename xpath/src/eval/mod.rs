@@ -1,7 +1,7 @@
 //! Evaluates a compiled filter on one document.
 //!
-//! Types are known from the parser, so there is no boxed value: an expression is asked for its boolean, number,
-//! string or nodes, and does no more than that answer needs.
+//! XPath 1.0's types are known from the parser, so it needs no boxed value: an expression is asked for its boolean,
+//! number, string or nodes, and does no more than that answer needs. All else is evaluated as `typed` sequences.
 
 mod axis;
 mod calls;
@@ -12,6 +12,7 @@ mod lists;
 mod sets;
 mod stream;
 mod strings;
+mod typed;
 
 use std::{
     borrow::Cow,
@@ -20,17 +21,17 @@ use std::{
     rc::Rc,
 };
 
-pub(crate) use self::item::Item;
+pub(crate) use self::{item::Item, typed::Value};
 use self::{item::Navigator, stream::TryAny};
 use crate::{
-    Context, Document, Overrun,
+    Context, Document, Stop, Undecided,
     pattern::Caches,
     scalar::{self, number_text},
     syntax::{Branch, Expr, Kind, Operator, Type},
     work::Work,
 };
 
-type Result<T> = std::result::Result<T, Overrun>;
+type Result<T> = std::result::Result<T, Stop>;
 
 /// XPath's context: a node, and its place among the nodes being filtered.
 #[derive(Clone, Copy)]
@@ -59,6 +60,9 @@ struct Memo<'a> {
     strings: Table<Cow<'a, str>>,
     nodes: Table<Rc<Vec<Item>>>,
     values: Table<Rc<compare::Values<'a>>>,
+    items: Table<typed::Sequence<'a>>,
+    /// By slot.
+    variables: RefCell<Vec<typed::Sequence<'a>>>,
     lists: Table<Rc<lists::List<'a>>>,
     patterns: RefCell<Caches>,
     ids: OnceCell<HashMap<&'a str, Item>>,
@@ -90,6 +94,34 @@ impl<'a> Evaluator<'a> {
         &self.navigator.work
     }
 
+    pub(crate) fn explained<T>(&self, result: Result<T>) -> std::result::Result<T, Undecided> {
+        result.map_err(|stop| self.work().cause(stop))
+    }
+
+    /// Whether a test is true of any of some things. One that fails counts only if none is, so no match is lost to it.
+    #[inline]
+    fn any_despite_failures<T>(
+        &self,
+        all: impl Iterator<Item = T>,
+        mut test: impl FnMut(T) -> Result<bool>,
+    ) -> Result<bool> {
+        let mut failure = None;
+        for one in all {
+            match test(one) {
+                Ok(true) => return Ok(true),
+                Ok(false) => {}
+                Err(stop) => failure = Some(self.put_off(stop)?),
+            }
+        }
+        failure.map_or(Ok(false), |failure| Err(self.work().fail(failure)))
+    }
+
+    #[cold]
+    fn put_off(&self, stop: Stop) -> Result<String> {
+        let Undecided::Failed(failure) = self.work().cause(stop) else { return Err(stop) };
+        self.work().spend(256).map(|()| failure)
+    }
+
     /// Whether the document meets a branch's keyword query, if it has one.
     pub(crate) fn has_words(&self, branch: Branch, document: &Document) -> Result<bool> {
         let context = Context { published_ms: self.published_ms, now_ms: self.now_ms, work_max: 0 };
@@ -102,6 +134,7 @@ impl<'a> Evaluator<'a> {
             Type::Nodes => self.any(expr, focus, &mut |_| Ok(true)),
             Type::Number => self.number(expr, focus).map(|number| number != 0.0 && !number.is_nan()),
             Type::String => self.string(expr, focus).map(|text| !text.is_empty()),
+            Type::Items => self.typed_boolean(expr, focus),
             Type::Boolean => self.remember(
                 |memo| &memo.booleans,
                 expr,
@@ -110,15 +143,15 @@ impl<'a> Evaluator<'a> {
                     Kind::And(operands) => self.every(operands, focus),
                     Kind::Or(operands) => self.or(expr, operands, focus),
                     Kind::Call(function, arguments) => self.boolean_call(expr, function, arguments, focus),
-                    _ => unreachable!("no other expression is a boolean"),
+                    _ => self.typed_boolean(expr, focus),
                 },
             ),
         }
     }
 
     #[inline]
-    fn every(&self, mut exprs: impl Iterator<Item = Expr<'a>>, focus: Focus) -> Result<bool> {
-        Ok(!exprs.try_any(|expr| Ok(!self.boolean(expr, focus)?))?)
+    fn every(&self, exprs: impl Iterator<Item = Expr<'a>>, focus: Focus) -> Result<bool> {
+        Ok(!self.any_despite_failures(exprs, |expr| Ok(!self.boolean(expr, focus)?))?)
     }
 
     /// `number(expr)`
@@ -126,6 +159,7 @@ impl<'a> Evaluator<'a> {
         match expr.value_type() {
             Type::Nodes | Type::String => self.read_number(&self.string(expr, focus)?),
             Type::Boolean => self.boolean(expr, focus).map(f64::from),
+            Type::Items => self.typed_number(expr, focus),
             Type::Number => self.remember(
                 |memo| &memo.numbers,
                 expr,
@@ -137,20 +171,17 @@ impl<'a> Evaluator<'a> {
                             self.apply(operator, left, self.number(right, focus)?)
                         }),
                     Kind::Call(function, arguments) => self.number_call(function, arguments, focus),
-                    _ => unreachable!("no other expression is a number"),
+                    _ => self.typed_number(expr, focus),
                 },
             ),
         }
     }
 
     fn apply(&self, operator: Operator, left: f64, right: f64) -> Result<f64> {
-        Ok(match operator {
-            Operator::Add => left + right,
-            Operator::Subtract => left - right,
-            Operator::Multiply => left * right,
-            Operator::Divide => left / right,
-            Operator::Modulo => self.work().spend(8).map(|()| left % right)?,
-        })
+        if operator == Operator::Modulo {
+            self.work().spend(8)?;
+        }
+        Ok(operator.apply(left, right))
     }
 
     /// `string(expr)`
@@ -161,8 +192,9 @@ impl<'a> Evaluator<'a> {
             || match (expr.value_type(), expr.kind()) {
                 (_, Kind::Literal(text)) => Ok(text.into()),
                 (Type::String, Kind::Call(function, arguments)) => {
-                    self.string_call(function, arguments, focus)
+                    self.string_call(expr, function, arguments, focus)
                 }
+                (Type::String | Type::Items, _) => self.typed_string(expr, focus),
                 (Type::Number, _) => self.work().spend(32).and(self.number(expr, focus).map(number_text)),
                 (Type::Boolean, _) => Ok(if self.boolean(expr, focus)? { "true" } else { "false" }.into()),
                 _ => self.first(expr, focus)?.map_or(Ok("".into()), |item| self.string_value(item)),

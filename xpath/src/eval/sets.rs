@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::stream::TryAny;
 use super::{Evaluator, Focus, Item, Result, Work};
-use crate::syntax::{Axis, Expr, Kind, NodeTest, Start, Step, Steps, Type};
+use crate::syntax::{Axis, Expr, Function, Kind, NodeTest, Start, Step, Steps, Type};
 
 /// The work of keeping a node in a set, set high so that the work limit bounds memory too.
 const STORE: usize = 3;
@@ -19,13 +19,16 @@ impl<'a> Evaluator<'a> {
     fn build(&self, expr: Expr<'a>, focus: Focus) -> Result<Vec<Item>> {
         match expr.kind() {
             Kind::Path(path) => self.steps(self.start(&path.start, focus)?, path.steps),
-            Kind::Call(_, mut arguments) => self.by_id(arguments.argument(), focus),
+            Kind::Call(Function::Id, mut arguments) => self.by_id(arguments.argument(), focus),
+            Kind::Call(_, mut arguments) => {
+                Ok(Vec::from_iter(self.boolean(arguments.argument(), focus)?.then_some(Item::ROOT)))
+            }
             Kind::Union(mut operands) => {
                 let mut set = Collector::new(self);
                 operands.try_any(|operand| self.any(operand, focus, &mut |item| set.push(item)))?;
                 set.finish()
             }
-            _ => unreachable!("the parser checks types"),
+            _ => self.typed_nodes(expr, focus),
         }
     }
 
@@ -122,16 +125,23 @@ impl<'a> Evaluator<'a> {
             let mut kept = 0;
             for index in 0..size {
                 let focus = Focus { item: items[index], position: index as u32 + 1, size: size as u32 };
-                let holds = match predicate.value_type() {
-                    Type::Number => self.number(predicate, focus)? == f64::from(focus.position),
-                    _ => self.boolean(predicate, focus)?,
-                };
+                let holds = self.keeps(predicate, focus)?;
                 items[kept] = focus.item;
                 kept += usize::from(holds);
             }
             items.truncate(kept);
         }
         Ok(items)
+    }
+
+    /// A predicate that gives a number is a position.
+    #[inline]
+    pub(super) fn keeps(&self, predicate: Expr<'a>, focus: Focus) -> Result<bool> {
+        match predicate.value_type() {
+            Type::Number => Ok(self.number(predicate, focus)? == f64::from(focus.position)),
+            Type::Items => self.typed_predicate(predicate, focus),
+            _ => self.boolean(predicate, focus),
+        }
     }
 }
 

@@ -1,18 +1,17 @@
-//! The functions that return a string. Each borrows from the document where it can.
+//! The functions of XPath 1.0 that return a string. Each borrows from the document where it can.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use jiff::Timestamp;
-
 use super::{Evaluator, Focus, Result};
 use crate::scalar::{is_space, round};
-use crate::syntax::{Exprs, Function};
+use crate::syntax::{Expr, Exprs, Function};
 
 impl<'a> Evaluator<'a> {
     pub(super) fn string_call(
         &self,
+        call: Expr<'a>,
         function: Function,
         arguments: Exprs<'a>,
         focus: Focus,
@@ -22,14 +21,14 @@ impl<'a> Evaluator<'a> {
             Function::LocalName | Function::NamespaceUri | Function::Name => {
                 self.name(function, arguments, focus)
             }
-            Function::Now => {
-                Ok(Timestamp::from_millisecond(self.now_ms).unwrap_or(Timestamp::MAX).to_string().into())
-            }
             Function::Concat => self.concat(arguments, focus),
             Function::SubstringBefore | Function::SubstringAfter => self.split(function, arguments, focus),
             Function::Substring => self.substring(arguments, focus),
             Function::Translate => self.translate(arguments, focus),
-            _ => self.rewrite(function, self.string_or_context(arguments, focus)?),
+            Function::LowerCase | Function::UpperCase | Function::NormalizeSpace => {
+                self.rewrite(function, self.string_or_context(arguments, focus)?)
+            }
+            _ => self.later_string_call(call, function, arguments, focus).map(Cow::Owned),
         }
     }
 

@@ -3,17 +3,20 @@
 //! Operands are written out as they are read, and their parent is then inserted before them. A run of
 //! operators becomes one node, so only nesting, which is limited, makes the tree deep.
 
+mod binding;
 mod call;
+mod operators;
 mod path;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::BitOrAssign;
 
-use crate::lexer::{Lexer, Token};
+use crate::lexer::{Lexer, Token, unquoted};
 use crate::pattern::{PATTERN_BYTES_MAX, Pattern};
 use crate::program::{Node, Operation, Program, Rare, Span};
-use crate::syntax::{Comparison, Operator, Type, number};
+use crate::syntax::{Construct, Slot, Type, number};
 use crate::words::Query;
 use crate::{Expression, FilterError, FilterSource, Limits};
 
@@ -42,8 +45,20 @@ pub(crate) fn compile(source: &FilterSource, limits: &Limits) -> Result<Program>
         }
         let lexer = Lexer::new(xpath)?;
         let stored = BTreeMap::new();
-        Parser { lexer, expression, limits, out: &mut out, stored, depth: 0, peak: 0, predicates: 0 }
-            .branch()?;
+        let scope = Vec::new();
+        Parser {
+            lexer,
+            expression,
+            limits,
+            out: &mut out,
+            stored,
+            scope,
+            item: None,
+            depth: 0,
+            peak: 0,
+            loops: 0,
+        }
+        .branch()?;
         if u32::try_from(out.nodes.len().max(out.strings.len())).is_err() {
             return Err(FilterError::limit("the filter is larger than 4 GiB"));
         }
@@ -71,12 +86,16 @@ struct Parser<'a> {
     limits: &'a Limits,
     out: &'a mut Output,
     /// Where each string seen so far is stored.
-    stored: BTreeMap<&'a str, Span>,
+    stored: BTreeMap<Cow<'a, str>, Span>,
+    /// The name and type of each variable, by its slot.
+    scope: Vec<(&'a str, Type)>,
+    /// The variable that has the context item, if that may be no node.
+    item: Option<Slot>,
     depth: usize,
-    /// The greatest depth within the comparison being read.
+    /// The greatest depth within the chain of operators being read.
     peak: usize,
-    /// How many predicates are open.
-    predicates: usize,
+    /// How many predicates and loops are open.
+    loops: usize,
 }
 
 /// The parts of its context on which an expression depends.
@@ -84,12 +103,24 @@ struct Parser<'a> {
 struct Uses {
     node: bool,
     position: bool,
+    /// The outermost of the variables.
+    variable: Option<Slot>,
+}
+
+impl Uses {
+    const NODE: Self = Self { node: true, position: false, variable: None };
+
+    /// What is left of it outside an expression that has a focus of its own.
+    fn beyond_focus(self) -> Self {
+        Self { variable: self.variable, ..Self::default() }
+    }
 }
 
 impl BitOrAssign for Uses {
     fn bitor_assign(&mut self, other: Self) {
         self.node |= other.node;
         self.position |= other.position;
+        self.variable = self.variable.into_iter().chain(other.variable).min();
     }
 }
 
@@ -111,7 +142,7 @@ impl<'a> Parser<'a> {
             self.out.queries.push(Query::compile(self.expression, self.limits)?);
         }
         self.out.nodes.push(Node::Branch { strict: self.expression.strict, words });
-        self.or()?;
+        self.sequence(Self::single)?;
         match self.lexer.token {
             Token::End => Ok(()),
             _ => Err(self.expected("an operator or the end")),
@@ -122,7 +153,7 @@ impl<'a> Parser<'a> {
     fn nested(&mut self) -> Result<Uses> {
         self.depth += 1;
         self.reach(self.depth)?;
-        let uses = self.or();
+        let uses = self.single();
         self.depth -= 1;
         uses
     }
@@ -137,107 +168,44 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn or(&mut self) -> Result<Uses> {
-        self.list(Operation::Or, "or", |parser| parser.list(Operation::And, "and", |p| p.comparison(true)))
+    /// Begins a chain such as `a = b = c`, which is `(a = b) = c` and as deep. It returns what `end_chain` needs.
+    fn begin_chain(&mut self) -> usize {
+        std::mem::replace(&mut self.peak, self.depth)
     }
 
-    fn list(
-        &mut self,
-        operation: Operation,
-        separator: &str,
-        operand: fn(&mut Self) -> Result<Uses>,
-    ) -> Result<Uses> {
-        let first = self.mark();
-        let mut uses = operand(self)?;
-        let mut last = first;
-        while self.eat(separator)? {
-            last = self.mark();
-            uses |= operand(self)?;
-            if operation == Operation::Union {
-                self.require_nodes(first, "|")?;
-                self.require_nodes(last, "|")?;
-            }
-        }
-        if last.node != first.node {
-            self.wrap(first, operation, uses);
-        }
-        Ok(uses)
+    fn lengthen_chain(&mut self) -> Result<()> {
+        self.reach(self.peak + 1)
     }
 
-    /// `=` and `!=` if `equality`, or else the four orderings, which bind tighter.
-    fn comparison(&mut self, equality: bool) -> Result<Uses> {
-        let operand =
-            |parser: &mut Self| if equality { parser.comparison(false) } else { parser.arithmetic(true) };
-        let outer_peak = std::mem::replace(&mut self.peak, self.depth);
-        let left = self.mark();
-        let mut uses = operand(self)?;
-        let mut chained = false;
-        while let Some(how) =
-            Comparison::spelled(self.lexer.text()).filter(|how| how.is_equality() == equality)
-        {
-            // `a = b = c` is `(a = b) = c`, and as deep.
-            if std::mem::replace(&mut chained, true) {
-                self.reach(self.peak + 1)?;
-            }
-            self.lexer.advance()?;
-            let right = self.mark();
-            uses |= operand(self)?;
-            if !equality && !self.expression.strict {
-                self.require_orderable(left, how)?;
-                self.require_orderable(right, how)?;
-            }
-            self.wrap(left, Operation::Compare(how), uses);
-        }
+    fn end_chain(&mut self, outer_peak: usize) {
         self.peak = self.peak.max(outer_peak);
-        Ok(uses)
     }
 
-    /// `+` and `-` if `additive`, or else `*`, `div` and `mod`.
-    fn arithmetic(&mut self, additive: bool) -> Result<Uses> {
-        let operand = |parser: &mut Self| if additive { parser.arithmetic(false) } else { parser.unary() };
-        let belongs =
-            |operator: &Operator| matches!(operator, Operator::Add | Operator::Subtract) == additive;
-        let first = self.mark();
-        let mut uses = operand(self)?;
-        let first_end = self.out.nodes.len();
-        while let Some(operator) = Operator::spelled(self.lexer.text()).filter(belongs) {
-            self.lexer.advance()?;
-            self.out.nodes.push(Node::Operator(operator));
-            uses |= operand(self)?;
-        }
-        if self.out.nodes.len() > first_end {
-            self.wrap(first, Operation::Arithmetic, uses);
-        }
-        Ok(uses)
-    }
-
-    fn unary(&mut self) -> Result<Uses> {
+    /// One expression, or several with commas between.
+    fn sequence(&mut self, member: fn(&mut Self) -> Result<Uses>) -> Result<Uses> {
         let start = self.mark();
-        // An even number of signs still converts to a number, so two are kept.
-        let mut signs = 0;
-        while self.eat("-")? {
-            signs = signs % 2 + 1;
-        }
-        let uses = self.list(Operation::Union, "|", Self::path)?;
-        for _ in 0..signs {
-            self.wrap(start, Operation::Negate, uses);
+        let mut uses = member(self)?;
+        if self.lexer.text() == "," {
+            while self.eat(",")? {
+                uses |= member(self)?;
+            }
+            self.construct(start, Construct::Sequence, Type::Items, uses);
         }
         Ok(uses)
     }
 
-    /// A literal, a number, a call or an expression in parentheses.
+    /// A literal, a number, a variable, a call or an expression in parentheses.
     fn primary(&mut self) -> Result<Uses> {
+        let start = self.mark();
         let node = match self.lexer.token {
-            Token::Literal(text) => Node::Literal(self.store(text)),
-            Token::Number(text) => match text.parse::<u64>() {
-                Ok(integer) => Node::Integer(integer.to_ne_bytes()),
-                Err(_) => Node::Number(number(text, true).to_ne_bytes()),
-            },
-            Token::Name { .. } => return self.call(),
-            Token::Symbol("(") => {
-                self.lexer.advance()?;
-                let uses = self.nested()?;
-                return self.expect(")").map(|()| uses);
+            Token::Literal(text) => Node::Literal(self.store(unquoted(text))),
+            Token::Number(text) => self.number(text),
+            Token::Name { .. } => return self.call(start, None),
+            Token::Symbol("$") => return self.variable(),
+            Token::Symbol(".") => return self.lexer.advance().map(|()| self.context_item()),
+            Token::Symbol("(") => return self.parenthesised(),
+            Token::Symbol("[" | "?") => {
+                return Err(self.error(start.byte, "maps and arrays are not supported"));
             }
             _ => return Err(self.expected("a path, a value or a function")),
         };
@@ -245,22 +213,39 @@ impl<'a> Parser<'a> {
         self.lexer.advance().map(|()| Uses::default())
     }
 
-    fn require_orderable(&self, operand: Mark, how: Comparison) -> Result<()> {
-        match self.literal(operand) {
-            Some(text) if number(text, false).is_nan() => Err(self.error(
-                operand.byte,
-                format_args!(
-                    "{0} compares numbers, and this string is not one; for times, write seconds(a) {0} seconds(b)",
-                    how.as_str()
-                ),
-            )),
-            _ => Ok(()),
+    fn parenthesised(&mut self) -> Result<Uses> {
+        let start = self.mark();
+        self.expect("(")?;
+        if self.eat(")")? {
+            self.construct(start, Construct::Sequence, Type::Items, Uses::default());
+            return Ok(Uses::default());
+        }
+        let uses = self.sequence(Self::nested)?;
+        self.expect(")").map(|()| uses)
+    }
+
+    fn number(&mut self, text: &'a str) -> Node {
+        let bytes = || number(text, true).to_ne_bytes();
+        match text.parse::<u64>() {
+            Ok(integer) => Node::Integer(integer.to_ne_bytes()),
+            Err(_) if text.contains(['e', 'E']) => Node::Double(bytes()),
+            Err(_) if text.len() <= 1 + f64::DIGITS as usize => Node::Number(bytes()),
+            Err(_) => Node::LongNumber(self.store(text)),
         }
     }
 
-    fn require_nodes(&self, operand: Mark, user: impl Display) -> Result<()> {
-        let found = match self.out.nodes[operand.node].value_type() {
+    fn type_at(&self, operand: Mark) -> Type {
+        self.out.nodes[operand.node].value_type()
+    }
+
+    /// Makes a node-set of the expression that was read last.
+    fn require_nodes(&mut self, operand: Mark, uses: Uses, user: impl Display) -> Result<()> {
+        let found = match self.type_at(operand) {
             Type::Nodes => return Ok(()),
+            Type::Items => {
+                self.construct(operand, Construct::Nodes, Type::Nodes, uses);
+                return Ok(());
+            }
             Type::Boolean => "a boolean",
             Type::Number => "a number",
             Type::String => "a string",
@@ -280,17 +265,21 @@ impl<'a> Parser<'a> {
     }
 
     /// Makes everything from `start` on the operands of a new node.
-    fn wrap(&mut self, start: Mark, operation: Operation, uses: Uses) {
+    fn wrap(&mut self, start: Mark, operation: Operation, value_type: Type, uses: Uses) {
         let size = (self.out.nodes.len() - start.node + 1) as u32;
         // Remembering a constant such as `-1` or `true()` would cost more than working it out.
         let trivial =
             size <= 2 && !matches!(self.out.nodes.last(), Some(Node::Step { .. } | Node::Literal(_)));
-        let invariant = self.predicates > 0 && uses == Uses::default() && !trivial;
-        self.out.nodes.insert(start.node, Node::Parent { operation, invariant, size });
+        let invariant = self.loops > 0 && uses == Uses::default() && !trivial;
+        self.out.nodes.insert(start.node, Node::Parent { operation, value_type, invariant, size });
     }
 
-    fn store(&mut self, text: &'a str) -> Span {
-        *self.stored.entry(text).or_insert_with(|| {
+    fn construct(&mut self, start: Mark, construct: Construct, value_type: Type, uses: Uses) {
+        self.wrap(start, Operation::Construct(construct), value_type, uses);
+    }
+
+    fn store(&mut self, text: impl Into<Cow<'a, str>>) -> Span {
+        *self.stored.entry(text.into()).or_insert_with_key(|text| {
             let start = self.out.strings.len() as u32;
             self.out.strings.push_str(text);
             Span { start, end: self.out.strings.len() as u32 }

@@ -18,7 +18,7 @@ fn stand_in(code: u32) -> Option<char> {
 }
 
 /// A record with a stand-in for each such character, whether that is written out or as a reference.
-pub(super) fn made_visible(record: Vec<u8>) -> Vec<u8> {
+pub fn made_visible(record: Vec<u8>) -> Vec<u8> {
     // With no early exit, this vectorises. 0xbf is the second byte of U+FFFE and U+FFFF.
     let is_suspect = |byte: u8| (byte < 0x20) & !matches!(byte, b'\t' | b'\n' | b'\r') | (byte == 0xbf);
     if !record.iter().fold(false, |any, &byte| any | is_suspect(byte))

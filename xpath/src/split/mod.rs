@@ -17,6 +17,7 @@ use std::{
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::context::Entities;
+pub use self::controls::made_visible;
 use self::{
     context::Scope,
     markup::{Kind, Markup, Scanner},
@@ -254,7 +255,7 @@ impl<R: BufRead> Pieces<R> {
 
     fn cut(&self, Start { tag, outer, .. }: &Start, end: u64) -> Vec<u8> {
         let [own, given] = &self.entities;
-        own.supply(given, controls::made_visible(outer.detach(self.scanner.bytes(tag.start..end))))
+        own.supply(given, made_visible(outer.detach(self.scanner.bytes(tag.start..end))))
     }
 }
 

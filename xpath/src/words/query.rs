@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use super::{Forms, Passage, Word, as_written, each_passage, passage::each_value, text::spell};
 use crate::{
-    Context, Document, Filter, Overrun,
+    Context, Document, Filter, Stop, Undecided,
     eval::{Evaluator, Focus},
     work::Work,
 };
@@ -98,8 +98,9 @@ impl Query {
     }
 
     /// Whether a document meets it.
-    pub fn matches(&self, document: &Document, context: &Context) -> Result<bool, Overrun> {
-        self.matches_within(document, context, &Work::new(context.work_max))
+    pub fn matches(&self, document: &Document, context: &Context) -> Result<bool, Undecided> {
+        let work = Work::new(context.work_max);
+        self.matches_within(document, context, &work).map_err(|stop| work.cause(stop))
     }
 
     pub(crate) fn matches_within(
@@ -107,7 +108,7 @@ impl Query {
         document: &Document,
         context: &Context,
         work: &Work,
-    ) -> Result<bool, Overrun> {
+    ) -> Result<bool, Stop> {
         if !self.is_plain() {
             return self.matches_by_position(document, context, work);
         }
@@ -125,34 +126,29 @@ impl Query {
     }
 
     /// One word of the document may be several of the query's here, so each of those gets its own positions.
-    fn matches_by_position(
-        &self,
-        document: &Document,
-        context: &Context,
-        work: &Work,
-    ) -> Result<bool, Overrun> {
+    fn matches_by_position(&self, document: &Document, context: &Context, work: &Work) -> Result<bool, Stop> {
         let finder = self.finder();
         let mut positions = vec![Vec::new(); self.words.len()];
         let mut position = 0usize;
         let mut outcome = Ok(());
-        let spent =
-            self.each_passage(document, &Context { work_max: work.left(), ..*context }, |passage| {
-                for seams in passage.readings() {
-                    outcome =
-                        outcome.and_then(|()| work.spend(passage.text().len() * (1 + self.forms.len()) / 2));
-                    if outcome.is_err() {
-                        return;
-                    }
-                    position += 1;
-                    passage.read(seams, |folded, place| {
-                        position += 1;
-                        // A node's edge may cut a word out of inline markup. The indexes know no such word.
-                        let is_known = || self.within.is_none() || document.words().has(Word::of(folded));
-                        let found = finder.places(folded, passage, place).filter(|_| is_known());
-                        found.for_each(|place| positions[place].push(position));
-                    });
+        let spent = self.each_passage(document, &Context { work_max: work.left(), ..*context }, |passage| {
+            for seams in passage.readings() {
+                outcome =
+                    outcome.and_then(|()| work.spend(passage.text().len() * (1 + self.forms.len()) / 2));
+                if outcome.is_err() {
+                    return;
                 }
-            })?;
+                position += 1;
+                passage.read(seams, |folded, place| {
+                    position += 1;
+                    // A node's edge may cut a word out of inline markup. The indexes know no such word.
+                    let is_known = || self.within.is_none() || document.words().has(Word::of(folded));
+                    let found = finder.places(folded, passage, place).filter(|_| is_known());
+                    found.for_each(|place| positions[place].push(position));
+                });
+            }
+        });
+        let spent = spent.map_err(|cause| work.stop(cause))?;
         outcome.and_then(|()| work.spend(spent as usize))?;
         self.root.holds(&|places| {
             work.spend(places.len() * (1 + positions[places[0]].len()))?;
@@ -169,7 +165,7 @@ impl Query {
         document: &Document,
         context: &Context,
         mut take: impl FnMut(&Passage),
-    ) -> Result<u64, Overrun> {
+    ) -> Result<u64, Undecided> {
         let Some(within) = &self.within else {
             document.each_passage(take);
             return Ok(0);
@@ -178,14 +174,14 @@ impl Query {
         for branch in within.branches() {
             evaluator.strict = branch.strict;
             let mut covered = 0;
-            for &item in evaluator.nodes(branch.expr, Focus::ROOT)?.iter() {
+            for &item in evaluator.explained(evaluator.nodes(branch.expr, Focus::ROOT))?.iter() {
                 match evaluator.navigator.whole(item) {
                     Some(node) if node.id().get_usize() < covered => {}
                     Some(node) if node.is_element() || node.is_root() => {
                         covered = node.id().get_usize() + node.descendants().len();
                         each_passage(node, &mut take);
                     }
-                    _ => each_value(vec![&evaluator.string_value(item)?], &mut take),
+                    _ => each_value(vec![&evaluator.explained(evaluator.string_value(item))?], &mut take),
                 }
             }
         }

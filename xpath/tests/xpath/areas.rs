@@ -1,10 +1,10 @@
 //! `intersects()`.
 
-use netx_xpath::{Context, Document, Filter, Limits, Overrun};
+use netx_xpath::{Context, Document, Filter, Limits, Undecided};
 
 const SQUARE: &str = "10,10 10,20 20,20 20,10 10,10";
 
-fn meet(published: &str, wanted: &str) -> Result<bool, Overrun> {
+fn meet(published: &str, wanted: &str) -> Result<bool, Undecided> {
     let limits = Limits::default();
     let xml = format!("<area><polygon/><polygon>nowhere</polygon><circle>{published}</circle></area>");
     let filter =
@@ -51,7 +51,7 @@ fn a_quoted_area_is_checked_and_a_huge_one_runs_out_of_work() {
         assert!(filter.unwrap_err().to_string().contains("not an area"), "{bad}");
     }
     let zigzag = "0,0 1,1 ".repeat(2000);
-    assert_eq!(meet(&zigzag, &zigzag), Err(Overrun));
+    assert_eq!(meet(&zigzag, &zigzag), Err(Undecided::Overrun));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use netx_xpath::{Context, Document, Limits, Overrun, explain};
+use netx_xpath::{Context, Document, Limits, Undecided, explain};
 
 use crate::{compile, context, document, holds, relaxed};
 
@@ -145,7 +145,7 @@ fn costly_filters_overrun() {
     for xpath in
         ["//a[../a[../a[../none]]]", "//a[translate(.., '0', '1') = '']", "matches(/r, '1[01]{40}2')"]
     {
-        assert_eq!(relaxed(xpath).matches(&document, &tight), Err(Overrun), "{xpath}");
+        assert_eq!(relaxed(xpath).matches(&document, &tight), Err(Undecided::Overrun), "{xpath}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Words, and keyword queries.
 
 use netx_xpath::{
-    Context, Document, Filter, FilterSource, Limits, Overrun, explain,
+    Context, Document, Filter, FilterSource, Limits, Undecided, explain,
     words::{Query, split},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -142,7 +142,7 @@ fn phrases_count_as_work() {
     let query = Query::parse(r#""b a""#, &Limits::default()).unwrap();
     assert_eq!(
         [1000, 10_000].map(|work| query.matches(&document, &Context::at(0, work))),
-        [Err(Overrun), Ok(false)]
+        [Err(Undecided::Overrun), Ok(false)]
     );
 }
 

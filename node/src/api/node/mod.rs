@@ -18,6 +18,7 @@ use std::{
     time::Duration,
 };
 
+use netx_dissemination::CitationRules;
 use netx_rendezvous::{Host, Overlay, Rendezvous};
 use netx_schemas::MESSAGE_OVERHEAD_BYTES_MAX;
 use netx_storage::Folder;
@@ -27,9 +28,10 @@ use tokio_util::task::TaskTracker;
 
 use self::{migration::migrate, services::Services};
 use crate::{
-    Config, Error, NodeId,
+    Config, Error, ErrorCode, NodeId,
     api::{
         blocking::blocking, collections::labels, default_readers, lifecycle::Layers, lifetimes::Lifetimes,
+        publish::Policy,
     },
 };
 
@@ -50,6 +52,8 @@ impl Node {
     pub async fn open(folder: impl AsRef<Path>, config: Config) -> Result<Self, Error> {
         config.check()?;
         let worker = config.worker.as_deref().map(labels).transpose()?;
+        let citation_rules = CitationRules::with(&config.citations)
+            .map_err(|cause| Error::new(ErrorCode::BadSetting, cause))?;
         let path = folder.as_ref().to_owned();
         let limits = config.limits();
         let quotas = config.quotas();
@@ -110,15 +114,21 @@ impl Node {
         let overlay = Overlay::new(host, settings);
         let rendezvous = Rendezvous::start(&overlay)?;
         let layers = Layers { transport, rendezvous, jobs };
-        let settings = netx_dissemination::Settings { limits, fanout, default_ttl, ..Default::default() };
-        let services =
-            match Services::start(folder, &overlay, &layers, settings, lifetimes, default_to, worker) {
-                Ok(services) => services,
-                Err(error) => {
-                    layers.halt().await;
-                    return Err(error.into());
-                }
-            };
+        let settings = netx_dissemination::Settings {
+            limits,
+            fanout,
+            default_ttl,
+            citation_rules,
+            ..Default::default()
+        };
+        let policy = Policy { default_to, schemas: config.schemas };
+        let services = match Services::start(folder, &overlay, &layers, settings, lifetimes, policy, worker) {
+            Ok(services) => services,
+            Err(error) => {
+                layers.halt().await;
+                return Err(error.into());
+            }
+        };
         layers.transport.serve(overlay.rpc.handler());
 
         let node = Self(Arc::new(services));
@@ -179,6 +189,16 @@ impl Node {
     #[cfg(feature = "http")]
     pub(crate) fn document_bytes_max(&self) -> usize {
         self.0.limits.document_bytes_max
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn limits(&self) -> netx_xpath::Limits {
+        self.0.limits
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn dissemination(&self) -> &netx_dissemination::Dissemination {
+        &self.0.dissemination
     }
 
     #[cfg(feature = "http")]

@@ -49,6 +49,7 @@ impl Node {
             documents_received: delivery.documents_received + self.0.finder.documents_fetched(),
             documents_forwarded: delivery.documents_forwarded,
             senders: self.0.senders.list(),
+            sources: self.0.sources.list(),
             shards_held: index.shards_held,
             records_held: index.records_held,
             bytes_sent: transport.bytes_sent(),
@@ -58,6 +59,13 @@ impl Node {
             default_ttl: self.0.lifetimes.default_ttl.map(|ttl| format_duration(ttl).to_string()),
             default_to: self.0.default_to.iter().cloned().collect(),
         }
+    }
+
+    /// Lists a source in the node's status.
+    #[cfg(feature = "http")]
+    #[doc(hidden)]
+    pub fn add_source(&self, name: String) -> crate::internal::SourceReport {
+        self.0.sources.add(name)
     }
 
     /// Fails if the node cannot take a document, uses a damaged file, or has been shut out of its overlay.

@@ -25,8 +25,10 @@ use crate::{
         members::Members,
         overlay_key::KeyFile,
         party::Directory,
-        publish::Publisher,
+        publish::{Policy, Publisher},
         senders::Senders,
+        sharing::Pools,
+        sources::Sources,
         subscriptions::Subscriptions,
     },
 };
@@ -48,6 +50,8 @@ pub(super) struct Services {
     pub(super) publisher: Publisher,
     pub(super) subscriptions: Arc<Subscriptions>,
     pub(super) dead_letters: Arc<DeadLetters>,
+    pub(super) pools: Arc<Pools>,
+    pub(super) sources: Sources,
     #[cfg(feature = "http")]
     pub(super) webhooks: Arc<Webhooks>,
     pub(super) finder: Finder,
@@ -64,15 +68,16 @@ impl Services {
         layers: &Layers,
         settings: Settings,
         lifetimes: Lifetimes,
-        default_to: BTreeSet<Party>,
+        policy: Policy,
         worker: Option<BTreeMap<String, String>>,
     ) -> Result<Self, StoreError> {
         let Layers { transport, rendezvous, .. } = layers.clone();
         let id = transport.identity().id();
         let limits = settings.limits;
+        let default_to = policy.default_to.clone();
         let dissemination = Dissemination::start(overlay, &rendezvous, settings)?;
         let search = Search::start(overlay, &rendezvous, &dissemination, worker)?;
-        let dead_letters = DeadLetters::load(folder.store(), dissemination.clone())?;
+        let dead_letters = DeadLetters::load(folder.store(), &dissemination)?;
         let lifecycle = Arc::new(Lifecycle::new(layers.clone(), dissemination.clone(), search.clone()));
 
         let directory = Directory::new(transport.clone(), overlay.rpc.entitlements.clone());
@@ -89,22 +94,20 @@ impl Services {
                 spawn,
             ))
         };
+        let pools =
+            Arc::new(Pools::new(folder.store(), dissemination.clone(), locks.clone(), dead_letters.clone()));
         let subscriptions = Subscriptions::new(
             dissemination.clone(),
             directory.clone(),
             locks,
+            pools.clone(),
             dead_letters.clone(),
             #[cfg(feature = "http")]
             webhooks.clone(),
             lifecycle.clone(),
         );
         Ok(Self {
-            publisher: Publisher::new(
-                dissemination.clone(),
-                directory.clone(),
-                default_to.clone(),
-                lifecycle.clone(),
-            ),
+            publisher: Publisher::new(dissemination.clone(), directory.clone(), policy, lifecycle.clone()),
             subscriptions: Arc::new(subscriptions),
             finder: Finder::new(transport.clone(), search.clone(), directory.clone(), lifecycle.clone()),
             collections: Collections::new(search, !default_to.is_empty(), lifecycle.clone()),
@@ -121,6 +124,8 @@ impl Services {
             dissemination,
             lifecycle,
             dead_letters,
+            pools,
+            sources: Sources::default(),
             #[cfg(feature = "http")]
             webhooks,
         })

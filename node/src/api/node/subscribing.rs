@@ -1,9 +1,11 @@
 //! Subscriptions, and the ways of handling their events.
 
+use std::time::Duration;
+
 use super::Node;
 use crate::{
-    Error, ErrorCode, Events, Explanation, Filter, Lacked, SetAside, Subscribed, Subscription,
-    SubscriptionStatus,
+    Error, ErrorCode, Events, Explanation, Fetch, Filter, Lacked, SetAside, Subscribed, Subscription,
+    SubscriptionStatus, Worker,
     api::{blocking::blocking, explain::explain},
 };
 
@@ -70,8 +72,34 @@ impl Node {
     }
 
     /// Records that a subscription's events up to `seq` are handled. Its next consumer starts after them.
+    ///
+    /// While the subscription is shared, it is about that one event.
     pub async fn acknowledge(&self, name: &str, seq: u64) -> Result<(), Error> {
-        self.0.subscriptions.acknowledge(name, seq).await
+        match self.0.pools.has_fetched(name, seq)? {
+            true => self.ack(name, &[seq]).await,
+            false => self.0.subscriptions.acknowledge(name, seq).await,
+        }
+    }
+
+    /// Joins the workers that share a named subscription. Each event goes to one of them, and comes again unless it is
+    /// [acknowledged](Node::ack).
+    pub async fn fetch(&self, name: &str, fetch: Fetch) -> Result<Worker, Error> {
+        self.0.pools.join(name, fetch, self.0.lifecycle.clone()).await
+    }
+
+    /// Records that some fetched events are handled, each on its own.
+    pub async fn ack(&self, name: &str, seqs: &[u64]) -> Result<(), Error> {
+        self.while_running(self.0.pools.of(name)?.ack(seqs)).await
+    }
+
+    /// Refuses some fetched events, which come again after `delay` or are set aside.
+    pub async fn nak(&self, name: &str, seqs: &[u64], failure: &str, delay: Duration) -> Result<(), Error> {
+        self.while_running(self.0.pools.of(name)?.nak(seqs, failure, delay)).await
+    }
+
+    /// Says that some fetched events are still being worked on, which begins their [wait](Fetch::ack_wait) anew.
+    pub fn in_progress(&self, name: &str, seqs: &[u64]) -> Result<(), Error> {
+        self.0.pools.of(name).map(|pool| pool.extend(seqs))
     }
 
     /// Acknowledges an event that cannot be handled, and keeps it until [`Node::clear_aside`] or the subscription's
@@ -85,7 +113,8 @@ impl Node {
         };
         let unknown =
             || Error::new(ErrorCode::UnknownEvent, format!("the subscription {name:?} has no event {seq}"));
-        self.while_running(self.0.dead_letters.put(name, &event.ok_or_else(unknown)?, reason)).await
+        self.0.dead_letters.put(name, &event.ok_or_else(unknown)?, reason)?;
+        self.acknowledge(name, seq).await
     }
 
     /// The first event after `seq` that is set aside.

@@ -16,7 +16,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use directories::ProjectDirs;
 use netx::DocumentId;
@@ -48,7 +48,7 @@ struct Cli {
 const EXIT_STATUSES: &str =
     "Exit status: 0 done; 1 nothing matched (match); 2 error; 3 timed out or incomplete.";
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Common options")]
 struct Common {
     /// The node's data folder [default: the platform's data folder]
@@ -197,12 +197,14 @@ fn parse() -> Result<Cli> {
         .filter(|file| file.exists());
     let Some(file) = options.config.clone().or(usual) else { return Ok(cli) };
     let read = || {
-        let more =
-            config_file::arguments(&file, grammar.find_subcommand(node).expect("it was just parsed"), given)?;
-        let parsed = Cli::try_parse_from(env::args_os().chain(more));
-        parsed.map_err(|error| {
-            anyhow!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
-        })
+        let (more, tables) =
+            config_file::read(&file, grammar.find_subcommand(node).expect("it was just parsed"), given)?;
+        let mut cli = Cli::try_parse_from(env::args_os().chain(more))
+            .map_err(|error| config_file::first_line(&error))?;
+        if let Command::Node(options) = &mut cli.command {
+            options.tables = tables;
+        }
+        anyhow::Ok(cli)
     };
     read().with_context(|| format!("in {}", file.display()))
 }
@@ -246,7 +248,7 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::ExportKey(options) => members::export_key(options, &common, &client()?).await,
             Command::Status => inspect::status(&client()?, out).await,
             Command::Pub(options) => publish::run(*options, &common, out).await,
-            Command::Sub(options) => subscribe::run(*options, &client()?, out).await,
+            Command::Sub(options) => subscribe::run(*options, &common, out).await,
             Command::Subs => inspect::subscriptions(&client()?, out).await,
             Command::Unsub { name } => subscribe::remove(&name, &client()?).await,
             Command::Query(options) => query::query(*options, &client()?, out).await,
@@ -256,7 +258,7 @@ fn run(Cli { command, common }: Cli) -> Result<Outcome> {
             Command::Get { id } => query::get(id, &client()?, out).await,
             Command::Trace(options) => trace::run(options, &client()?, out).await,
             Command::Rm { id } => publish::withdraw(id, &client()?).await,
-            Command::Match(options) => matching::run(options, out),
+            Command::Match(options) => matching::run(options, out).await,
             Command::Explain(options) => explain::run(options, out),
             Command::Completions { shell } => completions(shell, out),
             Command::Man { folder } => man_pages(&folder),

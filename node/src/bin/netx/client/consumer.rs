@@ -1,41 +1,117 @@
 //! Reading a stream of events, and telling the node what became of each.
 
-use std::{io, time::Duration};
+use std::{collections::BTreeSet, io, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::{StreamExt, TryStreamExt};
-use netx::Lacked;
+use futures::{Stream, StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use netx::{Lacked, NodeId};
 use reqwest::{Method, Response};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::{
-    codec::{FramedRead, LinesCodec, LinesCodecError},
+    codec::{FramedRead, LinesCodec},
     io::StreamReader,
 };
 
 use crate::{
-    client::{Client, handlers::Handler},
+    client::{Client, Disconnected, handlers::Handler},
     output::{Outcome, Output, members, say},
 };
 
 /// The node sends a keepalive every 10 seconds.
-const SILENCE_MAX: Duration = Duration::from_secs(45);
+pub(super) const SILENCE_MAX: Duration = Duration::from_secs(45);
 /// Events that have already arrived are printed together, and take one acknowledgement.
-const ROUND_EVENTS_MAX: usize = 256;
+pub(super) const ROUND_EVENTS_MAX: usize = 256;
 
 /// What a slow reader has taken is acknowledged after this long, without waiting for the rest of the round.
 const ACKNOWLEDGEMENT_DELAY: Duration = Duration::from_millis(50);
 
 /// What any line of the stream may have, whatever its type.
 #[derive(Deserialize)]
-struct Envelope {
-    r#type: String,
-    seq: Option<u64>,
+pub(super) struct Envelope {
+    pub(super) r#type: String,
+    pub(super) seq: Option<u64>,
+    pub(super) attempt: Option<u32>,
     id: Option<String>,
+    publisher: Option<NodeId>,
+    published: Option<Timestamp>,
     error: Option<netx::Error>,
     #[serde(default)]
     lacks: Vec<Lacked>,
+}
+
+impl Envelope {
+    /// Reads a line, and acts on it if it is no event.
+    pub(super) fn open(line: &str) -> Result<Self> {
+        let mut envelope: Self =
+            serde_json::from_str(line).context("the node sent something that is no event")?;
+        if let Some(error) = envelope.error.take() {
+            bail!(error);
+        }
+        report_backfill(&envelope.lacks);
+        if envelope.r#type == "publishers_gone" {
+            report_publishers_gone();
+        }
+        Ok(envelope)
+    }
+}
+
+pub(super) fn lines(reply: Response) -> impl Stream<Item = Result<String>> + Unpin {
+    let lines =
+        FramedRead::new(StreamReader::new(reply.bytes_stream().map_err(io::Error::other)), LinesCodec::new());
+    lines.map_err(|_| disconnected("the connection to the node broke"))
+}
+
+pub(super) fn disconnected(cause: &str) -> anyhow::Error {
+    Disconnected(cause.into()).into()
+}
+
+/// What lasts from one connection to the next.
+pub(crate) struct Progress {
+    /// How many more documents to handle.
+    pub(crate) wanted: u64,
+    pub(crate) outcome: Outcome,
+    /// For an unnamed subscription that may have to be made again.
+    pub(crate) recent: Option<Recent>,
+}
+
+/// When the node was last heard, and the publications that a replay from a little before that would repeat.
+pub(crate) struct Recent {
+    began: Timestamp,
+    heard: Timestamp,
+    publications: BTreeSet<(Timestamp, NodeId)>,
+}
+
+impl Recent {
+    /// It covers deliveries that were on their way, and clocks that differ.
+    const OVERLAP: Duration = Duration::from_secs(60);
+
+    pub(crate) fn new() -> Self {
+        let now = Timestamp::now();
+        Self { began: now, heard: now, publications: BTreeSet::new() }
+    }
+
+    pub(crate) fn since(&self) -> Timestamp {
+        self.began.max(self.heard - Self::OVERLAP)
+    }
+
+    /// False if the line is a repeat.
+    fn note(&mut self, envelope: &Envelope) -> bool {
+        self.heard = Timestamp::now();
+        while self
+            .publications
+            .first()
+            .is_some_and(|&(published, _)| published < self.heard - 2 * Self::OVERLAP)
+        {
+            self.publications.pop_first();
+        }
+        envelope
+            .published
+            .zip(envelope.publisher)
+            .is_none_or(|publication| self.publications.insert(publication))
+    }
 }
 
 /// Names the members whose earlier matches `--since` cannot have yet.
@@ -56,13 +132,12 @@ pub(crate) struct TimedOut;
 
 pub(crate) struct Consumer<'a> {
     pub(crate) client: &'a Client,
-    pub(crate) handler: Handler<'a>,
+    pub(crate) handler: &'a Handler<'a>,
     /// Of a durable subscription.
     pub(crate) name: Option<&'a str>,
     /// The stream is of the events that were set aside, and so has an end.
     pub(crate) reads_dead_letters: bool,
-    /// How many more documents to handle.
-    pub(crate) wanted: u64,
+    pub(crate) progress: &'a mut Progress,
     /// It is looked at between events, so that none is handled and left unacknowledged.
     pub(crate) deadline: Instant,
     /// The last event that is handled and not acknowledged, and when the first such was.
@@ -70,32 +145,26 @@ pub(crate) struct Consumer<'a> {
 }
 
 impl Consumer<'_> {
-    pub(crate) async fn run(mut self, events: Response, out: &mut Output) -> Result<Outcome> {
+    pub(crate) async fn run(mut self, events: Response, out: &mut Output) -> Result<()> {
         if self.name.is_some() && !self.handler.acts() {
             out.watch_reader();
         }
-        let events = FramedRead::new(
-            StreamReader::new(events.bytes_stream().map_err(io::Error::other)),
-            LinesCodec::new(),
-        );
-        let mut rounds = events.ready_chunks(if self.handler.acts() { 1 } else { ROUND_EVENTS_MAX });
-        let mut outcome = Outcome::Done;
-        while self.wanted > 0 {
+        let mut rounds = lines(events).ready_chunks(if self.handler.acts() { 1 } else { ROUND_EVENTS_MAX });
+        while self.progress.wanted > 0 {
             let round = tokio::select! {
                 biased;
                 () = sleep_until(self.deadline) => bail!(TimedOut),
-                round = timeout(SILENCE_MAX, rounds.next()) => round.ok().context("the node has gone silent")?,
+                round = timeout(SILENCE_MAX, rounds.next()) => round.map_err(|_| disconnected("the node has gone silent"))?,
             };
             let lines = match round {
                 None if self.reads_dead_letters => break,
-                round => round.context("the node ended the stream")?,
+                round => round.ok_or_else(|| disconnected("the node ended the stream"))?,
             };
             let taken = self.take_all(lines, out).await;
             let acknowledged = self.acknowledge().await;
-            outcome = outcome.max(taken?);
-            acknowledged?;
+            taken.and(acknowledged)?;
         }
-        Ok(outcome)
+        Ok(())
     }
 
     async fn acknowledge(&mut self) -> Result<()> {
@@ -105,20 +174,15 @@ impl Consumer<'_> {
         acknowledged.map(drop).context("cannot acknowledge, so the last events will come again")
     }
 
-    async fn take_all(
-        &mut self,
-        lines: Vec<Result<String, LinesCodecError>>,
-        out: &mut Output,
-    ) -> Result<Outcome> {
-        let mut outcome = Outcome::Done;
+    async fn take_all(&mut self, lines: Vec<Result<String>>, out: &mut Output) -> Result<()> {
         for line in lines {
-            if self.wanted == 0 {
+            if self.progress.wanted == 0 {
                 break;
             }
-            outcome =
-                outcome.max(self.take(&line.ok().context("the connection to the node broke")?, out).await?);
+            let outcome = self.take(&line?, out).await?;
+            self.progress.outcome = self.progress.outcome.max(outcome);
         }
-        Ok(outcome)
+        Ok(())
     }
 
     async fn until_taken(&mut self, out: &mut Output) -> Result<()> {
@@ -135,19 +199,12 @@ impl Consumer<'_> {
     }
 
     async fn take(&mut self, line: &str, out: &mut Output) -> Result<Outcome> {
-        let envelope: Envelope =
-            serde_json::from_str(line).context("the node sent something that is no event")?;
-        if let Some(error) = envelope.error {
-            bail!(error);
-        }
-        report_backfill(&envelope.lacks);
-        if envelope.r#type == "publishers_gone" {
-            report_publishers_gone();
-        }
-        let Some(seq) = envelope.seq else { return Ok(Outcome::Done) };
+        let envelope = Envelope::open(line)?;
+        let is_new = self.progress.recent.as_mut().is_none_or(|recent| recent.note(&envelope));
+        let Some(seq) = envelope.seq.filter(|_| is_new) else { return Ok(Outcome::Done) };
         let handled = self.handler.handle(line, out).await?;
         self.until_taken(out).await?;
-        self.wanted -= u64::from(envelope.r#type == "document");
+        self.progress.wanted -= u64::from(envelope.r#type == "document");
         let dead_letter =
             |method, name| self.client.request(method, &["subscriptions", name, "aside", &seq.to_string()]);
         match (handled, self.name) {

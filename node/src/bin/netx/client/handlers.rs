@@ -6,7 +6,7 @@ use std::{
     process::{ExitStatus, Stdio},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use data_encoding::BASE64;
 use netx::{
@@ -24,13 +24,25 @@ use crate::{
     output::{Output, printable, say},
 };
 
-const ATTEMPTS_DEFAULT: u32 = 5;
+const ATTEMPTS_DEFAULT: NonZeroU32 = NonZeroU32::new(5).unwrap();
 
 /// The fields of an event that a command gets as `NETX_EVENT_*`.
-const DETAILS: [&str; 11] =
-    ["type", "seq", "id", "publisher", "published", "late", "source", "meta", "replaces", "expires", "file"];
+const DETAILS: [&str; 12] = [
+    "attempt",
+    "type",
+    "seq",
+    "id",
+    "publisher",
+    "published",
+    "late",
+    "source",
+    "meta",
+    "replaces",
+    "expires",
+    "file",
+];
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Handlers")]
 pub(crate) struct HandlerOptions {
     /// Print just these parts of each document (repeatable)
@@ -41,7 +53,10 @@ pub(crate) struct HandlerOptions {
     pub(crate) save: Option<PathBuf>,
     /// Run this shell command for each document, which is on its standard input; see NETX_EVENT_*
     #[arg(long, value_name = "COMMAND", conflicts_with_all = ["detach", "webhook"])]
-    exec: Option<String>,
+    pub(crate) exec: Option<String>,
+    /// Run it for withdrawals too, with nothing on its standard input and NETX_EVENT_TYPE=withdrawn
+    #[arg(long, requires = "exec")]
+    pub(crate) withdrawals: bool,
     /// Have the node post each event to this URL from now on, and print the signing secret; '' ends that
     #[arg(long, value_name = "URL", requires = "name", conflicts_with_all = ["count", "aside"])]
     pub(crate) webhook: Option<String>,
@@ -86,26 +101,43 @@ impl<'a> Handler<'a> {
         self.options.exec.is_some()
     }
 
+    pub(crate) fn attempts(&self) -> NonZeroU32 {
+        self.options.attempts.unwrap_or(ATTEMPTS_DEFAULT)
+    }
+
     /// The outer error would meet any event alike, such as a full disk. The inner one is this event's.
     pub(crate) async fn handle(&self, line: &str, out: &mut Output) -> Result<Result<(), String>> {
+        let job = match self.prepare(line, out)? {
+            Step::Ended(outcome) => return Ok(outcome),
+            Step::Run(job) => job,
+        };
+        let mut backoff = Backoff::default();
+        for _ in 1..self.attempts().get() {
+            let Err(failure) = job.run().await? else { return Ok(Ok(())) };
+            let pause = backoff.next_pause();
+            say!("netx: {failure}; it runs again in {pause:?}");
+            sleep(pause).await;
+        }
+        job.run().await
+    }
+
+    /// Does all for an event but running a command.
+    pub(crate) fn prepare(&self, line: &str, out: &mut Output) -> Result<Step<'a>> {
         if !self.acts() && self.selection.is_none() && self.options.save.is_none() {
             if out.json {
-                return out.line(line).map(Ok);
+                return out.line(line).map(|()| Step::Ended(Ok(())));
             }
             if let Text { xml: Some(xml) } = serde_json::from_str(line)? {
-                return out.line(xml.trim()).map(Ok);
+                return out.line(xml.trim()).map(|()| Step::Ended(Ok(())));
             }
         }
         let mut event: Map<String, Value> = serde_json::from_str(line)?;
         let Some(Value::String(xml)) = event.get("xml").cloned() else {
-            if !out.json {
-                say!(
-                    "netx: {}",
-                    serde_json::from_str(line).ok().and_then(in_words).as_deref().unwrap_or(line)
-                );
-                return Ok(Ok(()));
+            if out.json || self.options.withdrawals && event["type"] == "withdrawn" {
+                return self.pass_on(out.json.then(|| line.into()).as_slice(), event, out);
             }
-            return self.pass_on(&[line.into()], &event, out).await;
+            say!("netx: {}", serde_json::from_str(line).ok().and_then(in_words).as_deref().unwrap_or(line));
+            return Ok(Step::Ended(Ok(())));
         };
         let mut lines = vec![xml.trim().to_owned()];
         if let Some((folder, Value::String(exact))) = self.options.save.as_ref().zip(event.remove("base64")) {
@@ -117,7 +149,7 @@ impl<'a> Handler<'a> {
             let document = Document::parse(xml.as_bytes(), &limits())?;
             match netx_xpath::select(selection, &document, &context_now(&limits())) {
                 Ok(parts) => lines = parts,
-                Err(overrun) => return Ok(Err(format!("in --select: {overrun}"))),
+                Err(cause) => return Ok(Step::Ended(Err(format!("in --select: {cause}")))),
             }
             event.remove("xml");
             event.insert("selected".into(), lines.clone().into());
@@ -125,42 +157,47 @@ impl<'a> Handler<'a> {
         if out.json {
             lines = vec![serde_json::to_string(&event)?];
         }
-        self.pass_on(&lines, &event, out).await
+        self.pass_on(&lines, event, out)
     }
 
     /// A command reads what would have been printed.
-    async fn pass_on(
-        &self,
-        lines: &[String],
-        event: &Map<String, Value>,
-        out: &mut Output,
-    ) -> Result<Result<(), String>> {
-        let Some(command) = &self.options.exec else {
-            return lines.iter().try_for_each(|line| out.line(line)).map(Ok);
-        };
-        let input: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
-        let mut left = self.options.attempts.map_or(ATTEMPTS_DEFAULT, NonZeroU32::get);
-        let mut backoff = Backoff::default();
-        loop {
-            let status = match run(command, &input, event).await {
-                Ok(status) if status.success() => return Ok(Ok(())),
-                Ok(status) => status,
-                Err(cause) if cause.kind() == std::io::ErrorKind::ArgumentListTooLong => {
-                    return Ok(Err(cause.to_string()));
-                }
-                Err(cause) => bail!("cannot run the command: {cause}"),
-            };
-            ensure!(
-                !matches!(status.code(), Some(126 | 127)),
-                "the shell cannot run the command; the event stays unhandled"
-            );
-            left -= 1;
-            if left == 0 {
-                return Ok(Err(format!("the command ended with {status}")));
+    fn pass_on(&self, lines: &[String], event: Map<String, Value>, out: &mut Output) -> Result<Step<'a>> {
+        match &self.options.exec {
+            Some(command) => Ok(Step::Run(Job {
+                command,
+                input: lines.iter().flat_map(|line| [line, "\n"]).collect(),
+                event,
+            })),
+            None => lines.iter().try_for_each(|line| out.line(line)).map(|()| Step::Ended(Ok(()))),
+        }
+    }
+}
+
+pub(crate) enum Step<'a> {
+    Ended(Result<(), String>),
+    Run(Job<'a>),
+}
+
+/// A command, with the event that it is to be run for.
+pub(crate) struct Job<'a> {
+    command: &'a str,
+    input: String,
+    event: Map<String, Value>,
+}
+
+impl Job<'_> {
+    /// One attempt. The errors are as [`Handler::handle`]'s.
+    pub(crate) async fn run(&self) -> Result<Result<(), String>> {
+        match run(self.command, &self.input, &self.event).await {
+            Ok(status) if status.success() => Ok(Ok(())),
+            Ok(status) if matches!(status.code(), Some(126 | 127)) => {
+                bail!("the shell cannot run the command; the event stays unhandled")
             }
-            let pause = backoff.next_pause();
-            say!("netx: the command ended with {status}; it runs again in {pause:?}");
-            sleep(pause).await;
+            Ok(status) => Ok(Err(format!("the command ended with {status}"))),
+            Err(cause) if cause.kind() == std::io::ErrorKind::ArgumentListTooLong => {
+                Ok(Err(cause.to_string()))
+            }
+            Err(cause) => bail!("cannot run the command: {cause}"),
         }
     }
 }
@@ -187,7 +224,9 @@ fn in_words(notice: Event) -> Option<String> {
     Some(match notice {
         Event::Withdrawn { id, publisher, .. } => format!("node {publisher:.8} withdrew {id}"),
         Event::Overrun { id, .. } => {
-            format!("the filter ran out of work on {id}, which may or may not match")
+            format!(
+                "the filter failed or ran out of work on {id}, which may or may not match; `netx explain` on it says why"
+            )
         }
         Event::Gap { publisher, reason, .. } => {
             let cause = match reason {

@@ -3,6 +3,7 @@
 pub(crate) mod consumer;
 pub(crate) mod handlers;
 mod trust;
+pub(crate) mod worker;
 
 use std::{fs, io, path::Path, time::Duration};
 
@@ -28,6 +29,11 @@ pub(crate) struct Client {
     base: Url,
 }
 
+/// The node is not there, which may pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Disconnected(pub(crate) String);
+
 /// The body of a refusal.
 #[derive(Deserialize)]
 pub(crate) struct Refusal {
@@ -50,10 +56,10 @@ impl Client {
         } else {
             let folder = common.folder()?;
             let url = read(&folder, "api")?.with_context(|| {
-                format!(
+                Disconnected(format!(
                     "no node is running on the data folder {}: start one with `netx node`",
                     folder.display()
-                )
+                ))
             })?;
             if let Some(id) = read(&folder, "id")? {
                 headers.insert("netx-node", id.parse()?);
@@ -96,7 +102,7 @@ impl Client {
     /// Sends a request, and returns a reply that has begun well. A refusal becomes a [`netx::Error`].
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response> {
         let reply = tokio::time::timeout(REPLY_WAIT, self.send_patiently(request)).await;
-        reply.with_context(|| format!("no answer from the node at {}", self.base))?
+        reply.with_context(|| Disconnected(format!("no answer from the node at {}", self.base)))?
     }
 
     /// The same, for work that may take any time.
@@ -106,7 +112,7 @@ impl Client {
             if cause.contains("peer certificate") {
                 anyhow!("the node at {} is not trusted ({cause}): see --tls-ca", self.base)
             } else {
-                anyhow!("no answer from the node at {}: {cause}", self.base)
+                Disconnected(format!("no answer from the node at {}: {cause}", self.base)).into()
             }
         })?;
         let status = reply.status();

@@ -137,7 +137,7 @@ impl Answer {
             out.either(&json!({ "count": counts.count, "complete": counts.complete }), counts.count)?;
         }
         out.flush()?;
-        Ok(Missing::default().and(counts.lacks, counts.left_out).report())
+        Ok(Missing::default().and(counts.lacks, counts.left_out).unjudged(counts.unjudged).report())
     }
 
     async fn print_hits(&self, question: Question<'_>, out: &mut Output) -> Result<Outcome> {
@@ -168,7 +168,7 @@ impl Answer {
                 outcome = outcome.max(save_all(&page.hits, folder, client).await);
             }
             progress.suspend(|| self.print_page(&page, is_first, out))?;
-            missing = missing.and(page.lacks, page.left_out);
+            missing = missing.and(page.lacks, page.left_out).unjudged(page.unjudged);
             after = page.next;
             let is_last = wanted <= page.hits.len() || after.is_none();
             if is_first && !is_last && io::stderr().is_terminal() {

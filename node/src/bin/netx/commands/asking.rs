@@ -13,7 +13,7 @@ use crate::{
     client::{Client, prefixed, repeated},
     filters::pair,
     output::{
-        Outcome, members,
+        Outcome, counted, members,
         progress::{DOCUMENT_COUNTS, bar},
         say,
     },
@@ -39,6 +39,9 @@ pub(crate) struct Scope {
     /// Look only at what was published before then
     #[arg(long, value_name = "TIME")]
     until: Option<Moment>,
+    /// Leave out what is superseded, cancelled or past its own expiry
+    #[arg(long)]
+    current: bool,
 }
 
 impl Scope {
@@ -50,6 +53,7 @@ impl Scope {
     ) -> Result<T> {
         let request = request
             .query(&[("collection", &self.collection)])
+            .query(&[("current", self.current)])
             .query(&[("since", self.since), ("until", self.until)]);
         let request = request.query(&prefixed("where", &self.labels)).query(&repeated("from", &self.from));
         tokio::select! {
@@ -82,6 +86,7 @@ async fn show_indexing(client: &Client) -> Result<Infallible> {
 pub(crate) struct Missing {
     lacks: BTreeSet<Lacked>,
     left_out: BTreeSet<Lacked>,
+    unjudged: u64,
 }
 
 impl Missing {
@@ -92,11 +97,22 @@ impl Missing {
         self
     }
 
+    #[must_use]
+    pub(crate) fn unjudged(self, count: u64) -> Self {
+        Self { unjudged: self.unjudged.max(count), ..self }
+    }
+
     pub(crate) fn report(&self) -> Outcome {
         if !self.left_out.is_empty() {
             say!(
                 "netx: some documents were left out, since these members were revoked; --from ID finds them:{}",
                 members(&self.left_out)
+            );
+        }
+        if self.unjudged > 0 {
+            let documents = counted(self.unjudged, "document");
+            say!(
+                "netx: could not judge {documents}, on which an XPath fails or needs too much work; guard a cast with `castable as`"
             );
         }
         if self.lacks.is_empty() {

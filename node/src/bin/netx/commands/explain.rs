@@ -13,7 +13,7 @@ use crate::{
     filters::Dialect,
     inputs,
     inputs::FileOptions,
-    output::{Outcome, Output, say},
+    output::{Outcome, Output, printable, say},
 };
 
 #[derive(Args)]
@@ -67,8 +67,8 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
         options.verbose.then(|| netx_signature::describe_polynomials(&filter, document.as_ref()));
     let (explanation, outcome) = match explanation {
         Ok(explanation) => (explanation, Outcome::Done),
-        Err(overrun) => {
-            say!("netx: {overrun}");
+        Err(cause) => {
+            say!("netx: {}", printable(&cause.to_string()));
             (None, Outcome::Incomplete)
         }
     };

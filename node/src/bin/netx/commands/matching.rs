@@ -1,20 +1,22 @@
 //! `netx match`: a node's signatures, index and evaluator, run on files.
 
-use std::{borrow::Cow, ffi::OsString, path::PathBuf};
+use std::{borrow::Cow, collections::BTreeMap, ffi::OsString, num::NonZeroU32, path::PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::Args;
-use netx::internal::context_now;
+use netx::{DocumentId, internal::context_now};
 use netx_signature::{Matcher, Verdict};
-use netx_xpath::{Document, Filter, FilterSource};
+use netx_xpath::{Document, Filter, FilterSource, Undecided};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::{
+    client::handlers::{Handler, HandlerOptions},
     commands::limits::LimitOptions,
     filters::Dialect,
     inputs,
     inputs::{FileOptions, Input},
-    output::{Outcome, Output, say},
+    output::{Outcome, Output, printable, say},
 };
 
 #[derive(Args)]
@@ -28,6 +30,12 @@ pub(crate) struct Options {
     /// A Windows QueryList, or a file with one filter a line, bare or JSON
     #[arg(short, long)]
     filters: Option<PathBuf>,
+    /// Print just these parts of each file that matches (repeatable)
+    #[arg(long, value_name = "XPATH")]
+    select: Vec<String>,
+    /// Run this shell command once for each file that matches, as `netx sub` would
+    #[arg(long, value_name = "COMMAND")]
+    exec: Option<String>,
     #[command(flatten)]
     dialect: Dialect,
     #[command(flatten)]
@@ -44,15 +52,25 @@ struct Row<'a> {
     overrun: Vec<u32>,
 }
 
-pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
+pub(crate) async fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let limits = options.limits.limits();
     let mut words = options.words.into_iter();
+    let is_trial = options.exec.is_some() || !options.select.is_empty();
+    let handling = HandlerOptions {
+        select: options.select,
+        exec: options.exec,
+        attempts: Some(NonZeroU32::MIN),
+        ..Default::default()
+    };
+    let handler = Handler::new(&handling, &options.dialect)?;
     let mut matcher = Matcher::default();
+    // Only these are needed again, to say why they fail.
+    let mut fallible = BTreeMap::new();
     let mut insert = |line: usize, source: FilterSource| {
-        matcher.insert(
-            u32::try_from(line).context("the file has too many lines")?,
-            Filter::compile(&source, &limits)?,
-        );
+        let line = u32::try_from(line).context("the file has too many lines")?;
+        let filter = Filter::compile(&source, &limits)?;
+        fallible.extend(filter.may_fail().then(|| (line, filter.clone())));
+        matcher.insert(line, filter);
         Ok(())
     };
     if let Some(file) = &options.filters {
@@ -67,32 +85,48 @@ pub(crate) fn run(options: Options, out: &mut Output) -> Result<Outcome> {
     let context = context_now(&limits);
     let mut outcome = Outcome::NoMatch;
     for Input { path, bytes } in options.files.read_all(paths, limits.document_bytes_max) {
-        let verdicts =
-            match bytes.and_then(|bytes| Ok(matcher.matches(&Document::parse(&bytes, &limits)?, &context))) {
-                Ok(verdicts) => verdicts,
-                Err(cause) => {
-                    outcome = inputs::complain(&path, cause);
-                    continue;
-                }
-            };
-        let lines = |wanted| {
-            verdicts.iter().filter(|(_, verdict)| *verdict == wanted).map(|&(line, _)| line).collect()
+        let (document, bytes) = match bytes.and_then(|bytes| Ok((Document::parse(&bytes, &limits)?, bytes))) {
+            Ok(read) => read,
+            Err(cause) => {
+                outcome = inputs::complain(&path, cause);
+                continue;
+            }
         };
-        let row = Row {
-            path: path.to_string_lossy(),
-            matches: lines(Verdict::Match),
-            overrun: lines(Verdict::Overrun),
-        };
-        for line in &row.overrun {
+        let mut row = Row { path: path.to_string_lossy(), matches: Vec::new(), overrun: Vec::new() };
+        for (line, verdict) in matcher.matches(&document, &context) {
+            if verdict == Verdict::Match {
+                row.matches.push(line);
+                continue;
+            }
+            row.overrun.push(line);
+            let failure = fallible
+                .get(&line)
+                .filter(|_| verdict == Verdict::Failed)
+                .and_then(|it| it.matches(&document, &context).err());
             let path = inputs::shown(&path);
-            let work_max = limits.work_max;
-            say!("netx: {path}: filter {line} is undecided at the limit of {work_max} (work_max)");
+            match failure {
+                Some(Undecided::Failed(cause)) => {
+                    say!("netx: {path}: filter {line} fails: {}", printable(&cause))
+                }
+                _ => say!(
+                    "netx: {path}: filter {line} is undecided at the limit of {} (work_max)",
+                    limits.work_max
+                ),
+            }
             outcome = outcome.max(Outcome::Incomplete);
         }
         if !row.matches.is_empty() {
             outcome = outcome.max(Outcome::Done);
         }
-        if out.json {
+        if is_trial && !row.matches.is_empty() {
+            let event = json!({
+                "type": "document", "id": DocumentId::of(&bytes), "source": inputs::file_name(&path), "file": row.path,
+                "late": false, "meta": {}, "replaces": [], "xml": document.text(),
+            });
+            if let Err(failure) = handler.handle(&event.to_string(), out).await? {
+                outcome = inputs::complain(&path, anyhow!(failure));
+            }
+        } else if out.json && !is_trial {
             out.object(&row)?;
         } else if !row.matches.is_empty() {
             out.line(inputs::shown(&path))?;

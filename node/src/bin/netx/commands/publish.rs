@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 use indicatif::ProgressBar;
-use netx::{DocumentId, NodeId, Receipt, Tree};
-use reqwest::Method;
+use netx::{DocumentId, NodeId, Receipt, Schemas, Tree};
+use reqwest::{Method, Url};
 use serde::Deserialize;
 
 use crate::{
@@ -16,15 +16,16 @@ use crate::{
     output::{Outcome, Output, printable, say},
     sources,
     sources::{
+        Polling,
         batch::{PublishOptions, publish_all},
-        feed::Feed,
+        feed::{self, Feed, Fetcher},
         receipts::{even_if_unread, show},
         records::{Origin, SplitOptions},
         watch::DropFolder,
     },
 };
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(group(ArgGroup::new("source").args(["paths", "watch", "feed"]).required(true)))]
 pub(crate) struct Options {
     /// Files, folders (every *.xml below) or - for standard input
@@ -36,6 +37,15 @@ pub(crate) struct Options {
     /// Poll this RSS or Atom feed, and publish each new entry once
     #[arg(long, value_name = "URL", conflicts_with_all = ["replaces", "idempotency_key"])]
     feed: Option<String>,
+    /// In place of each entry, publish the XML document that it links to or embeds
+    #[arg(long, requires = "feed")]
+    follow: bool,
+    /// Follow links and redirects to this site too, such as https://alerts.example (repeatable)
+    #[arg(long, value_name = "ORIGIN", requires = "follow", value_parser = origin)]
+    follow_origin: Vec<Url>,
+    /// Refuse a document that is not valid by this XML Schema; of several, the one for its namespace (repeatable)
+    #[arg(long, value_name = "FILE")]
+    schema: Vec<PathBuf>,
     /// How often to poll the feed
     #[arg(long, value_name = "TIME", default_value = "1m", requires = "feed")]
     interval: humantime::Duration,
@@ -67,6 +77,30 @@ pub(crate) struct Options {
     splitting: SplitOptions,
 }
 
+fn origin(text: &str) -> Result<Url> {
+    let url =
+        Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
+    url.context("it must be a site such as https://alerts.example, with no path")
+}
+
+impl Options {
+    /// What a source goes by unless it is given a name: no more of a URL than its host, since the rest may hold a key.
+    pub(crate) fn source_name(&self) -> Result<String> {
+        ensure!(!self.once, "a source of the node's is polled for good, so `once` does not apply");
+        self.schemas()?;
+        match (&self.feed, &self.watch) {
+            (Some(url), _) => Ok(feed::address(url)?.host_str().unwrap_or_default().into()),
+            (_, folder) => Ok(folder.as_ref().context("it needs `feed` or `watch`")?.display().to_string()),
+        }
+    }
+
+    fn schemas(&self) -> Result<Schemas> {
+        let mut schemas = Schemas::default();
+        self.schema.iter().try_for_each(|file| schemas.require(None, file))?;
+        Ok(schemas)
+    }
+}
+
 /// All that a publish token may learn of the node.
 #[derive(Deserialize)]
 struct Readiness {
@@ -77,7 +111,21 @@ struct Readiness {
 }
 
 pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> Result<Outcome> {
+    let polling = if options.once { Polling::Once } else { Polling::UntilSignal };
+    publish(options, polling, common, out).await
+}
+
+pub(crate) async fn publish(
+    options: Options,
+    polling: Polling<'_>,
+    common: &Common,
+    out: &mut Output,
+) -> Result<Outcome> {
+    let schemas = options.schemas()?;
     let Options {
+        follow,
+        follow_origin,
+        schema: _,
         paths,
         watch,
         feed,
@@ -100,22 +148,33 @@ pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> 
     let ttl = ttl.map(|ttl| ttl.to_string());
     let check = client.request(Method::GET, &["publishing"]).query(&repeated("to", &to));
     let status: Readiness = client.call(check.query(&[("public", public)])).await?;
-    if status.peers == 0 {
+    if status.peers == 0 && !matches!(polling, Polling::Hosted(_)) {
         let cause =
             status.refused.as_deref().map(|cause| format!(" ({})", printable(cause))).unwrap_or_default();
         say!("netx: the node has no peers{cause}, so no other node gets these documents until it has");
     }
-    let options =
-        PublishOptions { meta, ttl, replaces, to, public, tree, idempotency_key, first_number: None };
+    let options = PublishOptions {
+        meta,
+        ttl,
+        replaces,
+        to,
+        public,
+        tree,
+        idempotency_key,
+        first_number: None,
+        schemas,
+    };
     if let Some(url) = feed {
         let split = splitting.or(["entry", "item"]).split(status.document_bytes_max)?;
-        let feed = Feed::open(&url, split, options, interval.into(), status.id, &common.folder()?)?;
-        return sources::poll(feed, once, common, out).await;
+        let fetcher = Fetcher::new(&url, follow.then_some(&follow_origin), status.document_bytes_max)?;
+        let feed = Feed::open(fetcher, split, options, interval.into(), status.id, &common.folder()?)?;
+        let feed = if once { feed.impatient() } else { feed };
+        return sources::poll(feed, polling, common, out).await;
     }
     let reader = splitting.reader(status.document_bytes_max)?;
     if let Some(folder) = watch {
         let folder = DropFolder::open(folder, reader, options, &common.folder()?)?;
-        return sources::poll(folder, once, common, out).await;
+        return sources::poll(folder, polling, common, out).await;
     }
     let files = reader.files.find(paths);
     let mut outcome = Outcome::Done;

@@ -35,6 +35,7 @@ pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
     start_log(&options)?;
 
     // Before signals are caught, since it may wait for standard input.
+    let sources = options.tables.sources.clone();
     let (config, http) = options.configs(common)?;
     let folder = common.folder()?;
     let mut signals = StopSignals::listen()?;
@@ -55,6 +56,7 @@ pub(crate) async fn run(options: Options, common: &Common) -> Result<Outcome> {
         if status.outbound_only { "through relays".into() } else { format!("at {} (UDP)", status.listen) };
     info!("peers reach it {way}, and clients at {}", server.url());
     background::announce_ready(&folder)?;
+    sources.into_iter().try_for_each(|source| source.start(&node, common))?;
 
     let mut failure = None;
     tokio::select! {

@@ -9,7 +9,10 @@ use netx_xpath::Limits;
 
 use crate::{
     Common,
-    commands::limits::{LimitOptions, QuotaOptions},
+    commands::{
+        config_file::Tables,
+        limits::{LimitOptions, QuotaOptions},
+    },
     filters::pair,
     secrets,
 };
@@ -75,6 +78,9 @@ pub(crate) struct Options {
     /// last time; at first, or if empty, public]
     #[arg(long, value_name = "NODE", env = "NETX_DEFAULT_TO", value_delimiter = '\n')]
     default_to: Option<Vec<String>>,
+    /// Refuse to publish a document with this root unless it is valid by this XML Schema (repeatable)
+    #[arg(long, value_name = "ROOT=FILE", env = "NETX_SCHEMA", value_delimiter = '\n', value_parser = pair)]
+    schema: Vec<(String, String)>,
     /// The most nodes that this one sends a document to
     #[arg(long, value_name = "N", env = "NETX_FANOUT", default_value_t = Config::default().fanout)]
     fanout: u16,
@@ -95,6 +101,8 @@ pub(crate) struct Options {
     quotas: QuotaOptions,
     #[command(flatten)]
     limits: LimitOptions,
+    #[arg(skip)]
+    pub(crate) tables: Tables,
 }
 
 #[derive(Args)]
@@ -173,6 +181,8 @@ impl Options {
         config.default_ttl = self.default_ttl;
         config.default_to =
             self.default_to.map(|all| all.into_iter().filter(|it| !it.is_empty()).map(Into::into).collect());
+        self.schema.iter().try_for_each(|(root, file)| config.schemas.require(Some(root), file))?;
+        config.citations = self.tables.citations;
         config.fanout = self.fanout;
         config.upload_limit = self.upload_limit;
         config.connections_max = self.connections_max;

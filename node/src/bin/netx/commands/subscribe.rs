@@ -1,27 +1,31 @@
 //! `netx sub` and `netx unsub`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{ArgGroup, Args};
 use netx::{ErrorCode, Lacked, Moment, Subscription, SubscriptionStatus};
 use netx_xpath::FilterSource;
-use reqwest::{Method, Response};
+use reqwest::{Method, RequestBuilder, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
+    Common,
     client::{
-        Client,
-        consumer::{Consumer, TimedOut, report_backfill, report_publishers_gone},
+        Client, Disconnected,
+        consumer::{Consumer, Progress, Recent, TimedOut, report_backfill, report_publishers_gone},
         handlers::{Handler, HandlerOptions},
         name,
+        worker::Worker,
     },
     filters,
     filters::{Dialect, pair},
     output::{Outcome, Output, code_of, counted, say},
 };
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("filter").args(["xpath", "filters", "words"]).multiple(true)))]
@@ -47,13 +51,13 @@ pub(crate) struct Options {
     /// End after this many documents
     #[arg(long, value_name = "N")]
     count: Option<u64>,
-    /// End after this long, with status 3
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    /// End after this long, with status 3: seconds, or a period such as 90s or 5m
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
     timeout: Option<Duration>,
     /// Subscribe without reading
     #[arg(long, requires = "name", requires = "filter", conflicts_with = "count")]
     detach: bool,
-    /// Give a named subscription another filter, --from, --where, --distinct or --keep, keeping its backlog
+    /// Give a named subscription another filter or other options, keeping its backlog
     #[arg(long, requires = "name", requires = "filter")]
     replace: bool,
     /// Begin with the stored matches since then: a period such as 2h, an RFC 3339 time, or all
@@ -71,6 +75,27 @@ pub(crate) struct Options {
     /// Serve the matches to get, query and search, so that they outlive their publisher
     #[arg(long, requires = "filter")]
     keep: bool,
+    /// Leave out what is superseded, cancelled, withdrawn or expired by the time it is read
+    #[arg(long, requires = "filter")]
+    current: bool,
+    /// Let anyone who reaches the node's HTTP API read its Atom feed, with no token
+    #[arg(long, requires = "name", requires = "filter")]
+    public: bool,
+    /// Where the titles in that feed come from [default: CAP's headline]
+    #[arg(long, value_name = "XPATH", requires = "name", requires = "filter")]
+    title: Option<String>,
+    /// Share it with other consumers: each event goes to one of them
+    #[arg(long, requires = "name", conflicts_with_all = ["detach", "webhook", "aside"])]
+    shared: bool,
+    /// Run this many commands at once; it implies --shared
+    #[arg(long, value_name = "N", requires = "name", conflicts_with_all = ["detach", "webhook", "aside"])]
+    jobs: Option<NonZeroU32>,
+    /// When shared, how long the node waits for a consumer that has gone silent before it gives its events to another
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = seconds)]
+    ack_wait: Duration,
+    /// Wait for the node and go on, if it stops or the connection breaks
+    #[arg(long, conflicts_with_all = ["detach", "webhook"])]
+    reconnect: bool,
     /// Handle the events that were set aside, and then end
     #[arg(long, requires = "name", conflicts_with_all = ["filter", "detach"])]
     aside: bool,
@@ -89,7 +114,12 @@ struct Confirmation {
 }
 
 fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse().context("it must be a number of seconds")?)?)
+    match text.parse() {
+        Ok(seconds) => Ok(Duration::try_from_secs_f64(seconds)?),
+        Err(_) => humantime::parse_duration(text)
+            .ok()
+            .context("it must be a number of seconds, or a period such as 90s or 5m"),
+    }
 }
 
 impl Options {
@@ -114,7 +144,12 @@ impl Options {
                 self.within.iter().fold(filter.with_words(words), |filter, xpath| filter.words_in(xpath));
             filter = self.stem.iter().fold(filter, |filter, language| filter.stem(language));
         }
-        let mut subscription = Subscription::new(filter).distinct(self.distinct).keep(self.keep);
+        let mut subscription = Subscription::new(filter)
+            .distinct(self.distinct)
+            .keep(self.keep)
+            .current(self.current)
+            .public(self.public);
+        subscription = self.title.iter().fold(subscription, Subscription::title);
         subscription = self.from.iter().fold(subscription, |it, name| it.only_from(name.as_str()));
         for (at, (key, value)) in self.labels.iter().enumerate() {
             ensure!(
@@ -127,8 +162,13 @@ impl Options {
     }
 
     /// Subscribes, says so, and returns the stream of events unless they are to be left.
-    async fn open(&self, client: &Client, out: &mut Output) -> Result<Option<Response>> {
-        let subscription = self.subscription()?;
+    async fn open(
+        &self,
+        subscription: Option<Subscription>,
+        fetch: Option<RequestBuilder>,
+        client: &Client,
+        out: &mut Output,
+    ) -> Result<Option<Response>> {
         client.check_members(&self.from).await?;
         let form = [("exact", self.handlers.save.is_some())];
         let Some(name) = &self.name else {
@@ -148,8 +188,8 @@ impl Options {
                 Some(ErrorCode::SubscriptionDiffers) => anyhow!("{error}: add --replace to change it"),
                 _ => error,
             })?;
-        let events = client
-            .request(Method::GET, &["subscriptions", name, if self.aside { "aside" } else { "events" }]);
+        let route = ["subscriptions", name, if self.aside { "aside" } else { "events" }];
+        let events = fetch.unwrap_or_else(|| client.request(Method::GET, &route));
         let events = match &self.handlers.webhook {
             Some(url) => self.set_webhook((name, url), client, out).await.map(|()| None)?,
             None if self.detach => None,
@@ -164,6 +204,12 @@ impl Options {
         }
         if status.in_force || subscription.is_some() {
             say!("netx: the subscription {name:?} is in force");
+        }
+        if status.public {
+            say!(
+                "netx: anyone can read its feed at {}",
+                client.request(Method::GET, &["subscriptions", name, "feed"]).build()?.url()
+            );
         }
         if status.publishers_gone && events.is_none() {
             report_publishers_gone();
@@ -191,32 +237,96 @@ impl Options {
     }
 }
 
-pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
-    let handler = Handler::new(&options.handlers, &options.dialect)?;
-    let limit = options.timeout.unwrap_or(Duration::MAX);
-    // A timer takes care of a limit that no instant can hold.
-    let deadline = sleep(limit).deadline();
-    let consuming = async {
-        let opened = timeout_at(deadline, options.open(client, out)).await;
-        let Some(events) = opened.map_err(|_| TimedOut)?? else { return Ok(Outcome::Done) };
-        let consumer = Consumer {
+/// One run of the command, which may take several connections.
+struct Session<'a> {
+    options: &'a Options,
+    handler: Handler<'a>,
+    subscription: Option<Subscription>,
+    deadline: Instant,
+    progress: Progress,
+    has_connected: bool,
+}
+
+impl Session<'_> {
+    async fn connect(&mut self, common: &Common, out: &mut Output) -> Result<()> {
+        let &mut Self { options, ref handler, deadline, ref mut progress, .. } = self;
+        let client = &Client::find(common)?;
+        let name = options.name.as_deref();
+        let subscription = match &progress.recent {
+            Some(recent) => self.subscription.clone().map(|it| it.since(recent.since())),
+            // It may have been removed or changed on purpose meanwhile.
+            None => self.subscription.clone().filter(|_| !self.has_connected),
+        };
+        let began = Recent::new();
+        let jobs = options.jobs.or(options.shared.then_some(NonZeroU32::MIN));
+        let ack_wait = options.ack_wait;
+        let worker = name.zip(jobs).map(|(name, jobs)| Worker {
             client,
             handler,
-            name: options.name.as_deref(),
-            reads_dead_letters: options.aside,
-            wanted: options.count.unwrap_or(u64::MAX),
+            name,
+            jobs,
+            ack_wait,
             deadline,
-            unacknowledged: None,
-        };
-        consumer.run(events, out).await
-    };
-    match consuming.await {
-        Err(error) if error.is::<TimedOut>() => {
-            say!("netx: timed out after {}", humantime::format_duration(limit));
-            Ok(Outcome::Incomplete)
+            progress,
+        });
+        let opened =
+            timeout_at(deadline, options.open(subscription, worker.as_ref().map(Worker::fetch), client, out))
+                .await;
+        let Some(events) = opened.map_err(|_| TimedOut)?? else { return Ok(()) };
+        self.has_connected = true;
+        if let Some(worker) = worker {
+            return worker.run(events, out).await;
         }
-        outcome => outcome,
+        if name.is_none() && options.reconnect {
+            progress.recent.get_or_insert(began);
+        }
+        let reads_dead_letters = options.aside;
+        Consumer { client, handler, name, reads_dead_letters, progress, deadline, unacknowledged: None }
+            .run(events, out)
+            .await
     }
+
+    /// The node may not yet have noticed that the last connection has closed.
+    fn may_pass(&self, error: &anyhow::Error) -> bool {
+        match code_of(error) {
+            Some(ErrorCode::Stopped | ErrorCode::WrongNode | ErrorCode::NotInForce) => true,
+            Some(ErrorCode::HasConsumer) => self.has_connected,
+            _ => error.is::<Disconnected>() || error.is::<reqwest::Error>(),
+        }
+    }
+}
+
+pub(crate) async fn run(options: Options, common: &Common, out: &mut Output) -> Result<Outcome> {
+    let limit = options.timeout.unwrap_or(Duration::MAX);
+    let mut session = Session {
+        options: &options,
+        handler: Handler::new(&options.handlers, &options.dialect)?,
+        subscription: options.subscription()?,
+        // A timer takes care of a limit that no instant can hold.
+        deadline: sleep(limit).deadline(),
+        progress: Progress {
+            wanted: options.count.unwrap_or(u64::MAX),
+            outcome: Outcome::Done,
+            recent: None,
+        },
+        has_connected: false,
+    };
+    let mut complained = None::<Instant>;
+    while let Err(error) = session.connect(common, out).await {
+        let goes_on = options.reconnect && session.may_pass(&error);
+        if error.is::<TimedOut>() || goes_on && Instant::now() >= session.deadline {
+            say!("netx: timed out after {}", humantime::format_duration(limit));
+            return Ok(Outcome::Incomplete);
+        }
+        if !goes_on {
+            return Err(error);
+        }
+        if complained.replace(Instant::now()).is_none_or(|last| last.elapsed() > 4 * RECONNECT_PAUSE) {
+            say!("netx: {error:#}; waiting for the node");
+        }
+        sleep(RECONNECT_PAUSE).await;
+    }
+    Ok(session.progress.outcome)
 }
 
 pub(crate) async fn remove(name: &str, client: &Client) -> Result<Outcome> {

@@ -7,8 +7,9 @@ pub(crate) mod progress;
 
 use std::{
     borrow::Cow,
-    fmt::Display,
-    io::{self, BufWriter, IsTerminal, Stdout, Write},
+    cell::RefCell,
+    fmt::{self, Display},
+    io::{self, BufWriter, IsTerminal, Write},
     process::ExitCode,
     time::Duration,
 };
@@ -17,14 +18,28 @@ use anyhow::{Context, Result};
 use netx::ErrorCode;
 use serde::Serialize;
 
-/// `eprintln!`, less its panic when nobody is listening.
+/// `eprintln!`, less its panic when nobody is listening. A source that runs within a node says it to the log.
 macro_rules! say {
-    ($($words:tt)*) => {{
-        use std::io::Write as _;
-        let _ = writeln!(std::io::stderr(), $($words)*);
-    }};
+    ($($words:tt)*) => {
+        $crate::output::tell(format_args!($($words)*))
+    };
 }
 pub(crate) use say;
+
+thread_local! {
+    /// On the thread of such a source: its name, and the last thing that it has said.
+    pub(crate) static SOURCE: RefCell<Option<(String, Option<String>)>> = const { RefCell::new(None) };
+}
+
+pub(crate) fn tell(words: fmt::Arguments) {
+    SOURCE.with_borrow_mut(|source| match source {
+        Some((name, said)) => {
+            let words = said.insert(words.to_string().trim_start_matches("netx: ").into());
+            tracing::warn!(source = name, "{words}");
+        }
+        None => drop(writeln!(io::stderr(), "{words}")),
+    });
+}
 
 /// How a command ended. Of two, the greater is the one to report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +78,7 @@ impl From<Outcome> for ExitCode {
 pub(crate) struct Closed;
 
 pub(crate) struct Output {
-    stdout: BufWriter<Stdout>,
+    stdout: BufWriter<Box<dyn Write>>,
     on_terminal: bool,
     #[cfg(target_os = "linux")]
     pipe: Option<pipe::Pipe>,
@@ -73,12 +88,17 @@ pub(crate) struct Output {
 impl Output {
     pub(crate) fn new(json: bool) -> Self {
         Self {
-            stdout: BufWriter::new(io::stdout()),
+            stdout: BufWriter::new(Box::new(io::stdout())),
             on_terminal: io::stdout().is_terminal(),
             #[cfg(target_os = "linux")]
             pipe: None,
             json,
         }
+    }
+
+    /// One that prints nothing.
+    pub(crate) fn discarding() -> Self {
+        Self { stdout: BufWriter::new(Box::new(io::sink())), ..Self::new(false) }
     }
 
     /// From now on, what is written to a pipe counts as taken only once it has been read.

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use netx::{DocumentId, Receipt, Tree};
+use netx::{DocumentId, Receipt, Schemas, Tree};
 use reqwest::{Body, Method};
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -46,6 +46,9 @@ pub(crate) struct PublishOptions {
     /// Each document's key ends in its number, from this one, so that equal records are no repeats of each other.
     #[serde(skip)]
     pub(crate) first_number: Option<u64>,
+    /// A document is sent only if it is valid by these.
+    #[serde(skip)]
+    pub(crate) schemas: Schemas,
 }
 
 impl PublishOptions {
@@ -132,8 +135,15 @@ fn read_ahead(
     let mut number = 0;
     for (origin, bytes) in documents {
         let mut framed = Vec::new();
-        let read = bytes.map(|bytes| frame(&mut framed, &origin, &bytes, &options.of_document(number)));
-        number += u64::from(read.is_ok());
+        let is_read = bytes.is_ok();
+        let read = bytes.and_then(|bytes| {
+            if !options.schemas.is_empty() {
+                options.schemas.validate(&bytes)?;
+            }
+            frame(&mut framed, &origin, &bytes, &options.of_document(number));
+            Ok(())
+        });
+        number += u64::from(is_read);
         let bytes = PIECE_BYTES.min(OVERHEAD_BYTES + framed.len());
         let taken = Handle::current().block_on(room.clone().acquire_many_owned(bytes as u32)).ok()?;
         unsent.send(((origin, read), framed, taken)).ok()?;

@@ -2,6 +2,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod feed;
+pub(crate) mod hosted;
 pub(crate) mod receipts;
 pub(crate) mod records;
 pub(crate) mod watch;
@@ -13,13 +14,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use netx::{DocumentId, ErrorCode};
+use netx::{DocumentId, ErrorCode, internal::SourceReport};
 use tokio::time::sleep;
 
 use crate::{
     Common,
     client::Client,
-    output::{Outcome, Output, say},
+    output::{Outcome, Output, SOURCE, say},
     signals::StopSignals,
     sources::receipts::even_if_unread,
 };
@@ -60,46 +61,76 @@ pub(crate) fn is_passing(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|error| !is_in_document(error))
 }
 
+/// For how long a source is polled.
+pub(crate) enum Polling<'a> {
+    Once,
+    UntilSignal,
+    /// For as long as the node runs that is told of each round.
+    Hosted(&'a SourceReport),
+}
+
 pub(crate) async fn poll(
-    mut source: impl Source,
-    once: bool,
+    source: impl Source,
+    polling: Polling<'_>,
     common: &Common,
     out: &mut Output,
 ) -> Result<Outcome> {
-    let mut signals = StopSignals::listen()?;
-    let mut client = Client::find(common)?;
-    let polling = async {
-        let mut outcome = Outcome::Done;
-        let mut last_complaint = None;
-        loop {
-            let round = source.round(&client, out).await;
-            even_if_unread(out.flush())?;
-            match round {
-                Ok(one) => (outcome, last_complaint) = (outcome.max(one), None),
-                Err(error) if once || error.is::<Gone>() => return Err(error),
-                Err(error) => {
-                    let complaint = format!("{error:#}");
-                    if last_complaint.replace(complaint.clone()) != Some(complaint.clone()) {
-                        say!("netx: {complaint}; this is tried again");
-                    }
-                    // The node may be back on another port.
-                    client = Client::find(common).unwrap_or(client);
-                }
-            }
-            if once && !source.is_waiting() {
-                return Ok(outcome);
-            }
-            sleep(source.pause()).await;
+    let once = match polling {
+        Polling::Hosted(report) => {
+            return rounds(source, false, common, out, |outcome| report.note(outcome)).await;
         }
+        _ => matches!(polling, Polling::Once),
     };
+    let mut signals = StopSignals::listen()?;
     // Idempotency keys make it safe to stop anywhere.
     tokio::select! {
-        outcome = polling => outcome,
+        outcome = rounds(source, once, common, out, drop) => outcome,
         () = signals.next() => {
             if once {
                 say!("netx: interrupted; run the same command for the rest");
             }
             Ok(if once { Outcome::Incomplete } else { Outcome::Done })
         }
+    }
+}
+
+async fn rounds(
+    mut source: impl Source,
+    once: bool,
+    common: &Common,
+    out: &mut Output,
+    report: impl Fn(Result<(), String>),
+) -> Result<Outcome> {
+    let mut client = Client::find(common)?;
+    let mut outcome = Outcome::Done;
+    let mut last_complaint = None;
+    loop {
+        let round = source.round(&client, out).await;
+        even_if_unread(out.flush())?;
+        match round {
+            Ok(one) => {
+                (outcome, last_complaint) = (outcome.max(one), None);
+                let said = || SOURCE.with_borrow(|source| source.as_ref().and_then(|(_, said)| said.clone()));
+                report(if one == Outcome::Done {
+                    Ok(())
+                } else {
+                    Err(said().unwrap_or_else(|| "a link is still failing".into()))
+                });
+            }
+            Err(error) if once || error.is::<Gone>() => return Err(error),
+            Err(error) => {
+                let complaint = format!("{error:#}");
+                if last_complaint.as_ref() != Some(&complaint) {
+                    say!("netx: {complaint}; this is tried again");
+                }
+                report(Err(last_complaint.insert(complaint).clone()));
+                // The node may be back on another port.
+                client = Client::find(common).unwrap_or(client);
+            }
+        }
+        if once && !source.is_waiting() {
+            return Ok(outcome);
+        }
+        sleep(source.pause()).await;
     }
 }

@@ -22,7 +22,7 @@ use crate::{
     output::Outcome,
 };
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct SplitOptions {
     /// Make a document of each element with this name, or with * of each child of the root (repeatable)
     #[arg(long, value_name = "ELEMENT", value_delimiter = ',', value_parser = element)]

@@ -5,13 +5,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use netx::web_client;
-use reqwest::{StatusCode, Url, header};
+use reqwest::{Response, StatusCode, Url, header, redirect::Policy};
 use serde::{Deserialize, Serialize};
 
 use crate::sources::Gone;
 
 pub(super) const FEED_BYTES_MAX: usize = 64 << 20;
 const FETCH_WAIT: Duration = Duration::from_secs(120);
+/// The documents after a link wait for it no longer than this.
+const LINK_WAIT: Duration = Duration::from_secs(20);
+const DOCUMENT_TYPES: &str = "application/cap+xml, application/xml;q=0.9, */*;q=0.1";
+const REDIRECTS_MAX: usize = 10;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Validators {
@@ -37,23 +41,86 @@ impl HttpState {
 }
 
 pub(super) struct Body {
+    /// After any redirects.
+    pub(super) url: Url,
     pub(super) bytes: Vec<u8>,
     pub(super) charset: Option<String>,
     pub(super) validators: Validators,
 }
 
-pub(super) struct Fetcher {
+pub(crate) struct Fetcher {
     http: reqwest::Client,
     pub(super) url: Url,
+    /// If links are followed, the only sites that anything is fetched from.
+    pub(super) origins: Option<Origins>,
+    document_bytes_max: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Origins(Vec<Url>);
+
+impl Origins {
+    pub(super) fn check(&self, url: &Url) -> Result<()> {
+        let origin = url.origin();
+        let is_allowed = self.0.iter().any(|allowed| allowed.origin() == origin);
+        ensure!(
+            is_allowed,
+            "it leads to {}, which --follow-origin does not name",
+            origin.ascii_serialization()
+        );
+        Ok(())
+    }
+}
+
+pub(crate) fn address(url: &str) -> Result<Url> {
+    Url::parse(url)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .context("a feed's URL begins with http:// or https://")
+}
+
+async fn read(mut reply: Response, bytes_max: usize) -> Result<Body> {
+    let text = |name| Some(reply.headers().get(name)?.to_str().ok()?.to_owned());
+    let validators = Validators { etag: text(header::ETAG), last_modified: text(header::LAST_MODIFIED) };
+    let media_type = text(header::CONTENT_TYPE).and_then(|text| text.parse::<mime::Mime>().ok());
+    let charset = media_type.and_then(|it| Some(it.get_param(mime::CHARSET)?.to_string()));
+    let mut bytes = Vec::new();
+    while let Some(chunk) = reply.chunk().await.map_err(reqwest::Error::without_url)? {
+        bytes.extend(chunk);
+        ensure!(bytes.len() <= bytes_max, "it is past the limit of {bytes_max} bytes");
+    }
+    Ok(Body { url: reply.url().clone(), bytes, charset, validators })
 }
 
 impl Fetcher {
-    pub(super) fn new(url: &str) -> Result<Self> {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.context("a feed's URL begins with http:// or https://")?;
-        let client = || web_client::builder().timeout(FETCH_WAIT);
+    /// With `follows`, it fetches only from those sites and the feed's own.
+    pub(crate) fn new(url: &str, follows: Option<&Vec<Url>>, document_bytes_max: usize) -> Result<Self> {
+        let url = address(url)?;
+        let origins = follows.map(|others| Origins([std::slice::from_ref(&url), &others[..]].concat()));
+        let client = || {
+            let origins = origins.clone();
+            let redirects = Policy::custom(move |attempt| {
+                match origins.as_ref().map_or(Ok(()), |it| it.check(attempt.url())) {
+                    Ok(()) => Policy::limited(REDIRECTS_MAX).redirect(attempt),
+                    Err(cause) => attempt.error(cause),
+                }
+            });
+            web_client::builder().timeout(FETCH_WAIT).redirect(redirects)
+        };
         // A system with no certificates can still read http.
-        Ok(Self { http: client().build().or_else(|_| client().tls_certs_only([]).build())?, url })
+        let http = client().build().or_else(|_| client().tls_certs_only([]).build())?;
+        Ok(Self { http, url, origins, document_bytes_max })
+    }
+
+    /// A linked document, or with `is_page` a further page of the feed.
+    pub(super) async fn follow(&self, url: &Url, is_page: bool) -> Result<Body> {
+        self.origins.iter().try_for_each(|origins| origins.check(url))?;
+        let request = self.http.get(url.clone());
+        let request =
+            if is_page { request } else { request.header(header::ACCEPT, DOCUMENT_TYPES).timeout(LINK_WAIT) };
+        let reply = request.send().await.map_err(reqwest::Error::without_url)?;
+        ensure!(reply.status().is_success(), "it answered {}", reply.status());
+        read(reply, if is_page { FEED_BYTES_MAX } else { self.document_bytes_max }).await
     }
 
     /// None if the feed has not changed.
@@ -67,7 +134,7 @@ impl Fetcher {
         for (name, value) in [(header::IF_NONE_MATCH, etag), (header::IF_MODIFIED_SINCE, last_modified)] {
             request = value.iter().fold(request, |request, value| request.header(&name, value));
         }
-        let mut reply = request.send().await.map_err(reqwest::Error::without_url)?;
+        let reply = request.send().await.map_err(reqwest::Error::without_url)?;
         state.not_before =
             web_client::retry_after(&reply).and_then(|wait| Timestamp::now().checked_add(wait).ok());
         match reply.status() {
@@ -76,15 +143,6 @@ impl Fetcher {
             status if !status.is_success() => bail!("it answered {status}"),
             _ => state.validators = Validators::default(),
         }
-        let text = |name| Some(reply.headers().get(name)?.to_str().ok()?.to_owned());
-        let validators = Validators { etag: text(header::ETAG), last_modified: text(header::LAST_MODIFIED) };
-        let media_type = text(header::CONTENT_TYPE).and_then(|text| text.parse::<mime::Mime>().ok());
-        let charset = media_type.and_then(|it| Some(it.get_param(mime::CHARSET)?.to_string()));
-        let mut bytes = Vec::new();
-        while let Some(chunk) = reply.chunk().await.map_err(reqwest::Error::without_url)? {
-            bytes.extend(chunk);
-            ensure!(bytes.len() <= FEED_BYTES_MAX, "it is past the limit of {FEED_BYTES_MAX} bytes");
-        }
-        Ok(Some(Body { bytes, charset, validators }))
+        read(reply, FEED_BYTES_MAX).await.map(Some)
     }
 }

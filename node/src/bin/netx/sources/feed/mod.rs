@@ -2,7 +2,10 @@
 
 mod entry;
 mod fetch;
+mod follow;
+mod links;
 mod repair;
+mod retries;
 mod state;
 
 use std::{
@@ -16,9 +19,10 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use netx::{DocumentId, ErrorCode, NodeId, Receipt, Record, Split};
 
+pub(crate) use self::fetch::{Fetcher, address};
 use self::{
     entry::Entry,
-    fetch::{Body, FEED_BYTES_MAX, Fetcher},
+    fetch::{Body, FEED_BYTES_MAX},
     state::{Change, FeedState},
 };
 use crate::{
@@ -36,7 +40,7 @@ use crate::{
 };
 
 pub(crate) struct Feed {
-    fetcher: Fetcher,
+    fetcher: Arc<Fetcher>,
     /// The host, which is all that is shown of a URL that may hold a key.
     name: Arc<Path>,
     split: Split,
@@ -44,13 +48,15 @@ pub(crate) struct Feed {
     interval: Duration,
     file: PathBuf,
     state: FeedState,
+    /// Failed links are tried whether or not their pause is over.
+    is_impatient: bool,
 }
 
 type Records = Vec<Result<Record, netx::Error>>;
 
 impl Feed {
     pub(crate) fn open(
-        url: &str,
+        fetcher: Fetcher,
         split: Split,
         options: PublishOptions,
         interval: Duration,
@@ -58,10 +64,16 @@ impl Feed {
         data_folder: &Path,
     ) -> Result<Self> {
         ensure!(!interval.is_zero(), "the interval must be longer than zero");
-        let fetcher = Fetcher::new(url)?;
         let name = Path::new(fetcher.url.host_str().unwrap_or_default()).into();
-        let file = state_file(data_folder, "feed", format!("{node} {}", fetcher.url).as_bytes())?;
-        Ok(Self { fetcher, name, split, options, interval, state: FeedState::load(&file)?, file })
+        let way = if fetcher.origins.is_some() { " followed" } else { "" };
+        let file = state_file(data_folder, "feed", format!("{node} {}{way}", fetcher.url).as_bytes())?;
+        let state = FeedState::load(&file)?;
+        Ok(Self { fetcher: fetcher.into(), name, split, options, interval, state, file, is_impatient: false })
+    }
+
+    #[must_use]
+    pub(crate) fn impatient(self) -> Self {
+        Self { is_impatient: true, ..self }
     }
 
     /// The entries, and what could not be read.
@@ -100,14 +112,16 @@ impl Feed {
     async fn publish_change(
         &self,
         change: &Change,
+        record: &Record,
+        replaces: Vec<DocumentId>,
         client: &Client,
         out: &mut Output,
     ) -> Result<Option<DocumentId>> {
-        let Entry { record, repairs, .. } = &change.entry;
+        let Entry { repairs, .. } = &change.entry;
         let origin = Origin::new(self.name.clone(), record.line);
         let options =
             PublishOptions { idempotency_key: Some(self.state.key(change)), ..self.options.clone() };
-        let correction = PublishOptions { replaces: self.state.replaced_by(change), ..options.clone() };
+        let correction = PublishOptions { replaces, ..options.clone() };
         let answer = match self.publish(record, correction, client, out).await? {
             // The node has forgotten the original, which is long gone.
             Err(cause) if code_of(&cause) == Some(ErrorCode::NotPublisher) => {
@@ -136,8 +150,18 @@ impl Feed {
     }
 
     async fn poll(&mut self, client: &Client, out: &mut Output) -> Result<Outcome> {
+        if self.state.retries.has_due(if self.is_impatient { Timestamp::MAX } else { Timestamp::now() }) {
+            self.state.http.validators = Default::default();
+        }
         let fetched = self.fetcher.fetch(&mut self.state.http).await;
-        let Some(body) = fetched.context("cannot fetch the feed")? else { return Ok(Outcome::Done) };
+        let outcome = match fetched.context("cannot fetch the feed")? {
+            Some(body) => self.take(body, client, out).await?,
+            None => Outcome::Done,
+        };
+        Ok(if self.state.retries.is_empty() { outcome } else { outcome.max(Outcome::Incomplete) })
+    }
+
+    async fn take(&mut self, body: Body, client: &Client, out: &mut Output) -> Result<Outcome> {
         let records = self.records(&body).context("cannot read the feed")?;
         let is_cut_off = records.iter().any(|record| record.as_ref().is_err_and(netx::Error::is_truncation));
 
@@ -150,12 +174,32 @@ impl Feed {
                 Err(cause) => outcome = inputs::complain(&self.name, cause),
             }
         }
-        for change in self.state.changes(entries, Timestamp::now()) {
-            let published = self.publish_change(&change, client, out).await?;
-            if published.is_none() {
-                outcome = Outcome::Failed;
+        if self.fetcher.origins.is_some() {
+            if let Err(cause) = self.read_on(&body, &mut entries).await {
+                outcome = inputs::complain(
+                    &self.name,
+                    cause.context("cannot read an older page, whose entries may be missed"),
+                );
             }
-            self.state.note(change, published);
+            self.state.retries.extend(&mut entries);
+            let changes = self.state.changes(entries, Timestamp::now());
+            outcome = outcome.max(self.follow(changes, &body.url, client, out).await?);
+        } else {
+            for change in self.state.changes(entries, Timestamp::now()) {
+                if !self.state.has_hinted && links::leads_to_cap(&change.entry.record.xml, &body.url) {
+                    say!(
+                        "netx: this feed links to CAP alerts; --follow publishes those in place of its entries"
+                    );
+                    self.state.has_hinted = true;
+                }
+                let replaces = self.state.replaced_by(&change);
+                let published =
+                    self.publish_change(&change, &change.entry.record, replaces, client, out).await?;
+                if published.is_none() {
+                    outcome = Outcome::Failed;
+                }
+                self.state.note(change, published);
+            }
         }
         if is_cut_off {
             bail!("the feed is cut off");

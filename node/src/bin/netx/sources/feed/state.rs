@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     entry::{Entry, Version},
     fetch::HttpState,
+    retries::Retries,
 };
 use crate::files::write_whole;
 
@@ -23,6 +24,10 @@ pub(super) struct FeedState {
     #[serde(flatten)]
     pub(super) http: HttpState,
     last_poll: Timestamp,
+    #[serde(skip_serializing_if = "Retries::is_empty")]
+    pub(super) retries: Retries,
+    /// The user has been told of `--follow`.
+    pub(super) has_hinted: bool,
     /// By name. Careless feeds give one name to several.
     items: BTreeMap<DocumentId, Vec<Item>>,
     /// What format 1 knew. Each becomes an item when the feed next has it.
@@ -98,6 +103,10 @@ impl FeedState {
         }
         changes.sort_by_key(|&(position, _)| std::cmp::Reverse(position));
         changes.into_iter().map(|(_, change)| change).collect()
+    }
+
+    pub(super) fn knows(&self, entry: &Entry) -> bool {
+        self.items.get(&entry.name).is_some_and(|items| !items.is_empty())
     }
 
     fn migrate(&mut self, entry: &Entry) {
