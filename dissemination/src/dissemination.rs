@@ -3,9 +3,13 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use netx_rendezvous::{Overlay, Rendezvous, Rpc};
-use netx_schemas::{DocumentId, membership::Right, shard::Topic};
-use netx_store::{Clock, Store, StoreError, documents::DocumentStore};
-use tokio::{task::yield_now, time::sleep};
+use netx_schemas::{DocumentId, NodeId, membership::Right, shard::Topic};
+use netx_store::{Clock, Store, StoreError, documents::DocumentStore, timing};
+use prometheus::Histogram;
+use tokio::{
+    task::yield_now,
+    time::{Instant, sleep},
+};
 
 use crate::{
     Draft, Drafter, PublishError, Receipt, Settings, Trace, Transfers, expiry,
@@ -45,6 +49,7 @@ pub struct Dissemination {
     /// The settings.
     pub settings: Settings,
     pub(crate) inbox: Arc<Inbox>,
+    publishing: Histogram,
     store: Arc<dyn Store>,
     clock: Clock,
     rpc: Arc<Rpc>,
@@ -81,6 +86,7 @@ impl Dissemination {
             publisher: Publisher::start(overlay, rendezvous, &documents, stored, &relay, &settings)?,
             receiver: Receiver::start(overlay, &inbox, relay, settings.fanout),
             inbox: inbox.clone(),
+            publishing: timing("publish_seconds", "From a parsed document to its receipt."),
             announcer: announcer.clone(),
             checkpointer: checkpointer.clone(),
             store: overlay.store.clone(),
@@ -135,9 +141,12 @@ impl Dissemination {
         let receipt = self.publisher.publish(draft);
         let checkpointer = self.checkpointer.clone();
         let clock = self.clock.clone();
+        let publishing = self.publishing.clone();
+        let began = Instant::now();
         async move {
             let receipt = receipt.await?;
             checkpointer.cover(ends_us(&clock)).await;
+            publishing.observe(began.elapsed().as_secs_f64());
             Ok(receipt)
         }
     }
@@ -178,6 +187,16 @@ impl Dissemination {
             backlog,
             held_only_here,
         }
+    }
+
+    /// How many deliveries each member has not acknowledged, if it has or had subscriptions.
+    pub fn backlogs(&self) -> Vec<(NodeId, u64)> {
+        self.publisher.outbox.backlogs()
+    }
+
+    /// How long publishing and delivering take.
+    pub fn timings(&self) -> [Histogram; 2] {
+        [self.publishing.clone(), self.inbox.deliveries.clone()]
     }
 
     async fn sweep_for_good(self: Arc<Self>) {

@@ -35,6 +35,7 @@ pub use repair::repair;
 pub use settings::{Settings, inline_budget};
 pub use stored::{Announcer, Checkpointer};
 pub use subscriber::{
-    Conduct, Event, EventKind, Latest, SubscribeOptions, Subscribed, SubscriptionError, SubscriptionInfo,
+    Conduct, Event, EventKind, Lag, Latest, Names, SubscribeOptions, Subscribed, SubscriptionError,
+    SubscriptionInfo,
 };
 pub use transfer::{Download, NoRoom, Transfers};

@@ -32,6 +32,7 @@ pub use api::{
     counts::{Counts, Group, Grouping},
     csv::csv_header,
     dead_letters::SetAside,
+    doctor::{Finding, Severity},
     event::{Document, Event, GapReason},
     events::Events,
     explain::Explanation,
@@ -53,7 +54,7 @@ pub use api::{
     sharing::{Delivery, Fetch, Worker},
     sources::SourceStatus,
     split::{Record, Split},
-    status::{Peer, Status},
+    status::{Backlog, DiskUsage, Lag, Peer, Status},
     subscription::{Heard, Subscribed, Subscription, SubscriptionStatus, WebhookStatus},
     trace::{Hop, HopState, Trace, Tree},
 };

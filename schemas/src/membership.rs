@@ -39,6 +39,8 @@ pub struct Hello {
     pub boot: u64,
     /// The largest message that it takes.
     pub message_bytes_max: u32,
+    /// The release of netx that it runs: major, minor and patch.
+    pub release: [u16; 3],
 }
 
 /// A node's claim to be let in.

@@ -15,6 +15,7 @@ mod salvage;
 pub mod segment;
 mod store;
 mod table;
+mod timing;
 mod transaction;
 mod varint;
 
@@ -27,4 +28,5 @@ pub use pages::{Page, PageCache, PageWriter, PagedFile};
 pub use salvage::{LostRows, Salvage};
 pub use store::{Batch, KeyRange, Store, StoreError};
 pub use table::Table;
+pub use timing::timing;
 pub use transaction::Transaction;

@@ -321,6 +321,10 @@ impl Outbox {
         })
     }
 
+    pub(crate) fn backlogs(&self) -> Vec<(NodeId, u64)> {
+        self.all_sessions().iter().map(|session| (session.node, session.state.lock().owed())).collect()
+    }
+
     pub(super) async fn hand_over(&self) {
         struct Hurry<'a>(&'a AtomicUsize);
         impl Drop for Hurry<'_> {

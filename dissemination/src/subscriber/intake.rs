@@ -298,6 +298,9 @@ impl Inbox {
         }
         if events > 0 {
             writer.log.add_document(serial, publication, body, events);
+            self.deliveries.observe(
+                Duration::from_micros(writer.now_us.saturating_sub(publication.number)).as_secs_f64(),
+            );
         }
         if let Some(index_entry) = index_entry.as_ref().filter(|_| is_kept) {
             let Publication { id, meta, source, replaces, tree, to, act, .. } = publication.clone();

@@ -1,9 +1,9 @@
 //! A subscription's latest documents, for a feed.
 
 use netx_schemas::act::Effect;
-use netx_store::{StoreError, Table, Transaction, documents::Mark, keys::key};
+use netx_store::{StoreError, Transaction, documents::Mark};
 
-use super::{Event, EventKind, Inbox, SubscriptionError, current::Standing, events::Read, log::Chunk};
+use super::{Event, EventKind, Inbox, SubscriptionError, current::Standing, events::Read};
 use crate::Dissemination;
 
 /// A page ends after so many events, or bytes of documents, however few of them it shows.
@@ -62,20 +62,5 @@ impl Dissemination {
             self.inbox.read(name, seq.saturating_sub(1), 1)?.pop().filter(|read| read.event.seq == seq);
         let Some(read) = read else { return Ok(None) };
         Ok(self.inbox.shows(&read, false)?.then_some(read.event))
-    }
-
-    /// When the first of some events was published, by its publisher's clock.
-    pub fn published_after(&self, name: &str, after: u64) -> Result<Option<u64>, SubscriptionError> {
-        let (id, first_unfiled) = self.inbox.registry.lock().find(name).map(|(id, it)| {
-            let skipped = after.saturating_sub(it.progress.last_filed());
-            (id, it.unfiled.get(skipped as usize).map(|broadcast| broadcast.number))
-        })?;
-        let chunk =
-            self.inbox.store.first_row::<Chunk>(Table::Events, &key(id), &key(after.saturating_add(1)))?;
-        let mut events = chunk.into_iter().flat_map(|(_, chunk)| chunk.events);
-        Ok(events
-            .find(|event| event.seq > after && event.number > 0)
-            .map(|event| event.number)
-            .or(first_unfiled))
     }
 }

@@ -12,11 +12,13 @@ pub(crate) mod distinct;
 mod events;
 mod intake;
 mod latest;
+mod listing;
 pub(crate) mod log;
 mod mailbox;
 mod options;
 mod organisations;
 mod profiles;
+mod redelivery;
 pub(crate) mod repair;
 mod retention;
 mod rights;
@@ -52,6 +54,7 @@ use tokio::time::Instant;
 pub use self::{
     events::{Event, EventKind},
     latest::Latest,
+    listing::{Lag, Names},
     options::SubscribeOptions,
     senders::Conduct,
     subscriptions::{Subscribed, SubscriptionError, SubscriptionInfo},
@@ -78,6 +81,7 @@ struct Subscription {
     /// Events up to this one may have been read with no note of that in [`Table::Told`].
     may_have_read: u64,
     keep: bool,
+    is_ephemeral: bool,
     is_in_matcher: bool,
     progress: Progress,
     /// Its last events, which are in no chunk yet.
@@ -169,6 +173,7 @@ impl Registry {
 /// A node's subscriptions and their events.
 pub(crate) struct Inbox {
     pub(crate) documents_received: AtomicU64,
+    pub(crate) deliveries: prometheus::Histogram,
     id: NodeId,
     keys: Arc<Keyring>,
     clock: Clock,
@@ -213,6 +218,10 @@ impl Inbox {
         let bodies = Arc::new(bodies);
         let inbox = Arc::new(Self {
             documents_received: Default::default(),
+            deliveries: netx_store::timing(
+                "delivery_seconds",
+                "From publication to arrival here, by the two clocks.",
+            ),
             id: overlay.id,
             keys: overlay.keys.clone(),
             clock: overlay.clock.clone(),

@@ -120,6 +120,7 @@ impl Registry {
         subscription.current = definition.options.current;
         subscription.may_have_read = subscription.readable;
         subscription.keep = definition.options.keep;
+        subscription.is_ephemeral = definition.options.ephemeral;
         subscription.filters = filters;
         subscription.from = definition.options.from.clone();
     }
@@ -376,17 +377,5 @@ impl Dissemination {
                 .map(|(&publisher, source)| (publisher, source.heard_us))
                 .collect(),
         })
-    }
-
-    /// How all stand, by name.
-    pub fn subscriptions(&self) -> Result<Vec<SubscriptionInfo>, SubscriptionError> {
-        let names: Vec<String> = self.inbox.registry.lock().names.keys().cloned().collect();
-        let infos = names.iter().map(|name| self.subscription(name));
-        infos.filter(|info| !matches!(info, Err(SubscriptionError::Unknown(_)))).collect()
-    }
-
-    /// How many subscriptions there are.
-    pub fn subscription_count(&self) -> usize {
-        self.inbox.registry.lock().names.len()
     }
 }

@@ -191,7 +191,7 @@ impl EventWriter<'_, '_, '_> {
     }
 
     /// Gives an event its `seq`, and logs it.
-    fn push(
+    pub(super) fn push(
         &mut self,
         id: SubscriptionId,
         publisher: Option<NodeId>,

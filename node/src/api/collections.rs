@@ -121,6 +121,10 @@ impl Collections {
         Self { search, is_private, lifecycle }
     }
 
+    pub(crate) fn own_sizes(&self) -> BTreeMap<String, u64> {
+        self.search.collections.own_sizes()
+    }
+
     pub(crate) async fn add(
         &self,
         Addition { name, meta, key, public }: &Addition,

@@ -137,6 +137,46 @@ impl Event {
         }
     }
 
+    pub(crate) fn into_stored(self) -> EventKind {
+        use netx_dissemination::GapReason as Stored;
+        let micros = |time: Timestamp| time.as_microsecond().cast_unsigned();
+        match self {
+            Self::Document(Document {
+                id,
+                publisher,
+                published,
+                late,
+                meta,
+                source,
+                replaces,
+                expires,
+                bytes,
+                ..
+            }) => EventKind::Document {
+                id,
+                publisher,
+                published_us: micros(published),
+                late,
+                meta,
+                source,
+                replaces,
+                expires_us: expires.map(micros),
+                bytes: bytes.0,
+            },
+            Self::Withdrawn { id, publisher, .. } => EventKind::Withdrawn { id, publisher },
+            Self::Overrun { id, publisher, .. } => EventKind::Overrun { id, publisher },
+            Self::Gap { publisher, reason, .. } => {
+                let reason = match reason {
+                    GapReason::Retention | GapReason::Other => Stored::Retention,
+                    GapReason::MailboxFull => Stored::MailboxFull,
+                    GapReason::Absence => Stored::Absence,
+                    GapReason::Damage => Stored::Damage,
+                };
+                EventKind::Gap { publisher, reason }
+            }
+        }
+    }
+
     /// None if it is skipped.
     pub(crate) fn from_stored(
         netx_dissemination::Event { seq, kind }: netx_dissemination::Event,

@@ -80,9 +80,12 @@ impl Invite {
         if ttl.is_zero() {
             return Err(Error::new(ErrorCode::BadRequest, "a ticket's ttl must be longer than zero"));
         }
+        let may = self.may.as_ref().map(|all| Vec::from_iter(all.iter().map(Right::to_string)).join(","));
+        let label = self.label.clone();
         let change = terms_change(self.may, self.publishes, self.reads, self.label)?;
         let ticket = transport.try_invite(ttl, change, self.overlay_key.as_ref().map(|key| &key.0))?;
         let expires = period::timestamp(ticket.expires_us());
+        tracing::info!(label, may, "made an invitation, which admits until {expires:.0}");
         let loopback_only = transport.loopback_only();
         Ok(Invitation { ticket: Ticket(ticket), expires, loopback_only })
     }

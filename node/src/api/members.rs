@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use netx_rendezvous::Role;
+use netx_rendezvous::{Role, Rpc};
 use netx_transport::{Entry, Transport};
 use serde::{Deserialize, Serialize};
 
@@ -178,13 +178,26 @@ pub struct Revoked {
 /// Lists, names, entitles and revokes the overlay's members.
 pub(crate) struct Members {
     transport: Arc<Transport>,
+    rpc: Arc<Rpc>,
     directory: Directory,
     lifecycle: Arc<Lifecycle>,
 }
 
 impl Members {
-    pub(crate) fn new(transport: Arc<Transport>, directory: Directory, lifecycle: Arc<Lifecycle>) -> Self {
-        Self { transport, directory, lifecycle }
+    pub(crate) fn new(
+        transport: Arc<Transport>,
+        rpc: Arc<Rpc>,
+        directory: Directory,
+        lifecycle: Arc<Lifecycle>,
+    ) -> Self {
+        Self { transport, rpc, directory, lifecycle }
+    }
+
+    /// Without asking anybody, so one is up unless it has failed to answer.
+    pub(crate) fn as_known(&self) -> Vec<Member> {
+        let entries = self.transport.entries();
+        let up = entries.iter().map(|entry| entry.id).filter(|&id| !self.rpc.is_absent(id)).collect();
+        entries.into_iter().map(|entry| Member::new(entry, &up)).collect()
     }
 
     pub(crate) async fn list(&self) -> Result<Vec<Member>, Error> {
@@ -239,7 +252,6 @@ impl Members {
         let key = overlay_key.map(|key| key.0);
         let revoking = self.transport.revoke(node, with_invitees, undo_revocations, key.as_ref());
         let outcome = self.lifecycle.while_running(revoking).await?;
-        tracing::info!("revoked {node:.8}; {} others fell with it", outcome.revoked.len() - 1);
         Ok(Revoked {
             revoked: outcome.revoked,
             kept: outcome.kept,

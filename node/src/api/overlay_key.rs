@@ -103,12 +103,15 @@ impl KeyFile {
             return Err(Error::new(ErrorCode::NotPermitted, complaint));
         }
         OverlayKey::load(self.folder.join(OVERLAY_KEY_FILE))
+            .inspect(|_| tracing::info!("exported the overlay's key"))
     }
 
     pub(crate) async fn erase(&self, exported: &OverlayKey) -> Result<(), Error> {
         self.transport.check_key(&exported.0)?;
         let path = self.folder.clone();
-        blocking(move || Ok(netx_storage::erase(&path, OVERLAY_KEY_FILE)?)).await
+        blocking(move || Ok(netx_storage::erase(&path, OVERLAY_KEY_FILE)?)).await?;
+        tracing::info!("erased the overlay's key from the data folder");
+        Ok(())
     }
 
     pub(crate) fn exists(&self) -> bool {

@@ -6,7 +6,7 @@ use netx_rendezvous::Entitlements;
 use netx_transport::{Label, Transport};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{Error, ErrorCode, NodeId, OverlayKey};
+use crate::{Error, ErrorCode, NodeId, OverlayKey, api::prefix::IdPrefix};
 
 /// A name that is longer, or is an overlay's key, is no label and may be a secret given by mistake.
 const QUOTED_BYTES_MAX: usize = 128;
@@ -124,17 +124,36 @@ impl Directory {
         })
     }
 
-    /// The members that a name stands for. A self-chosen label counts only if it may, and if no such label is vouched for.
+    /// The members that a name stands for: a vouched label, or else the start of an id or, if it may, a self-chosen label.
     pub(crate) async fn members(&self, name: &str, takes_unverified: bool) -> Result<Vec<NodeId>, Error> {
-        let named = |is_vouched| match name.parse::<NodeId>() {
+        let named = || match name.parse::<NodeId>() {
             Ok(id) => Vec::from_iter(self.transport.knows(id).then_some(id)),
-            Err(_) => self.labelled(name, is_vouched),
+            Err(_) => self.labelled(name, true),
         };
-        if named(true).is_empty() {
+        if named().is_empty() {
             self.transport.catch_up().await;
         }
-        let kinds = [true].into_iter().chain(takes_unverified.then_some(false));
-        kinds.map(named).find(|members| !members.is_empty()).ok_or_else(|| self.refusal(name))
+        if let certain @ [_, ..] = &named()[..] {
+            return Ok(certain.into());
+        }
+        let mut members = BTreeSet::new();
+        if let Some(prefix) = IdPrefix::parse(name) {
+            members.extend(
+                self.transport.entries().into_iter().map(|entry| entry.id).filter(|id| prefix.begins(id)),
+            );
+        }
+        let is_prefix = !members.is_empty();
+        // A label that was meant must not be taken for a prefix, since a member can choose how its id begins.
+        if takes_unverified || is_prefix {
+            members.extend(self.labelled(name, false));
+        }
+        match members.len() {
+            0 => Err(self.refusal(name)),
+            several @ 2.. if is_prefix => {
+                Err(unknown(format!("{name:?} could stand for {several} members: give more of the id")))
+            }
+            _ => Ok(members.into_iter().collect()),
+        }
     }
 
     /// The same where there must be one.
@@ -157,4 +176,13 @@ impl Directory {
 /// A member's label, and whether an admin has vouched for it.
 pub(crate) fn label_of(node: NodeId, transport: &Transport) -> (Option<String>, bool) {
     transport.label_of(node).map_or((None, false), |label| (Some(label.text), label.is_vouched))
+}
+
+/// A member as the log and the doctor name it: the start of its id, and its label.
+pub(crate) fn short_name(node: NodeId, label: Option<&Label>) -> String {
+    match label {
+        Some(Label { text, is_vouched: true }) => format!("{node:.8} ({text})"),
+        Some(Label { text, .. }) => format!("{node:.8} ({text}, unverified)"),
+        None => format!("{node:.8}"),
+    }
 }

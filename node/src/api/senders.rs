@@ -38,11 +38,15 @@ impl Senders {
         if publisher == self.own {
             return Err(Error::new(ErrorCode::BadRequest, "a node cannot block itself"));
         }
-        self.lifecycle.while_running(self.dissemination.set_blocked(publisher, true)).await
+        self.lifecycle.while_running(self.dissemination.set_blocked(publisher, true)).await?;
+        tracing::info!("blocked {publisher:.8}");
+        Ok(())
     }
 
     pub(crate) async fn unblock(&self, publisher: NodeId) -> Result<(), Error> {
-        self.lifecycle.while_running(self.dissemination.set_blocked(publisher, false)).await
+        self.lifecycle.while_running(self.dissemination.set_blocked(publisher, false)).await?;
+        tracing::info!("unblocked {publisher:.8}");
+        Ok(())
     }
 
     pub(crate) fn list(&self) -> Vec<Sender> {

@@ -1,7 +1,8 @@
 //! What a node says about itself.
 
-use std::net::SocketAddr;
+use std::{collections::BTreeMap, net::SocketAddr};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, Party, Sender, SourceStatus};
@@ -37,14 +38,24 @@ pub struct Status {
     pub connected: Vec<Peer>,
     /// How many subscriptions it has.
     pub subscriptions: usize,
+    /// How many events of the named ones are not acknowledged.
+    pub unhandled: u64,
+    /// The 100 named ones with the most of those, in that order.
+    pub lags: Vec<Lag>,
     /// How many of their events are set aside, because a handler kept failing.
     pub aside: u64,
     /// Its deliveries that their subscribers have not yet confirmed.
     pub backlog: u64,
+    /// The 100 subscribing members with the most of those, in that order.
+    pub backlogs: Vec<Backlog>,
     /// The part of the backlog that no other node has a copy of.
     pub held_only_here: u64,
     /// About how many documents it serves to `get` and `query`. Bytes that were published twice count twice.
     pub documents_stored: u64,
+    /// How many records each of its own collections has.
+    pub collections: BTreeMap<String, u64>,
+    /// What it takes on disk.
+    pub disk: DiskUsage,
     /// While a search of its waits for nodes to index their documents' words, how many documents are left.
     pub documents_unindexed: u64,
     /// Readable documents that came from other nodes, pushed or fetched.
@@ -88,4 +99,52 @@ pub struct Peer {
     pub address: SocketAddr,
     /// The member that the connection runs through.
     pub relay: Option<NodeId>,
+    /// The version of netx that it runs.
+    pub version: String,
+}
+
+/// How far behind a subscription's consumer is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Lag {
+    /// The subscription.
+    pub name: String,
+    /// How many of its events are not handled yet.
+    pub unhandled: u64,
+    /// When the first of those was published.
+    #[cfg_attr(feature = "http", schemars(with = "Option<String>"))]
+    pub oldest_unhandled: Option<Timestamp>,
+}
+
+/// What one member is owed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Backlog {
+    /// Its public key.
+    pub id: NodeId,
+    /// Its name for people.
+    pub label: Option<String>,
+    /// An admin has vouched for that label. Otherwise the node chose it itself.
+    pub verified: bool,
+    /// The deliveries that it has not confirmed.
+    pub deliveries: u64,
+}
+
+/// Bytes on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct DiskUsage {
+    /// Published and received documents and collections, with their indexes.
+    pub segments: u64,
+    /// Events, subscriptions, what is owed, its share of the overlay's index, and the latest documents.
+    pub tables: u64,
+    /// The latest writes.
+    pub journal: u64,
+    /// What is free on the data folder's disk.
+    pub free: u64,
+    /// Publishing is refused rather than leave less than this free.
+    pub reserve: u64,
 }

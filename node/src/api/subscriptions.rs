@@ -19,6 +19,24 @@ use crate::{
     },
 };
 
+/// Of one request, so many changes get a line each in the log.
+const CHANGES_LOGGED_MAX: usize = 20;
+
+/// No filter is logged, since one may be sealed.
+fn log_changes<E>(names: &[String], outcomes: &[Result<netx_dissemination::Subscribed, E>]) {
+    let mut changes = names.iter().zip(outcomes).filter_map(|(name, outcome)| match outcome {
+        Ok(netx_dissemination::Subscribed::Created) => Some((name, "made")),
+        Ok(netx_dissemination::Subscribed::Replaced) => Some((name, "changed")),
+        _ => None,
+    });
+    for (name, verb) in changes.by_ref().take(CHANGES_LOGGED_MAX) {
+        tracing::info!(subscription = name, "{verb} a subscription");
+    }
+    if let more @ 1.. = changes.count() {
+        tracing::info!("made or changed {more} more subscriptions");
+    }
+}
+
 /// This node's subscriptions. A subscription's readers, dead letters and webhook end with it.
 pub(crate) struct Subscriptions {
     dissemination: Arc<Dissemination>,
@@ -80,8 +98,10 @@ impl Subscriptions {
             Ok(())
         };
         let checks: Vec<_> = subscriptions.into_iter().map(check).collect();
-        let mut outcomes =
-            self.lifecycle.while_running(self.dissemination.subscribe_all(requests)).await?.into_iter();
+        let names = Vec::from_iter(requests.iter().map(|(name, _)| name.clone()));
+        let outcomes = self.lifecycle.while_running(self.dissemination.subscribe_all(requests)).await?;
+        log_changes(&names, &outcomes);
+        let mut outcomes = outcomes.into_iter();
         let mut next_outcome = || {
             Ok(match outcomes.next().expect("one outcome for each request")? {
                 netx_dissemination::Subscribed::Created => Subscribed::Created,
@@ -104,8 +124,12 @@ impl Subscriptions {
     }
 
     pub(crate) async fn unsubscribe(&self, name: &str) -> Result<(), Error> {
+        let is_named = self.dissemination.subscription(name).is_ok_and(|info| !info.options.ephemeral);
         let outcome = self.lifecycle.while_running(self.dissemination.unsubscribe(name)).await;
         if self.status(name).is_err() {
+            if is_named {
+                tracing::info!(subscription = name, "removed a subscription");
+            }
             self.locks.close(name);
             self.pools.forget(name)?;
             self.dead_letters.forget_all(name)?;
@@ -136,6 +160,15 @@ impl Subscriptions {
 
     pub(crate) fn list(&self) -> Result<Vec<SubscriptionStatus>, Error> {
         Ok(self.dissemination.subscriptions()?.into_iter().map(|info| self.describe(info)).collect())
+    }
+
+    pub(crate) fn named(&self, names: &[String]) -> Result<Vec<SubscriptionStatus>, Error> {
+        Ok(self
+            .dissemination
+            .subscriptions_named(names)?
+            .into_iter()
+            .map(|info| self.describe(info))
+            .collect())
     }
 
     pub(crate) fn status(&self, name: &str) -> Result<SubscriptionStatus, Error> {

@@ -1,6 +1,12 @@
 //! Accepts connections and speaks HTTP/1.1 on them. axum's own loop bounds neither their number nor their time.
 
-use std::{io::ErrorKind, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    io::ErrorKind,
+    net::{IpAddr, SocketAddr},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{Router, extract::Request};
 use hyper::{
@@ -12,6 +18,8 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use netx_rendezvous::either;
+use parking_lot::Mutex;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -19,13 +27,13 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     connection_limit::{ConnectionLimit, Slot},
     local_user::LocalUser,
-    tokens::OwnUser,
+    reload::Guards,
+    tokens::{Credential, OwnUser},
 };
 
 /// For a TLS handshake, and then for each request's line and headers. So it also ends an idle connection.
@@ -42,15 +50,18 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub(super) struct Connections {
     pub(super) router: Router,
-    pub(super) tls: Option<TlsAcceptor>,
+    pub(super) guards: Arc<Guards>,
     pub(super) connection_limit: Arc<ConnectionLimit>,
     pub(super) stopping: CancellationToken,
 }
 
 /// What each request of a connection inherits from it.
-struct Caller {
-    slot: Arc<Slot>,
+pub(super) struct Caller {
+    pub(super) address: IpAddr,
+    pub(super) slot: Slot,
     own_user: Option<OwnUser>,
+    /// What its last request was let in by.
+    pub(super) credential: Mutex<Option<Credential>>,
 }
 
 /// Waits out a lack of descriptors, and says so once.
@@ -79,14 +90,13 @@ impl Connections {
             let _ = stream.set_nodelay(true);
             let _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_AFTER));
             while open.try_join_next().is_some() {}
-            let slot = Arc::new(self.connection_limit.enter());
+            let slot = self.connection_limit.enter();
             let evicted = slot.evicted.clone();
             let is_own =
                 |user: &mut LocalUser| stream.local_addr().is_ok_and(|server| user.owns(client, server));
             let own_user = local_user.as_mut().is_some_and(is_own).then_some(OwnUser);
-            open.spawn(
-                evicted.run_until_cancelled_owned(self.clone().serve(stream, Caller { slot, own_user })),
-            );
+            let caller = Caller { address: client.ip(), slot, own_user, credential: Mutex::default() };
+            open.spawn(evicted.run_until_cancelled_owned(self.clone().serve(stream, caller)));
             // Or a burst of arrivals could evict one that has had no turn to be read.
             tokio::task::yield_now().await;
         }
@@ -96,17 +106,20 @@ impl Connections {
     }
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin, caller: Caller) {
-        let Some(tls) = &self.tls else { return self.serve_http(stream, caller).await };
-        let handshake = self.stopping.run_until_cancelled(timeout(HEAD_WAIT, tls.accept(stream)));
+        let Some(tls) = self.guards.current().tls.clone() else {
+            return self.serve_http(stream, caller).await;
+        };
+        let handshake = self.stopping.run_until_cancelled(timeout(HEAD_WAIT, tls.acceptor.accept(stream)));
         if let Some(Ok(Ok(stream))) = handshake.await {
             self.serve_http(stream, caller).await;
         }
     }
 
     async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin, caller: Caller) {
+        let caller = Arc::new(caller);
         let router = TowerToHyperService::new(self.router);
         let service = service_fn(|mut request: Request<Incoming>| {
-            request.extensions_mut().insert(caller.slot.clone());
+            request.extensions_mut().insert(caller.clone());
             if let Some(own_user) = caller.own_user {
                 request.extensions_mut().insert(own_user);
             }
@@ -115,7 +128,8 @@ impl Connections {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEAD_WAIT).max_header_size(HEAD_BYTES_MAX);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
-        if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        let served = either(connection.as_mut(), self.guards.until_withdrawn(&caller.credential));
+        if self.stopping.run_until_cancelled(served).await.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
@@ -131,7 +145,10 @@ mod tests {
     };
 
     use super::*;
-    use crate::http::request::read_body;
+    use crate::{
+        NodeId,
+        http::{guard::Guard, request::read_body, settings::Settings},
+    };
 
     const REPLY_BYTES: usize = 1 << 20;
 
@@ -140,10 +157,13 @@ mod tests {
         let router = Router::new().route("/", get(async || vec![0; REPLY_BYTES]).post(take));
         let (client, server) = duplex(4096);
         let connection_limit = ConnectionLimit::new(1).unwrap();
-        let slot = Arc::new(connection_limit.enter());
+        let slot = connection_limit.enter();
+        let guards = Guards::new(Guard::new(NodeId([0; 32]), &Settings::default()).unwrap());
         let connections =
-            Connections { router, tls: None, connection_limit, stopping: CancellationToken::new() };
-        tokio::spawn(connections.serve(server, Caller { slot, own_user: None }));
+            Connections { router, guards, connection_limit, stopping: CancellationToken::new() };
+        let caller =
+            Caller { address: [127, 0, 0, 1].into(), slot, own_user: None, credential: Mutex::default() };
+        tokio::spawn(connections.serve(server, caller));
         client
     }
 

@@ -59,3 +59,11 @@ pub(super) async fn clear(
 ) -> Result<StatusCode, Error> {
     api.node.clear_aside(&name, seq).await.map(|()| StatusCode::NO_CONTENT)
 }
+
+pub(super) async fn retry(
+    State(api): State<Api>,
+    PathParameter((name, seq)): PathParameter<(String, u64)>,
+    _: NoParameters,
+) -> Result<StatusCode, Error> {
+    api.node.retry_aside(&name, seq).await.map(|()| StatusCode::NO_CONTENT)
+}

@@ -16,7 +16,7 @@ use super::{
         JsonBody, NoParameters, Pairs, Parameters, PathParameter, bad_request, header_text, read_body,
     },
 };
-use crate::{DocumentId, Error, Explanation, Filter, NodeId, Publication, Status, Trace, api::period};
+use crate::{DocumentId, Error, Explanation, Filter, NodeId, Publication, Trace, api::period};
 
 pub(super) async fn publish(
     State(api): State<Api>,
@@ -73,8 +73,13 @@ pub(super) async fn check(
 ) -> Result<Json<Readiness>, Error> {
     let Publication { to, public, .. } = with_options(Publication::default(), &options, &HeaderMap::new())?;
     api.node.publisher().check(&to, public).await?;
-    let Status { id, peers, refused, document_bytes_max, .. } = api.node.status();
-    Ok(Json(Readiness { id, peers, refused, document_bytes_max }))
+    let transport = api.node.transport();
+    Ok(Json(Readiness {
+        id: api.node.id(),
+        peers: transport.peers().len(),
+        refused: transport.refusal().map(|refusal| refusal.to_string()),
+        document_bytes_max: api.node.document_bytes_max(),
+    }))
 }
 
 pub(super) async fn get(
@@ -83,6 +88,24 @@ pub(super) async fn get(
     _: NoParameters,
 ) -> Result<impl IntoResponse, Error> {
     Ok(([(header::CONTENT_TYPE, "application/xml")], api.node.get(id).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wanted {
+    prefix: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Found {
+    id: DocumentId,
+}
+
+pub(super) async fn resolve(
+    State(api): State<Api>,
+    Parameters(Wanted { prefix }): Parameters<Wanted>,
+) -> Result<Json<Found>, Error> {
+    Ok(Json(Found { id: api.node.resolve_document(&prefix).await? }))
 }
 
 pub(super) async fn trace(

@@ -94,8 +94,19 @@ pub(super) async fn invite(
     api.node.invite_with(terms).map(Json)
 }
 
-pub(super) async fn list(State(api): State<Api>, _: NoParameters) -> Result<Json<Value>, Error> {
-    Ok(Json(json!({ "members": api.node.members().await? })))
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Probing {
+    probe: Option<bool>,
+}
+
+pub(super) async fn list(
+    State(api): State<Api>,
+    Parameters(Probing { probe }): Parameters<Probing>,
+) -> Result<Json<Value>, Error> {
+    let members =
+        if probe == Some(false) { api.node.membership().as_known() } else { api.node.members().await? };
+    Ok(Json(json!({ "members": members })))
 }
 
 pub(super) async fn grant(

@@ -15,11 +15,13 @@ mod json_records;
 mod lines;
 mod local_user;
 mod members;
+mod metrics;
 mod openapi;
 mod operations;
 mod origins;
 mod permissions;
 mod questions;
+mod reload;
 mod reply;
 mod request;
 mod route;
@@ -33,6 +35,7 @@ mod upload;
 mod webhooks;
 
 use std::{
+    fmt,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
 };
@@ -52,10 +55,9 @@ use self::{
     connections::Connections,
     guard::Guard,
     local_user::LocalUser,
-    permissions::Permissions,
+    reload::Guards,
     route::Route,
     settings::{MADE_TOKEN_FILE, Settings},
-    tls::Tls,
 };
 use crate::{Error, ErrorCode, Node};
 
@@ -64,12 +66,11 @@ const PORT_DEFAULT: u16 = 4471;
 /// The files by which clients find a node, and know it.
 const URL_FILE: &str = "api";
 const ID_FILE: &str = "id";
-const CERTIFICATE_FILE: &str = "api.der";
 
 /// A node's HTTP API. Dropping it stops it too, but does not wait.
-#[derive(Debug)]
 pub struct Server {
     node: Node,
+    guards: Arc<Guards>,
     url: String,
     stopping: CancellationToken,
     serving: JoinHandle<()>,
@@ -79,6 +80,7 @@ pub struct Server {
 struct Api {
     node: Node,
     has_tls: bool,
+    guards: Arc<Guards>,
     stopping: CancellationToken,
 }
 
@@ -88,19 +90,16 @@ impl Server {
         let folder = node.folder();
         let connection_limit = ConnectionLimit::new(config.connections_max)?;
         let settings = Settings::recall(folder, config)?;
-        let tls = Tls::load(&settings)?;
-        let routes = routes::all();
-        let guard = Guard::new(node.id(), &settings, tls.clone(), Permissions::of(&routes))?;
+        let guard = Guard::new(node.id(), &settings)?;
+        let has_tls = guard.tls.is_some();
         let (listener, bound) = listen(settings.address).await?;
 
-        settings.remember(folder)?;
+        settings.remember(folder, guard.tls.as_ref())?;
         folder.write(ID_FILE, format!("{}\n", node.id()).as_bytes())?;
-        if let Some(tls) = &tls {
-            folder.write(CERTIFICATE_FILE, &tls.certificate)?;
-        } else if !settings.on_loopback() {
+        if !has_tls && !settings.on_loopback() {
             warn!("HTTP on {bound} has no TLS, so tokens and documents cross the network readable");
         }
-        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, local_address(bound));
+        let url = format!("{}://{}", if has_tls { "https" } else { "http" }, local_address(bound));
         folder.write(URL_FILE, format!("{url}\n").as_bytes())?;
 
         let local_user = settings.token.is_none().then(LocalUser::open).transpose().unwrap_or_else(|cause| {
@@ -111,20 +110,14 @@ impl Server {
         });
 
         let stopping = CancellationToken::new();
-        let router = router(routes).with_state(Api {
-            node: node.clone(),
-            has_tls: tls.is_some(),
-            stopping: stopping.clone(),
-        });
-        let router = router.layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit));
-        let connections = Connections {
-            router,
-            tls: tls.map(|tls| tls.acceptor),
-            connection_limit,
-            stopping: stopping.clone(),
-        };
+        let guards = Guards::new(guard);
+        let api = Api { node: node.clone(), has_tls, guards: guards.clone(), stopping: stopping.clone() };
+        let router = router(routes::all()).with_state(api);
+        let router = router.layer(middleware::from_fn_with_state(guards.clone(), guard::admit));
+        let connections =
+            Connections { router, guards: guards.clone(), connection_limit, stopping: stopping.clone() };
         let serving = tokio::spawn(connections.accept(listener, local_user));
-        Ok(Self { node: node.clone(), url, stopping, serving })
+        Ok(Self { node: node.clone(), guards, url, stopping, serving })
     }
 
     /// Where clients on this machine reach it, such as `http://127.0.0.1:4471`.
@@ -132,10 +125,28 @@ impl Server {
         &self.url
     }
 
+    /// Says where [`Server::reload`] gets its settings. Without this it reads only the TLS files again.
+    pub fn reload_from(&self, read: impl Fn() -> Result<ServerConfig, String> + Send + 'static) {
+        *self.guards.read_config.lock() = Box::new(move || read().map_err(settings::bad_setting));
+    }
+
+    /// Takes up new tokens, origins, hosts and TLS files, and closes the connections of the tokens that end.
+    ///
+    /// If it fails, all stays as it was.
+    pub fn reload(&self) -> Result<(), Error> {
+        self.guards.reload(&self.node)
+    }
+
     /// Ends the event streams, and gives the other requests in progress a few seconds. The node runs on.
     pub async fn stop(mut self) {
         self.stopping.cancel();
         let _ = (&mut self.serving).await;
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("node", &self.node).field("url", &self.url).finish_non_exhaustive()
     }
 }
 

@@ -50,7 +50,7 @@ fn merge_constants(schema: &mut Schema) {
     *schema = json_schema!({ "type": "string", "enum": names, "description": format!("{summary}\n{list}") });
 }
 
-fn parameter(&(name, kind, description): &Parameter) -> Value {
+fn parameter(&(name, kind, description): &Parameter, route: &Route) -> Value {
     let mut schema = json!({ "type": kind });
     match kind {
         "array" => schema["items"] = json!({ "type": "string" }),
@@ -61,7 +61,7 @@ fn parameter(&(name, kind, description): &Parameter) -> Value {
         _ => {}
     }
     let location = if name.starts_with(char::is_uppercase) { "header" } else { "query" };
-    let required = ["q", "node"].contains(&name);
+    let required = ["node", "prefix"].contains(&name) || name == "q" && route.path.starts_with("/v1/search");
     json!({ "name": name, "in": location, "required": required, "description": description, "schema": schema })
 }
 
@@ -78,7 +78,7 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     let mut operation = json!({
         "operationId": route.id,
         "summary": route.summary,
-        "parameters": segments.into_iter().chain(route.parameters.iter().map(parameter)).collect::<Value>(),
+        "parameters": segments.into_iter().chain(route.parameters.iter().map(|it| parameter(it, route))).collect::<Value>(),
         "responses": { "default": { "$ref": "#/components/responses/Refusal" } },
     });
     match route.needs {
@@ -88,6 +88,7 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         }
         Access::ReadOnly => operation["description"] = "A read-only token will do.".into(),
         Access::PublishOnly => operation["description"] = "A publish token will do.".into(),
+        Access::AnyToken => operation["description"] = "Any token will do.".into(),
         Access::Full => {}
     }
     if let Some(content) = content(route.request, schemas) {

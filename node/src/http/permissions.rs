@@ -6,8 +6,9 @@ use axum::{
 };
 
 use super::{
+    connections::Caller,
     route::Route,
-    tokens::{Access, Tokens},
+    tokens::{Access, Credential, Tokens},
 };
 use crate::{Error, ErrorCode};
 
@@ -28,11 +29,16 @@ impl Permissions {
             .map_or(Access::Full, |route| route.2)
     }
 
-    pub(super) fn check(&self, request: &Request, tokens: &Tokens) -> Result<Access, Error> {
+    pub(super) fn check(&self, request: &Request, tokens: &Tokens, caller: &Caller) -> Result<Access, Error> {
         let needed =
             Some(self.needed(request)).filter(|&it| it != Access::Public).unwrap_or(Access::ReadOnly);
-        let access = if needed == Access::Anybody { needed } else { tokens.access(request)? };
-        if access == needed || access == Access::Full {
+        if needed == Access::Anybody {
+            return Ok(needed);
+        }
+        let credential = tokens.credential(request)?;
+        *caller.credential.lock() = Some(credential);
+        let access = if let Credential::Token(_, access) = credential { access } else { Access::Full };
+        if access == needed || access == Access::Full || needed == Access::AnyToken {
             return Ok(access);
         }
         let kind = if access == Access::ReadOnly { "read-only" } else { "publish" };

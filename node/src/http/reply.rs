@@ -42,6 +42,7 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let code = self.code();
         let mut response = (status_of(code), Json(Refusal { error: self })).into_response();
+        response.extensions_mut().insert(code);
         if code == ErrorCode::Unauthorized {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

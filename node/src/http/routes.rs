@@ -6,18 +6,18 @@ use serde_json::Value;
 use super::{
     batch, collections, console, dead_letters, documents, events, feed,
     lines::{EventLine, Outcome},
-    members, openapi,
+    members, metrics, openapi,
     openapi::BYTES,
     operations, questions,
     request::NoParameters,
     route::{Content::Raw, Parameter, Route, json, lines, list, stream},
     sharing, subscriptions,
-    tokens::Access::{Anybody, Public, PublishOnly, ReadOnly},
+    tokens::Access::{AnyToken, Anybody, Public, PublishOnly, ReadOnly},
     webhooks,
 };
 use crate::{
-    Collection, Counts, Explanation, Exploration, Filter, Grant, Granted, Invitation, Invite, Member, Page,
-    Receipt, Revocation, Revoked, Status, Subscription, SubscriptionStatus, Trace, Webhook,
+    Collection, Counts, Explanation, Exploration, Filter, Finding, Grant, Granted, Invitation, Invite,
+    Member, Page, Receipt, Revocation, Revoked, Status, Subscription, SubscriptionStatus, Trace, Webhook,
 };
 
 const XML: &str = "application/xml";
@@ -166,6 +166,15 @@ fn pulling() -> Vec<Route> {
         Route::new("get_document", "GET /v1/documents/{id}", documents::get, "Get a document's exact bytes")
             .open_to(ReadOnly)
             .gives(Raw(XML)),
+        Route::new(
+            "resolve_document",
+            "GET /v1/documents",
+            documents::resolve,
+            "Find the id that begins with some digits",
+        )
+        .open_to(ReadOnly)
+        .with(&[("prefix", "string", "At least four digits of a stored document's id.")])
+        .gives(json::<documents::Found>()),
         Route::new("query", "POST /v1/query", questions::query, "Find stored documents by XPath")
             .open_to(ReadOnly)
             .with(SCOPE)
@@ -250,7 +259,12 @@ fn subscribing() -> Vec<Route> {
             "List the subscriptions",
         )
         .open_to(ReadOnly)
-        .gives(list::<SubscriptionStatus>("subscriptions")),
+        .with(&[
+            ("q", "string", "Only those whose name contains this."),
+            ("after", "string", "The `next` of the page before."),
+            ("limit", "integer", "How many: all by default."),
+        ])
+        .gives(json::<subscriptions::SubscriptionList>()),
         Route::new(
             "listen",
             "POST /v1/subscriptions",
@@ -387,6 +401,12 @@ fn handling() -> Vec<Route> {
             "Drop an event that was set aside",
         ),
         Route::new(
+            "retry_aside",
+            "POST /v1/subscriptions/{name}/aside/{seq}/retry",
+            dead_letters::retry,
+            "Have an event that was set aside come again",
+        ),
+        Route::new(
             "set_webhook",
             "PUT /v1/subscriptions/{name}/webhook",
             webhooks::set,
@@ -410,10 +430,15 @@ fn membership() -> Vec<Route> {
             .gives(json::<Invitation>()),
         Route::new("list_members", "GET /v1/members", members::list, "List the members")
             .open_to(ReadOnly)
+            .with(&[(
+                "probe",
+                "boolean",
+                "If false, answer at once, and take a member for up unless it has failed to answer.",
+            )])
             .gives(list::<Member>("members")),
         Route::new("resolve", "GET /v1/resolve", members::resolve, "Find a member's id")
             .open_to(ReadOnly)
-            .with(&[("node", "string", "A vouched label or an id.")])
+            .with(&[("node", "string", "A vouched label, an id, or the start of one.")])
             .gives(json::<members::Resolved>()),
         Route::new("grant", "POST /v1/grant", members::grant, "Change a member's rights or label")
             .takes(json::<Grant>())
@@ -446,9 +471,26 @@ fn operating() -> Vec<Route> {
         )
         .open_to(ReadOnly)
         .gives(json::<operations::Health>()),
-        Route::new("get_metrics", "GET /metrics", operations::metrics, "Give metrics for Prometheus")
+        Route::new("get_metrics", "GET /metrics", metrics::render, "Give metrics for Prometheus")
             .open_to(ReadOnly)
             .gives(Raw("text/plain")),
+        Route::new(
+            "diagnose",
+            "GET /v1/doctor",
+            operations::diagnose,
+            "Check reachability, clocks, disk, descriptors and versions",
+        )
+        .open_to(ReadOnly)
+        .gives(list::<Finding>("findings")),
+        Route::new("get_access", "GET /v1/access", operations::access, "Say what the token may do")
+            .open_to(AnyToken)
+            .gives(json::<operations::Entitled>()),
+        Route::new(
+            "reload",
+            "POST /v1/reload",
+            operations::reload,
+            "Read the tokens and the TLS files again",
+        ),
         Route::new("backup", "POST /v1/backup", operations::backup, "Take a backup").gives(Raw(BYTES)),
         Route::new("stop", "POST /v1/stop", operations::stop, "Hand over, and stop the node"),
         Route::new("get_openapi", "GET /v1/openapi.json", describe, "Describe these routes")

@@ -10,9 +10,12 @@ use data_encoding::HEXLOWER;
 use netx_storage::Folder;
 use serde::{Deserialize, Serialize};
 
+use super::tls::Tls;
 use crate::{Error, ErrorCode};
 
 const SETTINGS_FILE: &str = "http";
+/// What clients that are given the data folder trust.
+const CERTIFICATE_FILE: &str = "api.der";
 /// Apart from the rest, for clients to read.
 const TOKEN_FILE: &str = "token";
 /// The token that the node makes, which counts while it has been given none.
@@ -122,7 +125,8 @@ impl Settings {
         })
     }
 
-    pub(super) fn remember(&self, folder: &Folder) -> Result<(), Error> {
+    pub(super) fn remember(&self, folder: &Folder, tls: Option<&Tls>) -> Result<(), Error> {
+        tls.iter().try_for_each(|tls| folder.write(CERTIFICATE_FILE, &tls.certificate))?;
         let json = serde_json::to_vec(self).map_err(bad_setting)?;
         folder.write(TOKEN_FILE, self.token.as_deref().unwrap_or_default().as_bytes())?;
         let made_token = if self.token.is_some() { "" } else { &self.made_token };

@@ -1,13 +1,16 @@
 //! The routes that make, list and remove named subscriptions.
 
+use std::num::NonZeroUsize;
+
 use axum::{Json, extract::State, http::StatusCode};
+use netx_dissemination::Names;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
     Api,
-    request::{JsonBody, NoParameters, PathParameter},
+    request::{JsonBody, NoParameters, Parameters, PathParameter},
 };
 use crate::{Error, Lacked, Subscribed, Subscription, SubscriptionStatus};
 
@@ -66,8 +69,32 @@ pub(super) async fn subscribe_all(
     Ok(Json(json!({ "results": results })))
 }
 
-pub(super) async fn list(State(api): State<Api>, _: NoParameters) -> Result<Json<Value>, Error> {
-    Ok(Json(json!({ "subscriptions": api.node.subscriptions()? })))
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Paging {
+    q: String,
+    after: String,
+    limit: Option<NonZeroUsize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct SubscriptionList {
+    subscriptions: Vec<SubscriptionStatus>,
+    /// How many there are on all pages.
+    total: usize,
+    /// What to give as `after`, if there are more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+pub(super) async fn list(
+    State(api): State<Api>,
+    Parameters(Paging { q, after, limit }): Parameters<Paging>,
+) -> Result<Json<SubscriptionList>, Error> {
+    let Names { mut names, total, has_more } =
+        api.node.dissemination().subscription_names(&q, &after, limit.map_or(usize::MAX, NonZeroUsize::get));
+    let subscriptions = api.node.subscriptions_named(&names)?;
+    Ok(Json(SubscriptionList { subscriptions, total, next: names.pop().filter(|_| has_more) }))
 }
 
 pub(super) async fn show(

@@ -14,14 +14,22 @@ pub(super) enum Access {
     Anybody,
     /// As `ReadOnly`, except that the handler also gets those who are refused, as `Anybody`.
     Public,
+    AnyToken,
     ReadOnly,
     PublishOnly,
     Full,
 }
 
-/// Among a request's extensions, it says that the node has been given no token and that its own user is asking.
+/// Among a request's extensions, it says that the node's own user is asking.
 #[derive(Clone, Copy)]
 pub(super) struct OwnUser;
+
+/// What a request was let in by.
+#[derive(Clone, Copy)]
+pub(super) enum Credential {
+    Token(blake3::Hash, Access),
+    OwnUser,
+}
 
 pub(super) struct Tokens {
     /// Hashes compare in constant time.
@@ -51,11 +59,20 @@ impl Tokens {
         }))
     }
 
-    pub(super) fn access(&self, request: &Request) -> Result<Access, Error> {
+    pub(super) fn honours(&self, credential: Credential) -> bool {
+        match credential {
+            Credential::Token(hash, access) => self.hashes.contains(&(hash, access)),
+            Credential::OwnUser => !self.is_given,
+        }
+    }
+
+    pub(super) fn credential(&self, request: &Request) -> Result<Credential, Error> {
         let shown = bearer_token(request.headers());
         let complaint = match self.hashes.iter().find(|(hash, _)| Some(*hash) == shown) {
-            Some(&(_, access)) => return Ok(access),
-            None if request.extensions().get::<OwnUser>().is_some() => return Ok(Access::Full),
+            Some(&(hash, access)) => return Ok(Credential::Token(hash, access)),
+            None if !self.is_given && request.extensions().get::<OwnUser>().is_some() => {
+                return Ok(Credential::OwnUser);
+            }
             None if shown.is_some() => "the token is not this node's".into(),
             None if self.is_given => "this node needs its token, as `Authorization: Bearer TOKEN`".into(),
             None => format!(

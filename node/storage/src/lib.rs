@@ -12,5 +12,5 @@ mod v1;
 pub use self::{
     backup::{Backup, BackupError, check_backup, restore},
     durable::sync_folder,
-    folder::{Folder, FolderError, RESERVE_BYTES_DEFAULT, Repaired, check, erase, repair, write},
+    folder::{Folder, FolderError, RESERVE_BYTES_DEFAULT, Repaired, Usage, check, erase, repair, write},
 };

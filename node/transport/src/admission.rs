@@ -122,7 +122,7 @@ pub(crate) async fn admit(
     let Some(note) = state.membership.log.lock().note_of(id).cloned() else {
         return Err(io::Error::other("it was revoked meanwhile"));
     };
-    let info = PeerInfo { id, outbound_only: note.outbound_only, address, relay };
+    let info = PeerInfo { id, outbound_only: note.outbound_only, address, relay, release: hello.release };
     let admitted =
         Box::new(Admitted { info, hello, streams, dialled, round_trip: round_trip.into(), closed });
     let mut muxer = muxer.into_inner();

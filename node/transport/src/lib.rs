@@ -81,6 +81,13 @@ pub struct PeerInfo {
     pub address: SocketAddr,
     /// The member that the connection runs through.
     pub relay: Option<NodeId>,
+    /// The release of netx that it runs.
+    pub release: [u16; 3],
+}
+
+fn release() -> [u16; 3] {
+    [env!("CARGO_PKG_VERSION_MAJOR"), env!("CARGO_PKG_VERSION_MINOR"), env!("CARGO_PKG_VERSION_PATCH")]
+        .map(|number| number.parse().unwrap_or(u16::MAX))
 }
 
 fn load<T: DeserializeOwned>(store: &dyn Store, row: &str) -> Result<Option<T>, StoreError> {
@@ -264,6 +271,13 @@ impl Transport {
         let refusal = *self.state.refusal.lock();
         let (peer, refusal) = refusal.filter(|_| self.state.peers.ids().is_empty())?;
         Some(NetError::Refused { peer, refusal })
+    }
+
+    /// The last refusal in either direction, if it was for the wire version.
+    pub fn version_conflict(&self) -> Option<Refusal> {
+        let dialled = self.state.refusal.lock().map(|(_, refusal)| refusal);
+        let inbound = *self.state.last_refused_inbound.lock();
+        dialled.into_iter().chain(inbound).find(|refusal| matches!(refusal, Refusal::Version { .. }))
     }
 
     /// The members connected now, in order of id.

@@ -203,6 +203,7 @@ impl State {
             addresses: self.addresses(),
             boot: self.boot,
             message_bytes_max: self.message_bytes_max,
+            release: crate::release(),
         }
     }
 

@@ -214,6 +214,18 @@ impl Collections {
         Ok(Listing { segments, lacks })
     }
 
+    /// How many documents this node's own collections have, by name. It asks no other node.
+    pub fn own_sizes(&self) -> BTreeMap<String, u64> {
+        let mut sizes = BTreeMap::new();
+        for Held { manifest, .. } in
+            self.local.lock().values().map(AsRef::as_ref).filter(|it| it.owner == self.id)
+        {
+            let documents = manifest.documents.saturating_sub(manifest.removed.count());
+            *sizes.entry(manifest.collection.clone()).or_default() += u64::from(documents);
+        }
+        sizes
+    }
+
     /// The collections that have segments with some labels, as far as those segments go, by name and owner.
     pub async fn list(self: &Arc<Self>, labels: &Labels) -> Vec<Summary> {
         let mut summaries = BTreeMap::new();

@@ -59,7 +59,15 @@ fn derivations() -> Vec<(String, Bytes)> {
         Signed::new(&member, Note { left: false, version: 1, label: Some("m".into()), outbound_only: true });
     let proof = Proof::Member(chain.clone());
     let addresses = vec!["127.0.0.1:4471".into()];
-    let hello = Hello { overlay: founder.id(), proof, note, addresses, boot: 7, message_bytes_max: 9 };
+    let hello = Hello {
+        overlay: founder.id(),
+        proof,
+        note,
+        addresses,
+        boot: 7,
+        message_bytes_max: 9,
+        release: [1, 2, 3],
+    };
     let pair = founder.pair_with(member.id()).unwrap();
     let fetch = RollRequest::Fetch { buckets: 5, have: vec![chain[0].id()], from: 1 };
     let places = [Topic::Segments, Topic::Collections, Topic::Mailbox(member.id())]

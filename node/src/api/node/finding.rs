@@ -6,7 +6,7 @@ use futures::Stream;
 use super::Node;
 use crate::{
     Added, Addition, Collection, Counts, DocumentId, Error, Exploration, Grouping, Page, Query, Record,
-    Search,
+    Search, api::prefix::IdPrefix,
 };
 
 impl Node {
@@ -46,6 +46,13 @@ impl Node {
     /// A document's exact bytes, from this node or from one that stores it.
     pub async fn get(&self, id: DocumentId) -> Result<Bytes, Error> {
         self.0.finder.get(id).await
+    }
+
+    /// The one stored document whose id begins with these digits, of which there must be at least four.
+    pub async fn resolve_document(&self, prefix: &str) -> Result<DocumentId, Error> {
+        let prefix = IdPrefix::of_document(prefix)?;
+        let after = prefix.before().map(|id| id.to_string());
+        prefix.only_in(self.query("/*", after.as_deref(), 2).await?)
     }
 
     /// Adds documents with some labels to this node's collection of that name, and returns once they are on disk.

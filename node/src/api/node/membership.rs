@@ -20,7 +20,7 @@ impl Node {
         self.0.members.list().await
     }
 
-    /// The member that `name` stands for: an id, or a vouched label that only one has.
+    /// The member that `name` stands for: an id, the start of one, or a vouched label that only one has.
     ///
     /// The label of one that has departed counts only if no present member has it.
     pub async fn resolve(&self, name: &str) -> Result<NodeId, Error> {

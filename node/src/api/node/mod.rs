@@ -202,6 +202,11 @@ impl Node {
     }
 
     #[cfg(feature = "http")]
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.0.transport
+    }
+
+    #[cfg(feature = "http")]
     pub(crate) fn membership(&self) -> &crate::api::members::Members {
         &self.0.members
     }

@@ -1,19 +1,23 @@
 //! A node's status and health, and its backups.
 
 use std::{
+    cmp::Reverse,
     io::{Read, Write},
     path::Path,
 };
 
 use humantime::format_duration;
-use netx_storage::Backup;
+use netx_storage::{Backup, Usage};
 use netx_transport::{NetError, PeerInfo};
 
 use super::Node;
 use crate::{
-    Error, ErrorCode, Peer, Status,
-    api::{blocking::blocking, party::label_of},
+    Backlog, DiskUsage, Error, ErrorCode, Finding, Lag, Peer, Status, SubscriptionStatus,
+    api::{blocking::blocking, doctor, party::label_of},
 };
+
+/// It bounds the lists in a status, and so the series in the metrics.
+const LISTED_MAX: usize = 100;
 
 impl Node {
     /// How this node stands now.
@@ -21,13 +25,26 @@ impl Node {
         let transport = &self.0.transport;
         let index = self.0.rendezvous.status();
         let delivery = self.0.dissemination.status();
-        let describe = |PeerInfo { id, address, relay, .. }| {
+        let describe = |PeerInfo { id, address, relay, release: [major, minor, patch], .. }| {
             let (label, verified) = label_of(id, transport);
-            Peer { id, label, verified, address, relay }
+            Peer { id, label, verified, address, relay, version: format!("{major}.{minor}.{patch}") }
         };
         let connected = Vec::from_iter(transport.peers().into_iter().map(describe));
         let (label, verified) = label_of(self.id(), transport);
+        let lag = self.0.dissemination.lag(LISTED_MAX);
+        let lagging = self.0.subscriptions.named(&lag.worst).unwrap_or_default().into_iter();
+        let lags = lagging.map(|SubscriptionStatus { name, unhandled, oldest_unhandled, .. }| Lag {
+            name,
+            unhandled,
+            oldest_unhandled,
+        });
+        let Usage { files: segments, tables, journal, free, reserve } = self.0.folder.usage();
         Status {
+            unhandled: lag.total,
+            lags: lags.collect(),
+            backlogs: self.backlogs(),
+            collections: self.0.collections.own_sizes(),
+            disk: DiskUsage { segments, tables, journal, free, reserve },
             id: self.id(),
             label: label.or_else(|| transport.label()),
             verified,
@@ -61,6 +78,23 @@ impl Node {
         }
     }
 
+    fn backlogs(&self) -> Vec<Backlog> {
+        let mut owed = self.0.dissemination.backlogs();
+        owed.sort_by_key(|&(_, deliveries)| Reverse(deliveries));
+        let describe = |(id, deliveries)| {
+            let (label, verified) = label_of(id, &self.0.transport);
+            Backlog { id, label, verified, deliveries }
+        };
+        owed.into_iter().take(LISTED_MAX).map(describe).collect()
+    }
+
+    /// Checks its reach, clock, disk, descriptors, version and consumers. If members are down, this takes seconds.
+    pub async fn diagnose(&self) -> Result<Vec<Finding>, Error> {
+        let examining =
+            doctor::examine(self.status(), self.0.members.as_known(), &self.0.transport, &self.0.rpc);
+        self.while_running(async { Ok::<_, Error>(examining.await) }).await
+    }
+
     /// Lists a source in the node's status.
     #[cfg(feature = "http")]
     #[doc(hidden)]
@@ -92,7 +126,10 @@ impl Node {
     pub async fn backup(&self, to: impl Write + Send + 'static) -> Result<(), Error> {
         let node = self.clone();
         let backup = blocking(move || Ok(Backup::of(&node.0.folder)?)).await?;
-        self.while_running(blocking(move || Ok(backup.write(to)?))).await
+        self.while_running(blocking(move || Ok(backup.write(to)?)))
+            .await
+            .inspect(|()| tracing::info!("wrote a backup"))
+            .inspect_err(|error| tracing::warn!(%error, "a backup failed"))
     }
 
     /// Makes a new data folder from a backup. The node that it was taken from must never run again.

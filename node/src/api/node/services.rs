@@ -6,7 +6,7 @@ use std::{
 };
 
 use netx_dissemination::{Dissemination, Settings};
-use netx_rendezvous::{Overlay, Rendezvous};
+use netx_rendezvous::{Overlay, Rendezvous, Rpc};
 use netx_search::Search;
 use netx_storage::Folder;
 use netx_store::StoreError;
@@ -22,6 +22,7 @@ use crate::{
         finder::Finder,
         lifecycle::{Layers, Lifecycle},
         lifetimes::Lifetimes,
+        member_log,
         members::Members,
         overlay_key::KeyFile,
         party::Directory,
@@ -44,6 +45,7 @@ pub(super) struct Services {
     pub(super) default_to: BTreeSet<Party>,
     pub(super) folder: Folder,
     pub(super) transport: Arc<Transport>,
+    pub(super) rpc: Arc<Rpc>,
     pub(super) rendezvous: Arc<Rendezvous>,
     pub(super) dissemination: Arc<Dissemination>,
     pub(super) lifecycle: Arc<Lifecycle>,
@@ -80,6 +82,8 @@ impl Services {
         let dead_letters = DeadLetters::load(folder.store(), &dissemination)?;
         let lifecycle = Arc::new(Lifecycle::new(layers.clone(), dissemination.clone(), search.clone()));
 
+        overlay.tasks.spawn(member_log::keep_logging(transport.clone(), overlay.rpc.clone()));
+
         let directory = Directory::new(transport.clone(), overlay.rpc.entitlements.clone());
         let locks = Arc::new(ConsumerLocks::default());
         #[cfg(feature = "http")]
@@ -111,7 +115,7 @@ impl Services {
             subscriptions: Arc::new(subscriptions),
             finder: Finder::new(transport.clone(), search.clone(), directory.clone(), lifecycle.clone()),
             collections: Collections::new(search, !default_to.is_empty(), lifecycle.clone()),
-            members: Members::new(transport.clone(), directory, lifecycle.clone()),
+            members: Members::new(transport.clone(), overlay.rpc.clone(), directory, lifecycle.clone()),
             senders: Senders::new(id, dissemination.clone(), lifecycle.clone()),
             key_file: KeyFile::new(folder.path().into(), transport.clone()),
             id,
@@ -120,6 +124,7 @@ impl Services {
             default_to,
             folder,
             transport,
+            rpc: overlay.rpc.clone(),
             rendezvous,
             dissemination,
             lifecycle,

@@ -52,6 +52,11 @@ impl Node {
         self.0.subscriptions.list()
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn subscriptions_named(&self, names: &[String]) -> Result<Vec<SubscriptionStatus>, Error> {
+        self.0.subscriptions.named(names)
+    }
+
     /// One of this node's subscriptions.
     pub fn subscription(&self, name: &str) -> Result<SubscriptionStatus, Error> {
         self.0.subscriptions.status(name)
@@ -121,6 +126,16 @@ impl Node {
     pub fn aside_after(&self, name: &str, seq: u64) -> Result<Option<SetAside>, Error> {
         self.subscription(name)?;
         self.0.dead_letters.next(name, seq)
+    }
+
+    /// Has an event that was set aside come again, as the subscription's newest. A document is then marked as late.
+    pub async fn retry_aside(&self, name: &str, seq: u64) -> Result<(), Error> {
+        let found = self.aside_after(name, seq.saturating_sub(1))?.filter(|it| it.event.seq() == seq);
+        let SetAside { event, .. } = found.ok_or_else(|| {
+            Error::new(ErrorCode::UnknownEvent, format!("event {seq} of {name:?} is not set aside"))
+        })?;
+        self.while_running(self.0.dissemination.redeliver(name, event.into_stored())).await?;
+        self.clear_aside(name, seq).await
     }
 
     /// Drops an event that was set aside, once it is handled.

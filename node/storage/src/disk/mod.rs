@@ -83,6 +83,14 @@ pub(crate) struct Snapshot {
 }
 
 impl Disk {
+    pub(crate) fn flushes(&self) -> prometheus::Histogram {
+        self.journal.flushes.clone()
+    }
+
+    pub(crate) fn reserve_bytes(&self) -> u64 {
+        self.room.reserve_bytes
+    }
+
     pub(crate) fn snapshot(self: &Arc<Self>) -> Snapshot {
         let kept = self.files.clone();
         let (rows, files) = self.rows.snapshot(move || kept.all_kept());

@@ -54,6 +54,9 @@ impl Disk {
         let mut memtable = Memtable::after(manifest.checkpointed);
         let last =
             journal::replay(&folder, &manifest, |sequence, changes| memtable.apply(sequence, changes))?;
+        if let batches @ 1.. = last - manifest.checkpointed {
+            tracing::info!(batches, "recovered from the journal, since the last run did not stop cleanly");
+        }
         let journal = Arc::new(Journal::new(folder, last));
 
         let newest_file = memtable.last_key(Table::Files as u8).and_then(|key| file_of(key));

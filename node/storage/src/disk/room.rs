@@ -14,7 +14,7 @@ const MEASUREMENT_AGE_MAX: Duration = Duration::from_millis(100);
 
 pub(super) struct Room {
     path: PathBuf,
-    reserve_bytes: u64,
+    pub(super) reserve_bytes: u64,
     /// Free bytes as last measured, less what was written since.
     free: Mutex<Option<(Instant, u64)>>,
 }

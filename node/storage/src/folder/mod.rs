@@ -4,6 +4,7 @@ mod copies;
 mod migration;
 mod repair;
 pub(crate) mod restoration;
+mod usage;
 
 use std::{
     fs::{self, File, TryLockError},
@@ -15,7 +16,10 @@ use std::{
 use netx_schemas::FOLDER_VERSION;
 use netx_store::{Damage, Store, StoreError, format_1::OldStore};
 
-pub use self::repair::{Repaired, check, repair};
+pub use self::{
+    repair::{Repaired, check, repair},
+    usage::Usage,
+};
 use crate::{
     disk::{Disk, Snapshot},
     durable::{self, sync_folder},
@@ -107,6 +111,7 @@ fn at(path: &Path) -> impl Fn(io::Error) -> FolderError {
 pub struct Folder {
     path: PathBuf,
     store: Arc<Disk>,
+    usage: usage::Cache,
 }
 
 impl Folder {
@@ -152,7 +157,7 @@ impl Folder {
         }
         copies::complete(path)?;
         let store = Disk::open(&finished, reserve_bytes, Some(lock)).map_err(failed)?;
-        Ok(Self { path: path.into(), store: Arc::new(store) })
+        Ok(Self { path: path.into(), store: Arc::new(store), usage: Default::default() })
     }
 
     /// Where it is.
@@ -172,6 +177,16 @@ impl Folder {
     /// Fails if the store cannot take a document, or has a damaged file in use.
     pub fn health(&self) -> Result<(), StoreError> {
         self.store.check_room(0).and_then(|()| self.store.health.check())
+    }
+
+    /// What it takes on disk, as measured a moment ago.
+    pub fn usage(&self) -> Usage {
+        self.usage.get(&self.path, self.store.reserve_bytes())
+    }
+
+    /// How long its journal takes to flush.
+    pub fn flushes(&self) -> prometheus::Histogram {
+        self.store.flushes()
     }
 
     /// The files in use that have been found damaged.

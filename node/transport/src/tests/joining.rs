@@ -9,7 +9,13 @@ async fn any_member_can_invite() {
     let founder = Home::new().join(NetConfig { label: Some("Zürich".into()), ..config(None) }).await;
     assert!(founder.net.loopback_only());
     let child = founder.invitee().await;
-    let seen = PeerInfo { id: founder.id, outbound_only: false, address: founder.net.address(), relay: None };
+    let seen = PeerInfo {
+        id: founder.id,
+        outbound_only: false,
+        address: founder.net.address(),
+        relay: None,
+        release: crate::release(),
+    };
     assert_eq!(child.net.peers(), [seen]);
     assert_eq!(
         child.net.label_of(founder.id),

@@ -2,6 +2,7 @@
 
 pub(crate) mod consumer;
 pub(crate) mod handlers;
+pub(crate) mod names;
 mod trust;
 pub(crate) mod worker;
 
@@ -135,14 +136,6 @@ impl Client {
 
     pub(crate) async fn status(&self) -> Result<netx::Status> {
         self.call(self.request(Method::GET, &["status"])).await
-    }
-
-    /// Fails unless each name is a member's id or vouched label. A mistyped id would otherwise just match nothing.
-    pub(crate) async fn check_members(&self, names: &[String]) -> Result<()> {
-        for name in names {
-            self.send(self.request(Method::GET, &["resolve"]).query(&[("node", name)])).await?;
-        }
-        Ok(())
     }
 
     pub(crate) async fn document(&self, id: DocumentId) -> Result<bytes::Bytes> {

@@ -11,12 +11,12 @@ use anyhow::{Context, Result};
 use clap::{ArgGroup, Args};
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
-use netx::{Counts, Hit, Page, Value, csv_header};
+use netx::{Counts, Group, Hit, Page, Value, csv_header};
 use reqwest::RequestBuilder;
 use serde_json::json;
 
 use crate::{
-    client::Client,
+    client::{Client, names::Labels},
     commands::asking::{Missing, Scope},
     files::save,
     filters::Dialect,
@@ -89,10 +89,15 @@ pub(crate) struct Question<'a> {
     pub(crate) client: &'a Client,
 }
 
+const NOTHING_FOUND: &str = "no documents were found";
+
+fn texts(values: &[Option<Value>]) -> impl Iterator<Item = String> {
+    values.iter().map(|value| value.as_ref().map(Value::to_string).unwrap_or_default())
+}
+
 /// Each after a tab, with any control character escaped.
 fn cells(values: &[Option<Value>]) -> String {
-    let text = |value: &Option<Value>| value.as_ref().map(Value::to_string).unwrap_or_default();
-    values.iter().map(|value| format!("\t{}", printable(&text(value)))).collect()
+    texts(values).map(|text| format!("\t{}", printable(&text))).collect()
 }
 
 impl Answer {
@@ -109,8 +114,8 @@ impl Answer {
         self.has_groups() || !self.select.is_empty() || self.sort.is_some()
     }
 
-    pub(crate) async fn print(&self, question: Question<'_>, out: &mut Output) -> Result<Outcome> {
-        question.client.check_members(&self.scope.from).await?;
+    pub(crate) async fn print(mut self, question: Question<'_>, out: &mut Output) -> Result<Outcome> {
+        self.scope.resolve(question.client).await?;
         if self.count || self.has_groups() {
             self.print_counts(question, out).await
         } else {
@@ -123,11 +128,20 @@ impl Answer {
         let request = (question.request)(&["count"]).query(&question.dialect.parameters(xpaths)?);
         let mut counts: Counts = self.scope.ask(request, question.client).await?;
         counts.groups.truncate(self.limit.map_or(usize::MAX, NonZeroUsize::get));
+        let measures = self.measures().map(|(name, xpath)| format!("{name}({xpath})"));
+        let header = Vec::from_iter(self.group_by.iter().cloned().chain(["count".into()]).chain(measures));
         if self.csv {
-            let measures = self.measures().map(|(name, xpath)| format!("{name}({xpath})"));
-            let header = csv_header(self.group_by.iter().cloned().chain(["count".into()]).chain(measures));
             let rows = if self.has_groups() { counts.csv() } else { format!("{}\r\n", counts.count) };
-            out.bytes((header + &rows).as_bytes())?;
+            out.bytes((csv_header(header) + &rows).as_bytes())?;
+        } else if self.has_groups() && out.wants_table() {
+            let row = |it: &Group| {
+                texts(&it.values).chain([it.count.to_string()]).chain(texts(&it.measures)).collect()
+            };
+            out.table(
+                &Vec::from_iter(header.iter().map(String::as_str)),
+                counts.groups.iter().map(row),
+                NOTHING_FOUND,
+            )?;
         } else if self.has_groups() {
             for group in &counts.groups {
                 let line = format!("{}\t{}{}", cells(&group.values), group.count, cells(&group.measures));
@@ -153,6 +167,7 @@ impl Answer {
         let mut missing = Missing::default();
         let mut progress = ProgressBar::hidden();
         let mut after = None;
+        let labels = if out.wants_table() && !self.csv { Some(client.labels().await?) } else { None };
         loop {
             let is_first = after.is_none();
             let flags = [("desc", self.desc), ("newest", self.newest), ("explain", explain && is_first)];
@@ -167,7 +182,12 @@ impl Answer {
             if let Some(folder) = &self.save {
                 outcome = outcome.max(save_all(&page.hits, folder, client).await);
             }
-            progress.suspend(|| self.print_page(&page, is_first, out))?;
+            progress.suspend(|| match &labels {
+                Some(labels) if is_first || !page.hits.is_empty() => {
+                    self.print_table(&page.hits, labels, out)
+                }
+                _ => self.print_page(&page, is_first, out),
+            })?;
             missing = missing.and(page.lacks, page.left_out).unjudged(page.unjudged);
             after = page.next;
             let is_last = wanted <= page.hits.len() || after.is_none();
@@ -183,6 +203,27 @@ impl Answer {
             progress.inc(page.hits.len() as u64);
             wanted -= page.hits.len();
         }
+    }
+
+    fn print_table(&self, hits: &[Hit], labels: &Labels, out: &mut Output) -> Result<()> {
+        let usual = ["ID", "PUBLISHED", "PUBLISHER", "COLLECTION", "SOURCE"];
+        let header =
+            Vec::from_iter(usual.into_iter().chain(self.select.iter().map(String::as_str)).chain(["TEXT"]));
+        let row = |hit: &Hit| {
+            let usual = [
+                format!("{:.12}", hit.id),
+                format!("{:.0}", hit.published),
+                Vec::from_iter(hit.publishers.iter().map(|&id| labels.name(id))).join(", "),
+                hit.collection.clone().unwrap_or_default(),
+                hit.source.clone().unwrap_or_default(),
+            ];
+            usual
+                .into_iter()
+                .chain(texts(&hit.selected))
+                .chain([hit.snippet.clone().unwrap_or_default()])
+                .collect()
+        };
+        out.table(&header, hits.iter().map(row), NOTHING_FOUND)
     }
 
     fn print_page(&self, page: &Page, is_first: bool, out: &mut Output) -> Result<()> {

@@ -32,7 +32,7 @@ pub(crate) struct Scope {
     labels: Vec<(String, String)>,
     /// Look only at the documents of this node, by id or vouched label (repeatable)
     #[arg(long, value_name = "NODE")]
-    pub(crate) from: Vec<String>,
+    from: Vec<String>,
     /// Look only at what was published since then: a period such as 2h, or an RFC 3339 time
     #[arg(long, value_name = "TIME")]
     since: Option<Moment>,
@@ -45,6 +45,11 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    /// Call it before asking.
+    pub(crate) async fn resolve(&mut self, client: &Client) -> Result<()> {
+        client.member_names(&self.from).await.map(|names| self.from = names)
+    }
+
     /// Sends a request about these documents, and waits for as long as the node is working on it.
     pub(crate) async fn ask<T: DeserializeOwned>(
         &self,

@@ -1,13 +1,6 @@
-//! `netx node --detach` and `netx stop`.
+//! `netx node --detach`, `netx reload` and `netx stop`.
 
-use std::{
-    env,
-    fs::File,
-    io::{self, Write},
-    path::Path,
-    process::Stdio,
-    sync::OnceLock,
-};
+use std::{env, fs::File, io, path::Path, process::Stdio};
 
 use anyhow::{Context, Result};
 use reqwest::Method;
@@ -19,6 +12,7 @@ use tokio::{
 use crate::{
     Common,
     client::Client,
+    log,
     output::{Outcome, say},
     secrets,
 };
@@ -27,14 +21,8 @@ const DETACHED: &str = "NETX_DETACHED";
 /// The line on standard error after which a detached node writes no more there.
 const READY: &str = "ready";
 
-static LOG: OnceLock<File> = OnceLock::new();
-
 pub(crate) fn is_detached() -> bool {
     env::var_os(DETACHED).is_some()
-}
-
-pub(crate) fn log() -> Box<dyn Write> {
-    LOG.get().map_or_else(|| Box::new(io::stderr()) as Box<dyn Write>, |file| Box::new(file))
 }
 
 /// Runs this command again in the background, and shows its log until it is ready or has failed.
@@ -61,9 +49,7 @@ pub(crate) async fn start() -> Result<Outcome> {
 
 pub(crate) fn announce_ready(folder: &Path) -> Result<()> {
     if is_detached() {
-        let path = folder.join("log");
-        let file = File::options().create(true).append(true).open(&path);
-        LOG.set(file.with_context(|| format!("cannot write {}", path.display()))?).ok();
+        log::move_to_file(folder)?;
         say!("{READY}");
     }
     Ok(())
@@ -78,4 +64,8 @@ pub(crate) async fn stop(common: &Common, client: &Client) -> Result<Outcome> {
             .context("cannot wait for the node")?;
     }
     Ok(Outcome::Done)
+}
+
+pub(crate) async fn reload(client: &Client) -> Result<Outcome> {
+    client.send(client.request(Method::POST, &["reload"])).await.map(|_| Outcome::Done)
 }

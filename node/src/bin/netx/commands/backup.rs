@@ -12,10 +12,18 @@ use crate::{
     client::Client,
     files::persist,
     inputs::{self, STANDARD_INPUT},
-    output::{Outcome, Output, say},
+    output::{Outcome, Output, say, terminal::confirm},
 };
 
-pub(crate) async fn back_up(path: &Path, client: &Client, out: &mut Output) -> Result<Outcome> {
+pub(crate) async fn back_up(
+    path: &Path,
+    overwrites: bool,
+    client: &Client,
+    out: &mut Output,
+) -> Result<Outcome> {
+    if !overwrites && path != STANDARD_INPUT && path.exists() {
+        confirm(&format!("Overwrite {}?", path.display()))?;
+    }
     let unwritable = || format!("cannot write {}", inputs::shown(path));
     // Only its owner can read it, and it replaces an earlier backup only once it is whole.
     let unfinished = || NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""));

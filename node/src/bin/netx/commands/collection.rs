@@ -2,7 +2,6 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use crate::output::progress::{DOCUMENT_COUNTS, bar};
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use indicatif::{HumanBytes, ProgressBar};
@@ -13,9 +12,13 @@ use serde_json::json;
 use tokio::{sync::mpsc, time::sleep};
 
 use crate::{
-    client::{Client, name, prefixed},
+    client::{Client, name, names::Labels, prefixed},
     filters::{Dialect, pair},
-    output::{Outcome, Output, counted, printable},
+    output::{
+        Outcome, Output, counted, printable,
+        progress::{DOCUMENT_COUNTS, bar},
+        terminal::confirm,
+    },
     sources::records::{Documents, Origin, SplitOptions, frame},
 };
 
@@ -48,6 +51,9 @@ pub(crate) enum Command {
         /// The collection
         #[arg(value_parser = name)]
         name: String,
+        /// On a terminal, do not ask first
+        #[arg(short, long)]
+        yes: bool,
     },
 }
 
@@ -80,6 +86,15 @@ pub(crate) struct AddOptions {
 pub(crate) async fn run(command: Command, client: &Client, out: &mut Output) -> Result<Outcome> {
     match command {
         Command::Add(options) => return add(*options, client, out).await,
+        Command::List { labels } if out.wants_table() => {
+            let members = client.labels().await?;
+            let rows = list(&labels, client).await?.into_iter().map(|it| row(it, &members));
+            out.table(
+                &["NAME", "OWNER", "RECORDS", "INDEXED", "SIZE", "NODES", "LABELS"],
+                rows,
+                "there are no such collections",
+            )?;
+        }
         Command::List { labels } => {
             list(&labels, client).await?.iter().try_for_each(|it| out.either(it, describe(it)))?;
         }
@@ -106,7 +121,10 @@ pub(crate) async fn run(command: Command, client: &Client, out: &mut Output) -> 
                 () = watching => {}
             }
         }
-        Command::Rm { name } => {
+        Command::Rm { name, yes } => {
+            if !yes {
+                confirm(&format!("Remove the collection {name:?}, and all copies of it?"))?;
+            }
             drop(client.send(client.request(Method::DELETE, &["collections", &name])).await?)
         }
     }
@@ -226,6 +244,21 @@ async fn list(labels: &[(String, String)], client: &Client) -> Result<Vec<Collec
     }
     let request = client.request(Method::GET, &["collections"]).query(&prefixed("where", labels));
     Ok(client.call::<List>(request).await?.collections)
+}
+
+fn row(collection: Collection, members: &Labels) -> Vec<String> {
+    let Collection { name, owner, meta, bytes, documents, documents_indexed, holders, .. } = collection;
+    let labels =
+        meta.iter().flat_map(|(key, values)| values.iter().map(move |value| format!("{key}={value}")));
+    vec![
+        name,
+        members.name(owner),
+        documents.to_string(),
+        documents_indexed.to_string(),
+        HumanBytes(bytes).to_string(),
+        holders.len().to_string(),
+        Vec::from_iter(labels).join(" "),
+    ]
 }
 
 fn describe(collection: &Collection) -> String {

@@ -15,11 +15,13 @@ pub(crate) const USUAL_NAME: &str = "netx.toml";
 const TICKETS: [&str; 2] = ["join", "join_file"];
 const NO_SETTINGS: [&str; 6] = ["config", "detach", "help", "json", "tls-ca", "url"];
 
-/// The lists of tables, which no option stands for.
+/// What a file has besides options.
 #[derive(Clone, Default)]
 pub(crate) struct Tables {
     pub(crate) sources: Vec<Hosted>,
     pub(crate) citations: Vec<CitationRule>,
+    /// Its keys that a flag or a variable has given too.
+    pub(crate) overridden: Vec<String>,
 }
 
 /// A fault in arguments, without clap's advice on the command line.
@@ -58,7 +60,7 @@ pub(crate) fn read(file: &Path, node: &Command, given: &ArgMatches) -> Result<(V
         .map_or(Ok(Vec::new()), Value::try_into)
         .ok()
         .context("each source is a table, [[source]]")?;
-    let mut tables = Tables { sources: Vec::new(), citations };
+    let mut tables = Tables { citations, ..Tables::default() };
     for (table, number) in sources.into_iter().zip(1..) {
         let mut source = source(table, file).with_context(|| format!("in source {number}"))?;
         if tables.sources.iter().any(|earlier| earlier.name == source.name) {
@@ -69,6 +71,10 @@ pub(crate) fn read(file: &Path, node: &Command, given: &ArgMatches) -> Result<(V
     let is_given =
         |id: &str| given.value_source(id).is_some_and(|source| source != ValueSource::DefaultValue);
     let is_settled = |id: &str| is_given(id) || TICKETS.contains(&id) && TICKETS.into_iter().any(is_given);
+    let is_overridden = |key: &&String| {
+        node.get_arguments().any(|it| it.get_id() == &key.replace('-', "_") && is_given(it.get_id().as_str()))
+    };
+    tables.overridden = table.keys().filter(is_overridden).cloned().collect();
     Ok((arguments(table, file, node, is_settled)?, tables))
 }
 

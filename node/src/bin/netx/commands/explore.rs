@@ -42,15 +42,23 @@ fn values(PathSummary { documents, values, more, min, max, .. }: &PathSummary) -
     Vec::from_iter(each.chain(more.then(|| "…".into()))).join(", ")
 }
 
-pub(crate) async fn run(options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
-    client.check_members(&options.scope.from).await?;
+pub(crate) async fn run(mut options: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
+    options.scope.resolve(client).await?;
     let request =
         client.request(Method::POST, &["explore"]).json(&options.dialect.parse(&options.xpath)?.to_json());
     let found: Exploration = options.scope.ask(request, client).await?;
     let width = found.documents.to_string().len();
-    for path in &found.paths {
-        let line = format!("{:>width$}  {}  {}", path.documents, printable(&path.path), values(path));
-        out.either(path, line.trim_end())?;
+    if out.wants_table() {
+        let rows = found
+            .paths
+            .iter()
+            .map(|path| vec![format!("{:>width$}", path.documents), path.path.clone(), values(path)]);
+        out.table(&["DOCUMENTS", "PATH", "VALUES"], rows, "no documents were found")?;
+    } else {
+        for path in &found.paths {
+            let line = format!("{:>width$}  {}  {}", path.documents, printable(&path.path), values(path));
+            out.either(path, line.trim_end())?;
+        }
     }
     out.flush()?;
     if found.sampled {

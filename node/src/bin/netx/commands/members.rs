@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     Common,
-    client::Client,
+    client::{Client, names::Labels},
     filters::{self, Dialect},
     output::{Outcome, Output, counted, label, printable, say},
 };
@@ -56,7 +56,7 @@ impl TermsOptions {
 
 #[derive(Args)]
 pub(crate) struct GrantOptions {
-    /// Its id, or its label
+    /// Its id or the start of that, or its label
     node: String,
     #[command(flatten)]
     terms: TermsOptions,
@@ -79,7 +79,7 @@ pub(crate) struct InviteOptions {
 
 #[derive(Args)]
 pub(crate) struct RevokeOptions {
-    /// Its id, or its label
+    /// Its id or the start of that, or its label
     node: String,
     /// Also shut out those that it invited, those that they invited, and so on
     #[arg(long)]
@@ -115,17 +115,33 @@ pub(crate) async fn invite(options: InviteOptions, client: &Client, out: &mut Ou
 }
 
 pub(crate) async fn list(client: &Client, out: &mut Output) -> Result<Outcome> {
-    #[derive(Deserialize)]
-    struct List {
-        members: Vec<Member>,
+    let members = client.members(true).await?;
+    if !out.wants_table() {
+        members.iter().try_for_each(|member| out.either(member, describe(member)?))?;
+        return Ok(Outcome::Done);
     }
-    let list: List = client.call(client.request(Method::GET, &["members"])).await?;
-    list.members.iter().try_for_each(|member| out.either(member, describe(member)?))?;
-    Ok(Outcome::Done)
+    let labels = Labels::from_iter(members.clone());
+    let shown = |all: &[Filter]| {
+        anyhow::Ok(all.iter().map(filters::shown).collect::<Result<Vec<_>>>()?.join(" and "))
+    };
+    let row = |member: &Member| {
+        Ok(vec![
+            format!("{:.8}", member.id),
+            label(&member.label, member.verified),
+            state(member).into(),
+            member.invited_by.map_or("the key".into(), |id| labels.name(id)),
+            rights(member),
+            shown(&member.publishes)?,
+            shown(&member.reads)?,
+        ])
+    };
+    let rows = members.iter().map(row).collect::<Result<Vec<_>>>()?;
+    let header = ["ID", "LABEL", "STATE", "INVITED BY", "MAY", "PUBLISHES", "READS"];
+    out.table(&header, rows, "this node has not been admitted yet").map(|()| Outcome::Done)
 }
 
-fn describe(member: &Member) -> Result<String> {
-    let state = match member.state {
+fn state(member: &Member) -> &'static str {
+    match member.state {
         MemberState::Up if member.outbound_only => "up, outbound-only",
         MemberState::Up => "up",
         MemberState::Down if member.outbound_only => "down, outbound-only",
@@ -133,13 +149,20 @@ fn describe(member: &Member) -> Result<String> {
         MemberState::Left => "left",
         MemberState::Revoked => "revoked",
         _ => "unknown",
-    };
+    }
+}
+
+fn rights(member: &Member) -> String {
+    let rights = Vec::from_iter(member.may.iter().map(ToString::to_string));
+    if rights.is_empty() { "nothing".into() } else { rights.join(",") }
+}
+
+fn describe(member: &Member) -> Result<String> {
     let inviter = member.invited_by.map_or("the key".into(), |id| format!("{id:.8}"));
-    let rights = Vec::from_iter(member.may.iter().map(ToString::to_string)).join(",");
     let mut fields = vec![
-        format!("{}  {state:19}  invited by {inviter:8}", member.id),
+        format!("{}  {:19}  invited by {inviter:8}", member.id, state(member)),
         label(&member.label, member.verified),
-        format!("may {}", if rights.is_empty() { "nothing" } else { &rights }),
+        format!("may {}", rights(member)),
     ];
     for (verb, all) in [("publishes", &member.publishes), ("reads", &member.reads)] {
         let shown = |filter: &Filter| Ok(format!("{verb} {}", printable(&filters::shown(filter)?)));

@@ -8,6 +8,7 @@ pub(crate) mod check;
 pub(crate) mod collection;
 pub(crate) mod config_file;
 pub(crate) mod demo;
+pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod explore;
 pub(crate) mod inspect;

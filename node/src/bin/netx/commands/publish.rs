@@ -4,14 +4,15 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
+use futures::future::try_join_all;
 use indicatif::ProgressBar;
-use netx::{DocumentId, NodeId, Receipt, Schemas, Tree};
+use netx::{NodeId, Receipt, Schemas, Tree};
 use reqwest::{Method, Url};
 use serde::Deserialize;
 
 use crate::{
     Common,
-    client::{Client, repeated},
+    client::{Client, names::DocumentName, repeated},
     filters::pair,
     output::{Outcome, Output, printable, say},
     sources,
@@ -60,7 +61,7 @@ pub(crate) struct Options {
     ttl: Option<humantime::Duration>,
     /// Correct this earlier document: whoever got it gets the new one, matching or not (repeatable)
     #[arg(long, value_name = "ID")]
-    replaces: Vec<DocumentId>,
+    replaces: Vec<DocumentName>,
     /// Keep the documents private to this node, by id or vouched label (repeatable)
     #[arg(long, value_name = "NODE")]
     to: Vec<String>,
@@ -141,6 +142,8 @@ pub(crate) async fn publish(
         splitting,
     } = options;
     let client = Client::find(common)?;
+    let to = client.reader_names(to).await?;
+    let replaces = try_join_all(replaces.iter().map(|name| client.document_id(name))).await?;
     let mut meta = BTreeMap::new();
     for (key, value) in labels {
         ensure!(meta.insert(key.clone(), value).is_none(), "--meta {key} is given twice");
@@ -189,7 +192,8 @@ pub(crate) async fn publish(
     Ok(outcome)
 }
 
-pub(crate) async fn withdraw(id: DocumentId, client: &Client) -> Result<Outcome> {
+pub(crate) async fn withdraw(name: DocumentName, client: &Client) -> Result<Outcome> {
+    let id = client.document_id(&name).await?;
     client.send(client.request(Method::DELETE, &["documents", &id.to_string()])).await?;
     Ok(Outcome::Done)
 }

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use clap::Args;
-use netx::DocumentId;
 use reqwest::Method;
 
 use crate::{
-    client::Client,
+    client::{Client, names::DocumentName},
     commands::answers::{Answer, Question},
     filters::Dialect,
     output::{Outcome, Output},
@@ -28,7 +27,7 @@ pub(crate) async fn query(options: Options, client: &Client, out: &mut Output) -
     options.answer.print(Question { request, dialect: &options.dialect, explain: false, client }, out).await
 }
 
-pub(crate) async fn get(id: DocumentId, client: &Client, out: &mut Output) -> Result<Outcome> {
-    out.bytes(&client.document(id).await?)?;
+pub(crate) async fn get(name: DocumentName, client: &Client, out: &mut Output) -> Result<Outcome> {
+    out.bytes(&client.document(client.document_id(&name).await?).await?)?;
     Ok(Outcome::Done)
 }

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, builder::BoolishValueParser};
+use clap::{ArgAction, Args, builder::BoolishValueParser};
 use netx::{Config, ServerConfig};
 use netx_xpath::Limits;
 
@@ -58,6 +58,10 @@ pub(crate) struct Options {
         conflicts_with = "join"
     )]
     join_file: Option<PathBuf>,
+    /// Whether a first start with no ticket founds a new overlay, or fails
+    #[arg(long, value_name = "BOOL", env = "NETX_FOUND", value_parser = BoolishValueParser::new())]
+    #[arg(action = ArgAction::Set, default_value_t = true)]
+    found: bool,
     /// Index the segments of others' collections, and hold them for searching
     #[arg(long, env = "NETX_WORKER", value_parser = BoolishValueParser::new())]
     worker: bool,
@@ -96,7 +100,7 @@ pub(crate) struct Options {
     #[arg(default_value_t = Config::default().disk_reserve_bytes)]
     disk_reserve_bytes: u64,
     #[command(flatten)]
-    http: HttpOptions,
+    pub(crate) http: HttpOptions,
     #[command(flatten)]
     quotas: QuotaOptions,
     #[command(flatten)]
@@ -107,7 +111,7 @@ pub(crate) struct Options {
 
 #[derive(Args)]
 #[command(next_help_heading = "HTTP (remembered until given again; an empty value clears)")]
-struct HttpOptions {
+pub(crate) struct HttpOptions {
     /// The address of the HTTP API; any but loopback needs --token [default: 127.0.0.1:4471]
     #[arg(long, value_name = "IP:PORT", env = "NETX_HTTP")]
     http: Option<SocketAddr>,
@@ -148,7 +152,7 @@ fn period_or(text: &str, if_empty: Duration) -> Result<Duration> {
 }
 
 impl HttpOptions {
-    fn config(&self, common: &Common) -> ServerConfig {
+    pub(crate) fn config(&self, common: &Common) -> ServerConfig {
         let mut config = ServerConfig::default();
         config.address = self.http;
         config.token = common.token.clone();
@@ -176,6 +180,10 @@ impl Options {
         let filed = join_file.map(secrets::read).transpose();
         let ticket = filed.context("cannot read the --join-file")?.or(self.join);
         config.join = ticket.as_deref().map(str::parse).transpose()?;
+        ensure!(
+            self.found || is_member || config.join.is_some(),
+            "this node is in no overlay yet: set NETX_JOIN to a ticket to join one, or NETX_FOUND=true to found one"
+        );
         config.worker = (self.worker || !self.worker_where.is_empty()).then_some(self.worker_where);
         config.retention = self.retention.unwrap_or_default();
         config.default_ttl = self.default_ttl;

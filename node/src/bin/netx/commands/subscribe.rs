@@ -150,7 +150,6 @@ impl Options {
             .current(self.current)
             .public(self.public);
         subscription = self.title.iter().fold(subscription, Subscription::title);
-        subscription = self.from.iter().fold(subscription, |it, name| it.only_from(name.as_str()));
         for (at, (key, value)) in self.labels.iter().enumerate() {
             ensure!(
                 self.labels[..at].iter().all(|(earlier, _)| earlier != key),
@@ -169,7 +168,8 @@ impl Options {
         client: &Client,
         out: &mut Output,
     ) -> Result<Option<Response>> {
-        client.check_members(&self.from).await?;
+        let from = client.member_names(&self.from).await?;
+        let subscription = subscription.map(|it| from.into_iter().fold(it, Subscription::only_from));
         let form = [("exact", self.handlers.save.is_some())];
         let Some(name) = &self.name else {
             let events = client

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use netx::{DocumentId, Hop, HopState, NodeId, Trace};
+use netx::{Hop, HopState, NodeId, Trace};
 use reqwest::Method;
 
 use crate::{
-    client::Client,
+    client::{Client, names::DocumentName},
     output::{Outcome, Output, counted, label},
 };
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// The id of a document that this node published
-    id: DocumentId,
+    /// The id of a document that this node published, or its start
+    id: DocumentName,
     /// Print it for Graphviz
     #[arg(long)]
     dot: bool,
@@ -23,6 +23,7 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(Options { id, dot }: Options, client: &Client, out: &mut Output) -> Result<Outcome> {
     ensure!(!(dot && out.json), "--dot and --json cannot be used together");
+    let id = client.document_id(&id).await?;
     let trace: Trace =
         client.call(client.request(Method::GET, &["documents", &id.to_string(), "trace"])).await?;
     out.either(&trace, if dot { graph(&trace) } else { drawing(&trace) }.join("\n"))?;

@@ -4,6 +4,7 @@
 mod pipe;
 pub(crate) mod plan;
 pub(crate) mod progress;
+pub(crate) mod terminal;
 
 use std::{
     borrow::Cow,
@@ -175,4 +176,14 @@ pub(crate) fn counted(count: impl Display, noun: &str) -> String {
 /// Each on a line of its own, to follow a colon.
 pub(crate) fn members<'a>(members: impl IntoIterator<Item = &'a netx::Lacked>) -> String {
     members.into_iter().map(|member| format!("\n  {}", printable(&member.to_string()))).collect()
+}
+
+/// How long ago, in its largest unit.
+pub(crate) fn age(time: jiff::Timestamp) -> String {
+    let seconds = jiff::Timestamp::now().duration_since(time).as_secs().max(0);
+    let (unit, name) = [(86_400, "d"), (3600, "h"), (60, "m")]
+        .into_iter()
+        .find(|&(unit, _)| seconds >= 2 * unit)
+        .unwrap_or((1, "s"));
+    format!("{}{name} ago", seconds / unit)
 }

@@ -16,8 +16,9 @@ use futures::{
     executor::block_on,
     future::{self, BoxFuture},
 };
-use netx_store::StoreError;
+use netx_store::{StoreError, timing};
 use parking_lot::{Condvar, Mutex};
+use prometheus::Histogram;
 
 use self::writer::Writer;
 pub(super) use self::{
@@ -41,6 +42,7 @@ pub(super) fn waiter() -> (Waiter, BoxFuture<'static, Result<(), StoreError>>) {
 
 pub(super) struct Journal {
     pub(super) folder: JournalFolder,
+    pub(super) flushes: Histogram,
     queue: Mutex<Queue>,
     has_work: Condvar,
 }
@@ -88,7 +90,8 @@ impl Journal {
     /// `last` is the last batch on disk.
     pub(super) fn new(folder: JournalFolder, last: u64) -> Self {
         let queue = Queue { last, synced: last, ..Queue::default() };
-        Self { folder, queue: Mutex::new(queue), has_work: Condvar::new() }
+        let flushes = timing("flush_seconds", "Writing and syncing the journal, for all who wait at once.");
+        Self { folder, flushes, queue: Mutex::new(queue), has_work: Condvar::new() }
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -161,7 +164,10 @@ impl Journal {
         let mut writer = Writer::new(&self.folder, synced, limits.journal_file_bytes, file_closed);
         loop {
             let (Group { entries, memory_bytes, mut waiters }, is_last) = self.next_group();
-            let outcome = write(&mut writer, entries, is_last || !waiters.is_empty());
+            let must_sync = is_last || !waiters.is_empty();
+            let timer = must_sync.then(|| self.flushes.start_timer());
+            let outcome = write(&mut writer, entries, must_sync);
+            drop(timer);
             if let Err(error) = outcome
                 && let Err(error) = self.write_again(&mut writer, error, mem::take(&mut waiters), limits)
             {
