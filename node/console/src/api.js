@@ -1,5 +1,11 @@
 // The node's HTTP API.
 
+/**
+ * @typedef {Record<string, string | string[] | undefined>} Query A list repeats its name.
+ * @typedef {{ query?: Query, body?: BodyInit, signal?: AbortSignal }} Options
+ */
+
+/** The node answered with an error. */
 export class Refusal extends Error {
   /** @param {{ code: string, message: string }} error */
   constructor({ code, message }) {
@@ -8,77 +14,103 @@ export class Refusal extends Error {
   }
 }
 
+/** No answer came, or only a part of one. Each browser has its own obscure words for that. */
+export class Silence extends Error {
+  constructor() {
+    super("The node does not answer.");
+  }
+}
+
+/** @returns {never} */
+function silent() {
+  throw new Silence();
+}
+
 /**
- * It lasts as long as the tab.
- * @param {string} token
- * @returns {void}
+ * @param {unknown} error
+ * @param {string} code
+ * @returns {boolean}
  */
-export function useToken(token) {
-  sessionStorage.setItem("token", token.trim());
+export function isRefusal(error, code) {
+  return error instanceof Refusal && error.code === code;
+}
+
+/**
+ * @param {Query} parameters
+ * @returns {URLSearchParams}
+ */
+export function encode(parameters) {
+  const pairs = Object.entries(parameters).flatMap(([name, values]) =>
+    [values ?? []].flat().map((value) => [name, value]),
+  );
+  return new URLSearchParams(pairs.filter(([, value]) => value !== ""));
 }
 
 /**
  * @param {string} method
  * @param {string[]} route Below /v1. Each segment is escaped.
- * @param {{ query?: Record<string, string>, body?: BodyInit, signal?: AbortSignal }} [options]
+ * @param {Options} [options]
  * @returns {Promise<Response>}
  */
 export async function send(method, route, { query = {}, ...options } = {}) {
-  if (route.some((segment) => /^\.*$/.test(segment))) throw new Error("a name needs a letter or a digit");
+  if (route.some((segment) => /^\.{0,2}$/.test(segment)))
+    throw new Error("A name needs a letter or a digit.");
   const token = sessionStorage.getItem("token");
-  const url = `v1/${route.map(encodeURIComponent).join("/")}?${new URLSearchParams(query)}`;
-  const reply = await fetch(url, {
+  const reply = await fetch(`v1/${route.map(encodeURIComponent).join("/")}?${encode(query)}`, {
     method,
     headers: token ? { authorization: `Bearer ${token}` } : {},
+    // Otherwise a browser holds a request back until an earlier one for the same URL is answered.
+    cache: "no-store",
     ...options,
-  });
-  if (!reply.ok) throw new Refusal((await reply.json()).error);
-  return reply;
+  }).catch(silent);
+  if (reply.ok) return reply;
+  // A proxy's errors are not JSON, and nor are those for an overlong URL.
+  const body = await reply.json().catch(() => undefined);
+  throw new Refusal(body?.error ?? { code: "", message: `HTTP ${reply.status} ${reply.statusText}` });
 }
 
 /**
  * @template Reply
- * @param {Parameters<typeof send>} request
+ * @param {string} method
+ * @param {string[]} route
+ * @param {Options} [options]
  * @returns {Promise<Reply>}
  */
-export async function call(...request) {
-  return (await send(...request)).json();
+export async function call(method, route, options) {
+  return (await send(method, route, options)).json().catch(silent);
 }
 
 /**
  * @param {Response} reply
- * @returns {AsyncGenerator<string>}
+ * @returns {Promise<Uint8Array<ArrayBuffer>>}
  */
-export async function* lines(reply) {
+export async function bytesOf(reply) {
+  return new Uint8Array(await reply.arrayBuffer().catch(silent));
+}
+
+/**
+ * A reply of JSON lines. Leaving the loop early closes the connection.
+ * @template Line
+ * @param {string[]} route
+ * @param {Query} query
+ * @returns {AsyncGenerator<Line>}
+ */
+export async function* lines(route, query) {
+  const ending = new AbortController();
+  const reply = await send("GET", route, { query, signal: ending.signal });
+  const reader = reply.body?.getReader() ?? silent();
+  const decoder = new TextDecoder();
   let rest = "";
-  const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
-    const whole = read.value.split("\n");
-    whole[0] = rest + whole[0];
-    rest = whole.pop() ?? "";
-    yield* whole;
+  try {
+    for (;;) {
+      const { done, value } = await reader.read().catch(silent);
+      if (done) return;
+      const whole = decoder.decode(value, { stream: true }).split("\n");
+      whole[0] = rest + whole[0];
+      rest = whole.pop() ?? "";
+      for (const line of whole) yield JSON.parse(line);
+    }
+  } finally {
+    ending.abort();
   }
-}
-
-/**
- * A bare XPath, or a filter in JSON, which no XPath begins like.
- * @param {string} text
- * @returns {object}
- */
-export function filterOf(text) {
-  return text.trimStart().startsWith("{") ? JSON.parse(text) : { xpath: text };
-}
-
-/**
- * A document's text, in the encoding of its byte order mark or its declaration.
- * @param {string} id
- * @returns {Promise<string>}
- */
-export async function documentText(id) {
-  const bytes = new Uint8Array(await (await send("GET", ["documents", id])).arrayBuffer());
-  const head = String.fromCharCode(...bytes.subarray(0, 200));
-  const marked = { "\xff\xfe": "utf-16le", "\xfe\xff": "utf-16be" }[head.slice(0, 2)];
-  return new TextDecoder(marked ?? head.match(/^\s*<\?xml[^>]*encoding\s*=\s*["']([\w-]+)/)?.[1]).decode(
-    bytes,
-  );
 }

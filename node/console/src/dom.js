@@ -25,85 +25,82 @@ export function byId(id) {
 }
 
 /**
+ * @param {string} form Its id.
+ * @param {string} name
+ * @returns {HTMLInputElement}
+ */
+export function field(form, name) {
+  const found = byId(form).querySelector(`[name=${name}]`);
+  if (!found) throw new Error(`#${form} has no field ${name}`);
+  return /** @type {HTMLInputElement} */ (found);
+}
+
+/**
  * @param {string} label
  * @param {() => void} action
+ * @param {{ className?: string, description?: string }} [options] A description tells it from its like in other rows.
  * @returns {HTMLButtonElement}
  */
-export function button(label, action) {
-  const made = element("button", "", label);
+export function button(label, action, { className = "", description } = {}) {
+  const made = element("button", className, label);
   made.type = "button";
-  made.addEventListener("click", action);
+  made.ariaLabel = description ?? null;
+  made.addEventListener("click", () => action());
   return made;
 }
 
 /**
- * @param {unknown} error
- * @returns {string}
+ * Writing the same text again would end a selection in it, and make a screen reader repeat it.
+ * @param {Element} target
+ * @param {string} text
+ * @returns {void}
  */
-export function messageOf(error) {
-  return error instanceof Error ? error.message : String(error);
+export function setText(target, text) {
+  if (target.textContent !== text) target.textContent = text;
 }
 
 /**
- * Runs some work, and shows its failure in an element.
+ * Unlike `disabled`, this lets a button keep the focus.
  * @param {string} id
- * @param {() => Promise<unknown>} work
- * @returns {Promise<void>}
+ * @param {boolean} isEnabled
+ * @returns {void}
  */
-export async function attempt(id, work) {
-  try {
-    await work();
-    byId(id).textContent = "";
-  } catch (error) {
-    byId(id).textContent = messageOf(error);
-  }
+export function enable(id, isEnabled) {
+  byId(id).ariaDisabled = String(!isEnabled);
 }
 
 /**
  * @param {string} id
- * @param {(field: (name: string) => string) => void} submit
+ * @param {() => void} action
+ * @returns {void}
+ */
+export function onClick(id, action) {
+  byId(id).addEventListener("click", () => byId(id).ariaDisabled !== "true" && action());
+}
+
+/**
+ * @param {string} id
+ * @param {(value: (name: string) => string) => void} submit
  * @returns {void}
  */
 export function onSubmit(id, submit) {
   byId(id).addEventListener("submit", (event) => {
     event.preventDefault();
-    const fields = new FormData(/** @type {HTMLFormElement} */ (event.target));
-    submit((name) => String(fields.get(name)));
+    submit((name) => field(id, name).value);
   });
 }
 
-/** @type {Map<string, string>} */
-const drawn = new Map();
-
 /**
- * Fills a list, unless it shows these items already. Redrawing would take the focus from its buttons.
- * @template Item
- * @param {string} id
- * @param {Item[]} items
- * @param {(item: Item) => Node} draw
+ * Hands a file to the browser's downloads.
+ * @param {string} name
+ * @param {BlobPart[]} parts
  * @returns {void}
  */
-export function fill(id, items, draw) {
-  const json = JSON.stringify(items);
-  if (drawn.get(id) !== json) byId(id).replaceChildren(...items.map(draw));
-  drawn.set(id, json);
-}
-
-const SHOWN_CHARACTERS_MAX = 100_000;
-
-/**
- * A line that opens to show a document.
- * @param {(Node | string)[]} summary
- * @param {() => Promise<string>} load
- * @returns {HTMLElement}
- */
-export function disclosure(summary, load) {
-  const text = element("pre", "");
-  const details = element("details", "", element("summary", "", ...summary), text);
-  const show = async () => {
-    const xml = await load().catch(messageOf);
-    text.textContent = xml.length > SHOWN_CHARACTERS_MAX ? `${xml.slice(0, SHOWN_CHARACTERS_MAX)}…` : xml;
-  };
-  details.addEventListener("toggle", show, { once: true });
-  return details;
+export function save(name, parts) {
+  const link = element("a", "");
+  link.href = URL.createObjectURL(new Blob(parts, { type: "application/octet-stream" }));
+  link.download = name;
+  link.click();
+  // Nothing says when the browser has read it.
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

@@ -1,54 +1,92 @@
-// Queries and searches.
+// The form that asks a question, and the parts of the page that answer it.
 
-import { call, documentText, filterOf } from "./api.js";
-import { attempt, byId, disclosure, element, onSubmit } from "./dom.js";
-import { labelOf, nameOf } from "./overlay.js";
+import { byId, field, onClick, onSubmit } from "./dom.js";
+import { attempt } from "./faults.js";
+import { narrowed } from "./filter.js";
+import { dateTime } from "./format.js";
+import { showHistogram } from "./histogram.js";
+import { showPaths } from "./paths.js";
+import { columns, showResults } from "./results.js";
+import { recall, remember } from "./view.js";
+
+/** @typedef {import("./question.js").Question} Question */
+
+let asking = new AbortController();
 
 /**
- * @typedef {{ id: string, publishers: string[], source: string | null, collection?: string, snippet?: string }} Hit
- * @typedef {{ hits: Hit[], lacks?: import("./overlay.js").Named[], next?: string }} Page
- * @typedef {{ by: string, text: string, after?: string, lacks: Set<string> }} Question
+ * The form has local times, and the node and links need ones with a zone.
+ * @returns {Question}
  */
-
-/** @type {Question | undefined} */
-let current;
-
-/**
- * @param {Hit} hit
- * @returns {Node}
- */
-function drawHit({ id, publishers, source, collection, snippet }) {
-  const from = element("span", "quiet", collection ?? publishers.map(nameOf).join(", "));
-  const name = disclosure([source ?? id.slice(0, 8)], () => documentText(id));
-  return element("li", "", name, from, element("span", "row quiet", snippet ?? ""));
+function readForm() {
+  /** @type {(name: string) => string} */
+  const value = (name) => field("find", name).value.trim();
+  /** @type {(name: string) => string} */
+  const time = (name) => value(name) && new Date(value(name)).toISOString();
+  return { words: value("words"), xpath: value("xpath"), since: time("since"), until: time("until") };
 }
 
 /**
- * @param {Question} question
+ * @param {"since" | "until"} name
+ * @param {number} timeMs Not a number, for none.
+ * @returns {void}
+ */
+function setTime(name, timeMs) {
+  field("find", name).value = Number.isNaN(timeMs) ? "" : dateTime(timeMs).replace(" ", "T");
+}
+
+/**
+ * @param {number} sinceMs
+ * @param {number} untilMs
+ * @returns {void}
+ */
+function zoom(sinceMs, untilMs) {
+  setTime("since", sinceMs);
+  setTime("until", untilMs);
+  find();
+}
+
+/**
+ * @param {string} condition
  * @returns {Promise<void>}
  */
-async function showPage(question) {
-  const query = { limit: "20", ...(question.after ? { after: question.after } : {}) };
-  byId("more").hidden = true;
-  /** @type {Page} */
-  const page = await (question.by === "words"
-    ? call("GET", ["search"], { query: { ...query, q: question.text } })
-    : call("POST", ["query"], { query, body: JSON.stringify(filterOf(question.text)) }));
-  if (question !== current) return;
-  question.after = page.next;
-  for (const node of page.lacks ?? []) question.lacks.add(labelOf(node) ?? node.id.slice(0, 8));
-  byId("hits").append(...page.hits.map(drawHit));
-  const lacks = [...question.lacks].join(", ");
-  const doubt = lacks && `. Some may be missing, since these did not answer in full: ${lacks}.`;
-  byId("found").textContent =
-    `${byId("hits").childElementCount}${page.next ? " and more" : ""} found${doubt}`;
-  byId("more").hidden = !page.next;
+function narrow(condition) {
+  return attempt(byId("paths-error"), async () => {
+    const input = field("find", "xpath");
+    input.value = narrowed(input.value, condition);
+    find();
+  });
 }
 
-onSubmit("find", (field) => {
-  const question = { by: field("by"), text: field("text"), lacks: new Set() };
-  current = question;
-  for (const id of ["hits", "found"]) byId(id).replaceChildren();
-  attempt("find-error", () => showPage(question));
+/** @returns {void} */
+function find() {
+  asking.abort();
+  asking = new AbortController();
+  const { signal } = asking;
+  const question = readForm();
+  remember({ ...question, find: "1" });
+  byId("all-time").hidden = !question.since && !question.until;
+  byId("histogram").hidden = true;
+  const isExploring = recall("explore") !== "";
+  byId("paths-panel").hidden = !isExploring;
+  byId("explore").ariaPressed = String(isExploring);
+  // These wait for the hits, so that a faulty question is complained of once.
+  showResults(question, () => {
+    if (isExploring) showPaths(question, signal, { narrow, addColumn: (path) => columns.add(path) });
+    showHistogram(question, signal, zoom);
+  });
+}
+
+/** @returns {void} */
+export function restoreFind() {
+  for (const name of ["words", "xpath"]) field("find", name).value = recall(name);
+  setTime("since", Date.parse(recall("since")));
+  setTime("until", Date.parse(recall("until")));
+  if (recall("find")) find();
+}
+
+onSubmit("find", find);
+onClick("all-time", () => zoom(Number.NaN, Number.NaN));
+onClick("explore", () => {
+  remember({ explore: recall("explore") ? "" : "1" });
+  find();
 });
-byId("more").addEventListener("click", () => attempt("find-error", async () => current && showPage(current)));

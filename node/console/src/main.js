@@ -1,40 +1,16 @@
-// Signs in, and keeps the page fresh.
+// Signs in, and starts the panels that the token is good for.
 
-import "./find.js";
 import "./publish.js";
 import "./workbench.js";
-import { Refusal, useToken } from "./api.js";
-import { byId, messageOf, onSubmit } from "./dom.js";
-import { refreshOverlay } from "./overlay.js";
-import { refreshSubscriptions } from "./subscriptions.js";
-import { refreshTree } from "./tree.js";
+import { restoreFind } from "./find.js";
+import { members } from "./members.js";
+import { signIn } from "./session.js";
+import { status } from "./status.js";
+import { subscriptions } from "./subscriptions.js";
+import { tree } from "./tree.js";
+import { watching } from "./watched.js";
 
-const PAUSE_MS = 1000;
-
-/** @returns {Promise<void>} */
-async function refresh() {
-  try {
-    await refreshOverlay();
-    [byId("sign-in").hidden, byId("panels").hidden] = [true, false];
-    await Promise.all([refreshSubscriptions(), refreshTree()]);
-    byId("trouble").textContent = "";
-  } catch (error) {
-    const needsToken = error instanceof Refusal && error.code === "unauthorized";
-    byId("sign-in").hidden = !needsToken;
-    const complaint =
-      error instanceof Refusal ? error.message : `The node does not answer: ${messageOf(error)}`;
-    byId("trouble").textContent = needsToken && sessionStorage.length === 0 ? "" : complaint;
-  }
-}
-
-onSubmit("sign-in", (field) => {
-  useToken(field("token"));
-  refresh();
-});
-
-for (;;) {
-  const began = performance.now();
-  if (!document.hidden) await refresh();
-  // A node with very many subscriptions is asked less often.
-  await new Promise((resolve) => setTimeout(resolve, PAUSE_MS + 10 * (performance.now() - began)));
+if ((await signIn()) !== "publish") {
+  for (const panel of [status, members, subscriptions, watching, tree]) panel.start();
+  restoreFind();
 }

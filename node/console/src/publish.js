@@ -1,7 +1,9 @@
 // Publishing files that are dropped or chosen.
 
 import { call } from "./api.js";
-import { button, byId, element, messageOf } from "./dom.js";
+import { button, byId, element } from "./dom.js";
+import { messageOf } from "./faults.js";
+import { shortId } from "./format.js";
 import { showTree } from "./tree.js";
 
 const RECEIPTS_SHOWN = 200;
@@ -18,9 +20,9 @@ async function publish(files) {
       /** @type {{ id: string, matched: number }} */
       const { id, matched } = await call("POST", ["documents"], { query: { source: file.name }, body: file });
       row.append(
-        element("code", "quiet", id.slice(0, 8)),
+        element("code", "quiet", shortId(id)),
         `matched ${matched}`,
-        button("Tree", () => showTree(id)),
+        button("Tree", () => showTree(id), { className: "needs-read", description: `Tree of ${file.name}` }),
       );
       showTree(id);
     } catch (error) {

@@ -1,113 +1,185 @@
-// The subscriptions, and one's live events. The console only watches, and acknowledges nothing.
+// The list of subscriptions, a page at a time.
 
-import { call, filterOf, lines, send } from "./api.js";
-import { attempt, button, byId, disclosure, element, fill, onSubmit } from "./dom.js";
-import { nameOf } from "./overlay.js";
+import { call, send } from "./api.js";
+import { button, byId, element, enable, field, onClick, onSubmit, setText } from "./dom.js";
+import { attempt, report } from "./faults.js";
+import { textOf } from "./filter.js";
+import { counted, figure, pairs, period } from "./format.js";
+import { nameOf } from "./names.js";
+import { poll } from "./poll.js";
+import { rows } from "./rows.js";
+import { edit, FLAGS, onSubscribed } from "./subscribe.js";
+import { recall, recallAll, remember } from "./view.js";
+import { watch } from "./watched.js";
 
 /**
  * @typedef {{
- *   name: string, filter: { xpath?: string }, in_force: boolean, matches: number, last_seq: number,
- *   acknowledged: number, aside: number, webhook: { failure: string | null } | null,
+ *   name: string, filter: import("./filter.js").Filter, from: string[], from_labels: string[], publishers_gone: boolean,
+ *   where: Record<string, string>, durable: boolean, distinct: boolean, keep: boolean, current: boolean, public: boolean,
+ *   title: string | null, in_force: boolean, matches: number, last_seq: number, acknowledged: number, unhandled: number,
+ *   oldest_unhandled: string | null, workers: number, aside: number,
+ *   webhook: { origin: string, failure: string | null } | null,
  * }} Subscription
- * @typedef {{
- *   type: string, seq?: number, id?: string, publisher?: string | null, published?: string, source?: string | null,
- *   late?: boolean, reason?: string, xml?: string,
- * }} Event
  */
 
-const SUBSCRIPTIONS_SHOWN = 100;
-const EVENTS_SHOWN = 50;
+const PAGE_ROWS = 25;
+const FILTER_CHARACTERS_MAX = 300;
 
-/** @type {{ name: string, ending: AbortController } | undefined} */
-let watched;
+/** @type {string | undefined} */
+let next;
 
 /**
- * @param {Event} event
- * @returns {Node}
+ * @param {Subscription} subscription
+ * @returns {string}
  */
-function drawEvent({ type, seq, id, publisher, published, source, late, reason, xml }) {
-  const from = publisher ? ` from ${nameOf(publisher)}` : "";
-  const about = `${seq}. ${source ?? id?.slice(0, 8) ?? reason}${from}${late ? ", late" : ""}`;
-  if (xml === undefined)
-    return element("li", "", element("span", "wide", about), element("span", "error", type));
-  const time = element("span", "quiet", new Date(published ?? "").toLocaleTimeString());
-  return element(
-    "li",
-    "",
-    disclosure([about], async () => xml),
-    time,
-  );
+function lagOf({ matches, unhandled, oldest_unhandled, workers }) {
+  const notes = [
+    `${figure(matches)} matched`,
+    `${figure(unhandled)} unhandled`,
+    oldest_unhandled && `oldest ${period(Date.now() - Date.parse(oldest_unhandled))}`,
+    workers > 0 && counted(workers, "worker"),
+  ];
+  return notes.filter(Boolean).join(", ");
 }
 
 /**
  * @param {Subscription} subscription
- * @returns {Promise<void>}
+ * @returns {string}
  */
-async function watch({ name, last_seq }) {
-  watched?.ending.abort();
-  const [ending, list] = [new AbortController(), byId("events")];
-  watched = { name, ending };
-  byId("watched").textContent = `Events of ${name}`;
-  list.replaceChildren();
-  const query = { after: String(Math.max(0, last_seq - EVENTS_SHOWN)) };
-  try {
-    for await (const line of lines(
-      await send("GET", ["subscriptions", name, "events"], { query, signal: ending.signal }),
-    )) {
-      /** @type {Event} */
-      const event = JSON.parse(line);
-      if (event.seq) list.prepend(drawEvent(event));
-      list.children[EVENTS_SHOWN]?.remove();
-    }
-  } catch {
-    // The next refresh says what is wrong with the node, or watches again.
-  }
-  if (!ending.signal.aborted) ending.abort();
+function troublesOf({ in_force, publishers_gone, aside, webhook }) {
+  const troubles = [
+    !in_force && "not in force",
+    publishers_gone && "its publishers are gone",
+    aside > 0 && counted(aside, "dead letter"),
+    webhook?.failure && `webhook: ${webhook.failure}`,
+  ];
+  return troubles.filter(Boolean).join(", ");
 }
 
 /**
- * @param {Subscription & { isWatched: boolean }} subscription
- * @returns {Node}
+ * @param {Subscription} subscription
+ * @returns {string}
  */
-function drawSubscription(subscription) {
-  const { name, filter, in_force, matches, last_seq, acknowledged, aside, webhook } = subscription;
-  const choose = button(name, () => watch(subscription));
-  choose.ariaPressed = String(subscription.isWatched);
-  const remove = button("Remove", () => {
-    if (confirm(`Remove ${name} with its events?`))
-      attempt("subscribe-error", () => send("DELETE", ["subscriptions", name]));
+function optionsOf(subscription) {
+  const { from, from_labels, where, title, webhook } = subscription;
+  const publishers = new Set([...from_labels, ...from.map(nameOf)]);
+  const options = [
+    publishers.size > 0 && `from ${[...publishers].join(", ")}`,
+    ...pairs(where).map((pair) => `where ${pair}`),
+    ...FLAGS.filter((flag) => subscription[flag]),
+    title && `title ${title}`,
+    webhook && `posts to ${webhook.origin}`,
+  ];
+  return options.filter(Boolean).join(" · ");
+}
+
+/**
+ * @param {string} name
+ * @returns {void}
+ */
+function remove(name) {
+  if (!confirm(`Remove ${name} with its events?`)) return;
+  attempt(byId("subscribe-error"), async () => {
+    await send("DELETE", ["subscriptions", name]);
+    if (recall("watch") === name) watch("");
+    subscriptions.wake();
   });
-  const troubles = [!in_force && "not in force", aside > 0 && `${aside} set aside`, webhook?.failure].filter(
-    Boolean,
+}
+
+/**
+ * @param {string} name
+ * @returns {void}
+ */
+function choose(name) {
+  watch(name);
+  subscriptions.wake();
+}
+
+/**
+ * @param {Subscription} subscription
+ * @returns {import("./rows.js").Row<Subscription>}
+ */
+function subscriptionRow({ name, durable }) {
+  const chooser = button(name, () => choose(name));
+  const editor = button("Edit", () => edit(name), { description: `Edit ${name}` });
+  editor.hidden = !durable;
+  const remover = button("Remove", () => remove(name), { description: `Remove ${name}` });
+  const state = element("span", "");
+  const lag = element("span", "lag quiet");
+  const filter = element("code", "wide");
+  const options = element("span", "row quiet");
+  // What changes comes after the buttons, or between them, so that none moves from under a pointer.
+  const head = element(
+    "div",
+    "row bar",
+    chooser,
+    element("span", "wide", state),
+    element("span", "bar needs-full", editor, remover),
   );
-  const text = Object.keys(filter).length === 1 && filter.xpath ? filter.xpath : JSON.stringify(filter);
-  return element(
-    "li",
-    "",
-    choose,
-    element("span", "wide quiet", `${matches} matched, ${last_seq - acknowledged} unhandled`),
-    troubles.length > 0 ? element("span", "error", troubles.join(", ")) : element("span", "good", "in force"),
-    remove,
-    element("code", "row", text.slice(0, 300)),
-  );
+  return {
+    node: element("li", "", head, filter, lag, options),
+    update(subscription) {
+      const troubles = troublesOf(subscription);
+      const text = textOf(subscription.filter);
+      chooser.ariaPressed = String(recall("watch") === name);
+      setText(state, troubles || "in force");
+      state.className = troubles ? "error" : "good";
+      setText(lag, lagOf(subscription));
+      setText(
+        filter,
+        text.length > FILTER_CHARACTERS_MAX ? `${text.slice(0, FILTER_CHARACTERS_MAX)}…` : text,
+      );
+      setText(options, optionsOf(subscription));
+    },
+  };
+}
+
+const show = rows(byId("subscriptions"), (subscription) => subscription.name, subscriptionRow);
+
+/**
+ * @param {string[]} pages The name after which each page begins, from the second to the one to show.
+ * @returns {void}
+ */
+function turnTo(pages) {
+  remember({ page: pages });
+  next = undefined;
+  byId("subscriptions").scrollTop = 0;
+  subscriptions.wake();
 }
 
 /** @returns {Promise<void>} */
-export async function refreshSubscriptions() {
-  /** @type {{ subscriptions: Subscription[] }} */
-  const { subscriptions } = await call("GET", ["subscriptions"]);
-  const chosen = subscriptions.find(({ name }) => name === watched?.name) ?? subscriptions[0];
-  if (chosen && (chosen.name !== watched?.name || watched.ending.signal.aborted)) watch(chosen);
-  const shown = subscriptions.slice(0, SUBSCRIPTIONS_SHOWN).map(({ name, ...rest }) => {
-    return { ...rest, name, publishers: [], isWatched: name === watched?.name };
+async function refresh() {
+  const q = recall("named");
+  const pages = recallAll("page");
+  /** @type {{ subscriptions: Subscription[], total: number, next?: string }} */
+  const page = await call("GET", ["subscriptions"], {
+    query: { q, after: pages.at(-1), limit: String(PAGE_ROWS) },
   });
-  fill("subscriptions", shown, drawSubscription);
+  if (q !== recall("named") || pages.at(-1) !== recallAll("page").at(-1)) return;
+  const [first] = page.subscriptions;
+  if (!first && pages.length > 0) return turnTo(pages.slice(0, -1));
+  if (first && !recall("watch")) watch(first.name);
+  next = page.next;
+  show(page.subscriptions);
+  const isPaged = pages.length > 0 || next !== undefined;
+  const place = isPaged
+    ? `, page ${pages.length + 1} of ${Math.max(pages.length + 1, Math.ceil(page.total / PAGE_ROWS))}`
+    : "";
+  setText(byId("subscriptions-total"), `${counted(page.total, "subscription")}${q && " found"}${place}`);
+  byId("subscriptions-pager").hidden = !isPaged;
+  enable("subscriptions-previous", pages.length > 0);
+  enable("subscriptions-next", next !== undefined);
 }
 
-onSubmit("subscribe", (field) =>
-  attempt("subscribe-error", async () => {
-    const body = JSON.stringify({ ...filterOf(field("xpath")), replace: false });
-    watch(await call("PUT", ["subscriptions", field("name")], { body }));
-    await refreshSubscriptions();
-  }),
-);
+export const subscriptions = poll(() => report(byId("subscriptions-error"), refresh));
+
+const search = field("subscriptions-search", "named");
+search.value = recall("named");
+search.addEventListener("input", () => {
+  remember({ named: search.value });
+  turnTo([]);
+});
+onSubmit("subscriptions-search", subscriptions.wake);
+onClick("subscriptions-previous", () => turnTo(recallAll("page").slice(0, -1)));
+onClick("subscriptions-next", () => next && turnTo([...recallAll("page"), next]));
+onSubscribed(choose);

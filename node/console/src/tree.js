@@ -1,19 +1,26 @@
 // A picture of the tree that a document took, from left to right.
 
-import { call } from "./api.js";
-import { byId, element, messageOf } from "./dom.js";
-import { nameOf } from "./overlay.js";
+import { call, Refusal } from "./api.js";
+import { byId, element, field, onSubmit } from "./dom.js";
+import { report } from "./faults.js";
+import { shortId } from "./format.js";
+import { labelOf, nameOf } from "./names.js";
+import { poll } from "./poll.js";
+import { ownId } from "./status.js";
+import { recall, remember } from "./view.js";
 
 /**
- * @typedef {{ id: string, parent: string, state: string }} Hop
+ * @typedef {import("./names.js").Named & { parent: string, state: string }} Hop
  * @typedef {{ id: string, publisher: string, nodes: Hop[] }} Trace
  * @typedef {{ x: number, y: number }} Place
  */
 
-const [COLUMN, ROW, MARGIN] = [150, 26, 14];
+const COLUMN = 150;
+const ROW = 26;
+const MARGIN = 14;
 
-/** @type {string | undefined} */
-let shown;
+/** The trace that is drawn, as JSON. */
+let drawn = "";
 let isSettled = false;
 
 /**
@@ -38,10 +45,12 @@ function draw({ publisher, nodes }) {
   const children = Map.groupBy(nodes, (hop) => hop.parent);
   /** @type {SVGElement[]} */
   const groups = [];
-  let [rows, width] = [0, 0];
+  let rows = 0;
+  let width = 0;
 
   /** @type {(hop: Omit<Hop, "parent">, x: number) => Place} */
-  const place = ({ id, state }, x) => {
+  const place = (hop, x) => {
+    const { id, state } = hop;
     const below = children.get(id) ?? [];
     // A publisher that subscribes is a leaf of its own tree.
     children.delete(id);
@@ -52,14 +61,14 @@ function draw({ publisher, nodes }) {
       groups.unshift(shape("g", { class: below[index].state }, shape("path", { d })));
     }
     const note = ["acknowledged", "publisher"].includes(state) ? "" : ` (${state.replace("_", " ")})`;
-    const label = shape("text", { x: x + 10, y: y + 4 }, nameOf(id).slice(0, 20) + note);
+    const label = shape("text", { x: x + 10, y: y + 4 }, labelOf(hop).slice(0, 32) + note);
     groups.push(
       shape("g", { class: state }, shape("title", {}, id), shape("circle", { cx: x, cy: y, r: 6 }), label),
     );
-    width = Math.max(width, x + 1.4 * COLUMN);
+    width = Math.max(width, x + 2 * COLUMN);
     return { x, y };
   };
-  place({ id: publisher, state: "publisher" }, MARGIN);
+  place({ id: publisher, label: nameOf(publisher), verified: true, state: "publisher" }, MARGIN);
   return shape(
     "svg",
     { width, height: 2 * MARGIN + ROW * (rows - 1), role: "img", "aria-label": "The tree" },
@@ -67,27 +76,47 @@ function draw({ publisher, nodes }) {
   );
 }
 
-/**
- * @param {string} id A document that this node published.
- * @returns {Promise<void>}
- */
-export function showTree(id) {
-  [shown, isSettled] = [id, false];
-  return refreshTree();
+/** @returns {Promise<void>} */
+async function refresh() {
+  const id = recall("tree");
+  // The root's name comes with the node's id.
+  await ownId;
+  /** @type {Trace} */
+  const trace = await call("GET", ["documents", id, "trace"]).catch((error) => {
+    // Asking again would only be refused again.
+    if (id === recall("tree")) isSettled = error instanceof Refusal;
+    throw error;
+  });
+  if (id !== recall("tree") || JSON.stringify(trace) === drawn) return;
+  drawn = JSON.stringify(trace);
+  isSettled = trace.nodes.every((hop) => ["acknowledged", "unknown"].includes(hop.state));
+  const done = trace.nodes.filter((hop) => hop.state === "acknowledged").length;
+  const progress =
+    trace.nodes.length > 0 ? `${done} of ${trace.nodes.length} nodes have acknowledged` : "no node wanted it";
+  byId("tree").replaceChildren(
+    element("figcaption", "quiet", `${shortId(trace.id)}: ${progress}`),
+    draw(trace),
+  );
 }
 
-/** @returns {Promise<void>} */
-export async function refreshTree() {
-  if (!shown || isSettled) return;
-  try {
-    /** @type {Trace} */
-    const trace = await call("GET", ["documents", shown, "trace"]);
-    if (trace.id !== shown) return;
-    const done = trace.nodes.filter((hop) => hop.state === "acknowledged").length;
-    isSettled = done === trace.nodes.length;
-    const caption = `${trace.id.slice(0, 8)}: ${done} of ${trace.nodes.length} nodes have acknowledged`;
-    byId("tree").replaceChildren(element("figcaption", "quiet", caption), draw(trace));
-  } catch (error) {
-    byId("tree").replaceChildren(element("p", "error", messageOf(error)));
-  }
+export const tree = poll(async () => {
+  if (recall("tree") && !isSettled) await report(byId("tree-error"), refresh);
+});
+
+/**
+ * @param {string} id A document that this node published.
+ * @param {boolean} [reveals] Whether to scroll to the tree.
+ * @returns {void}
+ */
+export function showTree(id, reveals = false) {
+  remember({ tree: id });
+  drawn = "";
+  isSettled = false;
+  field("trace", "document").value = id;
+  byId("tree").replaceChildren();
+  if (reveals) byId("trace").scrollIntoView({ block: "center" });
+  tree.wake();
 }
+
+field("trace", "document").value = recall("tree");
+onSubmit("trace", (value) => showTree(value("document").trim()));

@@ -1,15 +1,18 @@
 // Trying a filter on a pasted document.
 
-import { call, filterOf } from "./api.js";
-import { attempt, byId, onSubmit } from "./dom.js";
+import { call } from "./api.js";
+import { byId, onSubmit } from "./dom.js";
+import { attempt } from "./faults.js";
+import { filterOf } from "./filter.js";
 
-onSubmit("workbench", (field) =>
-  attempt("workbench-error", async () => {
-    const [verdict, details] = [byId("verdict"), byId("reasons")];
+onSubmit("workbench", (value) =>
+  attempt(byId("workbench-error"), async () => {
+    const verdict = byId("verdict");
+    const details = byId("reasons");
     verdict.textContent = details.textContent = "";
     const body = JSON.stringify({
-      ...filterOf(field("xpath")),
-      xml: field("xml").trim() ? field("xml") : undefined,
+      ...filterOf(value("xpath")),
+      xml: value("xml").trim() ? value("xml") : undefined,
     });
     /** @type {{ needs: string, matches: boolean | null, reasons: string[] }} */
     const { needs, matches, reasons } = await call("POST", ["explain"], { body });

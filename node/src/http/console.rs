@@ -17,15 +17,40 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files![
     "api.js",
+    "base.css",
+    "columns.js",
+    "csv.js",
+    "dead-letters.js",
     "dom.js",
+    "event-links.js",
+    "event-log.js",
+    "event-row.js",
+    "events.js",
+    "faults.js",
+    "filter.js",
     "find.js",
+    "format.js",
+    "histogram.js",
+    "hit-row.js",
     "main.js",
-    "overlay.js",
+    "members.js",
+    "names.js",
+    "panels.css",
+    "paths.js",
+    "poll.js",
     "publish.js",
+    "question.js",
+    "results.js",
+    "rows.js",
+    "session.js",
+    "status.js",
+    "subscribe.js",
     "subscriptions.js",
     "tree.js",
-    "workbench.js",
-    "style.css"
+    "view.js",
+    "viewer.js",
+    "watched.js",
+    "workbench.js"
 ];
 
 fn reply(media: &'static str, text: &'static str) -> impl IntoResponse {
