@@ -170,12 +170,22 @@ def test_the_reply_to_each_good_request_fits(launch, running, node, document):
             call(operation, body={"seq": seq}, name="s")
         call("set_aside", body={"failure": "why"}, name="s", seq=seq + 1)
     call("read_aside", name="s")
+    call("retry_aside", name="s", seq=seq + 1)
     call("clear_aside", name="s", seq=seq + 1)
     call("resolve", {"node": "other"})
+    call("resolve_document", {"prefix": id[:8]})
     call("get_console_file", file=re.search(r"console/([\w.-]+)", call("get_console").text)[1])
     for operation in ["list_collections", "list_subscriptions", "list_members", "check_publishing", "backup"]:
         call(operation)
-    for operation in ["get_status", "get_health", "get_metrics", "get_openapi"]:
+    for operation in [
+        "get_status",
+        "get_health",
+        "get_metrics",
+        "get_openapi",
+        "get_access",
+        "diagnose",
+        "reload",
+    ]:
         call(operation)
     for operation in ["get_document", "trace", "withdraw"]:
         call(operation, id=id)
@@ -186,7 +196,7 @@ def test_the_reply_to_each_good_request_fits(launch, running, node, document):
     call("grant", body={"node": "other", "may": ["read"], "reads": "/a"})
     for operation in ["block", "unblock", "revoke"]:
         call(operation, body={"node": "other"})
-    assert called == operations(document) - LEFT_OUT
+    assert called == operations(document) - LEFT_OUT, "a new route needs a call here"
 
 
 @pytest.mark.timeout(300)
