@@ -1,6 +1,7 @@
 //! Requests to the nodes that store documents.
 
 use std::{
+    cmp::Ordering,
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
@@ -97,7 +98,7 @@ pub enum Order {
 }
 
 /// A hit's place in an answer. The earlier is the lesser.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// Bytes that sort as its time or its value does, if the order is by either.
     pub key: Bytes,
@@ -105,9 +106,26 @@ pub struct Position {
     pub scored: Scored,
 }
 
+impl Ord for Position {
+    fn cmp(&self, other: &Self) -> Ordering {
+        Self::compare_keys(&self.key, &other.key).then_with(|| self.scored.cmp(&other.scored))
+    }
+}
+
+impl PartialOrd for Position {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 impl Position {
     /// A text is ordered by so many of its bytes.
     const KEY_BYTES_MAX: usize = 1024;
+
+    /// Most keys are empty, and `memcmp` with AVX-512 is many times slower at the dangling pointer of such a one.
+    pub fn compare_keys(key: &[u8], other: &[u8]) -> Ordering {
+        if key.is_empty() || other.is_empty() { key.len().cmp(&other.len()) } else { key.cmp(other) }
+    }
 
     /// That of a document with a key and no score.
     pub fn new(key: Bytes, id: DocumentId) -> Self {

@@ -202,7 +202,7 @@ pub(crate) fn left_out(name: &str) -> Option<&'static str> {
     [
         ("doc doc-available collection uri-collection unparsed-text unparsed-text-lines unparsed-text-available json-doc environment-variable available-environment-variables", "a filter reads no file and no network"),
         ("base-uri document-uri static-base-uri resolve-uri", "documents have no base URI"),
-        ("nilled idref element-with-id", "schemas are not supported"),
+        ("nilled idref element-with-id schema-element schema-attribute", "schemas are not supported"),
         ("function function-lookup function-name function-arity for-each for-each-pair filter fold-left fold-right apply sort", "function items are not supported"),
         ("map array parse-json", "maps and arrays are not supported"),
         ("default-collation collation-key", "collations are not supported"),

@@ -12,19 +12,27 @@ use serde::Deserialize;
 
 use super::{
     Api,
-    events::EventFormat,
     lines::{EventJson, JSON_LINES},
     request::{JsonBody, NoParameters, Parameters, PathParameter},
 };
 use crate::{Error, SetAside};
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reading {
+    #[serde(default)]
+    after: u64,
+    #[serde(default)]
+    exact: bool,
+}
+
 pub(super) async fn read(
     State(api): State<Api>,
     PathParameter(name): PathParameter<String>,
-    Parameters(EventFormat { exact }): Parameters<EventFormat>,
+    Parameters(Reading { after, exact }): Parameters<Reading>,
 ) -> Result<impl IntoResponse, Error> {
     api.node.subscription(&name)?;
-    let mut seq = 0;
+    let mut seq = after;
     let lines = std::iter::from_fn(move || {
         let line = api.node.aside_after(&name, seq).transpose()?.map(|SetAside { event, failure }| {
             seq = event.seq();

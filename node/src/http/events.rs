@@ -45,7 +45,7 @@ pub(super) struct ReadParameters {
 #[serde(deny_unknown_fields)]
 pub(super) struct EventFormat {
     #[serde(default)]
-    pub(super) exact: bool,
+    exact: bool,
 }
 
 pub(super) async fn read(

@@ -16,7 +16,7 @@ use crate::DocumentId;
 const JSON: &str = "application/json";
 pub(super) const BYTES: &str = "application/octet-stream";
 
-/// Generators read XML neither as a request nor as a reply, so it is offered as plain bytes too.
+/// Generators do not read XML, so it is offered as plain bytes too.
 fn content(content: Content, schemas: &mut SchemaGenerator) -> Option<Value> {
     let bytes = json!({ "schema": { "type": "string", "format": "binary" } });
     let text = json!({ "schema": { "type": "string" } });
@@ -91,7 +91,9 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         Access::AnyToken => operation["description"] = "Any token will do.".into(),
         Access::Full => {}
     }
-    if let Some(content) = content(route.request, schemas) {
+    // No request needs a media type.
+    let request = if let Content::Raw(_) = route.request { Content::Raw(BYTES) } else { route.request };
+    if let Some(content) = content(request, schemas) {
         operation["requestBody"] = json!({ "required": true, "content": content });
     }
     for status in route.statuses {

@@ -385,7 +385,7 @@ fn handling() -> Vec<Route> {
             "Read the events that are set aside",
         )
         .open_to(ReadOnly)
-        .with(&[EXACT])
+        .with(&[("after", "integer", "Only those after this seq."), EXACT])
         .gives(lines::<EventLine>()),
         Route::new(
             "set_aside",

@@ -135,6 +135,8 @@ pub(super) struct Nak {
     seq: Option<u64>,
     #[serde(default)]
     seqs: Vec<u64>,
+    /// If given, an event that has been handed out again since this attempt is left alone.
+    attempt: Option<u32>,
     /// How the handler failed.
     failure: Option<String>,
     /// How long until they come again, such as `10s`.
@@ -147,11 +149,11 @@ pub(super) async fn nak(
     State(api): State<Api>,
     PathParameter(name): PathParameter<String>,
     _: NoParameters,
-    JsonBody(Nak { seq, seqs, failure, delay }): JsonBody<Nak>,
+    JsonBody(Nak { seq, seqs, attempt, failure, delay }): JsonBody<Nak>,
 ) -> Result<StatusCode, Error> {
     let failure = failure.as_deref().unwrap_or("its consumer refused it");
     api.node
-        .nak(&name, &named(seq, seqs)?, failure, delay.unwrap_or_default())
+        .nak(&name, &named(seq, seqs)?, attempt, failure, delay.unwrap_or_default())
         .await
         .map(|()| StatusCode::NO_CONTENT)
 }

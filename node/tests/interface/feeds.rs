@@ -167,6 +167,18 @@ async fn a_feed_is_asked_conditionally_only_after_it_came_whole() {
 }
 
 #[tokio::test]
+async fn a_feed_that_changed_within_the_second_is_asked_for_whole_again() {
+    let feed = Feed::start().await;
+    let modified = "Sun, 01 Mar 2026 10:00:00 GMT";
+    for date in [modified, "Sun, 01 Mar 2026 10:00:01 GMT", modified] {
+        feed.answer(200, &[("last-modified", modified), ("date", date)], atom(&[]));
+        assert_eq!(feed.run(&["--once"]).await.status, 0);
+    }
+    let is_conditional = feed.stub.heard().into_iter().map(|it| it.headers.contains_key("if-modified-since"));
+    assert_eq!(Vec::from_iter(is_conditional), [false, false, true]);
+}
+
+#[tokio::test]
 async fn the_charset_counts_unless_it_is_plainly_untrue() {
     let mut feed = Feed::start().await;
     let declared = b"<?xml version='1.0' encoding='ISO-8859-1'?><rss><item>2 \xe9</item></rss>";

@@ -71,7 +71,7 @@ async fn save_keeps_the_exact_bytes_and_select_prints_parts() {
     netx(&["/*", "--select", "//t["]).await.assert_fails("in --select");
 }
 
-fn signed_xml(Heard { headers, body }: &Heard, secret: &str) -> String {
+fn signed_xml(Heard { headers, body, .. }: &Heard, secret: &str) -> String {
     let header = |name: &str| headers[name].to_str().unwrap();
     let key = BASE64.decode(secret.trim().strip_prefix("whsec_").unwrap().as_bytes()).unwrap();
     let signed = format!("{}.{}.{body}", header("webhook-id"), header("webhook-timestamp"));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Site, answer, command, folder_with, run};
+use crate::support::{Site, answer, command, eventually, folder_with, run};
 
 fn references(value: &Value) -> Vec<&str> {
     match value {
@@ -36,6 +36,8 @@ async fn the_openapi_document_is_whole_and_its_parameters_are_taken() {
             assert!(manual.contains(&format!("`{line}")), "the manual lacks {line}");
             let parameters =
                 operation["parameters"].as_array().unwrap().iter().filter(|it| it["in"] == "query");
+            // It excludes `split`.
+            let parameters = parameters.filter(|it| it["name"] != "field");
             let query = Vec::from_iter(parameters.map(|it| {
                 match (it["name"].as_str().unwrap(), &it["schema"]["type"]) {
                     ("replaces" | "to", _) => format!("{}={}", it["name"].as_str().unwrap(), site.node.id()),
@@ -76,6 +78,64 @@ async fn metrics_need_a_token_and_the_console_does_not() {
     for (path, status) in [("/", 200), ("/console/main.js", 200), ("/console/..%2Fidentity", 404)] {
         assert_eq!(site.request(&format!("GET {path}")).send().await.unwrap().status(), status);
     }
+}
+
+#[tokio::test]
+async fn metrics_say_who_is_behind_in_a_bounded_number_of_series() {
+    let site = Site::start().await;
+    let idle = (0..150).map(|number| (format!("idle {number}"), "/none".into()));
+    site.node.subscribe_all(idle.chain([("a \"b\"".into(), "/r".into())]).collect()).await.unwrap();
+    site.node.publish_all(vec!["<r/>".into(); 3]).await.unwrap();
+    site.node.collection_add("books", &[], ["<a/>", "<b/>"]).await.unwrap();
+    eventually(async || site.node.status().unhandled == 3).await;
+    let metrics = site.request("GET /metrics").send().await.unwrap().text().await.unwrap();
+    for line in [
+        r#"netx_subscription_unhandled_events{subscription="a \"b\""} 3"#,
+        r#"netx_collection_records{collection="books"} 2"#,
+        "netx_publish_seconds_count 3",
+        "netx_delivery_seconds_count 3",
+    ] {
+        assert!(metrics.lines().any(|it| it == line), "{line} is not in {metrics}");
+    }
+    assert_eq!(metrics.matches("\nnetx_subscription_unhandled_events{").count(), 100);
+    assert!(
+        site.node.status().lags[0].oldest_unhandled.is_some()
+            && !metrics.contains("netx_flush_seconds_count 0")
+    );
+    let rules = include_str!("../../../packaging/netx.rules.yml");
+    let names =
+        rules.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("netx_"));
+    for name in names.filter(|&name| name != "netx_source_failing") {
+        assert!(metrics.contains(&format!("\n{name}")), "an alert rule reads {name}");
+    }
+
+    let (_, page) = site.call("GET /v1/subscriptions?q=e 14&after=idle 14&limit=2", "").await;
+    assert_eq!(
+        (&page["total"], &page["subscriptions"][0]["name"], &page["next"]),
+        (&json!(11), &json!("idle 140"), &json!("idle 141"))
+    );
+}
+
+#[tokio::test]
+async fn the_start_of_an_id_will_do_if_it_is_one_documents_or_one_nodes() {
+    let site = Site::start().await;
+    let other = site.neighbour().await;
+    let mut by_start = std::collections::HashMap::new();
+    let start = |xml: &str, digits| format!("{:.digits$}", netx::DocumentId::of(xml.as_bytes()));
+    let mut all = (0..).map(|number| format!("<n>{number}</n>"));
+    let pair = all.find_map(|xml| Some([by_start.insert(start(&xml, 4), xml.clone())?, xml])).unwrap();
+    site.node.publish_all(pair.iter().cloned().map(Into::into).collect()).await.unwrap();
+    let here = site.folder.path();
+    assert_eq!(other.netx(here, &["get", &start(&pair[0], 8)]).await.result(), (0, &pair[0][..]));
+    other.netx(here, &["get", &start(&pair[0], 4)]).await.assert_fails("several");
+    other.netx(here, &["get", &start("<none/>", 8)]).await.assert_fails("no stored document");
+    assert_eq!(site.netx(here, &["rm", &start(&pair[1], 8)]).await.status, 0);
+
+    let [own, theirs] = [&site, &other].map(|it| format!("{:.6}", it.node.id()));
+    assert_eq!(site.netx(here, &["query", "/n", "--from", &own, "--count"]).await.result(), (0, "1\n"));
+    assert_eq!(site.netx(here, &["query", "/n", "--from", &theirs, "--count"]).await.result(), (0, "0\n"));
+    assert_eq!(site.netx(here, &["block", &theirs]).await.status, 0);
+    assert_eq!(site.node.status().senders[0].id, other.node.id());
 }
 
 #[tokio::test]

@@ -50,7 +50,8 @@ async fn the_route_pages_and_refuses_what_it_cannot_read() {
         ("q=ash&after=x", "bad_request"),
         (&format!("q=bay&after={next}"), "bad_request"),
         ("q=ash&limit=0", "bad_request"),
-        ("q=ash&stem=true", "bad_request"),
+        ("q=ash&stem=true", "bad_query"),
+        ("q=ash&fuzzy=true", "bad_request"),
         ("limit=1", "bad_request"),
     ] {
         let (status, body) = site.call(&format!("GET /v1/search?{parameters}"), "").await;

@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::{Router, http::HeaderMap, response::Response};
+use axum::{
+    Router,
+    http::{HeaderMap, Uri},
+    response::Response,
+};
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Heard {
+    pub(crate) path: String,
     pub(crate) headers: HeaderMap,
     pub(crate) body: String,
 }
@@ -33,8 +38,8 @@ impl Stub {
     pub(crate) fn serve(&mut self, answer: impl Fn(&Heard) -> Response + Clone + Send + Sync + 'static) {
         let (listener, heard): (TcpListener, _) =
             (self.socket.take().unwrap().listen(16).unwrap(), self.heard.clone());
-        let router = Router::new().fallback(async move |headers, body| {
-            let request = Heard { headers, body };
+        let router = Router::new().fallback(async move |uri: Uri, headers, body| {
+            let request = Heard { path: uri.path().into(), headers, body };
             let response = answer(&request);
             heard.lock().push(request);
             response

@@ -1,8 +1,9 @@
-//! What format version 1 stored opens whole. `fixtures/make` says what is in it.
+//! What each format version stored opens whole. `fixtures/make` says what is in it.
 
 use std::{fs, process::Command};
 
 use netx::{Collection, SubscriptionStatus};
+use netx_schemas::FOLDER_VERSION;
 use serde_json::Value;
 
 use crate::{
@@ -13,12 +14,12 @@ use crate::{
 /// The old port may be another's by now, and nothing is to have expired.
 const FLAGS: [&str; 4] = ["--listen", "127.0.0.1:0", "--retention", "1000years"];
 
-fn unpacked(name: &str) -> Member {
+fn unpacked(version: u32, name: &str) -> Member {
     let member = Member::new(None);
-    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/folders-1.tar.gz");
+    let archive = format!("{}/tests/fixtures/folders-{version}.tar.gz", env!("CARGO_MANIFEST_DIR"));
     assert!(
         Command::new("tar")
-            .args(["-xzf", archive, name])
+            .args(["-xzf", &archive, name])
             .current_dir(member.home())
             .status()
             .unwrap()
@@ -32,8 +33,9 @@ fn unpacked(name: &str) -> Member {
     member
 }
 
-fn carries_on(mut subscriber: Member) {
-    let mut publisher = unpacked("publisher");
+fn carries_on(version: u32, subscriber: &str) {
+    let mut subscriber = unpacked(version, subscriber);
+    let mut publisher = unpacked(version, "publisher");
     publisher.start(&FLAGS);
     subscriber.join(&publisher, &FLAGS);
     assert_eq!(subscriber.status().label.unwrap(), "subscriber");
@@ -86,11 +88,11 @@ fn carries_on(mut subscriber: Member) {
 }
 
 #[test]
-fn the_data_folders_of_version_1_carry_on() {
-    carries_on(unpacked("subscriber"));
+fn the_data_folders_carry_on() {
+    (1..=FOLDER_VERSION).for_each(|version| carries_on(version, "subscriber"));
 }
 
 #[test]
-fn a_backup_of_version_1_carries_on() {
-    carries_on(unpacked("backup"));
+fn a_backup_carries_on() {
+    (1..=FOLDER_VERSION).for_each(|version| carries_on(version, "backup"));
 }

@@ -9,6 +9,7 @@ mod common;
 mod crashes;
 mod damage;
 mod formats;
+mod log;
 mod manual;
 mod membership;
 #[cfg(target_os = "linux")]
@@ -25,6 +26,10 @@ mod rejoining;
 #[cfg(target_os = "linux")]
 mod shortages;
 mod slow_links;
+mod sources;
 mod support;
+#[cfg(target_os = "linux")]
+mod terminal;
 mod ticks;
 mod trees;
+mod workers;

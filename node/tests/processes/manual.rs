@@ -46,7 +46,7 @@ fn the_readme() {
 }
 
 #[test]
-fn alerts_between_agencies() {
+fn an_alert_hub() {
     follow(include_str!("../../../docs/how-to/alerts.md"));
 }
 

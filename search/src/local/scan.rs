@@ -134,8 +134,9 @@ impl<'a> Draft<'a> {
     }
 
     fn finish(mut self) -> Scan {
-        self.keyed
-            .sort_unstable_by(|(key, row), (other_key, other)| (key, row.rank).cmp(&(other_key, other.rank)));
+        self.keyed.sort_unstable_by(|(key, row), (other_key, other)| {
+            Position::compare_keys(key, other_key).then(row.rank.cmp(&other.rank))
+        });
         self.scan.cells.shrink_to_fit();
         let rows = self.keyed.iter().map(|&(_, row)| row).collect();
         Scan { rows, ..self.scan }

@@ -5,6 +5,7 @@ mod limits;
 mod pruning;
 mod random;
 mod twigs;
+mod typed;
 mod words_and_areas;
 
 use std::fmt::Display;
@@ -13,7 +14,7 @@ use netx_signature::{
     Divisor, DocumentSignature, FilterSignature, IndexEntry, Matcher, Numbers, ProfileIndex, Structures,
     Summary, ValueFilter, Verdict, names,
 };
-use netx_xpath::{Context, Document, Filter};
+use netx_xpath::{Context, Document, Filter, Undecided};
 use random::Random;
 
 const CONTEXT: Context = Context::at(0, u64::MAX);
@@ -81,7 +82,9 @@ fn assert_no_match_is_lost(filters: &[(String, Filter)], documents: impl Iterato
         let verdicts = matcher.matches(&document, &CONTEXT);
         for (key, (source, filter)) in filters.iter().enumerate() {
             let what = &std::fmt::from_fn(|f| write!(f, "{source} on {:.2000}", document.text()));
-            assert_eq!(verdicts.contains(&(key, Verdict::Match)), matches(filter, &document), "{what}");
+            let outcome = filter.matches(&document, &CONTEXT);
+            assert_ne!(outcome, Err(Undecided::Overrun), "{what}");
+            assert_eq!(verdicts.contains(&(key, Verdict::Match)), outcome == Ok(true), "{what}");
             if verdicts.contains(&(key, Verdict::Match)) {
                 due += 1;
                 assert_found(&signatures[key], &document, &signature, what);

@@ -176,7 +176,7 @@ impl Random {
         }
     }
 
-    fn step(&mut self, depth: usize) -> String {
+    pub(crate) fn step(&mut self, depth: usize) -> String {
         let step = match self.below(20) {
             0 => return self.pick(&[".", ".."]).into(),
             1 | 2 => format!("{}::{}", self.pick(AXES), self.pick(&["a", "b", "k", "*", "node()", "text()"])),
@@ -208,7 +208,7 @@ impl Random {
         }
     }
 
-    fn path(&mut self, depth: usize) -> String {
+    pub(crate) fn path(&mut self, depth: usize) -> String {
         let first = self.step(depth);
         match self.below(8) {
             0 | 1 => format!("{first}/{}", self.path(depth)),
@@ -217,7 +217,7 @@ impl Random {
         }
     }
 
-    fn nodes(&mut self, depth: usize, top: bool) -> String {
+    pub(crate) fn nodes(&mut self, depth: usize, top: bool) -> String {
         match self.below(16) {
             0 => format!("({} | {})", self.nodes(0, top), self.nodes(0, top)),
             1 => format!("({}){}", self.nodes(depth, top), self.pick(&["[1]", "/a", "/..", "[@k]"])),
@@ -228,7 +228,7 @@ impl Random {
         }
     }
 
-    fn operand(&mut self, depth: usize, top: bool) -> String {
+    pub(crate) fn operand(&mut self, depth: usize, top: bool) -> String {
         let functions = &[
             "string",
             "normalize-space",
@@ -257,11 +257,11 @@ impl Random {
         }
     }
 
-    fn constant(&mut self) -> String {
+    pub(crate) fn constant(&mut self) -> String {
         if self.below(3) == 0 { self.pick(NUMBERS).into() } else { format!("'{}'", self.text()) }
     }
 
-    fn condition(&mut self, depth: usize, top: bool) -> String {
+    pub(crate) fn condition(&mut self, depth: usize, top: bool) -> String {
         let order = self.pick(&["<", "<=", ">", ">="]);
         let how = self.pick(&["=", "=", "=", "=", "!=", order]);
         match self.below(20) {

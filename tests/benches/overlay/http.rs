@@ -4,15 +4,19 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::{Body, Method, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
-use tokio_util::io::StreamReader;
+use tokio_util::{
+    codec::{FramedRead, LinesCodec},
+    io::StreamReader,
+};
 
 use crate::{
     role::{ACKNOWLEDGED_AT_ONCE, Inbox, Publisher},
+    workers::Tally,
     workload::filter,
 };
 
@@ -42,6 +46,34 @@ impl Client {
     pub(crate) async fn call(&self, method: Method, route: &str, body: impl Into<Body>) -> Result<Response> {
         let request = self.http.request(method, format!("{}/v1/{route}", self.url)).body(body);
         Ok(request.send().await?.error_for_status()?)
+    }
+
+    pub(crate) async fn until_event(&self, name: &str, seq: u64) -> Result<()> {
+        let route = format!("subscriptions/{name}");
+        while self.call(Method::GET, &route, "").await?.json::<Value>().await?["last_seq"] != seq {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        Ok(())
+    }
+
+    /// Acknowledges the events that have come together in one request. It ends if it has handled the last of all.
+    pub(crate) async fn work(&self, batch: u64, tally: &Tally) -> Result<()> {
+        let events =
+            self.call(Method::POST, &format!("subscriptions/workers/fetch?batch={batch}"), "").await?;
+        let mut rounds = FramedRead::new(reader(events), LinesCodec::new()).ready_chunks(batch as usize);
+        while let Some(lines) = rounds.next().await {
+            let mut seqs = Vec::new();
+            for line in lines {
+                let Event { seq, xml, .. } = serde_json::from_str(&line?)?;
+                xml.iter().for_each(|xml| tally.handle(xml));
+                seqs.extend(seq);
+            }
+            self.call(Method::POST, "subscriptions/workers/ack", json!({ "seqs": seqs }).to_string()).await?;
+            if tally.acknowledged(seqs.len() as u64) {
+                return Ok(());
+            }
+        }
+        bail!("the node ended the stream")
     }
 
     pub(crate) async fn subscribe(self, subscriptions: Vec<usize>, inbox: Inbox) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Real nodes beside ActiveMQ and NATS JetStream, with every publisher and subscriber in a process of its own.
 //!
-//! `./bench overlay [thousand] [sixteen] [one] [library] [searched] [http] [nats] [activemq] [--quick]`
+//! `./bench overlay [thousand] [sixteen] [one] [workers] [library] [searched] [http] [nats] [activemq] [--quick]`
 //!
 //! It reads Linux's `/proc`, and counts all bytes on loopback, so `bench` gives it a network namespace.
 
@@ -14,6 +14,7 @@ mod process;
 mod role;
 mod system;
 mod trial;
+mod workers;
 #[path = "../common/alerts.rs"]
 mod workload;
 
@@ -80,7 +81,7 @@ fn main() -> Result<()> {
     }
     let rounds = if words.iter().any(|word| word == "--quick") { 1 } else { ROUNDS };
     words.retain(|word| !word.starts_with('-'));
-    let scenarios = SCENARIOS.map(|it| it.name);
+    let scenarios = [&SCENARIOS.map(|it| it.name)[..], &["workers"]].concat();
     let systems = SYSTEMS.map(|it| it.0);
     for word in &words {
         let is_known = scenarios.contains(&&**word) || systems.contains(&&**word);
@@ -96,6 +97,9 @@ fn main() -> Result<()> {
             println!("{} is not installed.\n", absent.name());
         }
         report(scenario, &run(scenario, entrants, rounds)?);
+    }
+    if is_chosen("workers", &scenarios) {
+        workers::run(rounds)?;
     }
     Ok(())
 }

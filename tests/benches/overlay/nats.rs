@@ -11,6 +11,7 @@ use tokio::{
 
 use crate::{
     role::{ACKNOWLEDGED_AT_ONCE, Inbox, Publisher},
+    workers::Tally,
     workload::filter,
 };
 
@@ -28,10 +29,17 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(crate) async fn open(port: u16) -> Result<Self> {
+        Self::open_as(port, format!("inbox{}", std::process::id())).await
+    }
+
+    pub(crate) async fn worker(port: u16, number: usize) -> Result<Self> {
+        Self::open_as(port, format!("worker{number}")).await
+    }
+
+    async fn open_as(port: u16, inbox: String) -> Result<Self> {
         let socket = TcpStream::connect(("127.0.0.1", port)).await?;
         socket.set_nodelay(true)?;
         let mut socket = BufStream::with_capacity(BUFFER_BYTES, BUFFER_BYTES, socket);
-        let inbox = format!("inbox{}", std::process::id());
         socket.write_all(format!("CONNECT {{\"verbose\":false}}\r\nSUB {inbox} 1\r\n").as_bytes()).await?;
         Ok(Self { socket, heading: String::new(), payload: Vec::new(), inbox })
     }
@@ -96,6 +104,32 @@ impl Connection {
         let consumer = json!({ "stream_name": "alerts", "config": config });
         self.request(&format!("$JS.API.CONSUMER.DURABLE.CREATE.alerts.{name}"), consumer).await?;
         inbox.spawn(|inbox| self.read(subscriptions, inbox));
+        Ok(())
+    }
+
+    pub(crate) async fn add_pull_consumer(&mut self) -> Result<()> {
+        let config =
+            json!({ "durable_name": "workers", "ack_policy": "explicit", "max_ack_pending": 10_000 });
+        self.request(
+            "$JS.API.CONSUMER.DURABLE.CREATE.alerts.workers",
+            json!({ "stream_name": "alerts", "config": config }),
+        )
+        .await
+    }
+
+    /// It acknowledges each message, and waits for the server to confirm the last of a batch.
+    pub(crate) async fn pull(mut self, batch: u64, tally: &Tally) -> Result<()> {
+        while tally.claim(batch) {
+            self.send("$JS.API.CONSUMER.MSG.NEXT.alerts.workers", batch.to_string().as_bytes()).await?;
+            for left in (0..batch).rev() {
+                self.receive().await?;
+                tally.handle(str::from_utf8(&self.payload)?);
+                let subject = self.heading.split(' ').nth(3).context("a message takes no acknowledgement")?;
+                let reply_to = if left == 0 { &self.inbox[..] } else { "" };
+                self.socket.write_all(format!("PUB {subject} {reply_to} 0\r\n\r\n").as_bytes()).await?;
+            }
+            self.receive().await?;
+        }
         Ok(())
     }
 

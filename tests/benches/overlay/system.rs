@@ -94,7 +94,11 @@ impl Running {
 }
 
 /// Returns its URL. The first node founds the overlay and leaves a ticket.
-fn start_node(folder: &Path, join: &mut Option<String>, servers: &mut Vec<Process>) -> Result<String> {
+pub(crate) fn start_node(
+    folder: &Path,
+    join: &mut Option<String>,
+    servers: &mut Vec<Process>,
+) -> Result<String> {
     let netx = || {
         let mut command = Command::new(netx_binary());
         command.env_clear().arg("--dir").arg(folder);
@@ -114,7 +118,7 @@ fn start_node(folder: &Path, join: &mut Option<String>, servers: &mut Vec<Proces
 }
 
 /// Returns its port.
-fn start_broker(
+pub(crate) fn start_broker(
     command: fn(&Path, u16) -> Command,
     folder: &Path,
     servers: &mut Vec<Process>,
@@ -127,7 +131,7 @@ fn start_broker(
     Ok(port)
 }
 
-fn nats(folder: &Path, port: u16) -> Command {
+pub(crate) fn nats(folder: &Path, port: u16) -> Command {
     let mut command = Command::new(find_program("nats-server").unwrap_or_default());
     command.args(["-a", "127.0.0.1", "-p", &port.to_string(), "-js", "-sd"]).arg(folder);
     command

@@ -3,6 +3,7 @@
 mod absence;
 mod answers;
 mod broadcasts;
+mod citations;
 mod collections;
 mod completeness;
 mod corrections;

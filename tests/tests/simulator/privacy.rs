@@ -95,7 +95,7 @@ fn a_private_document_is_pushed_found_and_fetched_by_its_readers_alone() {
             let selected = prier.call(source, &select).await.unwrap();
             assert!(selected.hits.is_empty() && selected.through.is_none());
             let count = Count {
-                among: Among::Published,
+                among: Among::Private,
                 criteria: criteria.clone(),
                 measures: Vec::new(),
                 of_unjudged: false,
@@ -164,10 +164,7 @@ fn privacy_outlasts_replay_correction_and_the_publisher() {
         )
         .await;
         wait(3).await;
-        assert_eq!(
-            [1, 3, 4].map(|node| got(world, node)),
-            [vec![original, secret], vec![original], vec![original]]
-        );
+        assert_eq!([1, 3, 4].map(|node| got(world, node)), [vec![original, secret], vec![original], vec![]]);
 
         world.crash(0).await;
         wait(5).await;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::{
     Expression, Filter, FilterError, Limits,
-    lexer::{Lexer, Token},
+    lexer::{Lexer, Token, unquoted},
     scalar::{bits, time},
     syntax::{Comparison, Type},
 };
@@ -136,8 +136,8 @@ impl<'a> Rewriter<'a> {
 /// What a node must meet, unless XPath compares it as Windows does.
 fn test(how: Comparison, literal: Token, [owner, name]: [&str; 2]) -> Option<String> {
     let (text, written) = match literal {
-        Token::Literal(text) => (text, quoted(text)),
-        Token::Number(text) => (text, text.into()),
+        Token::Literal(written) => (&*unquoted(written), written),
+        Token::Number(text) => (text, text),
         _ => return None,
     };
     let operator = how.as_str();
@@ -170,7 +170,7 @@ fn test(how: Comparison, literal: Token, [owner, name]: [&str; 2]) -> Option<Str
 }
 
 fn quoted(text: &str) -> String {
-    if text.contains('\'') { format!("\"{text}\"") } else { format!("'{text}'") }
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 fn is_hex(text: &str) -> bool {

@@ -78,3 +78,30 @@ fn georss_is_read_in_each_of_its_forms() {
         assert!(meets(near) && !meets(far), "{shape}");
     }
 }
+
+#[test]
+fn a_cone_meets_an_events_circle_of_error() {
+    let event = |ra: f64, dec: f64| {
+        let at = |ra, dec| {
+            format!(
+                "<Position2D><Value2><C1>{ra}</C1><C2>{dec}</C2></Value2><Error2Radius>0.5</Error2Radius></Position2D>"
+            )
+        };
+        crate::document(&format!(
+            "<VOEvent><ObservatoryLocation>{}</ObservatoryLocation>{}</VOEvent>",
+            at(100.0, 20.0),
+            at(ra, dec)
+        ))
+    };
+    for (cone, ra, dec, due) in [
+        ("10, -5, 1", 10.0, -6.4, true),
+        ("10, -5, 1", 10.0, -6.6, false),
+        ("359.5, 0, 1", 0.9, 0.0, true),
+        // Near a pole, right ascensions that are far apart are close.
+        ("0, 89.5, 1", 180.0, 89.1, true),
+        ("0, 60, 1", 3.2, 60.0, false),
+        ("100, 20, 1", 10.0, 0.0, false),
+    ] {
+        assert_eq!(crate::holds(&format!("cone({cone})"), &event(ra, dec)), due, "{cone} and {ra}, {dec}");
+    }
+}

@@ -9,10 +9,10 @@ fn a_caret_stands_under_the_fault() {
         compile("/zürich[a=]", false).unwrap_err().to_string(),
         "expected a path, a value or a function, but found ']' (at character 11)\n  /zürich[a=]\n            ^"
     );
-    let long = format!("{0}\n?{0}", "a or ".repeat(100));
+    let long = format!("{0}\n§{0}", "a or ".repeat(100));
     let message = compile(&long, false).unwrap_err().to_string();
     let [_, shown, caret] = message.lines().collect::<Vec<_>>()[..] else { panic!("{message}") };
-    assert_eq!(shown.find('?'), caret.find('^'));
+    assert_eq!(shown.find('§'), caret.find('^'));
     assert!(shown.len() < 120);
 }
 
@@ -27,21 +27,26 @@ fn errors_name_their_cause() {
         ("a = 'x", "never closed"),
         ("a = “x”", "curly quote"),
         ("a == 1", "writes == as ="),
-        ("$a", "no variables"),
+        ("$a", "$a"),
         ("/cap:r", "the prefix 'cap' is not bound"),
         ("up::a", "expected an axis"),
         ("size(a)", "unknown function size()"),
-        ("a/string()", "a function cannot be a step"),
         ("contains(a)", "contains() takes 2 arguments, not 1"),
-        ("count('a')", "count() needs nodes, but this is a string"),
+        ("name('a')", "name() needs nodes, but this is a string"),
         ("a | 1", "| needs nodes, but this is a number"),
-        ("true()[1]", "[ needs nodes, but this is a boolean"),
         ("a > '2016-01-01'", "seconds(a) > seconds(b)"),
         ("'x' <= a", "seconds(a) <= seconds(b)"),
         ("seconds('2016-13-01')", "not a time"),
         ("matches(a, '(')", "bad regular expression: unclosed group"),
         ("matches(a, 'x', 'g')", "the flag 'g'"),
-        ("matches(a, b)", "strings in quotes"),
+        ("doc('a.xml')", "no file and no network"),
+        ("map { 1: 2 }", "maps"),
+        ("[1, 2]", "arrays"),
+        ("for-each(a, name#1)", "function items"),
+        ("a instance of xs:string", "instance of"),
+        ("contains(a, 'b', 'urn:c')", "collations"),
+        ("schema-element(a)", "schemas"),
+        ("xs:gYear('2026')", "xs:gYear"),
     ] {
         let error = compile(xpath, false).unwrap_err();
         assert!(error.to_string().contains(cause) && !error.is_limit(), "{xpath}: {error}");

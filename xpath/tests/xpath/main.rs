@@ -10,6 +10,7 @@ mod properties;
 mod query_lists;
 mod selecting;
 mod splitting;
+mod typed;
 mod words;
 
 use netx_xpath::{Context, Document, Expression, Filter, FilterError, Limits};

@@ -98,8 +98,17 @@ impl Node {
     }
 
     /// Refuses some fetched events, which come again after `delay` or are set aside.
-    pub async fn nak(&self, name: &str, seqs: &[u64], failure: &str, delay: Duration) -> Result<(), Error> {
-        self.while_running(self.0.pools.of(name)?.nak(seqs, failure, delay)).await
+    ///
+    /// Given the [`attempt`](crate::Delivery::attempt), it leaves alone one that another worker has taken since.
+    pub async fn nak(
+        &self,
+        name: &str,
+        seqs: &[u64],
+        attempt: Option<u32>,
+        failure: &str,
+        delay: Duration,
+    ) -> Result<(), Error> {
+        self.while_running(self.0.pools.of(name)?.nak(seqs, attempt, failure, delay)).await
     }
 
     /// Says that some fetched events are still being worked on, which begins their [wait](Fetch::ack_wait) anew.

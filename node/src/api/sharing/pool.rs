@@ -301,14 +301,20 @@ impl Pool {
         self.flush().await
     }
 
-    pub(crate) async fn nak(&self, seqs: &[u64], failure: &str, delay: Duration) -> Result<(), Error> {
+    pub(crate) async fn nak(
+        &self,
+        seqs: &[u64],
+        attempt: Option<u32>,
+        failure: &str,
+        delay: Duration,
+    ) -> Result<(), Error> {
         {
             let state = &mut *self.state.lock();
             Self::check(state, seqs)?;
             let failure = &failure[..failure.floor_char_boundary(REASON_BYTES_MAX)];
             let exhausted = seqs
                 .iter()
-                .filter_map(|&seq| state.queue.refuse(seq, failure, delay, Instant::now()))
+                .filter_map(|&seq| state.queue.refuse(seq, attempt, failure, delay, Instant::now()))
                 .collect();
             self.changed.notify_waiters();
             self.set_aside(state, exhausted)?;

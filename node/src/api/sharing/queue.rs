@@ -214,11 +214,13 @@ impl Queue {
     pub(super) fn refuse(
         &mut self,
         seq: u64,
+        attempt: Option<u32>,
         failure: &str,
         delay: Duration,
         now: Instant,
     ) -> Option<Exhausted> {
-        let pending = self.pending.get(&seq)?;
+        let pending =
+            self.pending.get(&seq).filter(|it| attempt.is_none_or(|attempt| attempt == it.attempts))?;
         if matches!(pending.place, Place::Lent { fetch, .. } if pending.attempts >= fetch.max_deliver.get()) {
             return Some((pending.event.clone(), failure.into()));
         }

@@ -153,7 +153,7 @@ impl<'a> Worker<'a> {
         for Handled { seq, attempt, is_document, outcome } in done {
             let is_last = attempt >= self.handler.attempts().get();
             if let Err(failure) = &outcome {
-                self.tell("nak", json!({ "seq": seq, "failure": failure })).await?;
+                self.tell("nak", json!({ "seq": seq, "attempt": attempt, "failure": failure })).await?;
                 if !is_last {
                     say!("netx: event {seq} comes again, because {failure}");
                     continue;

@@ -105,15 +105,17 @@ fn arguments(
         let is_path = option.get_value_names().is_some_and(|names| names[0] == "FILE" || names[0] == "DIR");
         let values = match value {
             Value::Array(values) => values,
-            Value::Table(pairs) => pairs
-                .into_iter()
-                .flat_map(|(key, value)| {
-                    let values = if let Value::Array(values) = value { values } else { vec![value] };
-                    values.into_iter().map(move |value| {
-                        value.as_str().map_or(value.clone(), |text| format!("{key}={text}").into())
+            Value::Table(pairs) if option.get_value_names().is_some_and(|names| names[0].contains('=')) => {
+                pairs
+                    .into_iter()
+                    .flat_map(|(key, value)| {
+                        let values = if let Value::Array(values) = value { values } else { vec![value] };
+                        values.into_iter().map(move |value| {
+                            value.as_str().map_or(value.clone(), |text| format!("{key}={text}").into())
+                        })
                     })
-                })
-                .collect(),
+                    .collect()
+            }
             value => vec![value],
         };
         for value in values {

@@ -81,7 +81,11 @@ pub(crate) fn address(url: &str) -> Result<Url> {
 
 async fn read(mut reply: Response, bytes_max: usize) -> Result<Body> {
     let text = |name| Some(reply.headers().get(name)?.to_str().ok()?.to_owned());
-    let validators = Validators { etag: text(header::ETAG), last_modified: text(header::LAST_MODIFIED) };
+    // Times count whole seconds, and so do many servers' tags. A second change within this one would seem to be none.
+    let is_fresh = text(header::LAST_MODIFIED).is_some_and(|modified| Some(modified) == text(header::DATE));
+    let validator = |name| text(name).filter(|_| !is_fresh);
+    let validators =
+        Validators { etag: validator(header::ETAG), last_modified: validator(header::LAST_MODIFIED) };
     let media_type = text(header::CONTENT_TYPE).and_then(|text| text.parse::<mime::Mime>().ok());
     let charset = media_type.and_then(|it| Some(it.get_param(mime::CHARSET)?.to_string()));
     let mut bytes = Vec::new();
