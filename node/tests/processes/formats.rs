@@ -78,6 +78,21 @@ fn carries_on(version: u32, subscriber: &str) {
     {
         eventually("all is found", || run(subscriber.command(words), b"").stdout.lines().count() == count);
     }
+    if version >= 2 {
+        let cancel = "<alert><identifier>2</identifier><sender>met</sender><msgType>Cancel</msgType><references>1</references></alert>";
+        assert_eq!(run(publisher.command(&["pub", "-"]), cancel.as_bytes()).status, 0);
+        let events = subscriber.netx::<Value>(&[
+            "sub",
+            "--name",
+            "alerts",
+            "--shared",
+            "--count",
+            "1",
+            "--timeout",
+            "60",
+        ]);
+        assert!(events[0]["xml"] == cancel && events[0]["replaces"][0].is_string(), "{events:?}");
+    }
     publisher.kill();
     assert_eq!(
         subscriber.netx::<Collection>(&["collection", "list", "--where", "year=2005"])[0].documents_here,
