@@ -2,7 +2,7 @@
 
 import { call, Refusal } from "./api.js";
 import { byId, element, field, onSubmit } from "./dom.js";
-import { report } from "./faults.js";
+import { attempt, report } from "./faults.js";
 import { shortId } from "./format.js";
 import { labelOf, nameOf } from "./names.js";
 import { poll } from "./poll.js";
@@ -18,6 +18,7 @@ import { recall, remember } from "./view.js";
 const COLUMN = 150;
 const ROW = 26;
 const MARGIN = 14;
+const ID_DIGITS = 64;
 
 /** The trace that is drawn, as JSON. */
 let drawn = "";
@@ -118,5 +119,19 @@ export function showTree(id, reveals = false) {
   tree.wake();
 }
 
+/**
+ * A withdrawn document still has a tree, but only a stored one can be found by the start of its id.
+ * @param {string} prefix
+ * @returns {Promise<string>}
+ */
+async function wholeId(prefix) {
+  /** @type {{ id: string }} */
+  const { id } =
+    prefix.length < ID_DIGITS ? await call("GET", ["documents"], { query: { prefix } }) : { id: prefix };
+  return id;
+}
+
 field("trace", "document").value = recall("tree");
-onSubmit("trace", (value) => showTree(value("document").trim()));
+onSubmit("trace", (value) =>
+  attempt(byId("tree-error"), async () => showTree(await wholeId(value("document").trim()))),
+);

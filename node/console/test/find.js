@@ -32,6 +32,9 @@ test("the table sorts the whole answer, and its CSV has every row and no formula
   assert.equal(String(await tab.saved("netx.csv")), lines.join("\r\n"));
   await tab.press("#headings", "Remove the column //size");
   await tab.lists("#headings .sorter", ["Published", "//sum"]);
+
+  await tab.submit("find", { xpath: "//size = 1 and xs:integer(//sum) > 0" });
+  await tab.shows("#doubts", "Left out: 1 document on which an XPath failed");
 });
 
 test("the histogram counts the whole answer, and a bar narrows it", async (t) => {

@@ -43,13 +43,13 @@ test("members show their rights, and one that is down keeps its label and makes 
   await tab.photograph("incomplete");
 });
 
-test("a tree is drawn for any document of this node, by its id", async (t) => {
+test("a tree is drawn for any document of this node, by the start of its id", async (t) => {
   const node = await startNode(t);
   const id = await node.publish("<note/>");
   const tab = await open(t, node);
   await tab.submit("trace", { document: "0".repeat(64) });
   await tab.shows("#tree-error", /\w/);
-  await tab.submit("trace", { document: id });
+  await tab.submit("trace", { document: id.slice(0, 8) });
   await tab.lists("#tree figcaption, #tree-error", [`${id.slice(0, 8)}: no node wanted it`]);
 });
 
