@@ -141,10 +141,10 @@ class Withdrawn(_AboutDocument[Done]):
 
 
 class Overrun(_AboutDocument[Done]):
-    """The filter ran out of work on a document, which may or may not match."""
+    """The filter failed or ran out of work on a document, which may or may not match."""
 
     def _meaning(self) -> str:
-        return "the filter ran out of work on a document, which may or may not match"
+        return "the filter failed or ran out of work on a document, which may or may not match"
 
 
 class Gap(Event[Done]):

@@ -76,7 +76,7 @@ async def _ask(link: Link, request: Request, allow_incomplete: bool) -> dict[str
     lacks = answer.get("lacks", [])
     causes = [f"{member.get('label') or member['id']} did not answer in full" for member in lacks]
     if unjudged := answer.get("unjudged"):
-        causes.append(f"the filter ran out of work on {unjudged} documents")
+        causes.append(f"the filter failed or ran out of work on {unjudged} documents")
     cause = f" ({'; '.join(causes)})" if causes else ""
     error = errors.Incomplete(
         f"hits may be missing{cause}: allow_incomplete=True gives those that were found"

@@ -148,7 +148,7 @@ class Reader(Generic[Done]):
         if seq is not None:
             self._last_seq = seq
         if kind := KINDS.get(line["type"]):
-            event = kind(line, Delivery(self, self._run, seq, self.generation))
+            event = kind(line, Delivery(self, self._run, seq, line.get("attempt"), self.generation))
             if seq and self.terms.shared:
                 self._held[seq] = event
             self._queue.append(event)

@@ -34,6 +34,7 @@ class Delivery(Generic[Done]):
     source: Source
     run: Callable[[Work], Done]
     seq: int | None
+    attempt: int | None
     generation: int
 
     async def _tell(self, method: str, *route: str, body: dict[str, Any]) -> None:
@@ -47,7 +48,8 @@ class Delivery(Generic[Done]):
     def nak(self, failure: str | None, delay: Period | None) -> Done:
         if not self.source.terms.shared:
             raise ValueError("nak needs shared=True: otherwise use set_aside, or stop without acknowledging")
-        body = {"seq": self.seq, "failure": failure, "delay": None if delay is None else period(delay)}
+        wait = None if delay is None else period(delay)
+        body = {"seq": self.seq, "attempt": self.attempt, "failure": failure, "delay": wait}
         return self.run(self._refuse(body))
 
     async def _refuse(self, body: dict[str, Any]) -> None:
