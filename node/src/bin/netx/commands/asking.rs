@@ -123,10 +123,12 @@ impl Missing {
         if self.lacks.is_empty() {
             return Outcome::Done;
         }
-        say!(
-            "netx: documents may be missing, since these members did not answer in full:{}",
-            members(&self.lacks)
-        );
+        let cause = if self.unjudged > 0 {
+            "store such documents or did not answer"
+        } else {
+            "did not answer in full"
+        };
+        say!("netx: documents may be missing, since these members {cause}:{}", members(&self.lacks));
         Outcome::Incomplete
     }
 }
