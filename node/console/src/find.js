@@ -5,7 +5,7 @@ import { attempt } from "./faults.js";
 import { narrowed } from "./filter.js";
 import { dateTime } from "./format.js";
 import { showHistogram } from "./histogram.js";
-import { showPaths } from "./paths.js";
+import { clearPaths, showPaths } from "./paths.js";
 import { columns, showResults } from "./results.js";
 import { recall, remember } from "./view.js";
 
@@ -66,6 +66,7 @@ function find() {
   remember({ ...question, find: "1" });
   byId("all-time").hidden = !question.since && !question.until;
   byId("histogram").hidden = true;
+  clearPaths();
   const isExploring = recall("explore") !== "";
   byId("paths-panel").hidden = !isExploring;
   byId("explore").ariaPressed = String(isExploring);

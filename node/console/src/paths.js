@@ -79,9 +79,13 @@ export function showPaths({ words, xpath, since, until }, signal, actions) {
     byId("paths").replaceChildren(...found.paths.map((path) => drawPath(path, actions)));
     applySearch();
   };
-  for (const id of ["paths", "paths-doubts"]) setText(byId(id), "");
   setText(byId("paths-basis"), "Exploring…");
   return attempt(byId("paths-error"), explore, signal);
+}
+
+/** @returns {void} */
+export function clearPaths() {
+  for (const id of ["paths", "paths-basis", "paths-doubts", "paths-error"]) setText(byId(id), "");
 }
 
 search.addEventListener("input", applySearch);
