@@ -33,8 +33,8 @@ pub struct WireFilter {
 pub struct Conditions {
     /// It must have all these labels.
     pub labels: Labels,
-    /// If it is older than the subscription, no correction may have hidden it.
-    pub is_replay: bool,
+    /// For one that replays, how long before its record it was made. What is older still must not have been hidden.
+    pub replay_age_us: Option<u64>,
 }
 
 impl WireFilter {

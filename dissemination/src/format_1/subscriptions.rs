@@ -30,6 +30,7 @@ fn version((number, filter, from, began_us, anchors): Version) -> FilterVersion 
         sealed_to: from.clone(),
         from,
         began_us,
+        replays_until_us: None,
         anchors,
     }
 }

@@ -310,8 +310,10 @@ impl Mirror {
 
     /// Whether a filter version has a publication only because it asked for stored documents.
     pub(super) fn is_replay(&self, id: FilterVersionId, number: u64) -> bool {
-        self.conditions.get(&id).is_some_and(|conditions| conditions.is_replay)
-            && self.states.get(&id).is_some_and(|state| number < state.born.earliest_us)
+        let age_us = self.conditions.get(&id).and_then(|conditions| conditions.replay_age_us);
+        age_us
+            .zip(self.states.get(&id))
+            .is_some_and(|(age_us, state)| number < state.born.earliest_us.saturating_sub(age_us))
     }
 
     fn meets_conditions(&self, id: FilterVersionId, publication: &Publication) -> bool {

@@ -12,6 +12,7 @@ use netx_schemas::{
     encode,
     envelope::Envelope,
     hints::Hints,
+    pull::Moment,
     shard::{Prefix, Profile, Record, Slot, Topic},
 };
 use netx_signature::{FilterSignature, Name};
@@ -48,6 +49,8 @@ pub(crate) struct FilterVersion {
     pub(crate) sealed_to: BTreeSet<NodeId>,
     /// Zero for all that is stored.
     pub(crate) began_us: u64,
+    /// When it was made, if it began before that.
+    pub(crate) replays_until_us: Option<u64>,
     pub(crate) anchors: Vec<(Option<Name>, FilterSignature)>,
 }
 
@@ -61,9 +64,17 @@ impl FilterVersion {
         if anchors.len() > ANCHOR_NAMES_MAX {
             anchors = vec![(None, signature)];
         }
-        let SubscribeOptions { filter, conditions, from, since, .. } = options.clone();
-        let conditions = Conditions { is_replay: since.is_some(), ..conditions };
-        Self { number, filter, conditions, from, sealed_to: BTreeSet::new(), began_us: 0, anchors }
+        let SubscribeOptions { filter, conditions, from, .. } = options.clone();
+        Self {
+            number,
+            filter,
+            conditions,
+            from,
+            sealed_to: BTreeSet::new(),
+            began_us: 0,
+            replays_until_us: None,
+            anchors,
+        }
     }
 
     /// Adds what its records count for in a quota, at most.
@@ -73,8 +84,9 @@ impl FilterVersion {
         Usage { profiles: usage.profiles + records, bytes: usage.bytes + records * each as u64 }
     }
 
-    pub(super) fn beginning(self, began_us: u64) -> Self {
-        Self { began_us, ..self }
+    pub(super) fn beginning(self, since: Option<Moment>, now_us: u64) -> Self {
+        let began_us = since.map_or(now_us, |since| since.time_us(now_us).min(now_us));
+        Self { began_us, replays_until_us: since.map(|_| now_us), ..self }
     }
 }
 
@@ -168,8 +180,10 @@ impl Announcer<'_, '_> {
             began_us => self.clock.now_us().saturating_sub(began_us),
         };
         let filter = version.filter.clone();
-        let versions =
-            WireFilter { filter, reach_back_us, ended, hints: self.hints }.encode(&version.conditions);
+        let replay_age_us =
+            version.replays_until_us.map(|made_us| self.clock.now_us().saturating_sub(made_us));
+        let conditions = Conditions { replay_age_us, ..version.conditions.clone() };
+        let versions = WireFilter { filter, reach_back_us, ended, hints: self.hints }.encode(&conditions);
         let publishers = version.sealed_to.iter().filter_map(|&publisher| self.keys.pair_key(publisher));
         let versions = match version.from.is_empty() {
             true => Envelope::Open(versions),

@@ -210,8 +210,7 @@ impl Inbox {
         Request { name, options, version, .. }: Request,
     ) -> Result<(Subscribed, Definition), StoreError> {
         let now_us = self.clock.now_us();
-        let mut version =
-            version.beginning(options.since.map_or(now_us, |since| since.time_us(now_us).min(now_us)));
+        let mut version = version.beginning(options.since, now_us);
         let (outcome, definition) = match earlier {
             Some(same) if same.options == options => return Ok((Subscribed::Unchanged, same)),
             Some(mut definition) => {

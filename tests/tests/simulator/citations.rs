@@ -159,6 +159,23 @@ fn a_replay_leaves_out_what_was_replaced() {
 }
 
 #[test]
+fn what_came_after_subscribing_is_no_replay_though_the_filter_is_announced_anew() {
+    unchecked_story(4, Setup::default(), async |world| {
+        listen(world, 1, SubscribeOptions { since: Some(Moment::Ago(Duration::MAX)), .."/quake".into() })
+            .await;
+        let backup = world.back_up(1);
+        listen(world, 1, "/other").await;
+        wait(20).await;
+        let wrong = send(world, 0, "<quake>7</quake>").await;
+        let right = try_send(world, 0, "<quake>5</quake>", replacing(wrong)).await.unwrap();
+        wait(20).await;
+        world.restore(backup).await;
+        wait(40).await;
+        assert_eq!(got(world, 1), [wrong, right]);
+    });
+}
+
+#[test]
 fn a_voevent_is_corrected_by_a_retraction_and_not_by_a_follow_up() {
     unchecked_story(3, Setup::default(), async |world| {
         listen(world, 1, "/VOEvent[What]").await;
