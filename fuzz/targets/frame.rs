@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::{LIMITS, SAMPLE, assert_never_missed, index};
-use netx_schemas::{tally, 
+use netx_schemas::{
     DocumentId, Hello, Verifier,
     call::{Answer, Call, Ping},
     chunks::{self, Outline},
     collections, decode, deliver, delivery, encode,
     membership::{Fact, Proof, RollPage, RollRequest, Welcome},
-    pack, pull, shard, unpack,
+    pack, pull, shard, tally, unpack,
     words::{self, Scored},
 };
 use netx_signature::{Divisor, DocumentSignature, FilterSignature, IndexEntry, Lcm, Summary};

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 use libfuzzer_sys::fuzz_target;
 use netx_fuzz::{CONTEXT, LIMITS, SAMPLE, halves};
-use netx_xpath::{Context, 
-    Document, Expression, Filter,
+use netx_xpath::{
+    Context, Document, Expression, Filter,
     words::{Query, split},
 };
 
