@@ -1,9 +1,9 @@
 //! Rows that are due to go at a set time.
 
-use netx_schemas::{DocumentId, NodeId, delivery::SubscriptionId, encode};
+use netx_schemas::{DocumentId, delivery::SubscriptionId, encode};
 use netx_store::{
     Store, StoreError, Table, Transaction,
-    documents::Mark,
+    documents::Retraction,
     keys::{Key, SWEPT_ROWS_MAX, key},
 };
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ pub(crate) enum Expiry {
     IdempotencyKey([u8; 32]),
     Former(SubscriptionId),
     Substitute(u64),
-    Retracted(NodeId, DocumentId, Mark),
+    Retracted(Retraction),
     Citations(citations::Key),
     Told(SubscriptionId, DocumentId),
 }
@@ -46,8 +46,12 @@ pub(crate) fn expire(
             Expiry::IdempotencyKey(hash) => rows.delete(Table::IdempotencyKeys, hash),
             Expiry::Former(id) => rows.delete(Table::Former, key(id)),
             Expiry::Substitute(number) => rows.delete(Table::Substitutes, key(number)),
-            Expiry::Retracted(publisher, id, mark) => {
-                rows.delete(Table::Retracted, key(publisher).and(id).and(mark as u64))
+            Expiry::Retracted(Retraction { id, publisher, before, mark }) => {
+                let row = key(publisher).and(id).and(mark as u64);
+                // A later one has an expiry of its own.
+                if rows.load::<Retraction>(Table::Retracted, &row)?.is_some_and(|it| it.before <= before) {
+                    rows.delete(Table::Retracted, row);
+                }
             }
             Expiry::Citations(key) => citations::index::expire(rows, key, now_us)?,
             Expiry::Told(subscription, id) => rows.delete(Table::Told, key(subscription).and(id)),

@@ -55,8 +55,13 @@ fn invalid(cause: &str) -> Refusal {
     Refusal::Invalid(cause.into())
 }
 
+/// Until its chunks have been fetched, a large document counts as refused.
 fn delivery(Subtree { wire_payload, mut tree_nodes }: Subtree) -> Delivery {
-    Delivery { header: tree_nodes.swap_remove(0).header, payload: wire_payload.payload }
+    Delivery {
+        header: tree_nodes.swap_remove(0).header,
+        payload: wire_payload.payload,
+        is_too_large: wire_payload.outline.is_some(),
+    }
 }
 
 fn bodies<'c>(trees: impl IntoIterator<Item = &'c Subtree>) -> u64 {
@@ -122,10 +127,10 @@ impl Receiver {
 
         // Before the children hear of them, so that their requests for chunks find something to wait for.
         let mut fetches = Vec::new();
-        for tree in &trees {
+        for tree in trees.iter().filter(|tree| self.takes_chunks(tree)) {
             fetches.extend(self.fetch(&origin, sent_us, tree)?);
         }
-        if trees.iter().any(|tree| tree.wire_payload.outline.is_some()) {
+        if trees.iter().any(|tree| self.takes_chunks(tree)) {
             origin.forwarders.push(self.id);
         }
         let onward = below_root(&trees);
@@ -134,7 +139,7 @@ impl Receiver {
             self.inbox.documents_received.fetch_add(bodies(&trees), Ordering::Relaxed);
         }
         let is_here = |tree: &Subtree| {
-            tree.wire_payload.outline.is_none() && tree.tree_nodes[0].header.position != Position::default()
+            !self.takes_chunks(tree) && tree.tree_nodes[0].header.position != Position::default()
         };
         let deliveries = trees.into_iter().filter(is_here).map(delivery).collect();
         let take_in = async {
@@ -192,6 +197,11 @@ impl Receiver {
         Ok(Some(trees))
     }
 
+    /// A document that is past this node's limit is passed over, or it would hold up all that follows it.
+    fn takes_chunks(&self, tree: &Subtree) -> bool {
+        tree.wire_payload.outline.as_ref().is_some_and(|outline| self.relay.transfers.fits(outline))
+    }
+
     /// Sees to it that a large delivery is being fetched, unless this node has had it.
     fn fetch(
         self: &Arc<Self>,
@@ -213,7 +223,7 @@ impl Receiver {
         }
         let download = self.relay.transfers.download(signed.content.id, outline, &signed.content.to);
         let download = download.map_err(|error| Refusal::Unable(error.to_string()))?;
-        download.clear(tree.tree_nodes.iter().map(|it| it.node));
+        download.allow(tree.tree_nodes.iter().map(|it| it.node));
         let node = self.clone();
         let fetch = fetches.entry(key).or_default().clone();
         let mut delivery = delivery(tree.clone());

@@ -61,7 +61,7 @@ struct Progress {
     /// Who may draw its chunks if they may read everything, unless any such node may.
     readers: Option<BTreeSet<NodeId>>,
     /// The nodes that are known to have the right to this very document.
-    cleared: BTreeSet<NodeId>,
+    allowed: BTreeSet<NodeId>,
     used: Instant,
 }
 
@@ -107,7 +107,7 @@ impl Transfers {
     /// The same for one node, which has the right to it.
     pub fn offer_to(&self, id: DocumentId, body: &Bytes, node: NodeId) -> Option<Outline> {
         (body.len() > WHOLE_BYTES_MAX)
-            .then(|| self.holding(id, body, |it| _ = it.cleared.insert(node)).outline.clone())
+            .then(|| self.holding(id, body, |it| _ = it.allowed.insert(node)).outline.clone())
     }
 
     fn holding(&self, id: DocumentId, body: &Bytes, open: impl FnOnce(&mut Progress)) -> Arc<Transfer> {
@@ -127,11 +127,15 @@ impl Transfers {
         transfer
     }
 
+    /// Whether a document is within this node's limit.
+    pub(crate) fn fits(&self, outline: &Outline) -> bool {
+        outline.chunks() <= self.message_bytes_max.div_ceil(CHUNK_BYTES)
+    }
+
     /// Begins or resumes a download, on which its readers may draw. The outline must lead to the id.
     pub fn download(&self, id: DocumentId, outline: &Outline, to: &Readers) -> Result<Download, NoRoom> {
-        let bytes_max = self.message_bytes_max;
-        if outline.chunks() > bytes_max.div_ceil(CHUNK_BYTES) {
-            return Err(NoRoom::TooLarge(bytes_max));
+        if !self.fits(outline) {
+            return Err(NoRoom::TooLarge(self.message_bytes_max));
         }
         let key = (id, outline.chunks());
         let table = &mut *self.table.lock();
@@ -184,7 +188,7 @@ impl Transfers {
         let now_us = self.clock.now_us();
         let permitted = move || Ok(stored.filter(|body| entitlement.permits(Right::Read, body, now_us)));
         let Some(body) = self.readers.run(permitted).await? else { return Ok(None) };
-        Ok(self.holding(read.id, &body, |it| _ = it.cleared.insert(from)).chunk(read.index).await)
+        Ok(self.holding(read.id, &body, |it| _ = it.allowed.insert(from)).chunk(read.index).await)
     }
 }
 
@@ -229,7 +233,7 @@ impl Transfer {
             whole: None,
             downloads: 0,
             readers,
-            cleared: BTreeSet::new(),
+            allowed: BTreeSet::new(),
             used: Instant::now(),
         });
         Arc::new(Self { id, outline, progress, changed: Signal::default() })
@@ -244,8 +248,8 @@ impl Transfer {
     }
 
     fn is_for(&self, reader: Principal, reads_all: bool) -> bool {
-        let Progress { readers, cleared, .. } = &*self.progress.lock();
-        cleared.contains(&reader.node)
+        let Progress { readers, allowed, .. } = &*self.progress.lock();
+        allowed.contains(&reader.node)
             || reads_all && readers.as_ref().is_none_or(|readers| reader.is_among(readers))
     }
 
@@ -298,8 +302,8 @@ impl Download {
     }
 
     /// Lets some nodes draw on it, since its publisher has addressed them.
-    pub(crate) fn clear(&self, nodes: impl IntoIterator<Item = NodeId>) {
-        self.transfer.progress.lock().cleared.extend(nodes);
+    pub(crate) fn allow(&self, nodes: impl IntoIterator<Item = NodeId>) {
+        self.transfer.progress.lock().allowed.extend(nodes);
     }
 
     /// Draws chunks from a source until the document is whole. Several sources may be drawn on at once.

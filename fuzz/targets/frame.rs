@@ -11,7 +11,7 @@ use netx_schemas::{
     call::{Answer, Call, Ping},
     chunks::{self, Outline},
     collections, decode, deliver, delivery, encode,
-    membership::{Fact, Proof, RollPage, RollRequest, Welcome},
+    membership::{Fact, Proof, LogPage, LogRequest, Welcome},
     pack, pull, shard, tally, unpack,
     words::{self, Scored},
 };
@@ -152,8 +152,8 @@ fuzz_target!(|message: &[u8]| {
             }
         })),
         Some(106) => drop(read(message).map(|it: Welcome| facts(it.chain))),
-        Some(107) => drop(read(message).map(|it: RollPage| facts(it.facts))),
-        Some(108) => drop(read::<RollRequest>(message)),
+        Some(107) => drop(read(message).map(|it: LogPage| facts(it.facts))),
+        Some(108) => drop(read::<LogRequest>(message)),
         Some(109) => drop(read::<collections::Notice>(message)),
         Some(_) => {}
     }

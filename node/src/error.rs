@@ -324,7 +324,7 @@ impl From<CollectionError> for Error {
             CollectionError::Quota(_) => ErrorCode::QuotaExceeded,
             CollectionError::Unknown(_) => ErrorCode::UnknownCollection,
             CollectionError::NotOwner(_) => ErrorCode::NotPublisher,
-            CollectionError::Unreachable(_) => ErrorCode::Unreachable,
+            CollectionError::Unreachable(_) | CollectionError::Lacks(_) => ErrorCode::Unreachable,
         };
         Self::new(code, error)
     }

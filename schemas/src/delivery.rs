@@ -103,6 +103,11 @@ impl Readers {
 const PROOF_BYTES: usize = 400;
 
 impl Publication {
+    /// The number that a correction has left free for a notice about the original at some place in `replaces`.
+    pub fn number_of_notice(&self, place: usize) -> u64 {
+        self.number.saturating_sub(self.replaces.len().saturating_sub(place) as u64)
+    }
+
     /// Roughly how many bytes it takes, once signed.
     pub fn bytes(&self) -> usize {
         let labels: usize = self.meta.iter().map(|(key, value)| key.len() + value.len()).sum();
@@ -141,6 +146,8 @@ pub enum GapReason {
     Absence,
     /// Damage to this node's data folder or to the publisher's has cost them.
     Damage,
+    /// One is larger than this node takes.
+    TooLarge,
 }
 
 /// Which of a node's subscriptions a delivery is for.

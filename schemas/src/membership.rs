@@ -63,14 +63,14 @@ pub struct Welcome {
     pub chain: Vec<Fact>,
 }
 
-/// What members ask each other to keep their rolls of [`Fact`]s alike.
+/// What members ask each other to keep their logs of [`Fact`]s alike.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum RollRequest {
+pub enum LogRequest {
     /// The asker's digest. If the peer's differs, it will come and compare. The reply is `()`.
     Nudge(FactId),
     /// The asker's digest. The reply is a `Vec<FactId>`: the digest of each bucket, or none if all agree.
     Compare(FactId),
-    /// Asks for a [`RollPage`] of what the asker lacks.
+    /// Asks for a [`LogPage`] of what the asker lacks.
     Fetch {
         /// A bit for each bucket that differs.
         buckets: u64,
@@ -87,7 +87,7 @@ pub enum RollRequest {
 
 /// Facts, each after those that it depends on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RollPage {
+pub struct LogPage {
     /// The facts.
     pub facts: Vec<Fact>,
     /// Where the next page begins, if there is more.

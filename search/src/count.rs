@@ -96,9 +96,17 @@ impl Search {
             counted.into_iter().try_for_each(|(_, tally)| counts.tally.absorb(tally, measures))?;
         } else {
             let listed = counted.into_iter().map(|(source, _)| source).collect();
-            let mut merge =
-                Merge { sources: &mut sources, criteria, scope, listed, examined, rows: BTreeMap::new() };
+            let mut merge = Merge {
+                sources: &mut sources,
+                criteria,
+                scope,
+                listed,
+                examined,
+                rows: BTreeMap::new(),
+                is_undecided: false,
+            };
             merge.run(&mut counts, measures).await?;
+            counts.is_undecided |= merge.is_undecided;
         }
         Ok(Counts { lacks: sources.lacks, ..counts })
     }
@@ -114,6 +122,7 @@ struct Merge<'m, 'a> {
     /// The others.
     examined: Vec<Source>,
     rows: BTreeMap<ShortId, Arc<Cells>>,
+    is_undecided: bool,
 }
 
 impl Merge<'_, '_> {
@@ -136,6 +145,7 @@ impl Merge<'_, '_> {
 
     /// What is left of a source after a reply. One that does not get on is given up.
     fn rest(&mut self, source: Source, through: Option<Position>, undecided: bool) -> Option<Source> {
+        self.is_undecided |= undecided;
         let is_stuck = through.is_some() && through <= source.after;
         self.sources.lacks.extend((undecided || is_stuck).then_some(source.node));
         (through > source.after).then_some(Source { after: through, ..source })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     feature::{Feature, Kind, Name, Position, Tag},
-    index::{Id, Interner, PieceSet, Sieve, Table},
+    index::{BloomFilter, Id, Interner, PieceSet, Table},
 };
 
 /// One sort of feature that a name can have.
@@ -108,7 +108,7 @@ pub(crate) trait Vocabulary {
 
     fn wants(&self, name: Name) -> &Wants;
 
-    fn pieces(&self) -> Sieve<'_>;
+    fn pieces(&self) -> BloomFilter<'_>;
 }
 
 /// What the index of stored documents holds. It files values by their names alone, and serves a wildcard from those.
@@ -122,7 +122,7 @@ impl Vocabulary for Indexed {
         }
     }
 
-    fn pieces(&self) -> Sieve<'_> {
+    fn pieces(&self) -> BloomFilter<'_> {
         Shareable.pieces()
     }
 }
@@ -146,8 +146,8 @@ impl Vocabulary for Shareable {
         }
     }
 
-    fn pieces(&self) -> Sieve<'_> {
-        Sieve::EMPTY
+    fn pieces(&self) -> BloomFilter<'_> {
+        BloomFilter::EMPTY
     }
 }
 
@@ -215,7 +215,7 @@ impl Vocabulary for InUse {
         self.names.get(&name.tag()).map_or(&Wants::NOTHING, |name| &name.wants)
     }
 
-    fn pieces(&self) -> Sieve<'_> {
-        self.pieces.sieve()
+    fn pieces(&self) -> BloomFilter<'_> {
+        self.pieces.bloom_filter()
     }
 }

@@ -84,7 +84,7 @@ pub enum Table {
     Lapsed = 47,
     /// What a migration sorts or counts. It is empty afterwards.
     Scratch = 48,
-    /// The notices of withdrawal that go in place of corrections which a node may not read, by number.
+    /// The notices of withdrawal that go in place of corrections which have ended, or which a node may not read, by number.
     Substitutes = 49,
     /// The received publications that have been corrected or withdrawn, by publisher, document and mark.
     Retracted = 50,

@@ -52,7 +52,7 @@ impl Filter {
         self.0.nodes.iter().any(is_now) || self.branches().any(|it| it.words.is_some_and(Query::reads_clock))
     }
 
-    /// False only if no document can make it [fail](Undecided::Failed), as none can one of XPath 1.0.
+    /// False only if no document can make it [fail](Undecided::Failed). A filter of XPath 1.0 never fails.
     pub fn may_fail(&self) -> bool {
         let may_fail = |node: &Node| match *node {
             Node::Parent { operation: Operation::Construct(_), .. } => true,

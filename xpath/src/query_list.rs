@@ -12,8 +12,7 @@ use crate::{Document, Expression, Filter, FilterError, FilterSource, Limits};
 pub fn query_list(bytes: &[u8], limits: &Limits) -> Result<BTreeMap<usize, FilterSource>, FilterError> {
     let mut filters = BTreeMap::new();
     let document = Document::parse(bytes, limits).map_err(FilterError::invalid)?;
-    let whole_lines = crate::encoding::decode(bytes).map_err(FilterError::invalid)?.matches('\n').count();
-    read(&document, false, 1 + whole_lines - document.text().matches('\n').count(), limits, &mut filters)?;
+    read(&document, false, 1 + document.lines_before(), limits, &mut filters)?;
     if filters.is_empty() {
         return Err(FilterError::invalid("this XML has no QueryList with a Select in it"));
     }

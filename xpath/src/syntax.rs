@@ -177,6 +177,12 @@ impl<'a> Expr<'a> {
         }
     }
 
+    /// Whether any part of it is a call of a function.
+    pub fn calls(self, function: Function) -> bool {
+        let call = Operation::Call(function);
+        self.nodes().iter().any(|node| matches!(*node, Node::Parent { operation, .. } if operation == call))
+    }
+
     /// Whether it is inside a predicate or a loop, yet has the same value every time.
     #[inline]
     pub(crate) fn is_invariant(self) -> bool {

@@ -234,7 +234,7 @@ fn events_keep_their_seq_and_their_repeats_are_still_known() {
     let mut writer = LogWriter::new(&*new, &bodies, NOW_US, RETENTION_US);
     let seen = writer.seen(SUBSCRIPTION, PEER).unwrap();
     let novelties = [485, 500, 505, 14_990, 14_991]
-        .map(|number| seen.novelty(&StoredEvent { number, ..events[0] }).unwrap());
+        .map(|number| seen.novelty(&StoredEvent { number, ..events[0] }, false).unwrap());
     assert_eq!(novelties, [Novelty::Stale, Novelty::Stale, Novelty::Late, Novelty::Stale, Novelty::New]);
 }
 

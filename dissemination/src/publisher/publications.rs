@@ -21,7 +21,7 @@ use netx_store::{
 /// In an outbox, it stands for publications that damage has kept from being matched.
 pub(super) const LOST: u64 = u64::MAX;
 
-/// A row of [`Table::Withdrawals`] or of [`Table::Substitutes`].
+/// A row of [`Table::Withdrawals`].
 pub(super) type Notice = (DocumentId, Links);
 
 /// What has become of a publication.
@@ -50,7 +50,7 @@ impl Lookup {
     }
 }
 
-/// A payload before it is signed. A withdrawal has no body.
+/// A payload before it is signed. A withdrawal has no body, nor has a correction that is gone.
 #[derive(Clone)]
 pub(super) struct Unsigned {
     pub(super) publication: Publication,
@@ -84,6 +84,11 @@ impl Unsigned {
         let mut notice = Self::of(id, Entry { serial: number, metadata, body: Bytes::new() });
         notice.publication.act.withdraws = true;
         Self { body: None, ..notice }
+    }
+
+    /// A row of [`Table::Substitutes`].
+    fn bodiless(publication: Publication) -> Self {
+        Self { publication, body: None, adopted_us: None, is_hidden: false }
     }
 
     /// Roughly how many bytes it takes, once signed.
@@ -122,12 +127,15 @@ impl Publications {
             Some(None) => Lookup::Gone,
             None => Lookup::Lost,
         };
-        for table in [Table::Withdrawals, Table::Substitutes] {
-            if let Some(notice) = self.store.load(table, &key(number))? {
-                return Ok(Lookup::Found(Unsigned::withdrawal(number, notice).into()));
-            }
+        if let Some(notice) = self.store.load(Table::Withdrawals, &key(number))? {
+            return Ok(Lookup::Found(Unsigned::withdrawal(number, notice).into()));
         }
-        Ok(missing)
+        Ok(match self.store.load(Table::Substitutes, &key(number))? {
+            Some(publication) if matches!(missing, Lookup::Gone) => {
+                Lookup::Found(Unsigned::bodiless(publication).into())
+            }
+            _ => missing,
+        })
     }
 
     /// Those from a number on, in order. They go on after an error that is damage.

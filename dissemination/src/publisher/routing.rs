@@ -6,7 +6,7 @@ use netx_rendezvous::{Random, Rpc};
 use netx_schemas::{
     DocumentId, NodeId,
     act::Links,
-    delivery::{Addressees, Payload, SubscriptionId},
+    delivery::{Addressees, Payload, Publication, SubscriptionId},
     membership::Right,
 };
 use netx_signature::Verdict;
@@ -110,6 +110,10 @@ impl Routing<'_> {
                 }
             }
             if !to.is_empty() && entry.unsigned.adopted_us.is_none() {
+                if !publication.replaces.is_empty() {
+                    // Its originals end even if it expires or is withdrawn before it is delivered.
+                    self.keep_substitute(publication, batch);
+                }
                 owed.push((to, entry.unsigned));
             }
         }
@@ -169,7 +173,7 @@ impl Routing<'_> {
         let id = correction.replaces[place];
         let links = &correction.act.links;
         let Some(mark) = Mark::Withdrawn.unless_cited(id, links) else { return Ok(None) };
-        let number = correction.number - (correction.replaces.len() - place) as u64;
+        let number = correction.number_of_notice(place);
         // A correction from format 1 left none.
         if self
             .publications
@@ -181,11 +185,19 @@ impl Routing<'_> {
         }
         let adopted = links.adopted.iter().copied().filter(|&(original, _)| original == id);
         let cited = Vec::from_iter((mark == Mark::Superseded).then_some(id));
-        let notice = (id, Links { adopted: adopted.collect(), cited, ..Links::default() });
-        batch.put(Table::Substitutes, key(number), &notice);
-        let expiry = Expiry::Substitute(number);
-        batch.put(Table::Expiries, expiry.key(number.saturating_add(self.retention_us)), &expiry);
-        Ok(Some(Unsigned::withdrawal(number, notice)))
+        let notice = Unsigned::withdrawal(
+            number,
+            (id, Links { adopted: adopted.collect(), cited, ..Links::default() }),
+        );
+        self.keep_substitute(&notice.publication, batch);
+        Ok(Some(notice))
+    }
+
+    /// Stores what is sent, with no body, under a number that has no document.
+    fn keep_substitute(&self, publication: &Publication, batch: &mut Batch) {
+        batch.put(Table::Substitutes, key(publication.number), publication);
+        let expiry = Expiry::Substitute(publication.number);
+        batch.put(Table::Expiries, expiry.key(publication.number.saturating_add(self.retention_us)), &expiry);
     }
 
     fn matching(&mut self, entry: &Entry, batch: &mut Batch) -> Result<Recipients, StoreError> {

@@ -115,7 +115,7 @@ impl Outbox {
     }
 
     fn outcome(&self, node: NodeId, number: u64) -> Result<Outcome, StoreError> {
-        let Some(session) = self.session(node) else { return Ok(Outcome::Pending) };
+        let Some(session) = self.session(node) else { return Ok(Outcome::Forgotten) };
         let (settled, handed_over) = session.update(|state| (state.settled(), state.handed_over));
         for entry in self.entries(node, settled, u64::MAX) {
             let entry = entry?;

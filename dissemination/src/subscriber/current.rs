@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use netx_schemas::{
-    DocumentId,
+    DocumentId, NodeId,
     act::{Effect, Origin},
     delivery::SubscriptionId,
 };
@@ -107,6 +107,16 @@ impl Reader<'_, '_> {
         Ok(held)
     }
 
+    /// A notice for the last that the reader is known to have been given, or else for the last that it may have.
+    fn withdrawal(&self, held: &[DocumentId], publisher: NodeId) -> Result<EventKind, StoreError> {
+        for &id in held.iter().rev() {
+            if self.told(id)? == Some(Told::Given) {
+                return Ok(EventKind::Withdrawn { id, publisher });
+            }
+        }
+        Ok(held.last().map_or(EventKind::Skipped, |&id| EventKind::Withdrawn { id, publisher }))
+    }
+
     fn may_match(&self, bytes: &[u8], published_us: u64) -> bool {
         let Some((filters, document)) = self.filters.as_ref().zip(parse_stored(bytes).ok()) else {
             return true;
@@ -118,12 +128,9 @@ impl Reader<'_, '_> {
     fn screen(&mut self, read: Read) -> Result<Event, StoreError> {
         let standing = self.inbox.standing(self.rows, &read)?;
         let Read { event: Event { seq, mut kind }, links, .. } = read;
-        let withdrawal = |held: &[DocumentId], publisher| {
-            held.last().map_or(EventKind::Skipped, |&id| EventKind::Withdrawn { id, publisher })
-        };
         match (&mut kind, standing) {
             (&mut EventKind::Withdrawn { id, publisher }, _) => {
-                kind = withdrawal(&self.held(&[id])?, publisher)
+                kind = self.withdrawal(&self.held(&[id])?, publisher)?
             }
             (
                 &mut EventKind::Document { id, publisher, published_us, ref mut replaces, ref bytes, .. },
@@ -144,7 +151,8 @@ impl Reader<'_, '_> {
                     held.retain(|id| !links.cited.contains(id));
                 }
                 // No later correction is known that would tell the reader of the end of what it has.
-                kind = if it.mark.is_none() { withdrawal(&held, publisher) } else { EventKind::Skipped };
+                kind =
+                    if it.mark.is_none() { self.withdrawal(&held, publisher)? } else { EventKind::Skipped };
                 if seq > self.may_have_read {
                     self.note(id, &Told::Spared(held))?;
                 }

@@ -37,6 +37,8 @@ const HEARD_PRECISION_US: u64 = 600_000_000;
 pub(crate) struct Delivery {
     pub(crate) header: DeliveryHeader,
     pub(crate) payload: Payload,
+    /// Its document is past this node's limit, and was not fetched.
+    pub(crate) is_too_large: bool,
 }
 
 /// A publisher, and a time that its clock has reached.
@@ -78,9 +80,7 @@ impl Inbox {
         mut deliveries: Vec<Delivery>,
     ) -> Result<Position, StoreError> {
         self.screen(publisher, || vec![publisher], &mut deliveries).await?;
-        self.upkeep.until_room().await?;
-        self.sealer.until_room().await?;
-        self.file_if_due().await?;
+        self.until_room().await?;
         self.hear(publisher, reset)?;
         let sender = Sender { node: publisher, clock_us: sent_us };
         let mut outcome = Ok(());
@@ -94,6 +94,13 @@ impl Inbox {
         let position = self.position(publisher);
         self.flush().await?;
         outcome.map(|()| position)
+    }
+
+    /// Waits while too much of what has come is still held in memory.
+    pub(super) async fn until_room(&self) -> Result<(), StoreError> {
+        self.upkeep.until_room().await?;
+        self.sealer.until_room().await?;
+        self.file_if_due().await
     }
 
     fn hear(&self, publisher: NodeId, reset: Option<Reset>) -> Result<(), StoreError> {
@@ -250,22 +257,25 @@ impl Inbox {
     ) -> Result<(), StoreError> {
         self.retract(writer.change, sender.node, publication)?;
         let life_us = publication.expires_us.map(|end_us| end_us.saturating_sub(sender.clock_us));
-        if life_us == Some(0) {
-            return Ok(());
-        }
         let end = publication
             .expires_us
             .zip(life_us)
             .map(|(there_us, life_us)| End { there_us, here_us: writer.now_us.saturating_add(life_us) });
         let arrived = Arrived { publisher: sender.node, publication, end };
-        for &id in &delivery.header.addressees.overrun {
+        let has_expired = life_us == Some(0);
+        for &id in delivery.header.addressees.overrun.iter().filter(|_| !has_expired) {
             writer.append(id, arrived, StoredKind::Overrun(publication.id))?;
         }
         if publication.act.withdraws {
             let notice = StoredKind::Withdrawn(publication.id);
             return matched.iter().try_for_each(|&id| writer.append(id, arrived, notice).map(drop));
         }
-        let Some(body) = &delivery.payload.body else { return Ok(()) };
+        let Some(body) = delivery.payload.body.as_ref().filter(|_| !has_expired) else {
+            if delivery.is_too_large && !has_expired {
+                writer.report_gap(Some(matched), Some(sender.node), GapReason::TooLarge)?;
+            }
+            return matched.iter().try_for_each(|&id| writer.withdraw_originals(id, arrived));
+        };
         let origin = Origin { publisher: sender.node, number: publication.number };
         // Two colleagues' deliveries have no order, so a correction may have come first.
         let retracted = match self.rpc.entitlements.has_colleagues(sender.node) {

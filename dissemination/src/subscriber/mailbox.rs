@@ -176,12 +176,16 @@ impl Inbox {
         let genuine = deliveries
             .into_iter()
             .filter(|(_, payload)| is_genuine(&self.keys.verifier, sender.node, payload));
-        Some((sender, genuine.map(|(header, payload)| Delivery { header, payload }).collect()))
+        Some((
+            sender,
+            genuine.map(|(header, payload)| Delivery { header, payload, is_too_large: false }).collect(),
+        ))
     }
 
     async fn screen_mail(&self, arrival: &Arrival, deliveries: &mut [Delivery]) -> Result<(), StoreError> {
         let informants = || [vec![arrival.holder], self.rpc.members_where(|is_absent| !is_absent)].concat();
-        self.screen(arrival.author, informants, deliveries).await
+        self.screen(arrival.author, informants, deliveries).await?;
+        self.until_room().await
     }
 
     async fn work_through(&self, publisher: NodeId, buffer: &mut ReorderBuffer) -> Result<(), StoreError> {

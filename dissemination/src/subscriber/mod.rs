@@ -80,6 +80,8 @@ struct Subscription {
     current: bool,
     /// Events up to this one may have been read with no note of that in [`Table::Told`].
     may_have_read: u64,
+    /// When it last asked for earlier documents.
+    replayed_us: Option<u64>,
     keep: bool,
     is_ephemeral: bool,
     is_in_matcher: bool,
@@ -253,7 +255,7 @@ impl Inbox {
         inbox.spare_events_after_clock_jump()?;
         inbox.report_absence(false)?;
         inbox.tasks.spawn(inbox.clone().collect_mail());
-        inbox.tasks.spawn(inbox.clone().keep_sealed());
+        inbox.tasks.spawn(inbox.clone().follow_organisations());
         Ok(inbox)
     }
 

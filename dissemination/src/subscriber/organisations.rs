@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_secs(1);
 impl Inbox {
     /// Seals each filter to the present nodes of the organisations that it names. It keeps its span, so a node that has
     /// joined sends what it has published meanwhile.
-    pub(super) async fn keep_sealed(self: Arc<Self>) {
+    pub(super) async fn follow_organisations(self: Arc<Self>) {
         let entitlements = &self.rpc.entitlements;
         let mut sealed_for = None::<BTreeMap<_, _>>;
         loop {

@@ -43,7 +43,7 @@ impl Inbox {
         }
         self.catch_up(informants()).await?;
         let mut dropped = 0;
-        for Delivery { header, payload } in deliveries.iter_mut().filter(|it| is_beyond(&it.payload)) {
+        for Delivery { header, payload, .. } in deliveries.iter_mut().filter(|it| is_beyond(&it.payload)) {
             header.addressees = Default::default();
             *payload = Payload::default();
             dropped += 1;
@@ -96,7 +96,7 @@ impl Inbox {
                 if known.is_none_or(|it| it.before < retraction.before) {
                     change.rows.put(Table::Retracted, row, &retraction);
                     let due_us = self.clock.now_us().saturating_add(self.settings.retention_us());
-                    Expiry::Retracted(retraction.publisher, id, mark).schedule(&mut change.rows, due_us);
+                    Expiry::Retracted(retraction).schedule(&mut change.rows, due_us);
                 }
             }
         }

@@ -16,7 +16,6 @@ use tokio::task::yield_now;
 
 use super::{
     Inbox, Progress, Registry, SubscribeOptions, Subscription,
-    log::allow_replay,
     profiles::{Announcer, Definition, FilterVersion},
 };
 use crate::{Dissemination, expiry::Expiry};
@@ -119,6 +118,7 @@ impl Registry {
         subscription.distinct = definition.options.distinct;
         subscription.current = definition.options.current;
         subscription.may_have_read = subscription.readable;
+        subscription.replayed_us = definition.versions().filter_map(|it| it.replays_until_us).max();
         subscription.keep = definition.options.keep;
         subscription.is_ephemeral = definition.options.ephemeral;
         subscription.filters = filters;
@@ -228,9 +228,6 @@ impl Inbox {
                     let oldest_us = now_us.saturating_sub(self.settings.retention_us());
                     definition.ended.retain(|&(_, ended_us)| ended_us >= oldest_us);
                     definition.ended.push((std::mem::replace(&mut definition.current, version), now_us));
-                    if options.since.is_some() {
-                        allow_replay(&*self.store, announcer.rows, definition.id)?;
-                    }
                 }
                 (Subscribed::Replaced, Definition { options, ..definition })
             }

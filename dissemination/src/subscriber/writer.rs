@@ -7,7 +7,11 @@ use netx_schemas::{
     DocumentId, NodeId,
     delivery::{GapReason, Publication, SubscriptionId},
 };
-use netx_store::{StoreError, Table, documents::Change, keys::key};
+use netx_store::{
+    StoreError, Table,
+    documents::{Change, Mark},
+    keys::key,
+};
 
 use super::{
     Inbox, Progress, PublisherState, Registry,
@@ -56,6 +60,7 @@ pub(super) struct EventWriter<'w, 'c, 'a> {
     pub(super) log: LogWriter<'a>,
     pub(super) registry: &'w Registry,
     pub(super) now_us: u64,
+    retention_us: u64,
     outcome: Outcome,
     /// The documents that distinct subscriptions have been given.
     distinct: BTreeMap<SubscriptionId, Vec<DocumentId>>,
@@ -150,7 +155,9 @@ impl EventWriter<'_, '_, '_> {
         let highest = self.outcome.highest.entry(publisher).or_default();
         *highest = publication.number.max(*highest);
         let mut event = StoredEvent { seq: 0, number: publication.number, end, kind };
-        match (self.log.seen(id, publisher)?.novelty(&event)?, &mut event.kind) {
+        let is_replaying =
+            subscription.replayed_us.is_some_and(|it| self.now_us.saturating_sub(it) < self.retention_us);
+        match (self.log.seen(id, publisher)?.novelty(&event, is_replaying)?, &mut event.kind) {
             (Novelty::Stale, _) => return Ok(false),
             (Novelty::Late, StoredKind::Document { late, .. }) => {
                 // A mailbox batch sealed before a withdrawal can be opened after its notice.
@@ -165,6 +172,36 @@ impl EventWriter<'_, '_, '_> {
             return Ok(false);
         }
         self.push(id, Some(publisher), event).map(|()| true)
+    }
+
+    /// Tells a subscription that will not get a correction that its originals no longer stand.
+    pub(super) fn withdraw_originals(
+        &mut self,
+        id: SubscriptionId,
+        arrived: Arrived<'_>,
+    ) -> Result<(), StoreError> {
+        let Arrived { publisher, publication: correction, .. } = arrived;
+        if correction.replaces.is_empty() || self.registry.accepting(id, publisher).is_none() {
+            return Ok(());
+        }
+        self.file(id)?;
+        let event = StoredEvent {
+            seq: 0,
+            number: correction.number,
+            end: None,
+            kind: StoredKind::Withdrawn(correction.id),
+        };
+        if self.log.seen(id, publisher)?.novelty(&event, false)? != Novelty::New {
+            return Ok(());
+        }
+        for (place, &original) in correction.replaces.iter().enumerate() {
+            if Mark::Withdrawn.unless_cited(original, &correction.act.links).is_some() {
+                let notice = Publication { number: correction.number_of_notice(place), ..correction.clone() };
+                let arrived = Arrived { publisher, publication: &notice, end: None };
+                self.append(id, arrived, StoredKind::Withdrawn(original))?;
+            }
+        }
+        Ok(())
     }
 
     /// Notes what a distinct subscription is told. False if that is no news.
@@ -184,7 +221,7 @@ impl EventWriter<'_, '_, '_> {
                 deduplicator.note_document(id, publisher, replaces, self.now_us)?;
                 self.distinct.entry(subscription).or_default().push(id);
             }
-            StoredKind::Withdrawn(_) => return deduplicator.note_withdrawal(id),
+            StoredKind::Withdrawn(id) => return deduplicator.note_withdrawal(id),
             StoredKind::Overrun(_) | StoredKind::Gap(_) => {}
         }
         Ok(true)
@@ -246,6 +283,7 @@ impl Inbox {
                 log: LogWriter::new(&*self.store, &self.bodies, now_us, self.settings.retention_us()),
                 registry,
                 now_us,
+                retention_us: self.settings.retention_us(),
                 outcome: Outcome::default(),
                 distinct: BTreeMap::new(),
             };

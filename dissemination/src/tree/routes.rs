@@ -16,7 +16,7 @@ use super::{Subtree, TreeNode, planner::IDLE};
 /// Bounds what others can make this node remember.
 const BRANCHES_MAX: usize = 1 << 20;
 
-/// What came of reading a messages.
+/// What came of reading a message.
 pub(crate) enum Unfolded {
     Tree(Box<Subtree>),
     UnknownTree,

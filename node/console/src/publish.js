@@ -29,7 +29,8 @@ async function publish(files) {
       row.append(element("span", "row error", messageOf(error)));
     }
     byId("receipts").prepend(row);
-    byId("receipts").children[RECEIPTS_SHOWN]?.remove();
+    // A refusal stays, however many files follow it.
+    byId("receipts").querySelectorAll("li:not(:has(.error))")[RECEIPTS_SHOWN]?.remove();
   }
 }
 

@@ -62,7 +62,8 @@ function draw({ publisher, nodes }) {
       groups.unshift(shape("g", { class: below[index].state }, shape("path", { d })));
     }
     const note = ["acknowledged", "publisher"].includes(state) ? "" : ` (${state.replace("_", " ")})`;
-    const label = shape("text", { x: x + 10, y: y + 4 }, labelOf(hop).slice(0, 32) + note);
+    const name = labelOf({ ...hop, label: hop.label?.slice(0, hop.verified ? 32 : 19) ?? null });
+    const label = shape("text", { x: x + 10, y: y + 4 }, name + note);
     groups.push(
       shape("g", { class: state }, shape("title", {}, id), shape("circle", { cx: x, cy: y, r: 6 }), label),
     );

@@ -121,6 +121,8 @@ pub enum GapReason {
     Absence,
     /// Damage to this node's data folder or to the publisher's has cost them. Some may still come.
     Damage,
+    /// A document is past this node's `document_bytes_max`.
+    TooLarge,
     /// A reason that only a later version knows.
     #[serde(other)]
     Other,
@@ -171,6 +173,7 @@ impl Event {
                     GapReason::MailboxFull => Stored::MailboxFull,
                     GapReason::Absence => Stored::Absence,
                     GapReason::Damage => Stored::Damage,
+                    GapReason::TooLarge => Stored::TooLarge,
                 };
                 EventKind::Gap { publisher, reason }
             }
@@ -220,6 +223,7 @@ impl Event {
                     Stored::MailboxFull => GapReason::MailboxFull,
                     Stored::Absence => GapReason::Absence,
                     Stored::Damage => GapReason::Damage,
+                    Stored::TooLarge => GapReason::TooLarge,
                 };
                 Self::Gap { seq, publisher, reason }
             }

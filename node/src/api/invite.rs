@@ -83,7 +83,7 @@ impl Invite {
         let may = self.may.as_ref().map(|all| Vec::from_iter(all.iter().map(Right::to_string)).join(","));
         let label = self.label.clone();
         let change = terms_change(self.may, self.publishes, self.reads, self.label)?;
-        let ticket = transport.try_invite(ttl, change, self.overlay_key.as_ref().map(|key| &key.0))?;
+        let ticket = transport.invite(ttl, change, self.overlay_key.as_ref().map(|key| &key.0))?;
         let expires = period::timestamp(ticket.expires_us());
         tracing::info!(label, may, "made an invitation, which admits until {expires:.0}");
         let loopback_only = transport.loopback_only();

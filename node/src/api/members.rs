@@ -244,10 +244,6 @@ impl Members {
 
     pub(crate) async fn revoke(&self, revocation: Revocation) -> Result<Revoked, Error> {
         let Revocation { node, with_invitees, undo_revocations, overlay_key } = revocation;
-        if with_invitees && undo_revocations {
-            let complaint = "with its invitees, those that it revoked fall too: there is nothing to undo";
-            return Err(Error::new(ErrorCode::BadRequest, complaint));
-        }
         let node = self.resolve(&node, true).await?;
         let key = overlay_key.map(|key| key.0);
         let revoking = self.transport.revoke(node, with_invitees, undo_revocations, key.as_ref());

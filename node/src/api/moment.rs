@@ -14,6 +14,13 @@ use crate::{Error, ErrorCode, api::period};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Moment(pub(crate) pull::Moment);
 
+impl Moment {
+    /// The time that it stands for now, which is no earlier than 1970.
+    pub fn time(self) -> Timestamp {
+        super::period::timestamp(self.0.time_us(netx_store::Clock::system().now_us()))
+    }
+}
+
 impl From<Duration> for Moment {
     fn from(age: Duration) -> Self {
         Self(pull::Moment::Ago(age))

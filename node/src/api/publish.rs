@@ -214,10 +214,11 @@ impl Publisher {
     #[cfg(feature = "http")]
     pub(crate) async fn check(&self, to: &BTreeSet<Party>, is_public: bool) -> Result<(), Error> {
         self.dissemination.drafter().check_right()?;
-        for reader in self.preparation.readers(to, is_public) {
+        let readers = self.preparation.readers(to, is_public);
+        for reader in readers {
             self.preparation.directory.members(&reader.to_string(), false).await?;
         }
-        Ok(())
+        self.preparation.directory.ids(readers).map(drop)
     }
 
     pub(crate) async fn publish(&self, publication: Publication) -> Result<Receipt, Error> {

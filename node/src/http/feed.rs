@@ -1,6 +1,6 @@
 //! A subscription's latest documents as an Atom feed, paged as RFC 5005 says.
 
-use std::{collections::HashSet, io, time::SystemTime};
+use std::{collections::HashSet, io};
 
 use axum::{
     Extension,
@@ -8,7 +8,7 @@ use axum::{
     http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use netx_dissemination::{EventKind, Latest, SubscriptionInfo};
 use netx_xpath::{Context, Document, Filter, select};
 use quick_xml::{
@@ -163,7 +163,7 @@ fn atom(name: &str, id: &str, url: &Url, entries: &[Entry], pages: [Option<u64>;
     Ok(xml.into_inner())
 }
 
-/// A reply, or word that the reader has it already.
+/// A reply, or word that the reader has it already. It has no `Last-Modified`, since expiry changes a feed too.
 fn conditional(
     asked: &HeaderMap,
     info: &SubscriptionInfo,
@@ -171,20 +171,9 @@ fn conditional(
     body: bytes::Bytes,
 ) -> Response {
     let tag = format!("\"{:.32}\"", DocumentId::of(&body));
-    // More may come within the present second, and would seem to be no later.
-    let modified = info
-        .last_delivery_us
-        .map(timestamp)
-        .filter(|&time| time + SignedDuration::from_secs(1) <= Timestamp::now());
-    let modified = modified.and_then(|time| SystemTime::try_from(time).ok()).map(httpdate::fmt_http_date);
-    let is_known = match header_lossy(asked, "if-none-match") {
-        Some(tags) => {
-            tags.split(',').any(|known| [&tag, "*"].contains(&known.trim().trim_start_matches("W/")))
-        }
-        None => {
-            modified.is_some() && header_lossy(asked, "if-modified-since").as_deref() == modified.as_deref()
-        }
-    };
+    let is_known = header_lossy(asked, "if-none-match").is_some_and(|tags| {
+        tags.split(',').any(|known| [&tag, "*"].contains(&known.trim().trim_start_matches("W/")))
+    });
     let mut reply = if is_known {
         StatusCode::NOT_MODIFIED.into_response()
     } else {
@@ -193,7 +182,6 @@ fn conditional(
     let caching = if info.options.public { "no-cache" } else { "private, no-cache" };
     let headers = [
         (header::ETAG, Some(&tag[..])),
-        (header::LAST_MODIFIED, modified.as_deref()),
         (header::CACHE_CONTROL, Some(caching)),
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, info.options.public.then_some("*")),
     ];

@@ -106,6 +106,10 @@ pub(super) async fn admit(
     let headers = response.headers_mut();
     if let Some(origin) = guest {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        headers.insert(
+            header::ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("Netx-Complete, Netx-Next"),
+        );
     }
     headers.append(header::VARY, HeaderValue::from_static("Origin"));
     // A document opened in a browser is another node's text, and must not run scripts from this origin.

@@ -18,6 +18,8 @@ use super::{
 use crate::{Error, ErrorCode, Publication, api::blocking::blocking};
 
 const BODY_BYTES_MAX: usize = 32 << 20;
+/// Even an empty record takes memory until the reply.
+const RECORDS_MAX: usize = 100_000;
 
 /// A name with dots is a key, or else a path.
 fn xml_in<'a>(record: &'a Value, field: &str) -> Option<&'a str> {
@@ -33,6 +35,12 @@ fn read(body: &[u8], field: &str, options: &Publication) -> Result<Vec<Result<Pu
         let value: Value = value.map_err(|cause| bad_request(format!("in the JSON body: {cause}")))?;
         for record in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
             let number = publications.len() + 1;
+            if number > RECORDS_MAX {
+                return Err(Error::new(
+                    ErrorCode::LimitExceeded,
+                    format!("the body is past the limit of {RECORDS_MAX} records"),
+                ));
+            }
             let missing = || {
                 Error::new(
                     ErrorCode::BadDocument,

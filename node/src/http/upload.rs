@@ -112,8 +112,12 @@ impl Upload {
         let mut chunk = Chunk::new();
         let mut bytes = 0;
         while let Some(record) = next {
-            let publication =
-                record.map(|it| Publication { bytes: it.xml, line: it.line, ..options.clone() });
+            let publication = record.map(|Record { xml, line, source }| Publication {
+                bytes: xml,
+                line,
+                source: source.or_else(|| options.source.clone()),
+                ..options.clone()
+            });
             bytes += weight(&publication);
             chunk.push(publication);
             next = (bytes < CHUNK_BYTES).then(|| records.try_recv().ok()).flatten();

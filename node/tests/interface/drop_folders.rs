@@ -100,3 +100,16 @@ async fn other_names_are_named_once_and_taken_on_request() {
     let ran = site.netx(folder.path(), &["pub", "--watch", ".", "--once", "--include", "*.cap"]).await;
     assert!(ran.stdout.lines().count() == 1 && ran.stdout.contains("b.CAP"), "{ran:?}");
 }
+
+#[tokio::test]
+async fn a_file_that_is_written_afresh_is_published_afresh() {
+    let site = Site::start().await;
+    let folder = folder_with(&[]);
+    site.node.subscribe_as("n", "/e").await.unwrap();
+    for (name, text) in [("a.xml", "<e>beat</e><e>1</e>"), ("published/a.xml", "<e>beat</e><e>22</e>")] {
+        fs::write(folder.path().join(name), text).unwrap();
+        let ran = site.netx(folder.path(), &["pub", "--watch", ".", "--split", "e", "--once"]).await;
+        assert_eq!(ran.status, 0, "{ran:?}");
+    }
+    eventually(async || site.node.subscription("n").unwrap().matches == 4).await;
+}

@@ -106,3 +106,23 @@ async fn a_feed_that_links_to_cap_says_so_once() {
     let ran = pages.poll(&Site::start().await, &[]).await;
     assert_eq!((ran.stdout.lines().count(), ran.stderr.matches("--follow").count()), (2, 1), "{ran:?}");
 }
+
+#[tokio::test]
+async fn an_older_page_that_fails_is_read_at_the_next_poll() {
+    let site = Site::start().await;
+    let page = |name, rest| {
+        let entry = format!("<entry><id>{name}</id><link href='/{name}.xml'/></entry>");
+        format!("<feed xmlns='http://www.w3.org/2005/Atom'>{rest}{entry}</feed>")
+    };
+    let first = page("a", "<link rel='next' href='/older'/>");
+    let pages = Pages::serve(&[("/secret-path", &first), ("/a.xml", "<a/>"), ("/b.xml", "<b/>")]);
+    let ran = pages.poll(&site, &["--follow"]).await;
+    assert!(ran.stdout.lines().count() == 1 && ran.stderr.contains("older page"), "{ran:?}");
+
+    pages.set("/older", &page("b", ""));
+    for published in [1, 0] {
+        let ran = pages.poll(&site, &["--follow"]).await;
+        assert_eq!((ran.status, ran.stdout.lines().count()), (0, published), "{ran:?}");
+    }
+    assert_eq!(pages.stub.heard().iter().filter(|it| it.path == "/older").count(), 2);
+}

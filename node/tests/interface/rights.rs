@@ -45,6 +45,9 @@ async fn a_node_refuses_its_user_what_its_ticket_did_not_give_until_an_admin_gra
     let found =
         async || town.node.query(Query::new("/alert").only_from("met"), None, 9).await.unwrap().hits.len();
     eventually(async || found().await == 1).await;
+    let met_id = met.node.id().to_string();
+    assert_eq!(netx(&hub, &["grant", &met_id, "--may", "none"]).await.status, 0);
+    assert_eq!(netx(&hub, &["grant", &met_id, "--may", "publish"]).await.status, 0);
     let listed = netx(&town, &["members"]).await.stdout;
     assert!(listed.contains("met  may publish  publishes /alert[sender = 'met']\n"), "{listed}");
 

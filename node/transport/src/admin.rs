@@ -6,7 +6,7 @@ use futures::{StreamExt, future::join_all, stream};
 use netx_rendezvous::Role;
 use netx_schemas::{
     Contact, Identity, NodeId, Signed, Ticket,
-    membership::{Basis, Fact, Note, OverlayKey, Right, RollRequest, Terms},
+    membership::{Basis, Fact, LogRequest, Note, OverlayKey, Right, Terms},
 };
 use netx_store::{Clock, micros};
 use tokio::time::timeout;
@@ -61,7 +61,7 @@ impl Transport {
 
     /// A ticket, even from a node that may not invite.
     #[cfg(test)]
-    pub(crate) fn invite(&self, ttl: Duration) -> Ticket {
+    pub(crate) fn unchecked_ticket(&self, ttl: Duration) -> Ticket {
         let own = &self.state.credentials;
         self.issue(&own.identity, Basis::Member(own.certificate), ttl)
     }
@@ -69,7 +69,7 @@ impl Transport {
     /// A ticket that names this node and a few of its peers, so that it outlives this node's absence.
     ///
     /// Its terms are the plain ones, as far as this node has them, with some changes.
-    pub fn try_invite(
+    pub fn invite(
         &self,
         ttl: Duration,
         change: TermsChange,
@@ -135,7 +135,7 @@ impl Transport {
         };
         let peers_of = |id| async move {
             let link = dialer::link_to(state, id);
-            let request = RollRequest::Peers;
+            let request = LogRequest::Peers;
             let patience = PATIENCE.max(state.reply_timeout(id));
             Some((id, timeout(patience, gossip::ask::<Vec<NodeId>>(&link, &request)).await.ok()??))
         };
@@ -171,8 +171,7 @@ impl Transport {
             if node == own || with_invitees && key.is_some() && update.log.is_above(node, own) {
                 return Err(NetError::RevokingSelf);
             }
-            let drafts =
-                update.log.draft(signer.id(), node, !with_invitees, !(with_invitees || undo_revocations));
+            let drafts = update.log.draft(signer.id(), node, !with_invitees, !undo_revocations);
             if drafts.is_empty() {
                 return Err(NetError::NotAbove(node));
             }
@@ -205,8 +204,9 @@ impl Transport {
     }
 
     /// Fails if there are other members and none would hear of a departure.
-    pub fn check_can_leave(&self) -> Result<(), NetError> {
-        if self.state.peers.ids().is_empty() && self.has_other_members() {
+    pub async fn check_can_leave(&self) -> Result<(), NetError> {
+        // A connection outlasts its peer by some seconds, so only an answer counts.
+        if gossip::tell_all(&self.state, Vec::new(), PATIENCE).await == 0 && self.has_other_members() {
             Err(NetError::LeaveUnconfirmed)
         } else {
             Ok(())

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use netx_schemas::{
     ChainError, NodeId, decode, encode,
-    membership::{Fact, FactId, RollPage, RollRequest},
+    membership::{Fact, FactId, LogPage, LogRequest},
 };
 use parking_lot::Mutex;
 use rand::seq::SliceRandom;
@@ -73,7 +73,7 @@ impl FetchQueue {
     }
 }
 
-pub(crate) async fn ask<T: DeserializeOwned>(link: &Link, request: &RollRequest) -> Option<T> {
+pub(crate) async fn ask<T: DeserializeOwned>(link: &Link, request: &LogRequest) -> Option<T> {
     let reply = timeout(REPLY_WAIT, link.request_membership(encode(request))).await.ok()?.ok()?;
     decode(Some(&reply).filter(|reply| reply.len() <= MESSAGE_BYTES_MAX)?).ok()
 }
@@ -82,28 +82,28 @@ pub(crate) async fn ask<T: DeserializeOwned>(link: &Link, request: &RollRequest)
 pub(crate) async fn answer(state: Arc<State>, peer: NodeId, request: Bytes) -> Option<Bytes> {
     let log = &state.membership.log;
     Some(match decode(Some(&request).filter(|request| request.len() <= MESSAGE_BYTES_MAX)?).ok()? {
-        RollRequest::Nudge(digest) => {
+        LogRequest::Nudge(digest) => {
             if digest != log.lock().digest() {
                 state.fetch_queue.add(peer);
             }
             encode(&())
         }
-        RollRequest::Compare(digest) => {
+        LogRequest::Compare(digest) => {
             let mut log = log.lock();
             encode(&if digest == log.digest() { Vec::new() } else { log.bucket_digests() })
         }
-        RollRequest::Fetch { buckets, have, from } => {
+        LogRequest::Fetch { buckets, have, from } => {
             let have = HashSet::from_iter(have);
             encode(&log.lock().page(buckets, &have, from))
         }
-        RollRequest::Tell(facts) => {
+        LogRequest::Tell(facts) => {
             let took_all = absorb(&state, peer, facts).await?;
             if !took_all {
                 state.fetch_queue.add(peer);
             }
             encode(&(took_all && state.membership.saved().await.is_ok()))
         }
-        RollRequest::Peers => encode(&state.peers.ids()),
+        LogRequest::Peers => encode(&state.peers.ids()),
     })
 }
 
@@ -136,12 +136,12 @@ pub(crate) async fn fetch(state: &Arc<State>, peer: NodeId) -> Option<()> {
     let link = state.peers.link_if_connected(peer)?;
     let log = &state.membership.log;
     let digest = log.lock().digest();
-    let theirs: Vec<FactId> = ask(&link, &RollRequest::Compare(digest)).await?;
+    let theirs: Vec<FactId> = ask(&link, &LogRequest::Compare(digest)).await?;
     let (buckets, have) = log.lock().differences(&theirs);
     let mut next = (buckets != 0).then_some(0);
     for _ in 0..PAGES_MAX {
         let Some(from) = next else { break };
-        let page: RollPage = ask(&link, &RollRequest::Fetch { buckets, have: have.clone(), from }).await?;
+        let page: LogPage = ask(&link, &LogRequest::Fetch { buckets, have: have.clone(), from }).await?;
         absorb(state, peer, page.facts).await?;
         next = page.next;
     }
@@ -149,7 +149,7 @@ pub(crate) async fn fetch(state: &Arc<State>, peer: NodeId) -> Option<()> {
 }
 
 pub(crate) fn nudge(state: &Arc<State>, peers: impl IntoIterator<Item = NodeId>) {
-    let request = RollRequest::Nudge(state.membership.log.lock().digest());
+    let request = LogRequest::Nudge(state.membership.log.lock().digest());
     let links: Vec<_> = peers.into_iter().filter_map(|peer| state.peers.link_if_connected(peer)).collect();
     state.spawn(async move { drop(join_all(links.iter().map(|link| ask::<()>(link, &request))).await) });
 }
@@ -169,7 +169,7 @@ pub(crate) async fn catch_up(state: &Arc<State>) {
 
 /// Tells every peer, and counts those that have it on disk within `patience`.
 pub(crate) async fn tell_all(state: &State, facts: Vec<Fact>, patience: Duration) -> usize {
-    let request = &RollRequest::Tell(facts);
+    let request = &LogRequest::Tell(facts);
     let tell = |peer| async move {
         let link = state.peers.link_if_connected(peer)?;
         timeout(patience.max(state.reply_timeout(peer)), ask(&link, request)).await.ok()?

@@ -85,7 +85,11 @@ impl Transport {
             change.check(&own, Right::Admin)?;
             let before = update.log.terms(node).unwrap_or_default();
             let is_relabelled = change.label.is_some();
-            let Terms { rights, label } = change.applied_to(before.clone())?;
+            let Terms { rights, label } = {
+                // A right that is given back has the filters that it had.
+                let rights = Rights { may: before.rights.may.clone(), ..update.log.last_filters(node) };
+                change.applied_to(Terms { rights, label: before.label })?
+            };
             let rights = Some(rights).filter(|rights| *rights != before.rights);
             if let Some(rights) = &rights {
                 require(&own, rights.may.iter().copied())?;

@@ -34,7 +34,7 @@ use crate::{
 
 pub(crate) const LANES: usize = 3;
 
-/// Their bytes together, in largest messages.
+/// The bytes of the unanswered requests together, in largest messages.
 const WINDOW_MESSAGES_MAX: u64 = 2;
 /// Requests that wait for the window or for a connection. Any more fail at once.
 const UNSENT_MAX: usize = 16_384;

@@ -136,7 +136,7 @@ impl Member {
     }
 
     async fn invitee(&self) -> Self {
-        let ticket = self.net.invite(DAY).to_string().parse().unwrap();
+        let ticket = self.net.unchecked_ticket(DAY).to_string().parse().unwrap();
         let invitee = Home::new().join(config(Some(ticket))).await;
         until(|| self.is_connected_to(&invitee)).await;
         invitee

@@ -155,7 +155,7 @@ class Gap(Event[Done]):
 
     @property
     def reason(self) -> str:
-        """`retention`, `mailbox_full`, `absence`, `damage`, `reconnected` or `incomplete`."""
+        """`retention`, `mailbox_full`, `absence`, `damage`, `too_large`, `reconnected` or `incomplete`."""
         return cast(str, self._fields["reason"])
 
     @property

@@ -165,5 +165,5 @@ class Node:
         return run(self._inner.members())
 
     def invite(self, *, label: str | None = None, may: Names | None = None, ttl: Period | None = None) -> str:
-        """A ticket with which one node can join the overlay."""
+        """A ticket that admits any number of nodes to the overlay until it expires."""
         return run(self._inner.invite(label=label, may=may, ttl=ttl))

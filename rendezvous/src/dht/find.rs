@@ -66,14 +66,6 @@ impl Findings {
         self.digests.extend(other.digests);
         self.complete &= other.complete;
     }
-
-    /// Keeps the first `count` slots, of which there is at least one.
-    fn truncate(&mut self, count: usize) {
-        if let Some(&first_dropped) = self.slots.keys().nth(count.max(1)) {
-            self.slots.split_off(&first_dropped);
-            self.through = self.slots.keys().next_back().copied();
-        }
-    }
 }
 
 impl Rendezvous {
@@ -85,7 +77,7 @@ impl Rendezvous {
         let mut all = Findings::default();
         let mut after = None;
         loop {
-            let page = self.find(topic, wanted.clone(), after, usize::MAX).await;
+            let page = self.find_below(Find { shard: topic.into(), wanted: wanted.clone(), after }).await;
             after = page.through;
             all.merge(Findings { through: None, ..page });
             if after.is_none() {
@@ -113,11 +105,6 @@ impl Rendezvous {
         Ok(bodies)
     }
 
-    /// Finds about `limit` slots after `after` in a topic.
-    async fn find(&self, topic: Topic, wanted: Wanted, after: Option<Slot>, limit: usize) -> Findings {
-        self.find_below(Find { shard: topic.into(), wanted, after, limit }).await
-    }
-
     /// Searches a shard and then its children, where a slot begins with its record's place. In this order,
     /// a record that is being moved is found in one or the other.
     fn find_below(&self, find: Find) -> BoxFuture<'_, Findings> {
@@ -136,7 +123,6 @@ impl Rendezvous {
             let mut below = stream::iter(searches).buffered(CHILDREN_AT_ONCE).zip(stream::iter(children));
             while let Some((found, child)) = below.next().await {
                 findings.merge(found);
-                findings.truncate(find.limit);
                 if findings.through.is_some_and(|last| last.pair().0 <= child.prefix.last()) {
                     break;
                 }

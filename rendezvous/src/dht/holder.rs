@@ -60,9 +60,14 @@ impl Rendezvous {
         self.rpc.serve(self, Self::answer_hand_over);
     }
 
-    async fn answer_put(self: Arc<Self>, _: NodeId, put: Put) -> Result<Stored, Refusal> {
+    async fn answer_put(self: Arc<Self>, from: NodeId, put: Put) -> Result<Stored, Refusal> {
         let now_us = self.clock.now_us();
         let left = Moment { earliest_us: put.left_after_us.unwrap_or(now_us).min(now_us), latest_us: now_us };
+        // Any key can sign a record, and each new one would get a quota of its own.
+        let has_stranger = || put.records.iter().any(|it| !self.rpc.entitlements.knows(it.record.author));
+        if has_stranger() && (self.rpc.catch_up(from).await.is_err() || has_stranger()) {
+            return Err(Refusal::Unable("a record's author is no known member".into()));
+        }
         let mut bytes = 0;
         for WireRecord { record, .. } in &put.records {
             self.check_record(put.shard, record)?;
@@ -202,18 +207,17 @@ impl Rendezvous {
         let ready = shard.catch_up().await;
         shard.update_index().await?;
         let mut slots: BTreeMap<Slot, Vec<NodeId>> = BTreeMap::new();
-        let limit = find.limit.clamp(1, FOUND_SLOTS_MAX);
         let contents = shard.contents.lock();
         for (author, slot) in search(&contents, &find.wanted, self.clock.now_us()) {
             if Some(slot) > find.after {
                 slots.entry(slot).or_default().push(author);
             }
-            if slots.len() > limit + 1 {
+            if slots.len() > FOUND_SLOTS_MAX + 1 {
                 slots.pop_last();
             }
         }
-        let more = slots.len() > limit;
-        let slots = slots.into_iter().take(limit).collect();
+        let more = slots.len() > FOUND_SLOTS_MAX;
+        let slots = slots.into_iter().take(FOUND_SLOTS_MAX).collect();
         Ok(Found {
             slots,
             more,

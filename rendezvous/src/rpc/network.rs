@@ -1,4 +1,4 @@
-//! What the protocol needs of a network. The node provides it over libp2p, the simulator in memory.
+//! What the protocol needs of a network. The node provides it over QUIC, the simulator in memory.
 
 use std::time::Duration;
 

@@ -45,7 +45,7 @@ pub enum ChainError {
     #[error("it has left the overlay")]
     Left,
     /// There is no room to record it.
-    #[error("the overlay's roll of members is full")]
+    #[error("the overlay's membership log is full")]
     Full,
 }
 

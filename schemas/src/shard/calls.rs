@@ -100,8 +100,6 @@ pub struct Find {
     pub wanted: Wanted,
     /// Only slots after this.
     pub after: Option<Slot>,
-    /// At most this many slots.
-    pub limit: usize,
 }
 
 /// What a holder found.

@@ -217,10 +217,7 @@ impl Collections {
     /// Copies the finished segments of the collections with a name, so that this node searches them itself.
     pub async fn fetch(self: &Arc<Self>, name: &str) -> Result<(), CollectionError> {
         self.rpc.own_entitlement().require_all(Right::Read)?;
-        let segments = self.segments(|manifest| manifest.collection == name).await;
-        if segments.is_empty() {
-            return Err(CollectionError::Unknown(name.into()));
-        }
+        let (segments, completeness) = self.named(name).await?;
         let mut missed = 0;
         for segment in segments.iter().filter(|segment| !segment.holders.contains(&self.id)) {
             self.store.check_room(segment.manifest.bytes())?;
@@ -232,6 +229,6 @@ impl Collections {
                 }
             }
         }
-        if missed == 0 { Ok(()) } else { Err(CollectionError::Unreachable(missed)) }
+        if missed == 0 { completeness } else { Err(CollectionError::Unreachable(missed)) }
     }
 }

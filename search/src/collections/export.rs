@@ -6,7 +6,7 @@ use futures::{Stream, StreamExt, stream};
 use netx_schemas::{collections::Section, membership::Right};
 use netx_store::{PagedFile, segment::Records};
 
-use super::{CatalogEntry, CollectionError, Collections, Item};
+use super::{CatalogEntry, CollectionError, Collections, Item, catalog::Listing};
 
 impl Collections {
     /// The documents of the collections with a name, a segment at a time. Those that are not here are fetched.
@@ -14,24 +14,40 @@ impl Collections {
         self: &Arc<Self>,
         name: &str,
     ) -> Result<impl Stream<Item = Result<Vec<Item>, CollectionError>> + Send + use<>, CollectionError> {
-        let mut segments = self.listing(|manifest| manifest.collection == name).await.segments;
-        segments.retain(|segment| !self.node.shuns(segment.owner));
-        if segments.is_empty() {
-            return Err(CollectionError::Unknown(name.into()));
-        }
+        let (mut segments, completeness) = self.named(name).await?;
         if segments.iter().any(|segment| segment.owner != self.id) {
             self.rpc.own_entitlement().require_all(Right::Read)?;
         }
         segments.sort_by_key(|segment| segment.manifest.added_us);
         let collections = self.clone();
-        Ok(stream::iter(segments).then(move |segment| collections.clone().items(segment)))
+        let items = stream::iter(segments).then(move |segment| collections.clone().items(segment));
+        Ok(items.chain(stream::iter(completeness.err().map(Err))))
+    }
+
+    /// The known segments of the collections with a name, and an error if one of their owners may have more.
+    pub(super) async fn named(
+        self: &Arc<Self>,
+        name: &str,
+    ) -> Result<(Vec<CatalogEntry>, Result<(), CollectionError>), CollectionError> {
+        let Listing { mut segments, mut lacks } = self.listing(|manifest| manifest.collection == name).await;
+        segments.retain(|segment| !self.node.shuns(segment.owner));
+        if segments.is_empty() {
+            return Err(if lacks.is_empty() {
+                CollectionError::Unknown(name.into())
+            } else {
+                CollectionError::Lacks(lacks)
+            });
+        }
+        lacks.retain(|&member| segments.iter().any(|segment| segment.owner == member));
+        Ok((segments, if lacks.is_empty() { Ok(()) } else { Err(CollectionError::Lacks(lacks)) }))
     }
 
     async fn items(self: Arc<Self>, segment: CatalogEntry) -> Result<Vec<Item>, CollectionError> {
         let records = self.records(&segment).await.ok_or(CollectionError::Unreachable(1))?;
         let read = move || {
             let entries = records.entries_from(0)?.zip(0..=u16::MAX);
-            let kept = entries.filter(|&(_, place)| !segment.manifest.removed.has(place));
+            // One error stands for a whole block.
+            let kept = entries.filter(|(it, place)| it.is_err() || !segment.manifest.removed.has(*place));
             kept.map(|(entry, _)| {
                 entry.map(|entry| Item { source: entry.metadata.source, bytes: entry.body })
             })

@@ -34,7 +34,14 @@ pub(super) struct IndexFiles {
 pub(super) fn pack(items: Vec<(DocumentId, Item)>, added_us: u64) -> Result<Bytes, StoreError> {
     let serials = added_us.saturating_sub(items.len().saturating_sub(1) as u64)..;
     let entry = |((id, Item { source, bytes }), serial)| {
-        (id, Entry { serial, metadata: Metadata { source, ..Metadata::default() }, body: bytes })
+        (
+            id,
+            Entry {
+                serial,
+                metadata: Metadata { source, is_collected: true, ..Metadata::default() },
+                body: bytes,
+            },
+        )
     };
     write(&Vec::from_iter(items.into_iter().zip(serials).map(entry)))
 }

@@ -73,6 +73,9 @@ pub enum CollectionError {
     /// Some of its segments could not be fetched.
     #[error("{0} of the collection's segments are not indexed yet, or their holders do not answer")]
     Unreachable(usize),
+    /// These members may have segments of it that are not known here.
+    #[error("the collection may have more segments, at {} of the members that do not answer", .0.len())]
+    Lacks(std::collections::BTreeSet<NodeId>),
     /// It is beyond this node's rights.
     #[error(transparent)]
     Denied(#[from] Denied),

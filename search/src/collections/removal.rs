@@ -137,8 +137,9 @@ impl Collections {
 
 fn rewrite(id: SegmentId, held: &Held) -> Result<(Manifest, bytes::Bytes, files::IndexFiles), StoreError> {
     let documents = held.segment.records.documents()?.zip(0..=u16::MAX);
+    // One error stands for a whole block.
     let kept =
-        documents.filter(|&(_, place)| !held.manifest.removed.has(place)).map(|(document, _)| document);
+        documents.filter(|(it, place)| it.is_err() || !held.manifest.removed.has(*place)).map(|(it, _)| it);
     let kept = kept.collect::<Result<Vec<_>, _>>()?;
     let records = files::write(&kept)?;
     let manifest = Manifest {

@@ -28,6 +28,9 @@ use super::{
     view::{Part, View},
 };
 
+/// Far more than the groups of an answer may take.
+const CELLS_BYTES_MAX: usize = 64 << 20;
+
 /// One hit.
 #[derive(Clone, Copy)]
 pub(super) struct Row {
@@ -48,7 +51,9 @@ pub(super) struct Scan {
     cells: Vec<u8>,
     cells_ends: Vec<usize>,
     pub(super) publishers: BTreeSet<NodeId>,
-    /// Whether a document was damaged, or could not be judged.
+    /// The documents that could not be judged. They matter only while they count.
+    pub(super) unjudged: Vec<Row>,
+    /// Whether damage or a limit has kept it from some documents.
     pub(super) undecided: bool,
 }
 
@@ -113,11 +118,12 @@ impl<'a> Draft<'a> {
         Ok(Some((key, cells, end_us.min(entry.ends_us()))))
     }
 
-    /// False once too many documents have needed too much work.
+    /// False once too many documents have needed too much work, or the cells too much memory.
     fn add(&mut self, place: u32, rank: u16, entry: &Entry, is_collected: bool) -> bool {
         let row = self.judge(entry, is_collected).unwrap_or_else(|cause| {
             self.overruns += usize::from(cause == Undecided::Overrun);
-            self.scan.undecided = true;
+            let published_us = entry.origin(self.own).number;
+            self.scan.unjudged.push(Row { place, rank, cells: 0, published_us, ends_us: entry.ends_us() });
             (self.purpose == Purpose::Doubting).then(|| (Bytes::new(), Cells::new(), entry.ends_us()))
         });
         if let Some((key, cells, ends_us)) = row {
@@ -130,7 +136,9 @@ impl<'a> Draft<'a> {
             });
             self.keyed.push((key, Row { place, rank, cells, published_us: origin.number, ends_us }));
         }
-        self.overruns < OVERRUNS_MAX
+        let is_at_limit = self.overruns >= OVERRUNS_MAX || self.scan.cells.len() > CELLS_BYTES_MAX;
+        self.scan.undecided |= is_at_limit;
+        !is_at_limit
     }
 
     fn finish(mut self) -> Scan {
@@ -148,10 +156,6 @@ fn candidates(part: &Part, verifier: &Verifier) -> Result<Vec<u32>, StoreError> 
     let segment = part.segment();
     let mut places = match &verifier.keywords {
         Some(query) => {
-            if segment.records.file().is_damaged() {
-                // Its words may have been indexed since, without those of the damaged blocks.
-                segment.records.file().verify()?;
-            }
             Scoring::flat(query).in_segment(words_of(segment)?)?.into_iter().map(|(place, _)| place).collect()
         }
         None => Vec::from_iter(0..segment.records.count()?),
@@ -179,6 +183,10 @@ impl Scan {
             return Ok(Some(Self { undecided: true, ..Self::default() }));
         };
         let mut draft = Draft::new(verifier, purpose, own);
+        if verifier.keywords.is_some() && records.file().is_damaged() {
+            // Its words may have been indexed since, without those of the damaged blocks.
+            draft.scan.undecided = records.file().verify().unless_damaged()?.is_none();
+        }
         for (read, entry) in records.entries_at(&places).enumerate() {
             if read % 16 == 0 && !is_wanted() {
                 return Ok(None);
@@ -227,6 +235,10 @@ impl Scan {
 
     /// What it takes in memory.
     pub(super) fn bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(&self.rows[..]) + self.cells.len() + size_of_val(&self.cells_ends[..])
+        size_of::<Self>()
+            + size_of_val(&self.rows[..])
+            + size_of_val(&self.unjudged[..])
+            + self.cells.len()
+            + size_of_val(&self.cells_ends[..])
     }
 }

@@ -50,7 +50,7 @@ impl<'v> Scanned<'v> {
         let mut runs = Vec::new();
         for (at, (part, scan)) in view.parts.iter().zip(scans).enumerate() {
             let marked = match part {
-                Part::Published(sealed) if !scan.rows.is_empty() => {
+                Part::Published(sealed) if !(scan.rows.is_empty() && scan.unjudged.is_empty()) => {
                     view.readable(view.documents.marked_places(sealed, view.hiding))?
                 }
                 _ => Some(Vec::new()),
@@ -59,7 +59,7 @@ impl<'v> Scanned<'v> {
         }
         for scan in Scan::of_tail(view, verifier, purpose) {
             let mut marked = Vec::new();
-            for row in &scan.rows {
+            for row in scan.rows.iter().chain(&scan.unjudged) {
                 marked.extend((!view.lists(&view.tail[row.place as usize].entry)?).then_some(row.place));
             }
             marked.sort_unstable();
@@ -69,7 +69,11 @@ impl<'v> Scanned<'v> {
     }
 
     pub(super) fn is_undecided(&self) -> bool {
-        self.view.has_met_damage() || self.runs.iter().any(|run| run.scan.undecided)
+        self.view.has_met_damage()
+            || self
+                .runs
+                .iter()
+                .any(|run| run.scan.undecided || run.scan.unjudged.iter().any(|row| self.counts(run, row)))
     }
 
     fn counts(&self, run: &Run, row: &Row) -> bool {

@@ -22,7 +22,7 @@ use netx_store::{FileId, StoreError};
 use parking_lot::Mutex;
 use tokio::{
     sync::oneshot,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
@@ -137,9 +137,7 @@ impl Scanner {
         *question.asked.lock() = Instant::now();
         question.drop_outdated();
         questions.push(question.clone());
-        while questions.len() > QUESTIONS_MAX || bytes(&questions) > KEPT_BYTES && !questions[0].is_wanted() {
-            questions.remove(0);
-        }
+        evict(&mut questions);
         question
     }
 
@@ -157,7 +155,14 @@ impl Scanner {
             // It goes on between requests, and a task of its own holds no core while it waits for the next.
             let (done, outcome) = oneshot::channel();
             let scanning = self.clone().scan_all(question.clone(), missing(), verifier.clone(), purpose);
-            self.tasks.spawn(async move { drop(done.send(scanning.await)) });
+            let scanner = self.clone();
+            self.tasks.spawn(async move {
+                drop(done.send(scanning.await));
+                while bytes(&scanner.questions.lock()) > KEPT_BYTES {
+                    sleep(IDLE).await;
+                    evict(&mut scanner.questions.lock());
+                }
+            });
             if let Ok(Ok(outcome)) = timeout(WAIT_MAX, outcome).await {
                 outcome?;
             }
@@ -193,6 +198,12 @@ impl Scanner {
             })
         };
         stream::iter(parts).map(scan).buffer_unordered(self.cores + 1).try_collect().await
+    }
+}
+
+fn evict(questions: &mut Vec<Arc<Question>>) {
+    while questions.len() > QUESTIONS_MAX || bytes(questions) > KEPT_BYTES && !questions[0].is_wanted() {
+        questions.remove(0);
     }
 }
 

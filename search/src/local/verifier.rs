@@ -7,7 +7,6 @@ use netx_dissemination::{CitationRules, inline_budget};
 use netx_rendezvous::Entitlement;
 use netx_schemas::{
     call::Refusal,
-    collections::has_labels,
     encode,
     membership::Right,
     pull::{Cells, Criteria, Evidence, Excerpt, Order, Position, Provenance, Selected, Verified},
@@ -220,15 +219,11 @@ impl Verifier {
             if budget == Budget::Dense && tried > MISSES_MAX + (MISSES_PER_HIT + 1) * documents {
                 return Ok(None);
             }
-            let mut candidate = candidate?;
+            let candidate = candidate?;
             // An answer must not even end at a document that its asker may not read.
             if !self.may_read(&candidate.body, candidate.published_us) {
                 continue;
             }
-            candidate.provenances.retain(|(provenance, _)| match provenance {
-                Provenance::Published { meta, .. } => has_labels(meta, &self.criteria.labels),
-                Provenance::Collected(_) => true,
-            });
             read_bytes += CANDIDATE_BYTES + candidate.body.len();
             let full = self.context(candidate.published_us);
             let context = if budget == Budget::Full { full } else { inline_budget(full, &candidate.body) };

@@ -11,7 +11,7 @@ use std::{
 use bytes::Bytes;
 use netx_schemas::{
     DocumentId, NodeId, Principal, Signed,
-    collections::SegmentId,
+    collections::{Labels, SegmentId, has_labels},
     delivery::{Publication, Readers},
     pull::{Among, Criteria, Position, Provenance, Window},
 };
@@ -87,7 +87,9 @@ pub(super) struct View {
     reader: Principal,
     /// The only publishers that count, if any are named.
     from: BTreeSet<NodeId>,
-    /// The only publications that do.
+    /// What a publication must be labelled with.
+    labels: Labels,
+    /// The only publications that count.
     pub(super) window: Window,
     /// This mark, or a stronger one, leaves a document out.
     pub(super) hiding: Mark,
@@ -104,6 +106,7 @@ impl View {
             own,
             reader,
             from: BTreeSet::new(),
+            labels: Labels::new(),
             window: Window::default(),
             hiding: Mark::Replaced,
             parts: Vec::new(),
@@ -133,6 +136,7 @@ impl View {
     /// Leaves out what cannot meet some criteria, as far as memory tells.
     pub(super) fn narrow(&mut self, criteria: &Criteria, divisor: Option<&Divisor>) {
         self.from = criteria.from.clone();
+        self.labels = criteria.labels.clone();
         self.hiding = if criteria.current { Mark::Superseded } else { Mark::Replaced };
         self.parts.retain(|part| divisor.is_none_or(|divisor| part.may_match(divisor)));
         self.tail.retain(|document| divisor.is_none_or(|divisor| divisor.admits(&document.index)));
@@ -266,7 +270,9 @@ impl View {
                 candidate.published_us = candidate.published_us.max(origin.number);
                 candidate.provenances.push((Provenance::Collected(id), entry.metadata.source));
             } else if self.lists(&entry)? {
-                if !self.from.is_empty() && !self.from.contains(&origin.publisher) {
+                if !has_labels(&entry.metadata.meta, &self.labels)
+                    || !self.from.is_empty() && !self.from.contains(&origin.publisher)
+                {
                     continue;
                 }
                 candidate.publications.extend(entry.metadata.evidence.as_deref().cloned());

@@ -196,7 +196,7 @@ impl<'a, V: Vocabulary> Found<'a, V> {
 
     /// The pieces inside.
     pub(super) fn scan(&mut self, name: Name, wants: &Wants, text: &Text) {
-        let sieve = self.vocabulary.pieces();
+        let bloom_filter = self.vocabulary.pieces();
         for length in lengths(wants.inside, text.folded.len()) {
             let mut window = 0;
             let mask = u64::MAX >> (64 - 8 * length);
@@ -205,7 +205,7 @@ impl<'a, V: Vocabulary> Found<'a, V> {
                 Feature::inside(name, window & mask)
             };
             let pieces = text.folded.as_bytes().iter().map(piece);
-            pieces.filter(|&piece| sieve.may_contain(piece)).for_each(|piece| self.add_rare(piece));
+            pieces.filter(|&piece| bloom_filter.may_contain(piece)).for_each(|piece| self.add_rare(piece));
         }
     }
 

@@ -92,12 +92,18 @@ impl<'a> Needs<'a> {
 
     /// What a true `intersects()` needs of one side.
     fn meets(&mut self, areas: Expr<'a>, other: Expr<'a>, at: At<'a>) {
-        match other.kind() {
-            Kind::Literal(text) => self.one_of(Bounds::of_text(text), |needs, bounds| {
-                _ = needs.selects(areas, at, Fact::Meets(bounds))
-            }),
-            _ => drop(self.selects(areas, at, Fact::Exists)),
+        let Kind::Literal(text) = other.kind() else {
+            self.selects(areas, at, Fact::Exists);
+            return;
+        };
+        let mut boxes = Vec::from_iter(Bounds::of_text(text));
+        // `areas` is read once for each box, which would double the needs at every level of nesting.
+        if let [first, _] = boxes[..]
+            && areas.calls(Function::Intersects)
+        {
+            boxes = vec![Bounds { longitudes: [-180.0, 180.0], ..first }];
         }
+        self.one_of(boxes, |needs, bounds| _ = needs.selects(areas, at, Fact::Meets(bounds)));
     }
 
     fn is_in_cone(&mut self, first: Expr<'a>, rest: Exprs<'a>) {

@@ -12,7 +12,7 @@ mod table;
 
 pub(crate) use anchor_tree::{AnchorTree, Probe, Profile};
 pub(crate) use interner::{HashIndex, Interner};
-pub(crate) use pieces::{PieceSet, Sieve};
+pub(crate) use pieces::{BloomFilter, PieceSet};
 pub use profiles::ProfileIndex;
 pub(crate) use registry::Registry;
 pub(crate) use slab::{Id, Slab};

@@ -36,12 +36,12 @@ fn bits(hash: u64) -> u64 {
 
 /// The test alone, small enough to stay in registers during a scan.
 #[derive(Clone, Copy)]
-pub(crate) struct Sieve<'a> {
+pub(crate) struct BloomFilter<'a> {
     words: &'a [u64],
     shift: u32,
 }
 
-impl Sieve<'_> {
+impl BloomFilter<'_> {
     pub(crate) const EMPTY: Self = Self { words: &[0; 2], shift: 63 };
 
     /// False only if no filter needs it.
@@ -57,8 +57,8 @@ impl PieceSet {
         64 - self.words.len().trailing_zeros()
     }
 
-    pub(crate) fn sieve(&self) -> Sieve<'_> {
-        Sieve { words: &self.words, shift: self.shift() }
+    pub(crate) fn bloom_filter(&self) -> BloomFilter<'_> {
+        BloomFilter { words: &self.words, shift: self.shift() }
     }
 
     pub(crate) fn add(&mut self, piece: Feature) {
@@ -106,7 +106,7 @@ mod tests {
         let mut set = PieceSet::default();
         (0..6000).chain(0..1000).for_each(|n| set.add(piece(n)));
         (0..3000).for_each(|n| set.remove(piece(n)));
-        assert!((0..1000).chain(3000..6000).all(|n| set.sieve().may_contain(piece(n))));
-        assert!((1000..3000).filter(|&n| set.sieve().may_contain(piece(n))).count() < 20);
+        assert!((0..1000).chain(3000..6000).all(|n| set.bloom_filter().may_contain(piece(n))));
+        assert!((1000..3000).filter(|&n| set.bloom_filter().may_contain(piece(n))).count() < 20);
     }
 }

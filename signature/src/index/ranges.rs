@@ -8,17 +8,17 @@ use crate::{
     interval::{Interval, Rank, Spans},
 };
 
-/// Profiles by their first interval. The second is kept at hand, which settles a box on the spot.
+/// Profiles by their first interval. The second is stored with it, so both are tested in one pass.
 #[derive(Default)]
-pub(super) struct RangeIndex(BTreeMap<Shelf, Shelved>);
+pub(super) struct RangeIndex(BTreeMap<WidthClass, SortedIntervals>);
 
-/// Intervals of like width share a shelf, sorted by their lower end. Those that overlap a span are then within one
+/// Intervals of like width share a class, sorted by their lower end. Those that overlap a span are then within one
 /// run of it, and make up about half of that run or more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Shelf {
+struct WidthClass {
     tag: Tag,
     second_tag: Tag,
-    /// Intervals that are open below are shelved in mirror image, open above.
+    /// Intervals that are open below are stored in mirror image, open above.
     mirrored: bool,
     /// No interval here is wider.
     width: u32,
@@ -37,13 +37,13 @@ const PAGE: usize = 64;
 /// Entries in order, in pages that are never empty. A search reads hundreds in a row, for which the nodes of a
 /// `BTreeMap` are too small.
 #[derive(Default)]
-struct Shelved {
+struct SortedIntervals {
     pages: Vec<Vec<Entry>>,
     /// The least key that each page after the first may have.
     bounds: Vec<(Rank, Id)>,
 }
 
-impl Shelved {
+impl SortedIntervals {
     fn page_of(&self, key: (Rank, Id)) -> usize {
         self.bounds.partition_point(|&bound| bound <= key)
     }
@@ -86,39 +86,39 @@ fn mirror(interval: Interval, mirrored: bool) -> Interval {
     if mirrored { Interval { low: !interval.high, high: !interval.low, ..interval } } else { interval }
 }
 
-fn position(id: Id, intervals: &[Interval]) -> (Shelf, Entry) {
+fn position(id: Id, intervals: &[Interval]) -> (WidthClass, Entry) {
     let mirrored = intervals[0].low == Rank::MIN;
     let first = mirror(intervals[0], mirrored);
     let second = intervals.get(1).unwrap_or(&intervals[0]);
     let width = u32::MAX >> (first.width() | 1).leading_zeros();
-    let shelf = Shelf { tag: first.tag, second_tag: second.tag, mirrored, width };
-    (shelf, Entry { key: (first.low, id), high: first.high, second: (second.low, second.high) })
+    let class = WidthClass { tag: first.tag, second_tag: second.tag, mirrored, width };
+    (class, Entry { key: (first.low, id), high: first.high, second: (second.low, second.high) })
 }
 
 impl RangeIndex {
     /// There is at least one interval.
     pub(super) fn insert(&mut self, id: Id, intervals: &[Interval]) {
-        let (shelf, entry) = position(id, intervals);
-        self.0.entry(shelf).or_default().insert(entry);
+        let (class, entry) = position(id, intervals);
+        self.0.entry(class).or_default().insert(entry);
     }
 
     pub(super) fn remove(&mut self, id: Id, intervals: &[Interval]) {
-        let (shelf, entry) = position(id, intervals);
-        if let Some(shelved) = self.0.get_mut(&shelf) {
-            shelved.remove(entry.key);
-            if shelved.pages.is_empty() {
-                self.0.remove(&shelf);
+        let (class, entry) = position(id, intervals);
+        if let Some(sorted) = self.0.get_mut(&class) {
+            sorted.remove(entry.key);
+            if sorted.pages.is_empty() {
+                self.0.remove(&class);
             }
         }
     }
 
     pub(super) fn search(&self, spans: &Spans, found: &mut Vec<Id>) {
-        let mut search_shelf = |(shelf, shelved): (&Shelf, &Shelved)| {
-            let (Some(span), Some(second_span)) = (spans.get(shelf.tag), spans.get(shelf.second_tag)) else {
+        let mut search_class = |(class, sorted): (&WidthClass, &SortedIntervals)| {
+            let (Some(span), Some(second_span)) = (spans.get(class.tag), spans.get(class.second_tag)) else {
                 return;
             };
-            let span = mirror(span, shelf.mirrored);
-            let run = shelved.between(span.low.saturating_sub_unsigned(shelf.width), span.high);
+            let span = mirror(span, class.mirrored);
+            let run = sorted.between(span.low.saturating_sub_unsigned(class.width), span.high);
             for entries in run {
                 for &Entry { key: (low, id), high, second } in entries {
                     let overlaps = (low <= span.high) & (high >= span.low);
@@ -131,11 +131,12 @@ impl RangeIndex {
         match spans.listed() {
             Some(listed) if listed.len() < self.0.len() => {
                 for &Interval { tag, .. } in listed {
-                    let shelves = self.0.range(Shelf { tag, second_tag: 0, mirrored: false, width: 0 }..);
-                    shelves.take_while(|(shelf, _)| shelf.tag == tag).for_each(&mut search_shelf);
+                    let classes =
+                        self.0.range(WidthClass { tag, second_tag: 0, mirrored: false, width: 0 }..);
+                    classes.take_while(|(class, _)| class.tag == tag).for_each(&mut search_class);
                 }
             }
-            _ => self.0.iter().for_each(search_shelf),
+            _ => self.0.iter().for_each(search_class),
         }
     }
 }

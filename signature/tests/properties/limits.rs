@@ -92,3 +92,11 @@ fn damaged_signatures_are_refused_or_harmless() {
     }
     assert!(refused > 200);
 }
+
+#[test]
+fn nesting_does_not_double_a_filter() {
+    let nested = |open: &str, close: &str| format!("{}a{}", open.repeat(25), close.repeat(25));
+    let xml = format!("{}0,180{}", "<a>".repeat(26), "</a>".repeat(26));
+    assert!(sizes_of_match(&xml, &nested("intersects(a[", "], '0,180 10')")).1 < 10_000);
+    assert!(sizes_of_match(&xml, &nested("a[", "] = ('x', '0,180')")).1 < 10_000);
+}

@@ -88,9 +88,12 @@ impl DocumentStore {
         Ok(())
     }
 
-    /// Returns how many documents it could read. An index has none, and a collection's have no serials.
+    /// Returns how many documents it could read. An index has none, and a collection's do not count.
     fn restore_file(&self, file: &dyn StoredFile) -> Result<u32, StoreError> {
-        let entries = Items::scavenge(file)?.filter(|item| item.serial > 0).flat_map(Entry::read);
+        let entries = Items::scavenge(file)?
+            .filter(|item| item.serial > 0)
+            .flat_map(Entry::read)
+            .filter(|entry| !entry.metadata.is_collected);
         let parse = |entry: Entry| IndexedDocument::of_stored(DocumentId::of(&entry.body), entry, false);
         let mut count = 0;
         self.restore(entries.flat_map(parse).map(Arc::new).inspect(|_| count += 1))?;

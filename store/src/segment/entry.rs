@@ -43,6 +43,8 @@ pub struct Metadata {
     /// When this node first stored it, if it stands for a colleague's publication that this node has corrected. Such an
     /// entry is matched, to find who got the original, and is never sent or served.
     pub adopted_us: Option<u64>,
+    /// It is a record of a collection, which a repair must not take for a publication.
+    pub is_collected: bool,
 }
 
 /// One reason for a document to be here. The same bytes have an entry for each time that they were published.

@@ -164,12 +164,8 @@ impl Peers for Port {
 
     async fn roster(&self, role: Role) -> Roster {
         let nodes = self.0.rosters.lock().entry(role).or_default().clone();
-        let find = Find {
-            shard: Topic::Segments.into(),
-            wanted: Wanted::DividedBy(Divisor::one()),
-            after: None,
-            limit: usize::MAX,
-        };
+        let find =
+            Find { shard: Topic::Segments.into(), wanted: Wanted::DividedBy(Divisor::one()), after: None };
         let slots = match role {
             Role::Publisher => nodes.iter().map(|&node| (Slot(node.0), vec![node])).collect(),
             Role::Holder => vec![(Slot([0; 32]), nodes.iter().copied().collect())],

@@ -83,13 +83,31 @@ impl<'a> Inbox<'a> {
         statements.filter(move |(_, it)| matches!(it.act, Act::Withdraw) && self.subject(it) == subject)
     }
 
+    /// The corrections of a document that may have expired or been withdrawn before they were delivered.
+    fn ended_corrections(
+        &self,
+        (publisher, id): (NodeId, DocumentId),
+        reading: &Reading,
+    ) -> impl Iterator<Item = (usize, &'a Statement)> {
+        let history = self.model.history;
+        history.statements.iter().enumerate().filter(move |&(_, it)| {
+            let Act::Publish { replaces, .. } = &it.act else { return false };
+            let subject = self.subject(it);
+            subject.0 == publisher
+                && replaces.iter().any(|&original| history.documents[original].id == id)
+                && (it.expiry().0 < reading.read + UNCERTAINTY
+                    || self.withdrawals(subject).any(|(_, it)| it.attempt.asked < reading.read))
+        })
+    }
+
     /// Checks the next event against the model and the events before it.
     fn admit(&mut self, reading: &Reading) -> Result<(), &'static str> {
         match &reading.event.kind {
             EventKind::Document { .. } => self.admit_document(reading),
             &EventKind::Withdrawn { id, publisher } => {
-                let allowed =
-                    self.withdrawals((publisher, id)).filter(|&(serial, _)| self.allowed[serial]).count();
+                let causes =
+                    self.withdrawals((publisher, id)).chain(self.ended_corrections((publisher, id), reading));
+                let allowed = causes.filter(|&(serial, _)| self.allowed[serial]).count();
                 let notices = self.notices.entry((publisher, id)).or_default();
                 *notices += 1;
                 require(*notices <= allowed, "stands for no withdrawal that concerns it")
@@ -121,7 +139,7 @@ impl<'a> Inbox<'a> {
         });
         require(*late || !is_overtaken, "is out of order, and not marked late")?;
         let notices = self.notices.get(&subject).copied().unwrap_or(0);
-        let older_withdrawals = (self.withdrawals(subject))
+        let older_withdrawals = (self.withdrawals(subject).chain(self.ended_corrections(subject, reading)))
             .filter(|(_, it)| it.attempt.asked < statement.attempt.settled || it.rolled_back.is_some());
         require(notices <= older_withdrawals.count(), "comes after the notice of its withdrawal")?;
         let is_known = earlier.any(|other| other.document == statement.document);

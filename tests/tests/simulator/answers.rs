@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::TryStreamExt;
+use netx_dissemination::PublishOptions;
 use netx_schemas::{
     DocumentId,
     pull::{Moment, Order},
@@ -188,5 +189,36 @@ fn a_replaced_record_is_gone_from_every_holder_and_later_from_every_disk() {
         assert_eq!(bytes().await, kept_bytes);
         agrees(2).await;
         assert_eq!(add(world, 0, None, [record(5)]).await, (1, 0));
+    });
+}
+
+#[test]
+fn bytes_that_were_published_under_two_labels_are_found_by_either() {
+    unchecked_story(3, Setup::default(), async |world| {
+        let labels = |tenant: &str| BTreeMap::from([("tenant".to_owned(), tenant.to_owned())]);
+        for tenant in ["a", "b"] {
+            let options = PublishOptions { meta: labels(tenant), ..Default::default() };
+            try_send(world, 0, &record(1), options).await.unwrap();
+        }
+        wait(3).await;
+        for (tenant, hits) in [("a", 1), ("b", 1), ("c", 0)] {
+            let scope = Scope { labels: labels(tenant), ..Scope::default() };
+            assert_eq!(ids(world, 1, &Question { scope, ..Question::matching("/r") }).await.len(), hits);
+        }
+    });
+}
+
+#[test]
+fn a_document_that_cannot_be_judged_spoils_a_count_only_while_it_counts() {
+    unchecked_story(3, Setup::default(), async |world| {
+        let question = Question::matching("/r[xs:integer(@n) > 0]");
+        let is_undecided = async || at(world, 1).search.count(&question, &[]).await.unwrap().is_undecided;
+        let bad = send(world, 0, "<r n='many'/>").await;
+        wait(3).await;
+        assert!(is_undecided().await);
+        let options = PublishOptions { replaces: vec![bad], ..Default::default() };
+        try_send(world, 0, &record(1), options).await.unwrap();
+        wait(3).await;
+        assert!(!is_undecided().await);
     });
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use netx_dissemination::EventKind;
+use netx_dissemination::{EventKind, SubscribeOptions};
 use netx_tests::{Failure, Publish, Setup, Subscribe};
 
-use crate::{found, publish, story, subscribe, wait};
+use crate::{found, member::*, publish, story, subscribe, wait};
 
 #[test]
 fn a_cancellation_reaches_those_who_got_the_severe_alert_though_it_does_not_match() {
@@ -164,5 +164,66 @@ fn distinct_follows_a_correction_that_is_taken_back_and_ignores_a_publisher_that
             wait(2).await;
         }
         assert_eq!(world.received(2, "s"), [watch, warning, watch, warning]);
+    });
+}
+
+#[test]
+fn a_correction_that_ends_before_it_is_delivered_still_ends_its_originals() {
+    // The publisher sends what is left of it, or the mailbox has it whole.
+    for (is_withdrawn, is_from_mailbox) in [(false, false), (true, false), (false, true)] {
+        let mut setup = Setup::default();
+        if !is_from_mailbox {
+            setup.settings.mailbox_bytes_max = 0;
+        }
+        story(6, setup, async |world| {
+            subscribe(world, 1, "s", "/alert").await;
+            let originals = [publish(world, 0, "<alert/>").await, publish(world, 0, "<alert/>").await];
+            wait(2).await;
+            world.crash(1).await;
+            let correction = world.document("<order/>");
+            let ttl = (!is_withdrawn).then_some(Duration::from_secs(30));
+            world.publish(0, correction, Publish { ttl, replaces: originals.into() }).await.unwrap();
+            if is_withdrawn {
+                world.withdraw(0, correction).await.unwrap();
+            }
+            wait(60).await;
+            if is_from_mailbox {
+                world.crash(0).await;
+            }
+            world.start(1);
+            wait(15).await;
+            let events = Vec::from_iter(world.events(1, "s").into_iter().map(|it| it.kind));
+            for original in originals {
+                let notice = EventKind::Withdrawn { id: world.document_id(original), publisher: world.id(0) };
+                assert!(events.contains(&notice), "{events:?}");
+            }
+        });
+    }
+}
+
+#[test]
+fn a_replay_is_whole_though_retention_takes_events_before_it_comes() {
+    let mut setup = Setup::default();
+    setup.settings.retention = Duration::from_secs(600);
+    unchecked_story(6, setup, async |world| {
+        let old = send(world, 0, "<order/>").await;
+        listen(world, 1, "/alert").await;
+        wait(30).await;
+        send(world, 0, "<alert/>").await;
+        wait(500).await;
+        world.stop(0).await;
+        listen(
+            world,
+            1,
+            SubscribeOptions {
+                since: Some(netx_schemas::pull::Moment::Ago(Duration::MAX)),
+                ..SubscribeOptions::from("/order")
+            },
+        )
+        .await;
+        wait(200).await;
+        world.start(0);
+        wait(20).await;
+        assert_eq!(got(world, 1), [old]);
     });
 }

@@ -143,7 +143,7 @@ fn a_reader_gets_nothing_beyond_its_rights_by_any_way() {
             assert_eq!(prier.call(peer, &ReadChunk { id: large_secret, chunks, index: 0 }).await, Ok(None));
             assert_eq!(prier.call(peer, &words::Audit).await.unwrap_err(), denied);
             let shard = Topic::Segments.into();
-            let find = Find { shard, wanted: Wanted::DividedBy(Divisor::one()), after: None, limit: 9 };
+            let find = Find { shard, wanted: Wanted::DividedBy(Divisor::one()), after: None };
             assert_eq!(prier.call(peer, &find).await.unwrap_err(), denied);
             for shard in [shard, Topic::ProfileDirectory.into()] {
                 let read = Read { shard, after: Default::default(), prefilter: None };

@@ -10,7 +10,7 @@ use netx_schemas::{
     Contact, Hello, Identity, Signed, Ticket, Verifier, WIRE_VERSION,
     call::{Call, Ping},
     census, chunks, collections, decode, deliver, encode,
-    membership::{Fact, Note, Proof, RollPage, RollRequest, Welcome},
+    membership::{Fact, LogPage, LogRequest, Note, Proof, Welcome},
     pack, pull,
     shard::{self, ShardKey, Topic},
     tally, unpack, words,
@@ -69,7 +69,7 @@ fn derivations() -> Vec<(String, Bytes)> {
         release: [1, 2, 3],
     };
     let pair = founder.pair_with(member.id()).unwrap();
-    let fetch = RollRequest::Fetch { buckets: 5, have: vec![chain[0].id()], from: 1 };
+    let fetch = LogRequest::Fetch { buckets: 5, have: vec![chain[0].id()], from: 1 };
     let places = [Topic::Segments, Topic::Collections, Topic::Mailbox(member.id())]
         .map(|it| ShardKey::from(it).routing_key());
     [
@@ -79,7 +79,7 @@ fn derivations() -> Vec<(String, Bytes)> {
         ("words", encode(&Query::parse("Zoë flood", &limits).unwrap().words())),
         ("places", encode(&places)),
         ("ticket", ticket.to_string().into()),
-        ("roll", encode(&(fetch, RollPage { facts: chain.clone(), next: Some(2) }))),
+        ("membership log", encode(&(fetch, LogPage { facts: chain.clone(), next: Some(2) }))),
         ("welcome", encode(&Welcome { hello, chain })),
         ("tag", encode(&pair.tag(&"text"))),
         ("seal", pair.seal([4; 24], b"text")),

@@ -40,9 +40,13 @@ impl Operator {
 }
 
 impl Atomic<'_> {
-    /// Plain text is a number, as in XPath 1.0.
+    /// Plain text is a number, as in XPath 1.0, and a dateTime is its seconds since 1970.
     pub(crate) fn numeric(self, strict: bool) -> Self {
-        if let Self::Plain(_) = self { Self::Number(self.number(strict)) } else { self }
+        match self {
+            Self::Plain(_) => Self::Number(self.number(strict)),
+            Self::DateTime(moment) => Self::Number(moment.instant().as_secs_f64()),
+            _ => self,
+        }
     }
 
     /// Beside a dateTime, a number is seconds.

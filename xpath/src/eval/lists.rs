@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::compare::LOOKUP;
-use super::stream::TryAny;
 use super::{Evaluator, Focus, Result, once};
 use crate::syntax::{Comparison, Expr, Exprs, Kind, Type};
 
@@ -85,7 +84,7 @@ impl<'a> Evaluator<'a> {
             outcome if !is_grouped => outcome,
             // Every term is tried again, so any failure is met again.
             outcome => {
-                outcome.or_else(|stop| self.put_off(stop).map(|_| false))?;
+                outcome.or_else(|stop| self.defer_failure(stop).map(|_| false))?;
                 let group = || self.work().spend(grouping).map(|()| Rc::new(List::new(terms)));
                 self.any_of(&*once(&self.memo().lists, whole, group)?, focus)
             }
@@ -93,14 +92,18 @@ impl<'a> Evaluator<'a> {
     }
 
     fn any_of(&self, list: &List<'a>, focus: Focus) -> Result<bool> {
-        let found = list.equalities.iter().try_any(|Equalities { nodes, texts, numbers }| {
+        let has_value = |Equalities { nodes, texts, numbers }: &Equalities<'a>| {
             self.any(*nodes, focus, &mut |item| {
                 let text = self.string_value(item)?;
                 self.work().spend(LOOKUP + text.len() / 8)?;
                 Ok(texts.contains(&*text)
                     || (!numbers.is_empty() && numbers.contains(&key(self.read_number(&text)?))))
             })
-        })?;
-        Ok(found || self.any_despite_failures(list.others.iter(), |term| self.boolean(*term, focus))?)
+        };
+        let groups = list.equalities.len();
+        self.any_despite_failures(0..groups + list.others.len(), |at| match at.checked_sub(groups) {
+            None => has_value(&list.equalities[at]),
+            Some(at) => self.boolean(list.others[at], focus),
+        })
     }
 }

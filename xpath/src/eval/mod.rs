@@ -110,14 +110,14 @@ impl<'a> Evaluator<'a> {
             match test(one) {
                 Ok(true) => return Ok(true),
                 Ok(false) => {}
-                Err(stop) => failure = Some(self.put_off(stop)?),
+                Err(stop) => failure = Some(self.defer_failure(stop)?),
             }
         }
         failure.map_or(Ok(false), |failure| Err(self.work().fail(failure)))
     }
 
     #[cold]
-    fn put_off(&self, stop: Stop) -> Result<String> {
+    fn defer_failure(&self, stop: Stop) -> Result<String> {
         let Undecided::Failed(failure) = self.work().cause(stop) else { return Err(stop) };
         self.work().spend(256).map(|()| failure)
     }
@@ -186,18 +186,25 @@ impl<'a> Evaluator<'a> {
 
     /// `string(expr)`
     pub(crate) fn string(&self, expr: Expr<'a>, focus: Focus) -> Result<Cow<'a, str>> {
+        let evaluate = || match (expr.value_type(), expr.kind()) {
+            (_, Kind::Literal(text)) => Ok(text.into()),
+            (Type::String, Kind::Call(function, arguments)) => {
+                self.string_call(expr, function, arguments, focus)
+            }
+            (Type::String | Type::Items, _) => self.typed_string(expr, focus),
+            (Type::Number, _) => self.work().spend(32).and(self.number(expr, focus).map(number_text)),
+            (Type::Boolean, _) => Ok(if self.boolean(expr, focus)? { "true" } else { "false" }.into()),
+            _ => self.first(expr, focus)?.map_or(Ok("".into()), |item| self.string_value(item)),
+        };
         let text = self.remember(
             |memo| &memo.strings,
             expr,
-            || match (expr.value_type(), expr.kind()) {
-                (_, Kind::Literal(text)) => Ok(text.into()),
-                (Type::String, Kind::Call(function, arguments)) => {
-                    self.string_call(expr, function, arguments, focus)
+            || match evaluate()? {
+                // It is kept, and the limit on work bounds memory too.
+                Cow::Owned(text) if expr.is_invariant() => {
+                    self.work().spend(text.len()).map(|()| text.into())
                 }
-                (Type::String | Type::Items, _) => self.typed_string(expr, focus),
-                (Type::Number, _) => self.work().spend(32).and(self.number(expr, focus).map(number_text)),
-                (Type::Boolean, _) => Ok(if self.boolean(expr, focus)? { "true" } else { "false" }.into()),
-                _ => self.first(expr, focus)?.map_or(Ok("".into()), |item| self.string_value(item)),
+                text => Ok(text),
             },
         )?;
         // This pays for one quick pass by the caller, such as a comparison or a copy.

@@ -28,7 +28,7 @@ impl<'a> Evaluator<'a> {
             Function::LowerCase | Function::UpperCase | Function::NormalizeSpace => {
                 self.rewrite(function, self.string_or_context(arguments, focus)?)
             }
-            _ => self.later_string_call(call, function, arguments, focus).map(Cow::Owned),
+            _ => self.xpath2_string_call(call, function, arguments, focus).map(Cow::Owned),
         }
     }
 

@@ -144,6 +144,7 @@ impl<'a> Parser<'a> {
             }
             uses |= Uses::NODE;
         }
+        uses.node |= function == Function::Cone;
         uses.position |= matches!(function, Function::Position | Function::Last);
         let operation = self.check_call(function, start, &arguments)?;
         let types = Vec::from_iter(arguments.iter().map(|&argument| self.type_at(argument)));

@@ -6,6 +6,7 @@ use crate::syntax::{Comparison, Construct, Function, Operator, Order, Type, numb
 
 /// `a = (1, 2)` is written out as `a = 1 or a = 2` while the filter has fewer nodes than this.
 const WRITTEN_OUT_NODES_MAX: usize = 1 << 18;
+const WRITTEN_OUT_SUBJECT_NODES_MAX: usize = 64;
 
 impl Parser<'_> {
     pub(super) fn or(&mut self) -> Result<Uses> {
@@ -100,7 +101,10 @@ impl Parser<'_> {
         }
         let [subject, list] = [subject, list]
             .map(|at| self.out.nodes[at.node..][..self.out.nodes[at.node].size() as usize].to_vec());
-        if self.out.nodes.len() + (subject.len() + 2) * list.len() > WRITTEN_OUT_NODES_MAX {
+        // A subject that has such an `or` in it would double at every level of nesting.
+        if subject.len() > WRITTEN_OUT_SUBJECT_NODES_MAX
+            || self.out.nodes.len() + (subject.len() + 2) * list.len() > WRITTEN_OUT_NODES_MAX
+        {
             return false;
         }
         self.out.nodes.truncate(left.node);
@@ -225,6 +229,7 @@ impl Parser<'_> {
 
     fn intersection(&mut self) -> Result<Uses> {
         let left = self.mark();
+        let outer_peak = self.begin_chain();
         let mut uses = self.map()?;
         while let word @ ("intersect" | "except") = self.lexer.text() {
             self.require_nodes(left, uses, word)?;
@@ -236,6 +241,7 @@ impl Parser<'_> {
             let construct = if word == "except" { Construct::Except } else { Construct::Intersect };
             self.construct(left, construct, Type::Nodes, uses);
         }
+        self.end_chain(outer_peak);
         Ok(uses)
     }
 

@@ -59,7 +59,8 @@ impl Language {
 
 /// A folded word in lower case with its accents, which stemmers need. `source` is the text that it came from.
 pub fn as_written<'a>(folded: &'a str, source: &str) -> Cow<'a, str> {
-    if source.is_ascii() {
+    // Each of a source's many pieces would read it all again.
+    if source.len() > STEMMED_BYTES_MAX || source.is_ascii() {
         return folded.into();
     }
     let source = String::from_iter(source.nfc()).to_lowercase();

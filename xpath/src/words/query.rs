@@ -82,11 +82,6 @@ impl Query {
         self.forms.binary_search_by_key(&place, |&(own, _)| own).ok().map(|at| &self.forms[at].1)
     }
 
-    /// Whether it looks only within some nodes. A document may then have a word that it excludes.
-    pub fn is_confined(&self) -> bool {
-        self.within.is_some()
-    }
-
     /// Whether it is about whole documents and single words.
     pub fn is_plain(&self) -> bool {
         self.forms.is_empty() && self.within.is_none()

@@ -105,3 +105,11 @@ fn a_cone_meets_an_events_circle_of_error() {
         assert_eq!(crate::holds(&format!("cone({cone})"), &event(ra, dec)), due, "{cone} and {ra}, {dec}");
     }
 }
+
+#[test]
+fn a_cone_in_a_predicate_is_asked_of_each_node() {
+    let events = crate::document(
+        "<r><e/><e><Position2D><Value2><C1>10</C1><C2>5</C2></Value2></Position2D></e><e/></r>",
+    );
+    assert!(crate::holds("count(//e[cone(10, 5, 1)]) = 1", &events));
+}

@@ -159,3 +159,8 @@ fn a_document_to_be_stored_has_a_limit_on_its_distinct_names() {
     assert!(error.is_limit() && error.to_string().contains("65536 distinct names"), "{error}");
     assert!(Document::parse(with_names(65_537).as_bytes(), &limits).is_ok());
 }
+
+#[test]
+fn a_union_of_many_steps_in_brackets_does_not_nest() {
+    assert!(holds(&vec!["//(a | r)"; 200].join(" | "), &document("<r/>")));
+}

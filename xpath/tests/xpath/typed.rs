@@ -102,3 +102,22 @@ fn the_filter_that_was_probably_meant_is_given() {
     assert!(crate::holds(meant, &invoice) && advise(meant).is_empty());
     assert!(advise("//line[contains(price, '1')]").is_empty());
 }
+
+#[test]
+fn atomized_nodes_and_times_are_numbers_where_one_is_wanted() {
+    assert_values(&[
+        ("max(distinct-values(//line/(@n * 5)/string())), min(data(//price))", "10|0.1"),
+        ("max(//by/string()), max((xs:string('2'), xs:string('10')))", "Cy Jones|2"),
+        (
+            "abs(xs:dateTime(/*/@at) - seconds(/*/@at) - 5), number(xs:dateTime(/*/@at) - seconds(/*/@at))",
+            "5|0",
+        ),
+    ]);
+}
+
+#[test]
+fn a_failure_in_a_long_or_hides_no_match() {
+    let ids = Vec::from_iter(('a'..='z').map(|id| format!("id = '{id}'"))).join(" or ");
+    let items = document(&format!("<r>{}<item><v>n/a</v><id>a</id></item></r>", "<item/>".repeat(2000)));
+    assert!(crate::holds(&format!("//item[v[xs:integer(.) > 0] = '1' or {ids}]"), &items));
+}

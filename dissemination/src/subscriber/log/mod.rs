@@ -23,7 +23,7 @@ pub(crate) use self::{
     bodies::Bodies,
     broadcast::{Broadcast, BroadcastRow},
     chunk::{Chunk, End, StoredEvent, StoredKind},
-    seen::{Cause, Novelty, allow_replay, forget_publisher, highest_numbers},
+    seen::{Cause, Novelty, forget_publisher, highest_numbers},
     tail::Received,
     writer::LogWriter,
 };

@@ -125,8 +125,10 @@ impl<'a> Seen<'a> {
         Ok(&mut run.numbers)
     }
 
-    pub(crate) fn novelty(&mut self, event: &StoredEvent) -> Result<Novelty, StoreError> {
+    /// A replay may bring documents that are older than events which retention has taken.
+    pub(crate) fn novelty(&mut self, event: &StoredEvent, is_replaying: bool) -> Result<Novelty, StoreError> {
         let Heard { highest, forgotten, expired_us, .. } = self.heard;
+        let forgotten = if is_replaying { 0 } else { forgotten };
         if event.number > highest {
             return Ok(Novelty::New);
         }
@@ -210,19 +212,6 @@ pub(super) fn clear_sets(salvage: &Salvage) -> Result<(), StoreError> {
         rows.put(Table::Heard, key, &Heard { runs_through: 0, latest: Run::new(), ..heard });
     }
     salvage.store.commit(rows.into_batch())
-}
-
-/// Lets a subscription have documents again that are older than events which retention has taken.
-pub(crate) fn allow_replay(
-    store: &(dyn Store + 'static),
-    rows: &mut Transaction<'_>,
-    subscription: SubscriptionId,
-) -> Result<(), StoreError> {
-    for row in store.rows::<Heard>(Table::Heard, &key(subscription), &[]) {
-        let (key, heard) = row?;
-        rows.put(Table::Heard, key, &Heard { forgotten: 0, ..heard });
-    }
-    Ok(())
 }
 
 /// Deletes the marks, unless some of the publisher's events are still stored. True if they are gone.

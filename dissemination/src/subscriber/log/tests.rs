@@ -76,7 +76,7 @@ impl Rig {
                         end: expires_us.map(|end_us| End { there_us: end_us, here_us: end_us }),
                         kind: StoredKind::Document { body: serial, late: false },
                     };
-                    if writer.seen(SubscriptionId(id), PUBLISHER).unwrap().novelty(&event)
+                    if writer.seen(SubscriptionId(id), PUBLISHER).unwrap().novelty(&event, false)
                         != Ok(Novelty::Stale)
                     {
                         writer.append(SubscriptionId(id), Some(PUBLISHER), event).unwrap();

@@ -59,7 +59,7 @@ impl Node {
         let node = self.0.clone();
         // A caller that gives up must not leave the node half gone.
         let leaving = self.0.lifecycle.spawn(async move {
-            node.transport.check_can_leave()?;
+            node.transport.check_can_leave().await?;
             node.subscriptions.unsubscribe_all().await?;
             node.lifecycle.hand_over().await;
             node.lifecycle.while_running(node.transport.leave()).await?;

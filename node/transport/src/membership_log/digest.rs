@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use netx_schemas::{
     encode,
-    membership::{FactId, RollPage},
+    membership::{FactId, LogPage},
 };
 
 use super::MembershipLog;
@@ -63,7 +63,7 @@ impl MembershipLog {
     }
 
     pub(crate) fn digest(&mut self) -> FactId {
-        FactId::of("roll", &self.bucket_digests())
+        FactId::of("log", &self.bucket_digests())
     }
 
     /// A bit for each bucket in which a peer differs, and the facts that this membership log has in those.
@@ -80,18 +80,18 @@ impl MembershipLog {
     }
 
     /// What a peer lacks, given its [`MembershipLog::differences`].
-    pub(crate) fn page(&self, buckets: u64, have: &HashSet<FactId>, from: u64) -> RollPage {
+    pub(crate) fn page(&self, buckets: u64, have: &HashSet<FactId>, from: u64) -> LogPage {
         let mut facts = Vec::new();
         let mut bytes = 0;
         for (&position, (id, fact)) in self.facts.range(from..) {
             if buckets >> bucket_of(*id) & 1 == 1 && !have.contains(id) {
                 if bytes >= PAGE_BYTES {
-                    return RollPage { facts, next: Some(position) };
+                    return LogPage { facts, next: Some(position) };
                 }
                 bytes += encode(fact).len();
                 facts.push(fact.clone());
             }
         }
-        RollPage { facts, next: None }
+        LogPage { facts, next: None }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A certificate gives what its ticket offered, as far as its inviter could. Assignments then change that, in order. One
 //! from above the member, or by the overlay's key, is *vertical*, and can be judged from the root down. Any other is
-//! *lateral*. It can neither make an admin nor change one's rights, so its author's own rights do not depend on it.
+//! *lateral*. It can neither make an admin nor change one's rights, and is judged in later passes.
 
 use std::{
     collections::HashMap,
@@ -154,6 +154,21 @@ impl MembershipLog {
         Some(Terms { rights, label })
     }
 
+    /// The filters that a member had when it last had each right.
+    pub(crate) fn last_filters(&self, member: NodeId) -> Rights {
+        let mut all = Rights::all();
+        for id in self.members.get(&member).into_iter().flat_map(|member| &member.certificates) {
+            let Authority { first, changes } = &self.certificates[id].authority;
+            let last = |right| changes.iter().rev().map(|(_, it)| it).chain([first]).find(|it| it.has(right));
+            all = all.within(&Rights {
+                publishes: last(Right::Publish).map(|it| it.publishes.clone()).unwrap_or_default(),
+                reads: last(Right::Read).map(|it| it.reads.clone()).unwrap_or_default(),
+                ..Rights::all()
+            });
+        }
+        all
+    }
+
     fn first_label(&self, id: FactId) -> Option<String> {
         let indexed = &self.certificates[&id];
         match indexed.is_founders {
@@ -184,7 +199,9 @@ impl MembershipLog {
         let assigned = self.assignments().filter(|(_, it)| is_own(it.by)).map(|(id, _)| id);
         let mut spared = Vec::from_iter(invited.chain(assigned));
         spared.sort_unstable();
-        let last = self.assignments_on(member).next_back().map_or(0, |(_, it)| it.version);
+        // One that does not count must not use up the versions.
+        let last = self.assignments_on(member).rfind(|(id, it)| self.admins_rights(it.by, *id).is_some());
+        let last = last.map_or(0, |(_, it)| it.version);
         Assignment { member, by, version: now_us.max(last.saturating_add(1)), rights, label, spared }
     }
 }

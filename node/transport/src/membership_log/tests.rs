@@ -59,8 +59,8 @@ impl Fixture {
         fixture
     }
 
-    fn revoke(&mut self, author: u16, member: u16, spare_invitees: bool, spare_revocations: bool) {
-        let drafts = self.log.draft(key(author).id(), key(member).id(), spare_invitees, spare_revocations);
+    fn revoke(&mut self, author: u16, member: u16, spare_invitees: bool, spare_acts: bool) {
+        let drafts = self.log.draft(key(author).id(), key(member).id(), spare_invitees, spare_acts);
         assert!(!drafts.is_empty());
         for draft in drafts {
             self.add(Fact::Revocation(Signed::new(&key(author), draft))).unwrap();

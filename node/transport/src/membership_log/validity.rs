@@ -6,6 +6,9 @@ use netx_schemas::membership::{FactId, Revocation, Right};
 
 use super::{IndexedCertificate, MembershipLog, Validity};
 
+/// Assignments can be made to contradict each other, and then never settle.
+const LATERAL_PASSES_MAX: usize = 8;
+
 impl MembershipLog {
     /// Works out what the latest revocations and assignments mean.
     pub(crate) fn settle(&mut self) {
@@ -14,8 +17,13 @@ impl MembershipLog {
         }
         self.laterals.clear();
         self.judge_from_the_root();
-        self.laterals = self.lateral_bounds();
-        if !self.laterals.is_empty() {
+        // A lateral assignment of `invite` can decide whether the author of another is a member.
+        for _ in 0..LATERAL_PASSES_MAX {
+            let laterals = self.lateral_bounds();
+            if laterals == self.laterals {
+                break;
+            }
+            self.laterals = laterals;
             self.judge_from_the_root();
         }
         Vec::from_iter(self.members.keys().copied()).into_iter().for_each(|member| self.report(member));
@@ -34,9 +42,7 @@ impl MembershipLog {
             indexed.authority = authority;
             for revocation_id in self.revocations_by.get(&id).into_iter().flatten() {
                 let in_force = self.backs(id, *revocation_id);
-                self.revocations
-                    .entry(*revocation_id)
-                    .and_modify(|revocation_id| revocation_id.in_force = in_force);
+                self.revocations.entry(*revocation_id).and_modify(|indexed| indexed.in_force = in_force);
             }
         }
     }
@@ -62,7 +68,7 @@ impl MembershipLog {
             self.certificates.remove(id);
         }
         for member in self.members.values_mut() {
-            member.certificates.retain(|indexed| self.certificates.contains_key(indexed));
+            member.certificates.retain(|id| self.certificates.contains_key(id));
         }
         let unsigned =
             self.assignments().filter(|(_, it)| it.by.is_some_and(|by| !self.certificates.contains_key(&by)));

@@ -122,7 +122,7 @@ impl MembershipLog {
         author: NodeId,
         node: NodeId,
         spare_invitees: bool,
-        spare_revocations: bool,
+        spare_acts: bool,
     ) -> Vec<Revocation> {
         let draft = |&target: &FactId| {
             let ticket = self.certificates[&target].ticket;
@@ -132,9 +132,10 @@ impl MembershipLog {
             let certificates =
                 self.certificates.iter().filter(|(id, indexed)| **id != target && is_spared(indexed));
             let revocations = self.revocations_by.get(&target).into_iter().flatten();
-            let revocations = revocations.filter(|id| spare_revocations && self.revocations[id].in_force);
+            let revocations =
+                revocations.filter(|id| spare_invitees && spare_acts && self.revocations[id].in_force);
             let mut spared: Vec<_> = certificates.map(|(id, _)| id).chain(revocations).copied().collect();
-            let assignments = self.assignments().filter(|(_, it)| spare_revocations && it.by == Some(target));
+            let assignments = self.assignments().filter(|(_, it)| spare_acts && it.by == Some(target));
             spared.extend(assignments.map(|(id, _)| id));
             spared.sort_unstable();
             Revocation { target, spared }

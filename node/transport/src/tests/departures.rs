@@ -25,7 +25,7 @@ async fn refusal_of(ticket: &Ticket, admitter: &Member) -> Refusal {
 #[tokio::test]
 async fn a_revoked_node_is_cut_off_and_finds_no_way_back() {
     let founder = Member::founder().await;
-    let ticket = founder.net.invite(DAY);
+    let ticket = founder.net.unchecked_ticket(DAY);
     let rogue = Home::new().join(config(Some(ticket.clone()))).await;
     let sibling = Home::new().join(config(Some(ticket.clone()))).await;
     let child = rogue.invitee().await;
@@ -48,7 +48,7 @@ async fn a_revoked_node_is_cut_off_and_finds_no_way_back() {
 
     // It admits a fresh key itself, which the members then see through.
     let fresh = rogue.invitee().await;
-    fresh.net.state.address_book.note(founder.net.invite(DAY).contacts().remove(0));
+    fresh.net.state.address_book.note(founder.net.unchecked_ticket(DAY).contacts().remove(0));
     assert_eq!(fresh.ask(&founder, "hello").await, Err(Unreachable));
     fresh.is_refused(ChainError::Revoked).await;
     assert!(!founder.net.knows(fresh.id));
@@ -99,9 +99,8 @@ async fn the_overlays_key_undoes_what_a_thief_of_the_founder_did() {
     other.hears(owner.id, Role::Holder).await;
     other.hears(stolen.id, Role::Revoked).await;
 
-    let heir = Home::new()
-        .join(config(Some(owner.net.try_invite(DAY, Default::default(), Some(&key)).unwrap())))
-        .await;
+    let heir =
+        Home::new().join(config(Some(owner.net.invite(DAY, Default::default(), Some(&key)).unwrap()))).await;
     heir.reach(&other).await;
     assert!(matches!(owner.revoke(&heir, false).await, Err(NetError::NotAbove(_))));
     assert_eq!(stolen.ask(&other, "hello").await, Err(Unreachable));

@@ -14,7 +14,7 @@ use libp2p::{
 };
 use netx_schemas::{
     Identity, Signed, encode,
-    membership::{Fact, Revocation, RollRequest},
+    membership::{Fact, LogRequest, Revocation},
 };
 
 use super::*;
@@ -176,7 +176,7 @@ async fn forged_and_malformed_news_of_members_changes_nothing() {
     let mut forged = Signed::new(&Identity::from_secret([1; 32]), revocation);
     forged.author = rogue.victim.net.overlay_id();
     for revocation in [not_above, forged] {
-        let news = encode(&RollRequest::Tell(vec![Fact::Revocation(revocation)]));
+        let news = encode(&LogRequest::Tell(vec![Fact::Revocation(revocation)]));
         rogue.admitted().await.gets_cut_after(&frames(MEMBERSHIP_REQUEST, 1, &news)).await;
     }
     rogue.has_harmed_nobody().await;

@@ -33,7 +33,7 @@ async fn any_member_can_invite() {
 async fn a_ticket_outlives_its_inviter() {
     let inviter = Member::founder().await;
     let other = inviter.invitee().await;
-    let ticket = inviter.net.invite(DAY);
+    let ticket = inviter.net.unchecked_ticket(DAY);
     let _away = inviter.stop().await;
     let newcomer = Home::new().join(config(Some(ticket))).await;
     assert_eq!(newcomer.ask(&other, "hello").await.unwrap(), "hello");
@@ -42,7 +42,7 @@ async fn a_ticket_outlives_its_inviter() {
 #[tokio::test]
 async fn a_newcomer_waits_for_an_absent_inviter() {
     let inviter = Member::founder().await;
-    let ticket = inviter.net.invite(DAY);
+    let ticket = inviter.net.unchecked_ticket(DAY);
     let away = inviter.stop().await;
     let newcomer = Home::new().start(config(Some(ticket))).await;
     assert!(newcomer.net.joined().now_or_never().is_none());
@@ -59,7 +59,7 @@ async fn a_late_newcomer_is_refused_and_one_in_time_stays() {
     let (ticket, early) = soon(async {
         // On a busy machine, even the first may be late.
         for seconds in 1.. {
-            let ticket = inviter.net.invite(Duration::from_secs(seconds));
+            let ticket = inviter.net.unchecked_ticket(Duration::from_secs(seconds));
             if let Ok(early) = Home::new().try_start(config(Some(ticket.clone()))).await
                 && early.net.joined().await.is_ok()
             {
@@ -78,13 +78,13 @@ async fn a_late_newcomer_is_refused_and_one_in_time_stays() {
     // It needs neither the members that admitted it nor a peer that has heard of it.
     let early = early.start(config(Some(ticket))).await;
     let unaware = unaware.start(config(None)).await;
-    early.net.state.address_book.note(unaware.net.invite(DAY).contacts().remove(0));
+    early.net.state.address_book.note(unaware.net.unchecked_ticket(DAY).contacts().remove(0));
     early.reach(&unaware).await;
 
     // This one's own check passes, and the ticket runs out while it waits.
     let inviter = away.start(config(None)).await;
     let own = inviter.net.state.credentials.clone();
-    let contact = inviter.net.invite(DAY).contacts().remove(0);
+    let contact = inviter.net.unchecked_ticket(DAY).contacts().remove(0);
     let away = inviter.stop().await;
     let (late, expires_us) = soon(async {
         // On a busy machine, the ticket may run out before that check.
@@ -111,14 +111,14 @@ async fn a_late_newcomer_is_refused_and_one_in_time_stays() {
     let inviter = away.start(config(None)).await;
     assert!(soon(late.net.joined()).await.unwrap_err().to_string().contains("the ticket has expired"));
     assert!(!inviter.net.knows(late.id));
-    let late = late.stop().await.join(config(Some(inviter.net.invite(DAY)))).await;
+    let late = late.stop().await.join(config(Some(inviter.net.unchecked_ticket(DAY)))).await;
     late.reach(&inviter).await;
 }
 
 /// A node of another overlay, which has been given a member's address.
 async fn stranger_at(member: &Member) -> Member {
     let overlay = Identity::from_secret([1; 32]);
-    let contacts = member.net.invite(DAY).contacts()[..1].to_vec();
+    let contacts = member.net.unchecked_ticket(DAY).contacts()[..1].to_vec();
     let ticket = Ticket::issue(overlay.id(), &overlay, None.into(), [3; 32], u64::MAX, contacts);
     Home::new().start(config(Some(ticket))).await
 }
@@ -139,7 +139,7 @@ async fn a_stranger_is_refused_and_learns_nothing() {
 #[tokio::test]
 async fn a_stranger_that_dials_in_does_not_fail_a_join() {
     let inviter = Member::founder().await;
-    let ticket = inviter.net.invite(DAY);
+    let ticket = inviter.net.unchecked_ticket(DAY);
     let frozen = inviter.freeze().await;
     let newcomer = Home::new().start(config(Some(ticket))).await;
     assert!(soon(stranger_at(&newcomer).await.net.joined()).await.is_err());
@@ -153,8 +153,9 @@ async fn another_wire_version_is_refused_by_name() {
     let founder = Member::founder().await;
     let home = Home::new();
     let next = WIRE_VERSION + 1;
-    let net =
-        Transport::start_speaking(next, &home.folder, config(Some(founder.net.invite(DAY)))).await.unwrap();
+    let net = Transport::start_speaking(next, &home.folder, config(Some(founder.net.unchecked_ticket(DAY))))
+        .await
+        .unwrap();
     let refusal = soon(net.joined()).await.unwrap_err().to_string();
     let due = format!("it speaks wire version {WIRE_VERSION}, and this node speaks version {next}");
     assert!(refusal.ends_with(&due), "{refusal}");
@@ -168,8 +169,8 @@ async fn a_later_ticket_must_be_for_the_same_overlay() {
     let member = ours.invitee().await;
     let id = member.id;
     let home = member.stop().await;
-    assert!(home.refusal(config(Some(theirs.net.invite(DAY)))).await.contains("another overlay"));
-    assert_eq!(home.join(config(Some(ours.net.invite(DAY)))).await.id, id);
+    assert!(home.refusal(config(Some(theirs.net.unchecked_ticket(DAY)))).await.contains("another overlay"));
+    assert_eq!(home.join(config(Some(ours.net.unchecked_ticket(DAY)))).await.id, id);
 }
 
 #[tokio::test]
@@ -185,7 +186,7 @@ async fn a_failed_start_names_its_cause_and_ties_the_folder_to_nothing() {
     let refusal = home.refusal(NetConfig { advertise: Some("localhost".into()), ..config(None) }).await;
     assert!(refusal.contains("HOST:PORT"));
     assert!(home.refusal(NetConfig { label: Some("a\nb".into()), ..config(None) }).await.contains("label"));
-    home.join(config(Some(founder.net.invite(DAY)))).await;
+    home.join(config(Some(founder.net.unchecked_ticket(DAY)))).await;
 }
 
 #[tokio::test]
@@ -194,6 +195,6 @@ async fn an_advertised_name_is_dialled() {
     let name = format!("localhost:{}", founder.net.address().port());
     let founder =
         founder.stop().await.join(NetConfig { advertise: Some(name.clone()), ..config(None) }).await;
-    assert_eq!(founder.net.invite(DAY).contacts()[0].addresses, [name]);
+    assert_eq!(founder.net.unchecked_ticket(DAY).contacts()[0].addresses, [name]);
     assert_eq!(founder.invitee().await.ask(&founder, "hello").await.unwrap(), "hello");
 }

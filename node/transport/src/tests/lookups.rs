@@ -66,8 +66,9 @@ async fn a_lookup_does_not_wait_for_the_frozen_to_be_given_up() {
 #[tokio::test(flavor = "multi_thread")]
 async fn idle_connections_past_the_limit_close_and_open_again_on_demand() {
     let members = overlay(8).await;
-    let frugal =
-        Home::new().join(NetConfig { connections_max: 4, ..config(Some(members[0].net.invite(DAY))) }).await;
+    let frugal = Home::new()
+        .join(NetConfig { connections_max: 4, ..config(Some(members[0].net.unchecked_ticket(DAY))) })
+        .await;
     let busy = members.iter().max_by_key(|member| member.id.point().distance(frugal.id.point())).unwrap();
     let held = frugal.net.request(busy.id, Lane::Bulk, HOLD);
     for _ in 0..2 {

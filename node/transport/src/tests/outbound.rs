@@ -1,7 +1,9 @@
 use super::*;
 
 async fn outbound_only(inviter: &Member) -> Member {
-    Home::new().join(NetConfig { outbound_only: Some(true), ..config(Some(inviter.net.invite(DAY))) }).await
+    Home::new()
+        .join(NetConfig { outbound_only: Some(true), ..config(Some(inviter.net.unchecked_ticket(DAY))) })
+        .await
 }
 
 fn relay_between(a: &Member, b: &Member) -> Option<NodeId> {
@@ -27,7 +29,7 @@ async fn two_that_only_dial_out_meet_at_a_relay_and_outlive_it() {
     assert_eq!(relay_between(&b, &a), Some(relays[0].id));
 
     // One that it invites cannot dial it either, and it is as it was after a restart.
-    let newcomer = Home::new().join(config(Some(a.net.invite(DAY)))).await;
+    let newcomer = Home::new().join(config(Some(a.net.unchecked_ticket(DAY)))).await;
     let a = a.stop().await.join(config(None)).await;
     assert!(a.net.outbound_only());
     newcomer.reach(&a).await;

@@ -5,7 +5,8 @@ use super::*;
 #[tokio::test]
 async fn a_node_returns_as_it_was_from_its_folder_alone() {
     let founder = Member::founder().await;
-    let labelled = NetConfig { label: Some("buoy".into()), ..config(Some(founder.net.invite(DAY))) };
+    let labelled =
+        NetConfig { label: Some("buoy".into()), ..config(Some(founder.net.unchecked_ticket(DAY))) };
     let member = Home::new().join(labelled).await;
     let before = (member.id, member.net.address(), member.net.label(), member.net.overlay_id());
     let member = member.stop().await.join(config(None)).await;

@@ -20,7 +20,7 @@ impl<'a> Evaluator<'a> {
             Construct::CompareValues(how) => {
                 let both = self.single(next(), focus)?.zip(self.single(next(), focus)?);
                 both.map_or(Ok(Sequence::EMPTY), |(a, b)| {
-                    Ok(Atomic::Boolean(self.sound(a.compare(how, b))?).into())
+                    Ok(Atomic::Boolean(self.or_fail(a.compare(how, b))?).into())
                 })
             }
             Construct::CompareNodes(order) => self.compare_places(order, next(), next(), focus),
@@ -62,7 +62,7 @@ impl<'a> Evaluator<'a> {
         let whole = |value: Atomic<'a>| {
             let exact = value.exact().or_else(|| Atomic::written(value.number(self.strict))?.exact());
             let whole = exact.filter(|exact| exact.is_integer()).and_then(|exact| exact.to_i128());
-            self.sound(whole.ok_or_else(|| format!("{} is no whole number", value.described())))
+            self.or_fail(whole.ok_or_else(|| format!("{} is no whole number", value.described())))
         };
         self.single(expr, focus)?.map(whole).transpose()
     }
@@ -158,7 +158,7 @@ impl<'a> Evaluator<'a> {
     ) -> Result<Sequence<'a>> {
         self.work().spend(4 * super::OPERATION)?;
         match self.single(operand, focus)? {
-            Some(value) => self.sound(value.cast(target)).map(Sequence::from),
+            Some(value) => self.or_fail(value.cast(target)).map(Sequence::from),
             None if may_be_empty => Ok(Sequence::EMPTY),
             None => Err(self.work().fail(format_args!(
                 "there is nothing to cast to xs:{0}; xs:{0}? allows that",

@@ -160,7 +160,7 @@ impl<'a> Evaluator<'a> {
             (_, Kind::Negate(operand)) if matches!(operand.kind(), Kind::Number(_)) => {
                 return self
                     .plain_number(operand, focus)?
-                    .map(|number| self.sound(Self::negated(number)))
+                    .map(|number| self.or_fail(Self::negated(number)))
                     .transpose();
             }
             _ => {}
@@ -190,7 +190,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn sound<T>(&self, result: atomic::Result<T>) -> Result<T> {
+    fn or_fail<T>(&self, result: atomic::Result<T>) -> Result<T> {
         self.work().spend(OPERATION)?;
         result.map_err(|cause| self.work().fail(cause))
     }
@@ -333,7 +333,7 @@ impl<'a> Evaluator<'a> {
                 if let Atomic::Plain(text) | Atomic::String(text) = value { text.len() } else { 0 }
             };
             self.work().spend((bytes(a) + bytes(b)) / 4)?;
-            self.sound(a.compare_generally(how, b, self.strict))
+            self.or_fail(a.compare_generally(how, b, self.strict))
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Atomic, Evaluator, Focus, Result, Sequence};
+use super::{Atomic, Evaluator, Focus, Result, Sequence, Value};
 use crate::{
     atomic,
     syntax::{Expr, Exprs, Function, Operator, Target, Terms},
@@ -19,7 +19,7 @@ impl<'a> Evaluator<'a> {
         focus: Focus,
         change: impl FnOnce(Atomic<'a>) -> atomic::Result<Atomic<'a>>,
     ) -> Result<Sequence<'a>> {
-        let changed = |value: Atomic<'a>| self.sound(change(value.numeric(self.strict)));
+        let changed = |value: Atomic<'a>| self.or_fail(change(value.numeric(self.strict)));
         Ok(self.first_atomic(operand, focus)?.map(changed).transpose()?.into())
     }
 
@@ -31,7 +31,7 @@ impl<'a> Evaluator<'a> {
     ) -> Result<Sequence<'a>> {
         let result = terms.try_fold(self.first_atomic(first, focus)?, |left, (operator, right)| {
             let both = left.zip(self.first_atomic(right, focus)?);
-            both.map(|(left, right)| self.sound(left.apply(operator, right, self.strict))).transpose()
+            both.map(|(left, right)| self.or_fail(left.apply(operator, right, self.strict))).transpose()
         });
         result.map(Sequence::from)
     }
@@ -45,7 +45,9 @@ impl<'a> Evaluator<'a> {
         let first = arguments.argument();
         match function {
             Function::Number => Ok(match self.first_atomic(first, focus)? {
-                Some(value @ (Atomic::Plain(_) | Atomic::Number(_))) => value.numeric(self.strict),
+                Some(value @ (Atomic::Plain(_) | Atomic::Number(_) | Atomic::DateTime(_))) => {
+                    value.numeric(self.strict)
+                }
                 value => Atomic::Double(value.map_or(f64::NAN, |value| value.number(self.strict))),
             }
             .into()),
@@ -56,10 +58,10 @@ impl<'a> Evaluator<'a> {
                 let values = self.atomized(first, focus)?;
                 let count = Atomic::integer(values.len());
                 let mut values = values.into_iter().map(|value| value.numeric(self.strict));
-                let add = |sum: Atomic<'a>, next| self.sound(sum.apply(Operator::Add, next, self.strict));
+                let add = |sum: Atomic<'a>, next| self.or_fail(sum.apply(Operator::Add, next, self.strict));
                 match (values.next().map(|head| values.try_fold(head, add)).transpose()?, function) {
                     (Some(sum), Function::Avg) => {
-                        self.sound(sum.apply(Operator::Divide, count, self.strict)).map(Sequence::from)
+                        self.or_fail(sum.apply(Operator::Divide, count, self.strict)).map(Sequence::from)
                     }
                     (None, Function::Sum) => {
                         arguments.next().map_or(Ok(count.into()), |zero| Ok(self.single(zero, focus)?.into()))
@@ -79,14 +81,17 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Nodes are numbers here, and strings are compared as text.
+    /// Nodes are numbers here, and so are plain texts that all spell one. Other strings are compared as text.
     fn extreme(&self, expr: Expr<'a>, sought: Ordering, focus: Focus) -> Result<Sequence<'a>> {
         let mut best: Option<Atomic> = None;
         let mut widest = None;
-        for value in self.items(expr, focus)?.iter() {
+        let items = self.items(expr, focus)?;
+        let is_word = |value: &Value| matches!(value, Value::Atomic(text @ Atomic::Plain(_)) if text.number(self.strict).is_nan());
+        let are_numbers = !items.iter().any(is_word);
+        for value in items.iter() {
             let mut next = self.atomic(value)?;
-            if value.node().is_some() {
-                next = Atomic::Number(self.sound(next.cast(Target::Double))?.number(self.strict));
+            if value.node().is_some() || are_numbers && matches!(next, Atomic::Plain(_)) {
+                next = Atomic::Number(self.or_fail(next.cast(Target::Double))?.number(self.strict));
             }
             if let Atomic::Double(_) = next {
                 widest = Some(Target::Double);
@@ -94,7 +99,7 @@ impl<'a> Evaluator<'a> {
             best = match best {
                 Some(known)
                     if self
-                        .sound(next.order(&known))?
+                        .or_fail(next.order(&known))?
                         .map_or(known.number(true).is_nan(), |it| it != sought) =>
                 {
                     Some(known)
@@ -103,7 +108,7 @@ impl<'a> Evaluator<'a> {
             };
         }
         Ok(best
-            .map(|best| widest.map_or(Ok(best.clone()), |widest| self.sound(best.cast(widest))))
+            .map(|best| widest.map_or(Ok(best.clone()), |widest| self.or_fail(best.cast(widest))))
             .transpose()?
             .into())
     }

@@ -91,7 +91,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Those that give one string.
-    pub(in crate::eval) fn later_string_call(
+    pub(in crate::eval) fn xpath2_string_call(
         &self,
         call: Expr<'a>,
         function: Function,
@@ -115,7 +115,7 @@ impl<'a> Evaluator<'a> {
                     let is_allowed =
                         |&c: &char| (c >= ' ' || is_space(c)) && !matches!(c, '\u{fffe}' | '\u{ffff}');
                     let character = code.and_then(|code| char::from_u32(code as u32)).filter(is_allowed);
-                    whole.push(self.sound(
+                    whole.push(self.or_fail(
                         character.ok_or_else(|| format!("{} is no character of XML", value.described())),
                     )?);
                 }

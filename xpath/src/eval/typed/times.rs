@@ -39,7 +39,7 @@ fn duration_field(months: i32, rest: SignedDuration, name: &str) -> Atomic<'stat
 
 impl<'a> Evaluator<'a> {
     fn moment(&self, expr: Expr<'a>, target: Target, focus: Focus) -> Result<Option<Moment>> {
-        match self.single(expr, focus)?.map(|value| self.sound(value.cast(target))).transpose()? {
+        match self.single(expr, focus)?.map(|value| self.or_fail(value.cast(target))).transpose()? {
             Some(Atomic::Date(moment) | Atomic::DateTime(moment) | Atomic::Time(moment)) => Ok(Some(moment)),
             _ => Ok(None),
         }
@@ -54,7 +54,7 @@ impl<'a> Evaluator<'a> {
                 .cast(Target::DayTimeDuration)
                 .or_else(|cause| value.cast(Target::YearMonthDuration).or(Err(cause))),
         };
-        match self.single(expr, focus)?.map(|value| self.sound(typed(value))).transpose()? {
+        match self.single(expr, focus)?.map(|value| self.or_fail(typed(value))).transpose()? {
             Some(Atomic::Months(months)) => Ok(Some((months, SignedDuration::ZERO))),
             Some(Atomic::Duration(rest)) => Ok(Some((0, rest))),
             _ => Ok(None),

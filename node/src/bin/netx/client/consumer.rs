@@ -1,6 +1,6 @@
 //! Reading a stream of events, and telling the node what became of each.
 
-use std::{collections::BTreeSet, io, time::Duration};
+use std::{io, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -16,7 +16,7 @@ use tokio_util::{
 };
 
 use crate::{
-    client::{Client, Disconnected, handlers::Handler},
+    client::{Client, Disconnected, handlers::Handler, recent::Recent},
     output::{Outcome, Output, members, say},
 };
 
@@ -77,43 +77,6 @@ pub(crate) struct Progress {
     pub(crate) recent: Option<Recent>,
 }
 
-/// When the node was last heard, and the publications that a replay from a little before that would repeat.
-pub(crate) struct Recent {
-    began: Timestamp,
-    heard: Timestamp,
-    publications: BTreeSet<(Timestamp, NodeId)>,
-}
-
-impl Recent {
-    /// It covers deliveries that were on their way, and clocks that differ.
-    const OVERLAP: Duration = Duration::from_secs(60);
-
-    pub(crate) fn new() -> Self {
-        let now = Timestamp::now();
-        Self { began: now, heard: now, publications: BTreeSet::new() }
-    }
-
-    pub(crate) fn since(&self) -> Timestamp {
-        self.began.max(self.heard - Self::OVERLAP)
-    }
-
-    /// False if the line is a repeat.
-    fn note(&mut self, envelope: &Envelope) -> bool {
-        self.heard = Timestamp::now();
-        while self
-            .publications
-            .first()
-            .is_some_and(|&(published, _)| published < self.heard - 2 * Self::OVERLAP)
-        {
-            self.publications.pop_first();
-        }
-        envelope
-            .published
-            .zip(envelope.publisher)
-            .is_none_or(|publication| self.publications.insert(publication))
-    }
-}
-
 /// Names the members whose earlier matches `--since` cannot have yet.
 pub(crate) fn report_backfill(lacks: &[Lacked]) {
     if !lacks.is_empty() {
@@ -146,9 +109,6 @@ pub(crate) struct Consumer<'a> {
 
 impl Consumer<'_> {
     pub(crate) async fn run(mut self, events: Response, out: &mut Output) -> Result<()> {
-        if self.name.is_some() && !self.handler.acts() {
-            out.watch_reader();
-        }
         let mut rounds = lines(events).ready_chunks(if self.handler.acts() { 1 } else { ROUND_EVENTS_MAX });
         while self.progress.wanted > 0 {
             let round = tokio::select! {
@@ -200,7 +160,14 @@ impl Consumer<'_> {
 
     async fn take(&mut self, line: &str, out: &mut Output) -> Result<Outcome> {
         let envelope = Envelope::open(line)?;
-        let is_new = self.progress.recent.as_mut().is_none_or(|recent| recent.note(&envelope));
+        let is_new = match (&mut self.progress.recent, envelope.published.zip(envelope.publisher)) {
+            (Some(recent), Some(publication)) => recent.note(publication, Timestamp::now()),
+            (Some(recent), None) if envelope.r#type == "keepalive" => {
+                recent.note_quiet(Timestamp::now());
+                true
+            }
+            _ => true,
+        };
         let Some(seq) = envelope.seq.filter(|_| is_new) else { return Ok(Outcome::Done) };
         let handled = self.handler.handle(line, out).await?;
         self.until_taken(out).await?;

@@ -236,6 +236,7 @@ fn in_words(notice: Event) -> Option<String> {
                 }
                 GapReason::Absence => "this node was away for longer than the retention period",
                 GapReason::Damage => "a data folder was damaged",
+                GapReason::TooLarge => "one is past this node's --document-bytes-max",
                 _ => return None,
             };
             let whose = publisher.map(|publisher| format!(" from node {publisher:.8}")).unwrap_or_default();

@@ -3,6 +3,7 @@
 pub(crate) mod consumer;
 pub(crate) mod handlers;
 pub(crate) mod names;
+pub(crate) mod recent;
 mod trust;
 pub(crate) mod worker;
 

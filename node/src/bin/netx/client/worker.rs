@@ -44,8 +44,13 @@ impl<'a> Worker<'a> {
     }
 
     /// It takes no more than it can start at once, so that the other workers get the rest.
-    pub(crate) fn fetch(&self) -> RequestBuilder {
-        let batch = if self.handler.acts() { self.jobs.get().into() } else { ROUND_EVENTS_MAX as u64 };
+    pub(crate) fn fetch(&self, out: &Output) -> RequestBuilder {
+        let batch = match self.handler.acts() {
+            true => self.jobs.get().into(),
+            // What a pipe's reader leaves unread would come again with an attempt spent.
+            false if out.is_watched() => 1,
+            false => ROUND_EVENTS_MAX as u64,
+        };
         let terms = [
             ("batch", batch.min(self.progress.wanted).max(1)),
             ("max_deliver", self.handler.attempts().get().into()),
@@ -64,9 +69,6 @@ impl<'a> Worker<'a> {
     }
 
     pub(crate) async fn run(mut self, events: Response, out: &mut Output) -> Result<()> {
-        if !self.handler.acts() {
-            out.watch_reader();
-        }
         let mut rounds = lines(events).ready_chunks(ROUND_EVENTS_MAX);
         let mut running = FuturesUnordered::new();
         // Each event that is being handled, with whether it is a document.

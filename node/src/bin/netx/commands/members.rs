@@ -85,7 +85,7 @@ pub(crate) struct RevokeOptions {
     #[arg(long)]
     with_invitees: bool,
     /// Let back in those that it has revoked, and undo its grants, as when a thief has used its key
-    #[arg(long, conflicts_with = "with_invitees")]
+    #[arg(long)]
     undo_revocations: bool,
     /// Revoke in the name of the overlay's key in this file, which is above every member
     #[arg(long, value_name = "FILE")]

@@ -15,9 +15,10 @@ use crate::{
     Common,
     client::{
         Client, Disconnected,
-        consumer::{Consumer, Progress, Recent, TimedOut, report_backfill, report_publishers_gone},
+        consumer::{Consumer, Progress, TimedOut, report_backfill, report_publishers_gone},
         handlers::{Handler, HandlerOptions},
         name,
+        recent::Recent,
         worker::Worker,
     },
     filters,
@@ -252,12 +253,15 @@ impl Session<'_> {
         let &mut Self { options, ref handler, deadline, ref mut progress, .. } = self;
         let client = &Client::find(common)?;
         let name = options.name.as_deref();
-        let subscription = match &progress.recent {
-            Some(recent) => self.subscription.clone().map(|it| it.since(recent.since())),
+        let subscription = match &mut progress.recent {
+            Some(recent) => self.subscription.clone().map(|it| it.since(recent.resume())),
             // It may have been removed or changed on purpose meanwhile.
             None => self.subscription.clone().filter(|_| !self.has_connected),
         };
-        let began = Recent::new();
+        let began = options.since.map_or_else(jiff::Timestamp::now, Moment::time);
+        if name.is_some() && !handler.acts() {
+            out.watch_reader();
+        }
         let jobs = options.jobs.or(options.shared.then_some(NonZeroU32::MIN));
         let ack_wait = options.ack_wait;
         let worker = name.zip(jobs).map(|(name, jobs)| Worker {
@@ -269,16 +273,15 @@ impl Session<'_> {
             deadline,
             progress,
         });
-        let opened =
-            timeout_at(deadline, options.open(subscription, worker.as_ref().map(Worker::fetch), client, out))
-                .await;
+        let fetch = worker.as_ref().map(|worker| worker.fetch(out));
+        let opened = timeout_at(deadline, options.open(subscription, fetch, client, out)).await;
         let Some(events) = opened.map_err(|_| TimedOut)?? else { return Ok(()) };
         self.has_connected = true;
         if let Some(worker) = worker {
             return worker.run(events, out).await;
         }
         if name.is_none() && options.reconnect {
-            progress.recent.get_or_insert(began);
+            progress.recent.get_or_insert_with(|| Recent::new(began));
         }
         let reads_dead_letters = options.aside;
         Consumer { client, handler, name, reads_dead_letters, progress, deadline, unacknowledged: None }

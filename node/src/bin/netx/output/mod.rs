@@ -110,6 +110,14 @@ impl Output {
         }
     }
 
+    pub(crate) fn is_watched(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        if self.pipe.is_some() {
+            return true;
+        }
+        false
+    }
+
     /// Whether all that was flushed has been taken. It blocks for at most `patience`.
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub(crate) fn is_taken(&self, patience: Duration) -> Result<bool> {

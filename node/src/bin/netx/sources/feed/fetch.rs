@@ -44,6 +44,8 @@ pub(super) struct Body {
     /// After any redirects.
     pub(super) url: Url,
     pub(super) bytes: Vec<u8>,
+    /// The connection ended before the rest came.
+    pub(super) is_cut_off: bool,
     pub(super) charset: Option<String>,
     pub(super) validators: Validators,
 }
@@ -89,11 +91,15 @@ async fn read(mut reply: Response, bytes_max: usize) -> Result<Body> {
     let media_type = text(header::CONTENT_TYPE).and_then(|text| text.parse::<mime::Mime>().ok());
     let charset = media_type.and_then(|it| Some(it.get_param(mime::CHARSET)?.to_string()));
     let mut bytes = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(reqwest::Error::without_url)? {
-        bytes.extend(chunk);
+    let is_cut_off = loop {
+        match reply.chunk().await {
+            Ok(Some(chunk)) => bytes.extend(chunk),
+            Err(cause) if bytes.is_empty() => bail!(cause.without_url()),
+            end => break end.is_err(),
+        }
         ensure!(bytes.len() <= bytes_max, "it is past the limit of {bytes_max} bytes");
-    }
-    Ok(Body { url: reply.url().clone(), bytes, charset, validators })
+    };
+    Ok(Body { url: reply.url().clone(), bytes, is_cut_off, charset, validators })
 }
 
 impl Fetcher {
@@ -124,7 +130,9 @@ impl Fetcher {
             if is_page { request } else { request.header(header::ACCEPT, DOCUMENT_TYPES).timeout(LINK_WAIT) };
         let reply = request.send().await.map_err(reqwest::Error::without_url)?;
         ensure!(reply.status().is_success(), "it answered {}", reply.status());
-        read(reply, if is_page { FEED_BYTES_MAX } else { self.document_bytes_max }).await
+        let body = read(reply, if is_page { FEED_BYTES_MAX } else { self.document_bytes_max }).await?;
+        ensure!(!body.is_cut_off, "it is cut off");
+        Ok(body)
     }
 
     /// None if the feed has not changed.

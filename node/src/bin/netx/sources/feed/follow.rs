@@ -100,8 +100,8 @@ impl Feed {
         let mut next = links::next_page(first);
         let mut bytes = 0;
         for _ in 1..PAGES_MAX {
-            let Some(url) =
-                next.filter(|_| bytes < FEED_BYTES_MAX && !entries.iter().any(|it| self.state.knows(it)))
+            let Some(url) = next
+                .filter(|_| bytes < FEED_BYTES_MAX && !entries.iter().any(|it| self.state.has_read_past(it)))
             else {
                 break;
             };

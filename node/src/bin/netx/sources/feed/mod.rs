@@ -119,8 +119,11 @@ impl Feed {
     ) -> Result<Option<DocumentId>> {
         let Entry { repairs, .. } = &change.entry;
         let origin = Origin::new(self.name.clone(), record.line);
-        let options =
-            PublishOptions { idempotency_key: Some(self.state.key(change)), ..self.options.clone() };
+        // Another command may be publishing the same feed to other readers, or with other labels.
+        let PublishOptions { to, public, meta, .. } = &self.options;
+        let audience = DocumentId::of(&serde_json::to_vec(&(to, public, meta))?);
+        let key = format!("{}-{audience:.16}", self.state.key(change));
+        let options = PublishOptions { idempotency_key: Some(key), ..self.options.clone() };
         let correction = PublishOptions { replaces, ..options.clone() };
         let answer = match self.publish(record, correction, client, out).await? {
             // The node has forgotten the original, which is long gone.
@@ -150,7 +153,8 @@ impl Feed {
     }
 
     async fn poll(&mut self, client: &Client, out: &mut Output) -> Result<Outcome> {
-        if self.state.retries.has_due(if self.is_impatient { Timestamp::MAX } else { Timestamp::now() }) {
+        let due_by = if self.is_impatient { Timestamp::MAX } else { Timestamp::now() };
+        if self.state.retries.has_due(due_by) || !self.state.before_unread_page.is_empty() {
             self.state.http.validators = Default::default();
         }
         let fetched = self.fetcher.fetch(&mut self.state.http).await;
@@ -162,8 +166,10 @@ impl Feed {
     }
 
     async fn take(&mut self, body: Body, client: &Client, out: &mut Output) -> Result<Outcome> {
-        let records = self.records(&body).context("cannot read the feed")?;
-        let is_cut_off = records.iter().any(|record| record.as_ref().is_err_and(netx::Error::is_truncation));
+        let fault = if body.is_cut_off { "the feed is cut off" } else { "cannot read the feed" };
+        let records = self.records(&body).context(fault)?;
+        let is_cut_off = body.is_cut_off
+            || records.iter().any(|record| record.as_ref().is_err_and(netx::Error::is_truncation));
 
         let mut outcome = Outcome::Done;
         let mut entries = Vec::new();
@@ -175,11 +181,14 @@ impl Feed {
             }
         }
         if self.fetcher.origins.is_some() {
-            if let Err(cause) = self.read_on(&body, &mut entries).await {
-                outcome = inputs::complain(
-                    &self.name,
-                    cause.context("cannot read an older page, whose entries may be missed"),
-                );
+            match self.read_on(&body, &mut entries).await {
+                Ok(()) if is_cut_off => {}
+                Ok(()) => self.state.before_unread_page.clear(),
+                Err(cause) => {
+                    self.state.before_unread_page.extend(entries.iter().map(|entry| entry.name));
+                    let cause = cause.context("cannot read an older page, which is tried again");
+                    outcome = inputs::complain(&self.name, cause);
+                }
             }
             self.state.retries.extend(&mut entries);
             let changes = self.state.changes(entries, Timestamp::now());

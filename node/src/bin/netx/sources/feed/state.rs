@@ -1,6 +1,10 @@
 //! The file `feed-HASH` in the data folder: which entries have been published, and so which are new.
 
-use std::{collections::BTreeMap, fs, io, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
@@ -26,6 +30,9 @@ pub(super) struct FeedState {
     last_poll: Timestamp,
     #[serde(skip_serializing_if = "Retries::is_empty")]
     pub(super) retries: Retries,
+    /// The names of the entries that came before a page that could not be read.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) before_unread_page: BTreeSet<DocumentId>,
     /// The user has been told of `--follow`.
     pub(super) has_hinted: bool,
     /// By name. Careless feeds give one name to several.
@@ -105,8 +112,10 @@ impl FeedState {
         changes.into_iter().map(|(_, change)| change).collect()
     }
 
-    pub(super) fn knows(&self, entry: &Entry) -> bool {
+    /// Whether an entry is known, and so are those on the pages after it.
+    pub(super) fn has_read_past(&self, entry: &Entry) -> bool {
         self.items.get(&entry.name).is_some_and(|items| !items.is_empty())
+            && !self.before_unread_page.contains(&entry.name)
     }
 
     fn migrate(&mut self, entry: &Entry) {
@@ -159,6 +168,7 @@ impl FeedState {
         let is_recent = |last_seen| self.last_poll.duration_since(last_seen) < ENTRY_RETENTION;
         self.items.values_mut().for_each(|items| items.retain(|item| is_recent(item.last_seen)));
         self.items.retain(|_, items| !items.is_empty());
+        self.before_unread_page.retain(|name| self.items.contains_key(name));
         self.first_format.retain(|_, item| is_recent(item.last_seen));
     }
 }

@@ -129,9 +129,10 @@ impl Publisher {
         let (rest, mut reading) = match spawn_blocking(move || skip(documents, done)).await? {
             Ok(skipped) => skipped,
             Err(reading) if !reading.complaints.is_empty() && !gives_up => return Ok(reading),
-            // It has been written afresh.
+            // It has been written afresh. Its records are news, unless it was refused and has now been mended.
             Err(_) => {
-                *progress = Progress { id: progress.id, ..Progress::new() };
+                let is_mended = path.parent().is_some_and(|folder| folder.ends_with(super::REFUSED));
+                *progress = Progress { id: progress.id.wrapping_add((!is_mended).into()), ..Progress::new() };
                 (self.open(path), Reading::default())
             }
         };

@@ -92,10 +92,15 @@ impl DropFolder {
         options: PublishOptions,
         data_folder: &Path,
     ) -> Result<Self> {
-        let whole = fs::create_dir_all(folder.join(PUBLISHED)).and_then(|()| folder.canonicalize());
-        let whole = whole.with_context(|| format!("cannot use the folder {}", inputs::shown(&folder)))?;
+        let unusable = || format!("cannot use the folder {}", inputs::shown(&folder));
+        let whole =
+            fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).with_context(unusable)?;
         let mut journal =
             Journal::open(state_file(data_folder, "watch", whole.as_os_str().as_encoded_bytes())?)?;
+        // Later, its absence may mean that a share is not mounted yet.
+        if journal.after(Path::new("")).next().is_none() {
+            fs::create_dir_all(folder.join(PUBLISHED)).with_context(unusable)?;
+        }
         forget_origins(&mut journal, &folder);
         Ok(Self {
             folder,
