@@ -11,7 +11,7 @@ use netx_schemas::{
     call::{Answer, Call, Ping},
     chunks::{self, Outline},
     collections, decode, deliver, delivery, encode,
-    membership::{Fact, Proof, LogPage, LogRequest, Welcome},
+    membership::{Fact, LogPage, LogRequest, Proof, Welcome},
     pack, pull, shard, tally, unpack,
     words::{self, Scored},
 };
