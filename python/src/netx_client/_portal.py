@@ -7,6 +7,8 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -28,8 +30,11 @@ def loop() -> asyncio.AbstractEventLoop:
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     future = asyncio.run_coroutine_threadsafe(work, loop())
+    # Ctrl-C within the future's own wait can leave its lock in disorder. A simple queue has no such moment.
+    ended: SimpleQueue[Future[T]] = SimpleQueue()
     try:
-        return future.result()
+        future.add_done_callback(ended.put)
+        return ended.get().result()
     finally:
         # After Ctrl-C, the work must not go on unseen.
         future.cancel()
