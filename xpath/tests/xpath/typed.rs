@@ -108,10 +108,7 @@ fn atomized_nodes_and_times_are_numbers_where_one_is_wanted() {
     assert_values(&[
         ("max(distinct-values(//line/string(@n * 5))), min(data(//price))", "10|0.1"),
         ("max(//by/string()), max((xs:string('2'), xs:string('10')))", "Cy Jones|2"),
-        (
-            "abs(xs:dateTime(/*/@at) - seconds(/*/@at) - 5), number(xs:dateTime(/*/@at) - seconds(/*/@at))",
-            "5|0",
-        ),
+        ("abs(xs:dateTime(/*/@at) - seconds(/*/@at) - 5), number(xs:dateTime(/*/@at))", "5|NaN"),
     ]);
 }
 

@@ -45,9 +45,7 @@ impl<'a> Evaluator<'a> {
         let first = arguments.argument();
         match function {
             Function::Number => Ok(match self.first_atomic(first, focus)? {
-                Some(value @ (Atomic::Plain(_) | Atomic::Number(_) | Atomic::DateTime(_))) => {
-                    value.numeric(self.strict)
-                }
+                Some(value @ (Atomic::Plain(_) | Atomic::Number(_))) => value.numeric(self.strict),
                 value => Atomic::Double(value.map_or(f64::NAN, |value| value.number(self.strict))),
             }
             .into()),
