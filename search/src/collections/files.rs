@@ -1,5 +1,11 @@
 //! Making the files of a collection's segment. The same documents always give the same bytes.
 
+use std::{
+    collections::VecDeque,
+    panic::resume_unwind,
+    thread::{self, ScopedJoinHandle},
+};
+
 use bytes::Bytes;
 use netx_schemas::{
     DocumentId,
@@ -11,8 +17,10 @@ use netx_store::{
 };
 use netx_xpath::{Document, Limits};
 
-/// So many bytes of documents are indexed in memory at a time.
+/// So many bytes of documents are indexed in memory together, on one core.
 const PIECE_BYTES: usize = 4 << 20;
+/// It bounds the memory on a machine with many cores.
+const PIECES_AT_ONCE_MAX: usize = 4;
 
 /// One document of a collection.
 #[derive(Clone, Debug)]
@@ -50,17 +58,29 @@ pub(super) fn write(entries: &[(DocumentId, Entry)]) -> Result<Bytes, StoreError
     Records::write(entries.iter().map(|(id, entry)| (*id, entry)), BlockSize::Small)
 }
 
+/// The indexes of some consecutive documents.
+fn index_piece(piece: Vec<(DocumentId, Entry)>, limits: &Limits) -> Result<(Signatures, Words), StoreError> {
+    let index = |(id, entry): (DocumentId, Entry)| {
+        let document = Document::parse(&entry.body, limits)
+            .map_err(|cause| StoreError::Failed(format!("cannot read the document {id}: {cause}")))?;
+        Ok(IndexedDocument::new(id, entry, &document, true))
+    };
+    let piece = piece.into_iter().map(index).collect::<Result<Vec<_>, StoreError>>()?;
+    let (signatures, _) = Signatures::write(&Vec::from_iter(piece.iter().map(|it| (it.id, &it.index))))?;
+    let words = Words::write(&Vec::from_iter(piece.iter().map(IndexedDocument::words)))?;
+    Ok((Signatures::new(PagedFile::in_memory(signatures)), Words::new(PagedFile::in_memory(words))))
+}
+
 /// It fails on a document that is past the limits, and on records that are not as their manifest says.
 pub(super) fn index(
     records: &Records,
     manifest: &Manifest,
     limits: &Limits,
+    cores: usize,
 ) -> Result<IndexFiles, StoreError> {
     let mut documents = records.documents()?.peekable();
     let mut room = manifest.document_bytes;
-    let mut signatures = Vec::new();
-    let mut words = Vec::new();
-    while documents.peek().is_some() {
+    let mut next_piece = || {
         let mut piece = Vec::new();
         let mut bytes = 0;
         while let Some(document) = documents.next_if(|_| bytes < PIECE_BYTES) {
@@ -69,16 +89,28 @@ pub(super) fn index(
                 room.checked_sub(entry.body.len() as u64).filter(|_| DocumentId::of(&entry.body) == id);
             room =
                 left.ok_or_else(|| records.file().damaged("its documents are not those of its manifest"))?;
-            let document = Document::parse(&entry.body, limits)
-                .map_err(|cause| StoreError::Failed(format!("cannot read the document {id}: {cause}")))?;
             bytes += entry.body.len();
-            piece.push(IndexedDocument::new(id, entry, &document, true));
+            piece.push((id, entry));
         }
-        let (file, _) = Signatures::write(&Vec::from_iter(piece.iter().map(|it| (it.id, &it.index))))?;
-        signatures.push(Signatures::new(PagedFile::in_memory(file)));
-        let file = Words::write(&Vec::from_iter(piece.iter().map(IndexedDocument::words)))?;
-        words.push(Words::new(PagedFile::in_memory(file)));
-    }
+        Ok::<_, StoreError>((!piece.is_empty()).then_some(piece))
+    };
+    let (signatures, words) = thread::scope(|scope| {
+        let finish = |job: ScopedJoinHandle<_>| job.join().unwrap_or_else(|panic| resume_unwind(panic));
+        let mut running = VecDeque::new();
+        let mut done = Vec::new();
+        while let Some(piece) = next_piece()? {
+            if running.len() >= cores.min(PIECES_AT_ONCE_MAX) {
+                done.extend(running.pop_front().map(finish));
+            }
+            let job = thread::Builder::new()
+                .name("netx-index".into())
+                .spawn_scoped(scope, || index_piece(piece, limits));
+            running.push_back(
+                job.map_err(|cause| StoreError::Failed(format!("cannot start a thread: {cause}")))?,
+            );
+        }
+        done.into_iter().chain(running.into_iter().map(finish)).collect::<Result<(Vec<_>, Vec<_>), _>>()
+    })?;
     Ok(IndexFiles {
         signatures: Signatures::concatenate(&Vec::from_iter(&signatures), records)?.0,
         words: Words::concatenate(&Vec::from_iter(&words))?,
@@ -100,5 +132,36 @@ impl IndexFiles {
             totals,
             summary: Signatures::new(open(&self.signatures)).coverage()?.summary,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use netx_schemas::collections::{Labels, Places};
+
+    use super::*;
+
+    #[test]
+    fn the_files_do_not_depend_on_the_cores() {
+        let bodies = (0..5).map(|n| Bytes::from(format!("<r>word{n}</r>{}", " ".repeat(PIECE_BYTES / 2))));
+        let items =
+            Vec::from_iter(bodies.map(|bytes| (DocumentId::of(&bytes), Item { source: None, bytes })));
+        let document_bytes = items.iter().map(|(_, item)| item.bytes.len() as u64).sum();
+        let file = pack(items, 9).unwrap();
+        let manifest = Manifest {
+            collection: "c".into(),
+            meta: Labels::default(),
+            added_us: 9,
+            documents: 5,
+            document_bytes,
+            records: FileDigest::of(&file),
+            indexes: None,
+            removed: Places::default(),
+            supersedes: None,
+        };
+        let records = Records::new(PagedFile::in_memory(file));
+        let [one, two] = [1, 2].map(|cores| index(&records, &manifest, &Limits::default(), cores).unwrap());
+        assert!(one.describe(5, usize::MAX).is_ok());
+        assert!(one.signatures == two.signatures && one.words == two.words);
     }
 }

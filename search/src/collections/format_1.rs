@@ -77,7 +77,7 @@ pub fn migrate(
         let mut stored = [create(records.clone())?, None, None];
         if index.is_some() {
             let index =
-                files::index(&Records::new(PagedFile::in_memory(records)), &manifest, &stored_limits())?;
+                files::index(&Records::new(PagedFile::in_memory(records)), &manifest, &stored_limits(), 1)?;
             manifest.indexes = Some(index.describe(documents, usize::MAX)?);
             stored[1] = create(index.signatures)?;
             stored[2] = create(index.words)?;

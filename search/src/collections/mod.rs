@@ -122,6 +122,7 @@ pub struct Collections {
     blocking: BlockingPool,
     readers: BlockingPool,
     scanners: BlockingPool,
+    cores: usize,
     /// Writes files, and waits for no indexing.
     writer: BlockingPool,
     accounts: Arc<Accounts>,
@@ -166,6 +167,7 @@ impl Collections {
             blocking: overlay.blocking.clone(),
             readers: overlay.readers.clone(),
             scanners: overlay.scanners.clone(),
+            cores: overlay.cores,
             writer: overlay.readers.sibling(),
             accounts: overlay.accounts.clone(),
             rpc: overlay.rpc.clone(),

@@ -151,6 +151,6 @@ fn rewrite(id: SegmentId, held: &Held) -> Result<(Manifest, bytes::Bytes, files:
         ..(*held.manifest).clone()
     };
     let index =
-        files::index(&Records::new(PagedFile::in_memory(records.clone())), &manifest, &stored_limits())?;
+        files::index(&Records::new(PagedFile::in_memory(records.clone())), &manifest, &stored_limits(), 1)?;
     Ok((manifest, records, index))
 }

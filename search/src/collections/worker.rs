@@ -134,8 +134,13 @@ impl Collections {
             tracing::debug!(?owner, documents = manifest.documents, "indexing a segment");
             let limits = if is_own { stored_limits() } else { self.limits };
             let described = manifest.clone();
-            let index =
-                self.blocking.permit().await.run(move || files::index(&records, &described, &limits)).await;
+            let cores = self.cores;
+            let index = self
+                .blocking
+                .permit()
+                .await
+                .run(move || files::index(&records, &described, &limits, cores))
+                .await;
             let index = index.ok_or(CallError::Unanswered)?.map_err(|it| Refusal::Invalid(it.to_string()))?;
             self.store_segment(owner, (**manifest).clone(), fetched, Some(index))
                 .await

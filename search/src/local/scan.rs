@@ -31,6 +31,9 @@ use super::{
 /// Far more than the groups of an answer may take.
 const CELLS_BYTES_MAX: usize = 64 << 20;
 
+/// With more candidates in a segment, it is quicker to test every place than to look up each one's.
+const LOOKUPS_MAX: usize = 16;
+
 /// One hit.
 #[derive(Clone, Copy)]
 pub(super) struct Row {
@@ -154,14 +157,18 @@ impl<'a> Draft<'a> {
 /// The places of the documents that the indexes do not rule out.
 fn candidates(part: &Part, verifier: &Verifier) -> Result<Vec<u32>, StoreError> {
     let segment = part.segment();
-    let mut places = match &verifier.keywords {
-        Some(query) => {
+    let ranks = verifier.divisor.as_ref().map(|divisor| divided(segment, divisor)).transpose()?;
+    let mut places = match (&verifier.keywords, &ranks) {
+        (Some(query), _) => {
             Scoring::flat(query).in_segment(words_of(segment)?)?.into_iter().map(|(place, _)| place).collect()
         }
-        None => Vec::from_iter(0..segment.records.count()?),
+        (None, Some(ranks)) if ranks.iter().nth(LOOKUPS_MAX).is_none() => {
+            let places = ranks.iter().map(|rank| Ok(segment.records.row(rank)?.1.into()));
+            Vec::from_iter(places.collect::<Result<BTreeSet<u32>, StoreError>>()?)
+        }
+        (None, _) => Vec::from_iter(0..segment.records.count()?),
     };
-    if let Some(divisor) = &verifier.divisor {
-        let ranks = divided(segment, divisor)?;
+    if let Some(ranks) = ranks {
         let rank = segment.records.ranks()?;
         places.retain(|&place| ranks.contains(rank(place)));
     }

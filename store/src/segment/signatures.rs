@@ -98,6 +98,11 @@ impl Ranks {
         self.0.get(rank as usize / 8).is_some_and(|byte| byte >> (rank % 8) & 1 == 1)
     }
 
+    /// In ascending order.
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.first_from(0), |rank| self.first_from(rank + 1))
+    }
+
     /// Its first rank from one on.
     pub fn first_from(&self, rank: u32) -> Option<u32> {
         let mut mask = u64::MAX << (rank % 64);
